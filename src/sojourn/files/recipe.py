@@ -1,0 +1,86 @@
+"""The recipe that a model file remembers: which columns, grouped, ordered and transformed how."""
+
+import warnings
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, Self, get_args
+
+from sojourn.errors import SojournError
+from sojourn.files.defaults import default_column, default_time
+from sojourn.files.numbers import DecimalMark
+from sojourn.files.table import Table
+from sojourn.files.times import DateOrder
+
+Transform = Literal["log-return", "diff", "log"]
+_CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to turn a table into sequences. `decimal` and `dates` count only where cells are ambiguous."""
+
+    columns: tuple[str, ...] = ()
+    by: str | None = None
+    time: str | None = None
+    file_order: bool = False
+    transform: Transform | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
+        """Check a recipe from the model file `source`, which a person may have written."""
+        for key, value in saved.items():
+            if problem := _problem(key, value):
+                raise SojournError(f"{source}: the recipe's {key!r} is {value!r}, but {problem}")
+        return replace(cls(**saved), columns=tuple(saved.get("columns", ())))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: list(value) if key == "columns" else value for key, value in asdict(self).items() if value
+        }
+
+    def completed(self, table: Table) -> Self:
+        """With the defaults chosen for this table, and every name spelled as the table spells it."""
+        if self.file_order and self.time:
+            raise SojournError("--time and --file-order contradict each other; pass one")
+        columns = [table.column(name) for name in self.columns]
+        by = table.column(self.by) if self.by else None
+        time = table.column(self.time) if self.time else None
+        if time is None and not self.file_order:
+            time = default_time(table, columns, by)
+        placing = [column for column in (by, time) if column]
+        columns = columns or [default_column(table, placing)]
+        used = columns + placing
+        if twice := next((column for column in used if used.count(column) > 1), None):
+            raise SojournError(f"the column {twice.name!r} is named twice among --column, --by and --time")
+        return replace(
+            self,
+            columns=tuple(column.name for column in columns),
+            by=by.name if by else None,
+            time=time.name if time else None,
+        )
+
+    def reused(self, table: Table, changes: Self) -> Self:
+        """This remembered recipe for another table, with whatever `changes` sets."""
+        recipe = self
+        if self.time and (changes.file_order or not table.find(self.time)):
+            recipe = replace(recipe, time=None)
+        if changes.time:
+            recipe = replace(recipe, file_order=False)
+        if self.by and not changes.by and not table.find(self.by):
+            warnings.warn(f"{table.name} has no column {self.by!r}, so it is one sequence", stacklevel=2)
+            recipe = replace(recipe, by=None)
+        return replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+
+
+def _problem(key: str, value: object) -> str | None:
+    if key in _CHOICES:
+        return None if value in (None, *_CHOICES[key]) else f"must be one of {', '.join(_CHOICES[key])}"
+    if key == "columns":
+        is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
+        return None if is_names else "must be a list of names"
+    if key in ("by", "time"):
+        return None if isinstance(value, str | None) else "must be a column's name"
+    if key == "file_order":
+        return None if isinstance(value, bool) else "must be true or false"
+    return f"a recipe has only {', '.join(field.name for field in fields(Recipe))}"

@@ -1,0 +1,138 @@
+"""Write tables: new columns alone, or beside the input's rows."""
+
+import re
+import shutil
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from sojourn.files.atomic import replacing
+from sojourn.files.database import Database, identifier, literal
+from sojourn.files.table import Column, Table
+
+_FORMULA = re.compile(r"[=@\t\r]|[-+].*[^\d.]", re.DOTALL)  # a bare sign or a signed number is harmless
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text, as indices into `names`; -1 is an empty cell."""
+
+    codes: NDArray[np.integer]
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column copied from these rows of an input column."""
+
+    column: Column
+    rows: NDArray[np.integer]
+
+
+def write_columns(
+    database: Database, columns: Mapping[str, NDArray[Any] | Labels | Cells], path: Path | None
+) -> None:
+    """Write a new table to `path`, in the format of its suffix, or as CSV to standard output."""
+    _export(database, [], columns, "added", path, ",")
+
+
+def write_rows(
+    table: Table, rows: NDArray[np.integer], columns: Mapping[str, NDArray[Any] | Labels], path: Path | None
+) -> None:
+    """Write every row of `table` as it was, with `columns` added to `rows` and left empty in the others."""
+    kept = [
+        (column.name, f"nullif({column.sql}, '')" if column.type == "VARCHAR" else column.sql)
+        for column in table.columns
+    ]
+    spread = {name: _spread(column, rows, len(table)) for name, column in columns.items()}
+    _export(table.database, kept, spread, "cells POSITIONAL JOIN added", path, table.separator)
+
+
+def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: int) -> NDArray[Any] | Labels:
+    if isinstance(column, Labels):
+        codes = np.full(length, -1)
+        codes[rows] = column.codes
+        return Labels(codes, column.names)
+    values = np.full(length, np.nan)
+    values[rows] = column
+    return values
+
+
+def _export(
+    database: Database,
+    kept: list[tuple[str, str]],
+    added: Mapping[str, NDArray[Any] | Labels | Cells],
+    source: str,
+    path: Path | None,
+    separator: str,
+) -> None:
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
+    is_parquet = suffixes[-1:] == [".parquet"]
+    if ".tsv" in suffixes or (separator == "\t" and ".csv" in suffixes):
+        separator = "\t" if ".tsv" in suffixes else ","
+    compression = "gzip" if suffixes[-1:] == [".gz"] else "none"
+    options = (
+        "FORMAT parquet"
+        if is_parquet
+        else f"FORMAT csv, DELIMITER {literal(separator)}, COMPRESSION {compression}"
+    )
+    as_text = str if is_parquet else _defused
+
+    arrays, selected = {}, list(kept)
+    for i, (name, column) in enumerate(added.items()):
+        if isinstance(column, Labels):
+            labels = ", ".join(literal(as_text(label)) for label in column.names)
+            arrays[f"n{i}"], sql = column.codes + 1, f"[{labels}][n{i}]"
+        elif isinstance(column, Cells):
+            cells = f"(SELECT list({column.column.sql} ORDER BY record) FROM cells)"
+            arrays[f"n{i}"], sql = column.rows + 1, f"{cells}[n{i}]"
+        else:
+            arrays[f"n{i}"], sql = np.ascontiguousarray(column), f"n{i}"
+        selected.append((as_text(name), sql))
+    database.connection.register("added", arrays)
+
+    names = _distinct([name for name, _ in selected])
+    select = ", ".join(f"{sql} AS {identifier(name)}" for name, (_, sql) in zip(names, selected, strict=True))
+    result = database.scratch / "output"
+    try:
+        database.connection.execute(
+            f"COPY (SELECT {select} FROM {source}) TO {literal(str(result))} ({options})"
+        )
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from None
+    _deliver(result, path)
+
+
+def _defused(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _distinct(names: list[str]) -> list[str]:
+    distinct: dict[str, str] = {}
+    for name in names:
+        unique, copies = name, 1
+        while unique.casefold() in distinct:
+            copies += 1
+            unique = f"{name}_{copies}"
+        if unique != name:
+            warnings.warn(f"there is already a column {name!r}, so the next is {unique!r}", stacklevel=2)
+        distinct[unique.casefold()] = unique
+    return list(distinct.values())
+
+
+def _deliver(result: Path, path: Path | None) -> None:
+    with result.open("rb") as source:
+        if path is None:
+            sys.stdout.flush()
+            shutil.copyfileobj(source, sys.stdout.buffer)
+        else:
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                shutil.copyfileobj(source, file)
