@@ -1,0 +1,69 @@
+"""The horizontal axis of a timeline, cut into few enough bins that any length draws quickly."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+
+from sojourn.errors import DataError
+
+MAX_BINS = 6000  # several to a pixel
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Bin i holds the steps from `starts[i]` and spans `edges[i]` to `edges[i + 1]`.
+
+    Times that do not rise, as in stacked sequences, only label the steps, which are then evenly spaced.
+    """
+
+    starts: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    positions: NDArray[np.float64]
+    edges: NDArray[np.float64]
+    times: NDArray[Any] | None
+    is_to_scale: bool
+
+    @classmethod
+    def of(cls, n_steps: int, times: ArrayLike | None) -> Self:
+        if n_steps == 0:
+            raise DataError("there is nothing to plot")
+        stamps = None if times is None else np.asarray(times)
+        if stamps is not None and stamps.dtype.kind not in "iufM":
+            stamps = stamps.astype("datetime64[us]")
+        if stamps is not None and stamps.shape != (n_steps,):
+            raise DataError(f"there are {n_steps} steps but times has shape {stamps.shape}")
+        is_to_scale = stamps is not None and bool((stamps[1:] > stamps[:-1]).all())
+
+        def place(steps: NDArray[np.int64]) -> NDArray[np.float64]:
+            at = stamps[steps] if stamps is not None and is_to_scale else steps
+            return np.asarray(dates.date2num(at) if at.dtype.kind == "M" else at, dtype=np.float64)  # type: ignore[no-untyped-call]
+
+        bounds = np.linspace(0, n_steps, min(n_steps, MAX_BINS) + 1).astype(np.int64)
+        firsts, lasts = place(bounds[:-1]), place(bounds[1:] - 1)
+        margin = (lasts[-1] - firsts[0]) / (n_steps - 1) / 2 if n_steps > 1 else 0.5
+        edges = np.r_[firsts[0] - margin, (lasts[:-1] + firsts[1:]) / 2, lasts[-1] + margin]
+        return cls(bounds[:-1], np.diff(bounds), (firsts + lasts) / 2, edges, stamps, is_to_scale)
+
+    def label(self, ax: Axes) -> None:
+        """Set the limits and the ticks."""
+        ax.set_xlim(self.edges[0], self.edges[-1])
+        if self.times is not None and not self.is_to_scale:
+            ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+            ax.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _time_at(self.times, round(step))))
+        elif self.times is not None and self.times.dtype.kind == "M":
+            locator = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _time_at(times: Any, step: int) -> str:
+    if not 0 <= step < len(times):
+        return ""
+    if times.dtype.kind == "M":
+        return str(np.datetime_as_string(times[step], unit="auto")).replace("T", "\n")
+    return f"{times[step]:.10g}"
