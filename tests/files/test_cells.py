@@ -67,6 +67,8 @@ def test_an_ambiguous_mark_needs_the_option(read, cell, separator, point, comma)
         ("1 Mar 2024", "31 Jan 2024", "2024-01-31"),
         ("01-Mar-24", "31-Jan-24", "2024-01-31"),
         ("March 1, 2024", "January 31, 2024", "2024-01-31"),
+        ("Friday, March 1, 2024", "Wednesday, January 31, 2024", "2024-01-31"),
+        ("2024-W10", "2024-W02", "2024-01-08"),
         ("Feb 2024", "Jan 2024", "2024-01"),
         ("2024-10", "2024-9", "2024-09"),
         ("1955Q1", "1954Q3", "1954-07"),

@@ -51,6 +51,9 @@ def test_same_values(read, contents):
 
 REFUSED = {
     "the file is empty": "\n",
+    "not a table": '{"x": [1, 2, 3]}',
+    "give a CSV": CLEAN.encode("utf-16-le"),
+    "row 6, column 'date': 'date'": CLEAN + "\n" + CLEAN + BODY,
     "no data rows": HEADER,
     "not UTF-8": (CLEAN + "é").encode("latin-1"),
     "cut short": gzip.compress(CLEAN.encode())[:-10],
@@ -77,6 +80,15 @@ def test_refused(read, message):
 def test_a_total_row_is_left_out_with_a_warning(read):
     with pytest.warns(UserWarning, match="row 5: left out the 'Total' row"):
         assert read(CLEAN + "Total,8\n").values == {"x": VALUES}
+
+
+def test_a_note_below_the_table_is_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match="row 6: left out the 'Source: a survey' row"):
+        assert read("x,y\n1,a\n5,b\n2,a\n,\nSource: a survey,\n").values == {"x": [1, 5, 2]}
+
+
+def test_symbols_under_a_title(read):
+    assert read("Tosses\n\ntoss\nH\nT\nH\nH\n", symbolic=["toss"]).values == {"toss": list("HTHH")}
 
 
 def test_an_unlabelled_total_gets_a_warning(read):

@@ -29,7 +29,16 @@ def open_database() -> Iterator[Database]:
             SET allowed_directories = [{literal(scratch)}];
             SET enable_external_access = false;
         """)
-        yield Database(connection, Path(scratch))
+        try:
+            yield Database(connection, Path(scratch))
+        except duckdb.IOException as error:
+            raise OSError(str(error)) from None
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(str(error)) from None
+        except RuntimeError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def literal(text: str) -> str:

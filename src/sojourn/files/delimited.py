@@ -17,7 +17,10 @@ from sojourn.files.table import Column, Table
 
 MAX_COLUMNS = 10_000
 _END_MARK = "\x1e"
-_TOTAL_LABEL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|average|mean)\b.{0,20}", re.IGNORECASE)
+_TOTAL_LABEL = re.compile(
+    r"(grand )?(totals?|totale|sum|summe|gesamt|average|mean) ?(:|\(.*\))?", re.IGNORECASE
+)
+_NOTE = re.compile(r"(sources?|notes?|quelle)\s*:|[#*] |```", re.IGNORECASE)
 
 
 def load_delimited(database: Database, copy: Path, name: str) -> Table:
@@ -36,14 +39,15 @@ def load_delimited(database: Database, copy: Path, name: str) -> Table:
     separator = "," if layout.separator == NO_SEPARATOR else layout.separator
     table = Table(name, columns, database, partial(_row_in_file, copy, layout), separator)
     _drop_blank_rows(table, layout)
-    _drop_total_rows(table)
+    while _drop_footer_row(table):
+        _drop_blank_rows(table, layout)
     if _has_ragged_rows(table, layout):
         raise _find_fault(copy, layout, name)
     return table
 
 
 def _load_rows(database: Database, copy: Path, layout: Layout) -> bool:
-    """Create `cells`, where a short row is padded with NULL. False if the text is malformed."""
+    """Create `cells`, where a short row is padded with NULL. False if it is malformed."""
     # DuckDB ends quietly at a quote that is never closed, so a mark shows that it got to the end.
     with copy.open("a", encoding="utf-8", newline="") as file:
         file.write(f"\n{_END_MARK}\n")
@@ -71,24 +75,24 @@ def _drop_blank_rows(table: Table, layout: Layout) -> None:
     execute(f"DELETE FROM cells WHERE record > (SELECT coalesce(max(record), -1) FROM cells WHERE {filled})")
 
 
-def _drop_total_rows(table: Table) -> None:
-    """Drop last rows that hold numbers and one label such as Total, unless the label is also data."""
+def _drop_footer_row(table: Table) -> bool:
+    """Drop the last row if it is a total or a note, unless its label is also data. True if it was dropped."""
     execute = table.database.connection.execute
     texts = ", ".join(column.text for column in table.columns)
-    for record, *cells in execute(
-        f"SELECT record, {texts} FROM cells ORDER BY record DESC LIMIT 5"
-    ).fetchall():
-        labels = [i for i, cell in enumerate(cells) if cell and _TOTAL_LABEL.fullmatch(cell)]
-        has_numbers = any(cell and re.search(r"\d", cell) for cell in cells)
-        if len(labels) != 1 or not has_numbers:
-            return
-        label = cells[labels[0]]
-        if table.one(f"count_if({table.columns[labels[0]].text} = {literal(label)})")[0] > 1:
-            return
-        warnings.warn(
-            f"{table.name}, row {table.row_in_file(record)}: left out the {label!r} row", stacklevel=2
-        )
-        execute(f"DELETE FROM cells WHERE record = {record}")
+    last = execute(f"SELECT record, {texts} FROM cells ORDER BY record DESC LIMIT 1").fetchall()
+    record, *cells = last[0] if last else [0]
+    filled = {column: cell for column, cell in zip(table.columns, cells, strict=False) if cell}
+    is_note = len(filled) == 1 < len(cells)
+    if not is_note and not any(re.search(r"\d", cell) for cell in filled.values()):
+        return False
+    for column, cell in filled.items():
+        is_label = _NOTE.match(cell) if is_note else _TOTAL_LABEL.fullmatch(cell)
+        if is_label and table.one(f"count_if({column.text} = {literal(cell)})")[0] == 1:
+            place = f"{table.name}, row {table.row_in_file(record)}"
+            warnings.warn(f"{place}: left out the {cell[:40]!r} row", stacklevel=2)
+            execute(f"DELETE FROM cells WHERE record = {record}")
+            return True
+    return False
 
 
 def _has_ragged_rows(table: Table, layout: Layout) -> bool:

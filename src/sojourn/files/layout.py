@@ -18,6 +18,7 @@ NO_SEPARATOR = "\x1f"  # for a single column: a character that text does not hol
 _SEPARATORS = "\t;|,"  # the comma comes last, as it also turns up inside numbers
 _NUMBER_OR_DATE = re.compile(r"[-+$€£(]*[.,]?\d[\d\s.,:/TQZeE%)+-]*")
 _COMMA_NUMBER = re.compile(r"\s*([-+]?[\d.]+(,[\d.]+)?([eE][-+]?\d+)?|NA)?\s*")
+_OTHER_FORMAT = re.compile(r'(?is)\s*(\[\s*)?\{\s*"|\s*<(!doctype|html|\?xml)|.*\x00')  # JSON, markup, binary
 
 Row = list[str]
 
@@ -32,6 +33,8 @@ class Layout:
 
 def find_layout(lines: list[str], name: str) -> Layout:
     """The layout of the table that starts with these lines. `name` is the file's, for messages."""
+    if _OTHER_FORMAT.match("".join(lines)):
+        raise DataError("this is not a table; give a CSV, TSV or Parquet file", place=name)
     separator = _find_separator(lines)
     rows = _split(lines, separator)
     if not any(map(any, rows)):
@@ -72,19 +75,26 @@ def _skip_titles(rows: list[Row]) -> int:
     """The index of the table's first row, under any titles and export details."""
     filled = [i for i, row in enumerate(rows) if any(row)]
     width = Counter(len(rows[i]) for i in filled).most_common(1)[0][0]
-    # Details such as `Exported,2024-05-01` pass for data, but a gap and a row of names end them.
     for position in range(len(filled) // 2, 0, -1):
-        i, before = filled[position], filled[position - 1]
-        is_names = _count_values(rows[i]) == 0 and any(_count_values(row) for row in rows[i + 1 : i + 3])
-        is_wide = sum(map(bool, rows[i])) > 1 or not any(map(_count_values, rows[:i]))
-        if i > before + 1 and is_names and is_wide:
-            return i
+        above, rest = [rows[i] for i in filled[:position]], [rows[i] for i in filled[position:]]
+        if filled[position] > filled[position - 1] + 1 and _starts_table(above, rest[0], rest[1:]):
+            return filled[position]
     for i, following in pairwise(filled):
         row = rows[i]
         is_title = width > 1 and (len(row) != width or not any(row[1:]) or row[0] == "sep=")
         if not is_title or (_count_values(rows[following]) and len(rows[following]) == width):
             return i
     return filled[0]
+
+
+def _starts_table(above: list[Row], row: Row, below: list[Row]) -> bool:
+    """Whether a row after a gap is the header. Details above it, like `Rows,250`, may pass for data."""
+    if not below or _count_values(row):
+        return False
+    if all(map(_count_values, below[:3])):
+        return _pattern(below[0]) not in map(_pattern, above)
+    symbols = set(map(tuple, below))
+    return len(symbols) <= len(below) / 2 and symbols.isdisjoint(map(tuple, [*above, row])) and len(row) == 1
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
@@ -95,7 +105,11 @@ def _is_header(row: Row, below: list[Row]) -> bool:
         return True  # pandas numbers the columns of an unnamed frame
     if _count_values(row) == 0:
         return len(row) > 1 or row not in below  # a column of symbols repeats its first line
-    return _count_values(row) < len(cells) and list(map(_is_value, row)) != list(map(_is_value, below[0]))
+    return _count_values(row) < len(cells) and _pattern(row) != _pattern(below[0])
+
+
+def _pattern(row: Row) -> list[bool]:
+    return list(map(_is_value, row))
 
 
 def _is_value(cell: str) -> bool:
@@ -103,4 +117,4 @@ def _is_value(cell: str) -> bool:
 
 
 def _count_values(row: Row) -> int:
-    return sum(map(_is_value, row))
+    return sum(_pattern(row))

@@ -22,7 +22,9 @@ def holds_numbers(table: Table, column: Column) -> bool:
     if column.type != "VARCHAR":
         return bool(_NUMERIC_TYPE.fullmatch(column.type))
     looks = literal(f"[-+\u2212$€£( ]*[.,]?\\d[\\d.,{_GAPS}]*([eE][-+]?\\d+)?([ %$€£)].{{0,5}})?")
-    return table.shares(column, [f"regexp_full_match(cell, {looks})"], f"NOT {_is_missing('cell')}")[0] >= 0.5
+    conditions = [f"regexp_full_match(cell, {looks})", r"regexp_full_match(cell, '-?\d+[.,]\d+')"]
+    numbers, fractions = table.shares(column, conditions, where=f"NOT {_is_missing('cell')}")
+    return numbers >= 0.5 or fractions >= 0.05  # symbols may be digits, but they are seldom fractions
 
 
 def read_numbers(table: Table, column: Column, decimal: DecimalMark | None = None) -> NDArray[np.float64]:

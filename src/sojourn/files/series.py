@@ -34,12 +34,18 @@ class Series:
         """Each sequence's first step."""
         return np.cumsum(self.lengths) - self.lengths
 
+    @property
+    def n_missing(self) -> int:
+        return sum(int(_is_missing(values).sum()) for values in self.values.values())
+
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
         """Make a DataError about a step name the file and its row instead."""
         try:
             yield
         except DataError as error:
+            if error.row is None and error.place:
+                raise
             place = self.table.name if error.row is None else self.table.place(int(self.rows[error.row]))
             raise type(error)(error.cause, error.row, place) from None
 
@@ -61,7 +67,7 @@ def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> ND
     if is_symbolic and recipe.transform:
         raise DataError(f"{column.name!r} holds symbols, which have no {recipe.transform}", place=table.name)
     values = read_symbols(table, column) if is_symbolic else read_numbers(table, column, recipe.decimal)
-    if (np.equal(values, np.array(None)) if is_symbolic else np.isnan(values)).all():
+    if _is_missing(values).all():
         raise DataError(f"the column {column.name!r} has no values", place=table.name)
     if not is_symbolic:
         _warn_of_total(table, column, values)
@@ -69,6 +75,10 @@ def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> ND
         table.reject_any(values <= 0, column, f"is not positive, so it has no {recipe.transform}")
         return np.log(values)
     return values
+
+
+def _is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values))
 
 
 def _warn_of_total(table: Table, column: Column, values: NDArray[np.float64]) -> None:

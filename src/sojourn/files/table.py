@@ -45,9 +45,9 @@ class Table:
         return int(self.one("count(*)")[0])
 
     def find(self, name: str) -> Column | None:
-        """The column of this name; letter case counts only where it tells two columns apart."""
+        """The column of this name; letter case and `_` for a space count only where they must."""
         matches = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if column.name.casefold() == name.strip().casefold()
+            column for column in self.columns if _loosely(column.name) == _loosely(name)
         ]
         if len(matches) > 1:
             raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=self.name)
@@ -76,11 +76,6 @@ class Table:
             WHERE cell IS NOT NULL AND {where} LIMIT {SAMPLE_CELLS})"""
         return [share or 0.0 for share in self.database.connection.execute(query).fetchall()[0]]
 
-    def texts(self, column: Column, rows: NDArray[np.integer]) -> list[str]:
-        """The cells of these rows, as they are spelled in the file."""
-        cells = self.array(column.text)[rows].astype(object).filled("")
-        return [str(cell) for cell in cells]
-
     def place(self, row: int, column: Column | None = None) -> str:
         """Where a row is, for a message."""
         place = f"{self.name}, row {self.row_number(row)}"
@@ -103,6 +98,10 @@ class Table:
     def _at(self, row: int, expression: str) -> Any:
         query = f"SELECT {expression} FROM cells LIMIT 1 OFFSET {row}"
         return self.database.connection.execute(query).fetchall()[0][0]
+
+
+def _loosely(name: str) -> str:
+    return name.strip().casefold().replace("_", " ")
 
 
 def list_names(columns: list[Column] | tuple[Column, ...]) -> str:

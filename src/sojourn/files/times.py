@@ -13,6 +13,8 @@ from sojourn.files.table import Column, Table
 DateOrder = Literal["day-first", "month-first"]
 
 _WITH_SLASHES = "replace({cell}, '-', '/')"
+_WEEKDAY = "(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_WITHOUT_WEEKDAY = f"regexp_replace({{cell}}, '(?i)^{_WEEKDAY}', '')"
 _NOT_A_TIME = "is not a date like the others; correct it, or pass --file-order to keep the rows as they are"
 
 
@@ -43,6 +45,12 @@ def _strptime(*dates: str, cell: str = "{cell}") -> str:
         ELSE {parse(" %H:%M")} END"""
 
 
+def _named(year: str) -> list[str]:
+    """The formats with a month's name, short or long."""
+    dates = ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y", "%b %Y", "%b-%Y")
+    return [date.replace("%b", month).replace("%Y", year) for date in dates for month in ("%b", "%B")]
+
+
 def _quarter() -> str:
     year = r"try_cast(regexp_extract({cell}, '\d{4}') AS INTEGER)"
     quarter = "try_cast(regexp_extract({cell}, '[Qq]([1-4])', 1) AS INTEGER)"
@@ -58,20 +66,19 @@ def _spellings() -> list[_Spelling]:
         _Spelling(r"\d{4}[-/.]\d\d?[-/.]\d\d?( .*)?", _strptime("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")),
         _Spelling(r"\d{4}[-/: ]?Q[1-4]|Q[1-4][-/ ]?\d{4}", _quarter()),
         _Spelling(r"\d{4}[-/M]\d\d?", _strptime("%Y-%m", "%Y/%m", "%YM%m", "%Ym%m")),
+        _Spelling(r"\d{4}-W\d\d", _strptime("%G-W%V")),
         _Spelling(r"\d\d?/\d{4}", _strptime("%m/%Y")),
+        _Spelling(rf"{_WEEKDAY}.*\d{{4}}.*", _strptime(*_named("%Y"), cell=_WITHOUT_WEEKDAY)),
     ]
     for year, digits in (("%Y", r"\d{4}( .*)?"), ("%y", r"\d\d( .*)?")):
-        named = [
-            date.replace("%b", month).replace("%Y", year)
-            for date in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y", "%b %Y", "%b-%Y")
-            for month in ("%b", "%B")
-        ]
         slashed, full = rf"\d\d?[-/]\d\d?[-/]{digits}", year == "%Y"
         spellings += [
             _Spelling(slashed, _strptime(f"%d/%m/{year}", cell=_WITH_SLASHES), "day-first", full),
             _Spelling(slashed, _strptime(f"%m/%d/{year}", cell=_WITH_SLASHES), "month-first", full),
             _Spelling(rf"\d\d?\.\d\d?\.{digits}", _strptime(f"%d.%m.{year}"), None, full),
-            _Spelling(rf"(\d\d?[- ]?)?[a-z]{{3,9}}( \d\d?,?)?[- ]?{digits}", _strptime(*named), None, full),
+            _Spelling(
+                rf"(\d\d?[- ]?)?[a-z]{{3,9}}( \d\d?,?)?[- ]?{digits}", _strptime(*_named(year)), None, full
+            ),
         ]
     return spellings
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
@@ -101,12 +100,8 @@ def _export(
     names = _distinct([name for name, _ in selected])
     select = ", ".join(f"{sql} AS {identifier(name)}" for name, (_, sql) in zip(names, selected, strict=True))
     result = database.scratch / "output"
-    try:
-        database.connection.execute(
-            f"COPY (SELECT {select} FROM {source}) TO {literal(str(result))} ({options})"
-        )
-    except duckdb.IOException as error:
-        raise OSError(str(error)) from None
+    query = f"SELECT {select} FROM {source}"
+    database.connection.execute(f"COPY ({query}) TO {literal(str(result))} ({options})")
     _deliver(result, path)
 
 
