@@ -1,0 +1,71 @@
+"""pandas, Polars and Arrow objects, read through narwhals so that none of them is a dependency."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import DataError
+
+
+def is_frame(data: object) -> bool:
+    """Whether `data` is a data frame or a series."""
+    if type(data).__module__.partition(".")[0] in ("builtins", "numpy", "sojourn"):
+        return False
+    import narwhals as nw
+
+    return isinstance(nw.from_native(data, allow_series=True, pass_through=True), nw.DataFrame | nw.Series)
+
+
+def is_series(frame: Any) -> bool:
+    import narwhals as nw
+
+    return isinstance(nw.from_native(frame, allow_series=True), nw.Series)
+
+
+def read(frames: Sequence[Any]) -> tuple[dict[Any, Array], Any]:
+    """Stack frames or series into named arrays, with their pandas index if they have one.
+
+    A series without a name has the key None. Missing cells become NaN among numbers, and None elsewhere.
+    """
+    import narwhals as nw
+
+    tables: list[dict[Any, Array]] = []
+    indexes: list[Any] = []
+    for frame in frames:
+        try:
+            held = nw.from_native(frame, allow_series=True, eager_only=True)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"sequence {len(tables)} cannot be read as a frame: {error}") from None
+        series = [held] if isinstance(held, nw.Series) else held.iter_columns()
+        tables.append({column.name if column.name != "" else None: _to_array(column) for column in series})
+        indexes.append(nw.maybe_get_index(held))
+    if len(tables) == 1:
+        return tables[0], indexes[0]
+    if all(len(table) == 1 for table in tables) and len({name for table in tables for name in table}) > 1:
+        tables = [{None: next(iter(table.values()))} for table in tables]
+    for number, table in enumerate(tables):
+        if table.keys() != tables[0].keys():
+            raise DataError(
+                f"sequence {number} has columns {list(table)}, but sequence 0 has {list(tables[0])}"
+            )
+    index = None if any(index is None for index in indexes) else indexes[0].append(indexes[1:])
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, index
+
+
+def _to_array(series: Any) -> Array:
+    values = np.asarray(series.to_numpy())
+    if values.dtype.kind in "OUT" and (missing := series.is_null().to_numpy()).any():
+        return np.where(missing, np.array(None), values.astype(object))
+    return values
+
+
+def tabulate(values: Array, index: Any, names: Sequence[Any]) -> Any:
+    """`values` as a pandas frame if the data came with a pandas index, else as they are."""
+    if index is None:
+        return values
+    import narwhals as nw
+
+    pandas = nw.dependencies.get_pandas()
+    return pandas.DataFrame(values, index=index, columns=list(names), copy=False)

@@ -1,0 +1,14 @@
+"""Sizes that are refused before anything is allocated. docs/limits.md lists them for users."""
+
+from sojourn.errors import SojournError
+
+DENSE_STATES = 4096
+CHAIN_STATES = 1_000_000
+PARAMETERS = 200_000_000
+RESULT_CELLS = 2_000_000_000
+TRELLIS_CELLS = 50_000_000
+
+
+def require(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise SojournError(f"{size:,} {what} are too many: the limit is {limit:,}")
