@@ -1,0 +1,1 @@
+"""What kernels are built from. Code that one kernel file calls in another belongs here: see `compiling`."""

@@ -1,0 +1,45 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without Numba's reference counting, which is slow in inner loops.
+OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+# Numba's cache notices edits to a kernel's own file only. This stamp, in the cached name, covers the rest.
+_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code for later runs."""
+    function.__qualname__ += f"_{_STAMP:08x}"
+    compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS)
+    with contextlib.suppress(RuntimeError):  # raised if neither the package nor the home folder is writable
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, when a kernel is not in the cache."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("sojourn."):
+            self.given = True
+            print("sojourn: compiling kernels for this processor; later runs reuse them", file=sys.stderr)
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

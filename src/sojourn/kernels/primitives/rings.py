@@ -1,0 +1,113 @@
+"""The three arithmetics in which the recursions run.
+
+A ring says what `+`, `*` and `/` mean, and how a probability is held. It is passed to a kernel as a tag:
+its class picks the arithmetic, and the length of `lanes` picks how many stretches run side by side.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from sojourn.arrays import Array, log
+from sojourn.kernels.primitives import instructions
+from sojourn.kernels.primitives.instructions import Vector
+
+# In `Scaled`, a positive factor below FLOOR is raised to it. No product of three factors then underflows,
+# so a zero is a true zero, and a sum of at least SAFE has a relative error near FLOOR / SAFE.
+FLOOR = 1e-100
+SAFE = 1e-80
+
+
+class Scaled(NamedTuple):
+    """Probabilities as they are, rescaled at each step: fast, and exact while every sum is SAFE or zero."""
+
+    lanes: tuple[int, ...]
+
+    @staticmethod
+    def encode(probabilities: Array) -> Array:
+        return np.where(probabilities > 0, np.maximum(probabilities, FLOOR), 0.0)
+
+
+class Log(NamedTuple):
+    """Log-probabilities: exact over any range."""
+
+    lanes: tuple[int, ...]
+
+    @staticmethod
+    def encode(probabilities: Array) -> Array:
+        return log(probabilities)
+
+
+class Best(NamedTuple):
+    """Log-probabilities whose `+` keeps the larger term: the forward recursion becomes Viterbi's."""
+
+    lanes: tuple[int, ...]
+
+    @staticmethod
+    def encode(probabilities: Array) -> Array:
+        return log(probabilities)
+
+
+Ring: TypeAlias = Scaled | Log | Best
+
+
+class ScaledArithmetic:
+    """The instructions behind `Scaled`, which are those of ordinary numbers."""
+
+    zero = 0.0
+    plus = staticmethod(Vector.__add__)
+    times = staticmethod(Vector.__mul__)
+    to_log = staticmethod(instructions.log)
+
+    @staticmethod
+    def inverse(x: Vector) -> Vector:
+        return (x > 0.0).choose(x.constant(1.0) / x, 0.0)
+
+    @staticmethod
+    def from_log(x: Vector) -> Vector:
+        return (x > -math.inf).choose(instructions.exp_in_range(x.maximum(math.log(FLOOR))), 0.0)
+
+    @staticmethod
+    def to_probability(x: Vector) -> Vector:
+        return x
+
+    @staticmethod
+    def significant(x: Vector) -> Vector:
+        return (x > math.sqrt(FLOOR * SAFE)).choose(x, 0.0)
+
+    @staticmethod
+    def unsafe_part(x: Vector) -> Vector:
+        return (x < SAFE).choose(x, 0.0)
+
+
+class LogArithmetic:
+    """The instructions behind `Log`."""
+
+    zero = -math.inf
+    plus = staticmethod(instructions.log_add)
+    times = staticmethod(Vector.__add__)
+    to_probability = staticmethod(instructions.exp)
+
+    @staticmethod
+    def inverse(x: Vector) -> Vector:
+        return (x > -math.inf).choose(x * -1.0, -math.inf)
+
+    @staticmethod
+    def from_log(x: Vector) -> Vector:
+        return x
+
+    to_log = significant = from_log
+
+    @staticmethod
+    def unsafe_part(x: Vector) -> Vector:
+        return x.constant(0.0)
+
+
+class BestArithmetic(LogArithmetic):
+    """The instructions behind `Best`."""
+
+    plus = staticmethod(Vector.maximum)  # type: ignore[assignment]
+
+
+ARITHMETIC = {Scaled: ScaledArithmetic, Log: LogArithmetic, Best: BestArithmetic}

@@ -1,0 +1,70 @@
+"""The recursions as textbooks print them, in log space with every table kept, for `trellis`."""
+
+import math
+
+from sojourn.arrays import Array
+from sojourn.kernels.backtrace import TIE
+from sojourn.kernels.primitives.compiling import kernel
+
+
+@kernel
+def _log_sum(terms: Array) -> float:
+    peak, total = -math.inf, 0.0
+    for term in terms:
+        peak = max(peak, term)
+    if peak == -math.inf:
+        return peak
+    for term in terms:
+        total += math.exp(term - peak)
+    return peak + math.log(total)
+
+
+@kernel
+def fill_trellis(
+    start: Array,
+    matrices: Array,
+    end: Array,
+    density: Array,
+    is_last: Array,
+    tables: Array,
+    constants: Array,
+    pointers: Array,
+    terms: Array,
+) -> None:
+    """All in logs. `matrices[t]` leads out of row t. Each row of `density` has had its peak taken off.
+
+    `tables` (3, T, K) takes alpha, beta and delta, each rescaled at every row. `constants` (3, T) brings the
+    peaks in its first row; it takes the scales there, and then the running totals taken off alpha and delta.
+    """
+    alpha, beta, delta = tables[0], tables[1], tables[2]
+    n_rows, n_states = density.shape
+    for t in range(n_rows):
+        first, best = t == 0 or is_last[t - 1], -math.inf
+        for j in range(n_states):
+            arriving, winning, pointers[t, j] = start[j], start[j], -1
+            if not first:
+                winning = -math.inf
+                for i in range(n_states - 1, -1, -1):
+                    terms[i] = alpha[t - 1, i] + matrices[t - 1, i, j]
+                    score = delta[t - 1, i] + matrices[t - 1, i, j]
+                    if score >= winning - TIE:
+                        pointers[t, j] = i
+                    winning = max(winning, score)
+                arriving = _log_sum(terms)
+            alpha[t, j], delta[t, j] = arriving + density[t, j], winning + density[t, j]
+            best = max(best, delta[t, j])
+        scale = _log_sum(alpha[t])
+        for j in range(n_states):
+            alpha[t, j] -= scale
+            delta[t, j] -= best
+        constants[1, t] = scale + constants[0, t] + (0.0 if first else constants[1, t - 1])
+        constants[2, t] = best + constants[0, t] + (0.0 if first else constants[2, t - 1])
+        constants[0, t] = scale
+
+    for t in range(n_rows - 1, -1, -1):
+        for i in range(n_states):
+            beta[t, i] = end[i]
+            if not is_last[t]:
+                for j in range(n_states):
+                    terms[j] = matrices[t, i, j] + density[t + 1, j] + beta[t + 1, j]
+                beta[t, i] = _log_sum(terms) - constants[0, t + 1]
