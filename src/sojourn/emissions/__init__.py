@@ -1,0 +1,29 @@
+"""Emission families, one a file. `base.Emission` is their protocol."""
+
+import importlib
+import pkgutil
+
+from sojourn.component import Component
+from sojourn.emissions.base import Emission
+from sojourn.errors import ModelError
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+def _families() -> dict[str, type[Emission]]:
+    kinds = (kind for kind in Component.kinds.values() if issubclass(kind, Emission))
+    return {name: kind for kind in kinds if (name := vars(kind).get("short_name"))}
+
+
+def family_names() -> list[str]:
+    """The names by which the command line knows the families."""
+    return sorted(_families())
+
+
+def family(name: str) -> type[Emission]:
+    """The family of this name, in any letter case and with or without hyphens."""
+    for known, kind in _families().items():
+        if known.replace("-", "") == name.lower().replace("-", "").replace("_", ""):
+            return kind
+    raise ModelError(f"there is no emission family {name!r}; choose from {', '.join(family_names())}")

@@ -1,0 +1,142 @@
+"""The protocol that every emission family follows."""
+
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.component import Component
+from sojourn.errors import DataError
+from sojourn.sequences import Sequences
+
+Statistics: TypeAlias = Any
+"""Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
+
+
+class Emission(Component):
+    """What each of K states emits.
+
+    A block is an (n, D) float64 array with NaN for missing cells. Its rows come in no particular order, so
+    whatever a row needs from its neighbours is put into it by `prepare`. A family must define the first five
+    methods; the rest have defaults.
+    """
+
+    short_name: ClassVar[str | None] = None
+
+    def log_density(self, block: Array) -> Array:
+        """(n, K), with missing cells integrated out, and -inf for a value that cannot occur."""
+        raise NotImplementedError
+
+    def statistics(self, block: Array, weights: Array) -> Statistics:
+        """What `update` needs to know of a block in which row t is in state k with `weights[t, k]`."""
+        raise NotImplementedError
+
+    def update(self, statistics: Statistics) -> Self:
+        """A new emission that fits the statistics better, or best."""
+        raise NotImplementedError
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        """A draw (n,) or (n, D) for each state of one sequence. `block` has its draws missing."""
+        raise NotImplementedError
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        """A new emission with the unset parameters filled, roughly. Every fit begins with this call."""
+        raise NotImplementedError
+
+    def inputs(self) -> tuple[str, ...] | None:
+        """The columns that this emission reads by name, or None if it takes whichever it is given."""
+        return None
+
+    def covariate_names(self) -> tuple[str, ...]:
+        """Those of its inputs that it does not model, and must be given in order to sample."""
+        return ()
+
+    @property
+    def n_columns(self) -> int | None:
+        """How many columns of data it reads, or None if no parameter says so yet."""
+        for name, parameter in self.declared().items():
+            axes = [axis.rstrip("?") for axis in parameter.axes]
+            if "column" in axes and (value := getattr(self, name)) is not None:
+                return int((*value.shape, 1)[axes.index("column")])
+        return None
+
+    def bind(self, data: Sequences) -> Self:
+        """A new emission with any settings that the whole of the training data decide, such as symbols."""
+        return self
+
+    def prepare(self, data: Sequences) -> Array:
+        """The data as the (rows, D) numbers from which blocks are cut. Any numeric type will do."""
+        self.require_columns(data, self.n_columns)
+        return data.numbers()
+
+    def require_columns(self, data: Sequences, count: int | None) -> None:
+        if count not in (None, data.n_columns):
+            listed = f" ({', '.join(data.names)})" if data.names else ""
+            expected = f"{type(self).__name__} expects {count} column{'s' * (count != 1)}"
+            raise DataError(f"{expected}, but the data have {data.n_columns}{listed}")
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        """Raise a DataError at the first value that no model of this family allows.
+
+        It runs on the rows that a guess is made from, and on all once the likelihood proves not to be finite.
+        """
+        refuse_cells(block, np.isinf(block), titles, "which is not finite; use NaN for a missing value")
+
+    def scored(self, values: Array) -> Array:
+        """Which prepared rows add to the likelihood. BIC counts them."""
+        observed = values[:, 0] == values[:, 0]
+        if not observed.all():
+            observed[~observed] = ~np.isnan(values[~observed]).all(axis=1)
+        return np.asarray(observed)
+
+    def present(self, draws: Array) -> Any:
+        """Draws as users would write them: the inverse of `prepare`."""
+        return draws[:, 0] if draws.ndim == 2 and draws.shape[1] == 1 else draws
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        """Numbers (n, F) that are close for rows that may share a state, for making starting partitions."""
+        return block
+
+    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+        """A new emission fitted to rows whose states are roughly known."""
+        emission = self.guess(block, weights.shape[1], rng)
+        for _ in range(2):  # the first pass only finds the centres about which the second takes moments
+            emission = emission.update(emission.statistics(block, weights))
+        return emission
+
+    def collapsed(self) -> int:
+        """How many spreads are held up only by their floor, as when a state sits on one repeated value."""
+        return sum(part.collapsed() for part in self.parts().values() if isinstance(part, Emission))
+
+    def sort_key(self) -> Array:
+        """(K,): states that the library initialised come back in ascending order of this."""
+        first = next(item for item in self.walk() if item.axes[:1] == ("state",))
+        return first.value.reshape(len(first.value), -1)[:, 0]
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        """Titled (K,) or (1,) values for a summary."""
+        lines = {}
+        for item in self.walk():
+            by_state = item.axes[:1] == ("state",)
+            value = item.value if by_state else item.value[None]
+            axes = [axis.rstrip("?") for axis in item.axes[by_state:]]
+            for index in np.ndindex(value.shape[1:]):
+                labels = [
+                    columns[i] if axis == "column" and columns and len(columns) == length else str(i)
+                    for i, axis, length in zip(index, axes, value.shape[1:], strict=False)
+                    if length > 1
+                ]
+                lines[" ".join([item.path, *labels])] = value[:, *index]
+        return lines
+
+    def filled(self, **values: Array) -> Self:
+        """A copy in which those of these parameters that are unset have these values."""
+        return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
+
+
+def refuse_cells(block: Array, bad: Array, titles: list[str], why: str) -> None:
+    """Raise a DataError at the first bad cell of a block, if there is one."""
+    if bad.any():
+        row, column = np.unravel_index(np.argmax(bad), bad.shape)
+        title = titles[column] if len(titles) == block.shape[1] else f"input {column}"
+        raise DataError(f"{title} has {block[row, column]:.15g}, {why}", int(row))

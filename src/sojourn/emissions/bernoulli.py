@@ -1,0 +1,49 @@
+"""Yes or no."""
+
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array, ArrayLike, log
+from sojourn.constraints import Probability
+from sojourn.emissions.cellwise import Cellwise, times_log
+from sojourn.parameters import Parameter
+
+
+class Bernoulli(Cellwise):
+    """Ones with probability `p`, else zeros: (K,), or (K, D) for D independent columns."""
+
+    short_name = "bernoulli"
+    domain = "0 or 1"
+    takes_priors = ("p",)
+    p = Parameter(Probability(), "state", "column?")
+
+    def __init__(self, p: ArrayLike | None = None) -> None:
+        super().__init__(p=p)
+
+    def allows(self, cells: Array) -> Array:
+        return np.asarray((cells == 0) | (cells == 1))
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        p = self.by_column("p")[:, column, None]
+        return np.where(cells == 1, log(p), log(1 - p))
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        cells, valid = self.split(block)
+        return self.sums(weights, valid, cells)
+
+    def update(self, statistics: Array) -> Self:
+        weight, ones = (self.shaped("p", sums) for sums in statistics)
+        return self.replace(p=np.minimum(self.estimate("p", ones, weight), 1.0))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        p = self.p[states]
+        return (rng.random(p.shape) < p).astype(int)
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        p = (self.column_means(block) + rng.uniform(0.02, 0.98, (n_states, block.shape[1]))) / 2
+        return self.filled(p=self.shaped("p", p))
+
+    def _log_prior(self, name: str) -> float:
+        share, weight = np.asarray(self.priors[name].value), self.priors[name].weight
+        return float(np.sum(weight * (times_log(share, self.p) + times_log(1 - share, 1 - self.p))))

@@ -1,0 +1,184 @@
+"""One symbol in each row."""
+
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, log
+from sojourn.column import UNKNOWN, Symbol, read_symbols
+from sojourn.constraints import Positive, Simplex
+from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.cellwise import is_count
+from sojourn.errors import DataError, ModelError
+from sojourn.kernels.lookup import look_up, tally
+from sojourn.parameters import Parameter, derived
+from sojourn.sequences import Sequences
+
+Family = TypeVar("Family", bound=Emission)
+
+_TREATMENTS = ("error", "missing")
+_FEATURES = 24
+_SYMBOLS_SHOWN = 20
+
+
+class Categorical(Emission):
+    """One of V symbols, with `probabilities` (K, V).
+
+    `symbols` are strings or numbers: by default 0 to V - 1, and in a fit those of the data, sorted.
+    `smoothing` is added to every count in a fit. A symbol that the model has never seen is an error, or with
+    `unseen="missing"` says nothing about the state.
+    """
+
+    short_name = "categorical"
+    takes_priors = ("probabilities",)
+    probabilities = Parameter(Simplex(), "state", "symbol")
+    symbols: tuple[Symbol, ...] | None
+    smoothing: float
+    unseen: str
+
+    def __init__(
+        self,
+        probabilities: ArrayLike | None = None,
+        symbols: Iterable[Symbol] | None = None,
+        smoothing: float = 0.0,
+        unseen: str = "error",
+    ) -> None:
+        if unseen not in _TREATMENTS:
+            raise ModelError(f"unseen is {unseen!r}, but must be one of {_TREATMENTS}")
+        super().__init__(
+            probabilities=probabilities,
+            symbols=None if symbols is None else read_symbols("symbols", symbols),
+            smoothing=float(Parameter(Positive(or_zero=True)).read("smoothing", smoothing, {})),
+            unseen=unseen,
+        )
+        if (
+            self.symbols
+            and self.probabilities is not None
+            and len(self.symbols) != self.probabilities.shape[1]
+        ):
+            raise ModelError(
+                f"there are {len(self.symbols)} symbols but probabilities for {self.probabilities.shape[1]}"
+            )
+
+    @property
+    def n_columns(self) -> int:
+        return 1
+
+    @derived
+    def _alphabet(self) -> tuple[Symbol, ...]:
+        return self.symbols or tuple(range(self.probabilities.shape[1]))
+
+    @derived
+    def _counts_from_zero(self) -> bool:
+        return self._alphabet == tuple(range(len(self._alphabet)))
+
+    @derived
+    def _table(self) -> Array:
+        table = np.zeros((len(self.probabilities), self.probabilities.shape[1] + 2))
+        table[:, :-2], table[:, -1] = log(self.probabilities), -np.inf
+        return table
+
+    def bind(self, data: Sequences) -> Self:
+        self.require_columns(data, 1)
+        if self.symbols or self.probabilities is not None:
+            return self
+        column = data.columns[0]
+        symbols = column.distinct()
+        if not symbols:
+            raise DataError(f"{column.title} has no values, only missing cells")
+        if odd := next((symbol for symbol in symbols if not isinstance(symbol, str | int)), None):
+            row = int(np.argmax(column.encode([odd], missing=UNKNOWN) == 0))
+            raise column.fault(row, "but symbols to be learnt must be text or whole numbers")
+        return self.replace(symbols=tuple(symbols))
+
+    def prepare(self, data: Sequences) -> Array:
+        self.require_columns(data, 1)
+        column, size = data.columns[0], len(self._alphabet)
+        if column.is_numeric and self._counts_from_zero and self.unseen == "error":
+            return column.cells[:, None]
+        codes = column.encode(self._alphabet, missing=size)
+        if codes.min() == UNKNOWN:
+            if self.unseen == "error":
+                raise column.fault(int(codes.argmin()), self._not_a_symbol)
+            codes[codes == UNKNOWN] = size
+        if codes.max() == size:
+            codes = np.where(codes == size, np.float32(np.nan), codes)
+        return codes[:, None]
+
+    @property
+    def _not_a_symbol(self) -> str:
+        shown = ", ".join(map(repr, self._alphabet[:_SYMBOLS_SHOWN]))
+        more = ", ..." * (len(self._alphabet) > _SYMBOLS_SHOWN)
+        return f"which is not among the model's symbols: {shown}{more}"
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        bad = ~np.isnan(block) & ~(is_count(block) & (block < len(self._alphabet)))
+        refuse_cells(block, bad, titles, self._not_a_symbol)
+
+    def log_density(self, block: Array) -> Array:
+        return look_up(block, self._table)
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        return tally(block, weights, self.probabilities.shape[1])
+
+    def pseudo_counts(self, name: str) -> Array:
+        return np.asarray(super().pseudo_counts(name) + self.smoothing * (self.probabilities > 0))
+
+    def update(self, statistics: Array) -> Self:
+        return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
+
+    def believed(self) -> Iterable[str]:
+        return ("probabilities",) if self.smoothing else self.priors
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        # State k's cumulative probabilities are laid along [k, k + 1], so that one search serves all states.
+        size = self.probabilities.shape[1]
+        cumulative = self.probabilities.cumsum(axis=1)
+        ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
+        heights = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
+        return np.asarray(ladder.ravel().searchsorted(heights, side="right") % size)
+
+    def present(self, draws: Array) -> Any:
+        mixed = len(set(map(type, self._alphabet))) > 1
+        return np.array(self._alphabet, dtype=object if mixed else None)[draws.ravel().astype(np.intp)]
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        if self.probabilities is not None:
+            return self
+        limits.require(n_states * len(self._alphabet), limits.PARAMETERS, "emission probabilities")
+        counts = tally(block, np.ones((len(block), 1)), len(self._alphabet))[0]
+        return self.replace(probabilities=scatter_around(counts, n_states, rng))
+
+    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+        return initialise_without_zeros(self, block, weights, rng)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        size = len(self._alphabet)
+        codes = np.nan_to_num(block[:, 0], nan=size).astype(np.intp)
+        directions = (
+            np.eye(size + 1, size) if size <= _FEATURES else rng.standard_normal((size + 1, _FEATURES))
+        )
+        return np.asarray(directions[codes])
+
+    def sort_key(self) -> Array:
+        return np.asarray(self.probabilities @ np.arange(self.probabilities.shape[1]))
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        commonest = np.sort(np.argsort(-self.probabilities.sum(axis=0), kind="stable")[:_SYMBOLS_SHOWN])
+        return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
+
+
+def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Array:
+    """Random rows of positive probabilities, in rough proportion to `counts`."""
+    rows = (counts + 0.5) * (rng.exponential(size=(n_states, len(counts))) + 0.01)
+    return np.asarray(rows / rows.sum(axis=1, keepdims=True))
+
+
+def initialise_without_zeros(
+    emission: Family, block: Array, weights: Array, rng: np.random.Generator
+) -> Family:
+    """The block may be only part of the data, and an outcome given probability zero would never come back."""
+    guessed = emission.guess(block, weights.shape[1], rng)
+    return guessed.update(guessed.statistics(block, weights) + vars(guessed)["probabilities"])

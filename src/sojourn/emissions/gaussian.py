@@ -1,0 +1,164 @@
+"""Real numbers, normally distributed."""
+
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.component import NO_DATA
+from sojourn.constraints import Real
+from sojourn.emissions.incomplete import complete
+from sojourn.emissions.spread import Spread, column_moments
+from sojourn.kernels.distances import weighted_squares, whitened_squares
+from sojourn.kernels.sums import centred_moments, products
+from sojourn.parameters import Parameter, as_floats, derived
+
+_LOG_TAU = np.log(2 * np.pi)
+
+Moments = tuple[Array, Array, Array]
+
+
+class Gaussian(Spread):
+    """Normal data with `mean` (K,) or (K, D), and `variance` in the same shape or `covariance` (K, D, D).
+
+    `structure` is "full", "diag", "tied" (one covariance for all states) or "spherical" (one variance for all
+    columns). It defaults to "diag" if `variance` is given, and otherwise to "full".
+    """
+
+    short_name = "gaussian"
+    takes_priors = ("mean", *Spread.takes_priors)
+    mean = Parameter(Real(), "state", "column")
+
+    def __init__(
+        self,
+        mean: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
+        structure: str | None = None,
+    ) -> None:
+        centres = None if mean is None else as_floats("mean", mean)
+        if centres is not None and centres.ndim == 1:
+            centres = centres[:, None]
+        shape = None if centres is None else centres.shape
+        super().__init__(mean=centres, **self.read_spread(variance, covariance, structure, shape))
+
+    @property
+    def _is_cellwise(self) -> bool:
+        return self.is_diagonal or self.mean.shape[1] == 1
+
+    @derived
+    def _terms(self) -> Array:
+        terms = np.empty((*self.mean.shape, 3))
+        terms[..., 0], terms[..., 1] = self.mean, -0.5 / self.variance
+        terms[..., 2] = -0.5 * (_LOG_TAU + np.log(self.variance))
+        return terms
+
+    @derived
+    def _whiteners(self) -> Array:
+        scale = np.sqrt(self.variance)  # inverting a well-scaled factor keeps the result free of units
+        return np.asarray(np.tril(np.linalg.inv(self.cholesky / scale[..., None])) / scale[:, None])
+
+    @derived
+    def _constants(self) -> Array:
+        return np.asarray((np.log(self._whiteners.diagonal(axis1=1, axis2=2)) - _LOG_TAU / 2).sum(axis=1))
+
+    @derived
+    def _precisions(self) -> Array:
+        return np.asarray(self._whiteners.swapaxes(1, 2) @ self._whiteners)
+
+    def log_density(self, block: Array) -> Array:
+        if self._is_cellwise:
+            return weighted_squares(block, self._terms)
+        density = whitened_squares(block, self.mean, self._whiteners, self._constants)
+        if np.isnan(density[:, 0]).any():
+            empty, partial = _gaps(block)
+            density[empty] = 0.0
+            for k, whitener in enumerate(self._whiteners if len(partial) else ()):
+                offsets, correction, _ = complete(
+                    block[partial] - self.mean[k], self._precisions[k], partial * 0.0
+                )
+                density[partial, k] = (
+                    self._constants[k] + correction - np.square(offsets @ whitener.T).sum(axis=1) / 2
+                )
+        return density
+
+    def statistics(self, block: Array, weights: Array) -> Moments:
+        """Weights, and first and second moments about the present means, where no digits cancel."""
+        if self._is_cellwise:
+            weight, first, second = centred_moments(block, weights, self.mean)
+            return (weight, first, second) if self.is_diagonal else (weight, first, second[..., None])
+        empty, partial = _gaps(block)
+        first, second = np.zeros(self.mean.shape), np.zeros(self.covariance.shape)
+        if len(empty):
+            weights = weights.copy(order="F")
+            weights[empty] = 0.0
+        for k, (mean, weight) in enumerate(zip(self.mean, weights.T, strict=True)):
+            offsets = np.subtract(block, mean, order="F")
+            offsets[empty] = 0.0
+            if len(partial):
+                offsets[partial], _, second[k] = complete(
+                    offsets[partial], self._precisions[k], weight[partial]
+                )
+            weighted = offsets * weight[:, None]
+            first[k] = weighted.sum(axis=0)
+            second[k] += products(weighted, offsets)
+        return weights.sum(axis=0)[:, None], first, second
+
+    def update(self, statistics: Moments) -> Self:
+        weight, first, second = statistics
+        pull, believed = 0.0, self.mean * 0.0
+        if prior := self.priors.get("mean"):
+            pull, believed = prior.weight, prior.value - self.mean  # type: ignore[assignment]
+        support = weight + pull
+        shift = divide(first + pull * believed, np.where(support > NO_DATA, support, 0.0))
+        if "mean" in self.fixed:
+            shift[:] = 0.0
+        miss = believed - shift
+        if self.is_diagonal:
+            scatter = second - shift * (2 * first - weight * shift) + pull * miss**2
+        else:
+            scatter = (
+                second
+                - _outer(shift, first)
+                - _outer(first - weight * shift, shift)
+                + _outer(pull * miss, miss)
+            )
+        moved = self.replace(mean=self.mean + shift)
+        return moved.with_estimated_spread(scatter, weight if self.is_diagonal else weight[:, 0])
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        draws = self.noise(states, rng)
+        draws += self.mean.take(states, axis=0)
+        return draws
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        guessed = self.with_guessed_spread(block, n_states)
+        if self.mean is not None:
+            return guessed
+        rows = block[rng.choice(len(block), n_states, replace=n_states > len(block))]
+        return guessed.replace(mean=np.where(np.isnan(rows), column_moments(block)[0], rows))
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        size = self.mean.shape[1]
+        names = [""] if size == 1 else list(columns or map(str, range(size)))
+        return {
+            f"mean {name}".strip(): self.mean[:, d] for d, name in enumerate(names)
+        } | self.describe_spread(names)
+
+    def _log_prior(self, name: str) -> float:
+        if name != "mean":
+            return super()._log_prior(name)
+        miss = np.sqrt(self.priors[name].weight) * (self.priors[name].value - self.mean)
+        if self.is_diagonal:
+            return -0.5 * float((miss**2 / self.variance).sum())
+        return -0.5 * float(np.einsum("ki,kij,kj->", miss, self._precisions, miss))
+
+
+def _gaps(block: Array) -> tuple[Array, Array]:
+    """The rows that are wholly missing, and those that are partly so."""
+    gaps = np.isnan(block).sum(axis=1)
+    return np.flatnonzero(gaps == block.shape[1]), np.flatnonzero((gaps > 0) & (gaps < block.shape[1]))
+
+
+def _outer(left: Array, right: Array) -> Array:
+    return np.asarray(left[:, :, None] * right[:, None, :])

@@ -1,0 +1,78 @@
+"""Counts of several outcomes in each row."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from sojourn.arrays import Array, ArrayLike, log
+from sojourn.constraints import Simplex
+from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
+from sojourn.emissions.cellwise import is_count
+from sojourn.errors import ModelError
+from sojourn.kernels.sums import products
+from sojourn.parameters import Parameter, derived
+
+
+class Multinomial(Emission):
+    """A column of counts for each outcome, with `probabilities` (K, D).
+
+    The likelihood is given each row's total; with cells missing, it is given the total of the others.
+    `trials` is the total of the rows that `sample` draws. A fit sets it to the median total.
+    """
+
+    short_name = "multinomial"
+    takes_priors = ("probabilities",)
+    probabilities = Parameter(Simplex(), "state", "column")
+    trials: int | None
+
+    def __init__(self, probabilities: ArrayLike | None = None, trials: int | None = None) -> None:
+        if trials is not None and not (isinstance(trials, int | np.integer) and trials > 0):
+            raise ModelError(f"trials is {trials!r}, but must be a positive whole number")
+        super().__init__(probabilities=probabilities, trials=trials and int(trials))
+
+    @derived
+    def _logs(self) -> Array:
+        return np.log(np.where(self.probabilities > 0, self.probabilities, 1.0))
+
+    def log_density(self, block: Array) -> Array:
+        missing, valid = np.isnan(block), np.isfinite(block) & is_count(block)
+        counts = np.where(valid, block, 0.0)
+        totals = counts.sum(axis=1)
+        density = self._logs @ counts.T + (gammaln(totals + 1) - gammaln(counts + 1).sum(axis=1))
+        if missing.any():
+            share = self.probabilities @ ~missing.T
+            density -= totals * log(np.where(share > 0, share, 1.0))
+        impossible = ((self.probabilities == 0) @ counts.T > 0) | ~(valid | missing).all(axis=1)
+        return np.where(impossible, -np.inf, density).T
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        missing = np.isnan(block)
+        counts = np.where(missing, 0.0, block)
+        totals = products(weights, counts)
+        if missing.any():  # add the counts that the missing cells are expected to have held
+            share = ~missing @ self.probabilities.T
+            trials = weights * counts.sum(axis=1, keepdims=True) / np.where(share > 0, share, 1.0)
+            totals = totals + products(trials, missing) * self.probabilities
+        return totals
+
+    def update(self, statistics: Array) -> Self:
+        return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        return rng.multinomial(self.trials or 1, self.probabilities[states])
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        guessed = self.filled(probabilities=scatter_around(np.nansum(block, axis=0), n_states, rng))
+        return guessed.replace(trials=self.trials or max(1, int(np.median(np.nansum(block, axis=1)))))
+
+    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+        return initialise_without_zeros(self, block, weights, rng)
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        bad = ~np.isnan(block) & ~(np.isfinite(block) & is_count(block))
+        refuse_cells(block, bad, titles, "but Multinomial needs counts: whole numbers from 0")
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(np.sqrt(block / np.maximum(np.nansum(block, axis=1, keepdims=True), 1)))

@@ -1,0 +1,52 @@
+"""Counts."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from sojourn.arrays import Array, ArrayLike
+from sojourn.constraints import Positive
+from sojourn.emissions.cellwise import Cellwise, is_count, times_log
+from sojourn.parameters import Parameter
+
+
+class Poisson(Cellwise):
+    """Counts with mean `rate`: (K,), or (K, D) for D independent columns."""
+
+    short_name = "poisson"
+    domain = "counts: whole numbers from 0"
+    takes_priors = ("rate",)
+    rate = Parameter(Positive(or_zero=True), "state", "column?")
+
+    def __init__(self, rate: ArrayLike | None = None) -> None:
+        super().__init__(rate=rate)
+
+    def allows(self, cells: Array) -> Array:
+        return is_count(cells)
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        rate = self.by_column("rate")[:, column, None]
+        return np.asarray(times_log(cells, rate) - rate - gammaln(cells + 1))
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        cells, valid = self.split(block)
+        return self.sums(weights, valid, cells)
+
+    def update(self, statistics: Array) -> Self:
+        weight, total = (self.shaped("rate", sums) for sums in statistics)
+        return self.replace(rate=self.estimate("rate", total, weight))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        return rng.poisson(self.rate[states])
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        rate = self.column_means(block) * rng.lognormal(0, 0.5, (n_states, block.shape[1]))
+        return self.filled(rate=self.shaped("rate", rate))
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.sqrt(block)
+
+    def _log_prior(self, name: str) -> float:
+        prior = self.priors[name]
+        return float(np.sum(prior.weight * (times_log(np.asarray(prior.value), self.rate) - self.rate)))

@@ -1,0 +1,88 @@
+"""One transition matrix, held in full."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Real, Simplex
+from sojourn.kernels.chain import Chain
+from sojourn.parameters import Parameter
+from sojourn.transitions.base import Transitions
+
+_STATES_SHOWN = 20
+
+
+class Dense(Transitions):
+    """`matrix[i, j]` is the probability of moving from state i to state j. Zeros stay zero in a fit.
+
+    With `end`, row i sums to `1 - end[i]`; rows that sum to 1 are scaled down to that.
+    """
+
+    takes_priors = ("matrix",)
+    matrix = Parameter(Simplex(), "state", "state")
+
+    def __init__(self, matrix: ArrayLike | None = None, end: ArrayLike | None = None) -> None:
+        super().__init__(matrix=None, end=end)
+        if matrix is not None:
+            name, sizes = self._spoken("matrix"), {} if self.end is None else {"state": len(self.end)}
+            rows = Parameter(Real(), "state", "state").read(name, matrix, sizes)
+            limits.require(len(rows), limits.DENSE_STATES, "states for a dense matrix")
+            vars(self).update(vars(self.replace(matrix=read_rows(name, rows, self.end))))
+
+    def replace(self, **changes: Any) -> Self:
+        other = super().replace(**changes)
+        if other.end is None or other.matrix is None:
+            return other
+        return Transitions.replace(other, matrix=leave_room(other.matrix, other.end))
+
+    def chain(self, start: Array) -> Chain:
+        return Chain.complete(start, self.matrix, self.end)
+
+    def update(self, statistics: Array, lasts: Array) -> Self:
+        counts = statistics.reshape(self.matrix.shape)
+        return self.replace(
+            matrix=self.estimate_rows("matrix", counts), end=self.estimate_end(counts.sum(axis=1), lasts)
+        )
+
+    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+        if self.matrix is not None:
+            return self
+        limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
+        return self.replace(matrix=random_matrix(n_states, rng))
+
+    def _log_prior(self, name: str) -> float:
+        going_on = divide(self.matrix, self.matrix.sum(axis=1, keepdims=True))
+        return float((self.pseudo_counts(name) * np.log(np.where(going_on > 0, going_on, 1.0))).sum())
+
+    def expected_durations(self) -> Array:
+        return divide(1.0, 1 - self.matrix.diagonal(), np.inf)
+
+    def describe(self, states: list[str]) -> dict[str, Array]:
+        if len(states) > _STATES_SHOWN:
+            return {"stay": self.matrix.diagonal()} | super().describe(states)
+        return {f"move to {name}": self.matrix[:, j] for j, name in enumerate(states)} | super().describe(
+            states
+        )
+
+
+def read_rows(name: str, rows: Array, end: Array | None) -> Array:
+    """Check rows of probabilities that sum to 1, or with `end` to what it leaves."""
+    sums = rows.sum(axis=-1)
+    if end is None or (np.abs(sums - 1) < np.abs(sums + end - 1)).all():
+        return Simplex().check(name, rows)
+    return Simplex().check(name, rows, 1 - end)
+
+
+def leave_room(rows: Array, end: Array) -> Array:
+    """Scale each row to sum to `1 - end`, leaving alone those that do."""
+    sums = rows.sum(axis=-1)
+    return np.asarray(rows * np.where(np.abs(sums + end - 1) < 1e-12, 1.0, divide(1 - end, sums))[..., None])
+
+
+def random_matrix(n_states: int, rng: np.random.Generator) -> Array:
+    """A starting matrix: most often one that stays put, sometimes one with no memory or a random pattern."""
+    stay = rng.choice([0.0, 0.5, 0.8, 0.9, 0.97], p=[0.2, 0.1, 0.25, 0.3, 0.15])
+    moves = rng.dirichlet(np.full(n_states, 10.0 if stay else 1.0), n_states) + 0.01 / n_states
+    return np.asarray(stay * np.eye(n_states) + (1 - stay) * moves / 1.01)
