@@ -1,0 +1,86 @@
+"""Cutting stacked rows into stretches, and bundling stretches into blocks.
+
+A plan depends on the data's shape and the model's size, never on the number of threads.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sojourn.arrays import Array, ranges
+from sojourn.engine.problem import Problem
+
+LANES = 8
+OVERLAP = 256  # rows run on each side of a cut to guess what crosses it
+
+_BLOCK_CELLS = 1 << 18  # densities in a block: about the size of the cache that one core can use
+_LONGEST, _SHORTEST_CUT = 8192, 2 * OVERLAP
+_MOST_STATES_IN_LANES = 512
+_SERIAL_BLOCK_CELLS = 1 << 21
+_WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
+_FEWEST_LANES_USED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Stretch i covers `lengths[i]` rows from `begins[i]`: part of a sequence, or one or more whole ones.
+
+    `cuts` lists the stretches whose last sequence goes on in the next.
+    """
+
+    begins: Array
+    lengths: Array
+    cuts: Array
+    lanes: int
+
+    def bundles(self, stretches: Array) -> list[Array]:
+        """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""
+        ordered = stretches[np.argsort(-self.lengths[stretches], kind="stable")]
+        left_over = len(ordered) % self.lanes
+        together = len(ordered) - left_over * (left_over < _FEWEST_LANES_USED)
+        groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
+        return groups + list(ordered[together:, None])
+
+    @cached_property
+    def everything(self) -> Array:
+        return np.arange(len(self.begins))
+
+    @cached_property
+    def waves(self) -> list[Array]:
+        """The stretches that follow no cut, then those that follow one in a row, then two, and so on."""
+        anchors = self.everything.copy()
+        anchors[self.cuts + 1] = 0
+        depth = self.everything - np.maximum.accumulate(anchors)
+        return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])
+
+
+def plan_for(problem: Problem) -> Plan:
+    chain, rows = problem.chain, problem.rows
+    key = chain.size, len(chain.sources), chain.probabilities is None
+    if key not in rows.plans:
+        rows.plans[key] = _make_plan(rows.stops, rows.values.shape[1], *key)
+    return rows.plans[key]  # type: ignore[no-any-return]
+
+
+def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_vary: bool) -> Plan:
+    n_rows, cells = int(stops[-1]), n_states + n_columns // 2 + n_edges * edges_vary
+    work = n_rows * (n_edges + (16 + n_columns) * n_states)
+    if cells > _MOST_STATES_IN_LANES:
+        lanes, length = 1, max(_SERIAL_BLOCK_CELLS // cells, 32)
+        longest = length
+    else:
+        lanes, most = LANES, min(max(_BLOCK_CELLS // (LANES * cells), 2 * _SHORTEST_CUT), _LONGEST)
+        n_blocks = max(math.ceil(n_rows / (LANES * most)), 1 + (work > _WORTH_A_THREAD))
+        length = math.ceil(n_rows / (LANES * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+        longest = max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST
+
+    # Group whole sequences up to the first end past each multiple of the length; then split long groups.
+    ends = np.union1d(stops[stops.searchsorted(np.arange(length, n_rows, length))], [n_rows])
+    spans = np.diff(ends, prepend=0)
+    parts = np.where(spans > 2 * longest, -(-spans // longest), 1)
+    part = ranges(np.zeros_like(parts), parts)
+    begins = np.repeat(ends - spans, parts) + np.repeat(spans, parts) * part // np.repeat(parts, parts)
+    cuts = np.flatnonzero(stops[stops.searchsorted(begins[1:])] != begins[1:])
+    return Plan(begins, np.diff(begins, append=n_rows), cuts, lanes)

@@ -1,0 +1,68 @@
+"""What the engine is given: data as numbers, and a model as a chain and an emission."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array, ranges, slices
+from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.errors import DataError
+from sojourn.kernels.chain import Chain
+from sojourn.transitions.base import Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Stacked sequences: the emission's `values` and the transitions' `covariates`, both (rows, columns).
+
+    `labels` holds the known states, and -1 elsewhere. `titles` name the values' columns in errors.
+    """
+
+    values: Array
+    stops: Array
+    titles: list[str]
+    covariates: Array | None = None
+    labels: Array | None = None
+    plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.stops, prepend=0)
+
+    def pieces(self, begins: Array, lengths: Array) -> "Rows":
+        """These runs of rows, each as a sequence of its own."""
+        rows = ranges(begins, lengths)
+        return replace(
+            self,
+            values=self.values[rows],
+            stops=lengths.cumsum(),
+            covariates=None if self.covariates is None else self.covariates[rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+    def check(self, emission: Emission) -> None:
+        """Raise a DataError at the first value that the emission's family does not allow."""
+        for rows in slices(len(self), max(1, (1 << 20) // self.values.shape[1])):
+            try:
+                emission.check(self.values[rows].astype(float), self.titles)
+            except DataError as error:
+                raise DataError(error.cause, rows.start + (error.row or 0)) from None
+
+    def check_covariates(self, titles: list[str]) -> None:
+        """Every move needs its covariates; a sequence's first row has no move into it."""
+        if self.covariates is not None:
+            bad = ~np.isfinite(self.covariates)
+            bad[self.stops - self.lengths] = False
+            refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    rows: Rows
+    chain: Chain
+    emission: Emission
+    transitions: Transitions

@@ -1,0 +1,175 @@
+"""Running a job over every stretch, exactly, although a stretch depends on its neighbours across a cut.
+
+A filter forgets where it began. So what crosses each cut is first guessed from a short run beside it, and all
+stretches run at once. Each guess is then compared with what the neighbour really gave, and wrong ones are run
+again. A chain that does not forget is run in order instead.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from sojourn.arrays import Array, log
+from sojourn.engine.block import Block
+from sojourn.engine.plan import OVERLAP, Plan, plan_for
+from sojourn.engine.problem import Problem
+from sojourn.engine.threads import Threads, unless_stopped
+
+_AGREEMENT = 1e-12
+_MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in order
+_REPAIRS_PER_STRETCH = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run on each block, and what to take from it.
+
+    `collect` writes the block's rows of an output, perhaps more than once; or, if `adds`, gives statistics.
+    """
+
+    collect: Callable[[Block], Any] = lambda block: None
+    keep: tuple[str, ...] = ()
+    best: bool = False
+    goes_back: bool = False
+    adds: bool = False
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two statistics, either of which may be None."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict):
+        return {name: add(value, right[name]) for name, value in left.items()}
+    if isinstance(left, tuple | list):
+        sums = [add(*pair) for pair in zip(left, right, strict=True)]
+        return getattr(left, "_make", type(left))(sums)
+    return left + right
+
+
+class Sweep:
+    """For each stretch: the log prediction it `enters` and `exits` with, and its `evidence`; and going back,
+    the smoothed state in the row after it (`later`) and in its first row (`earlier`).
+    """
+
+    def __init__(self, problem: Problem, job: Job, engine: Threads) -> None:
+        self.problem, self.job, self.engine = problem, job, engine
+        self.plan = plan_for(problem)
+        self.enters, self.exits, self.later, self.earlier = np.zeros(
+            (4, len(self.plan.begins), problem.chain.size)
+        )
+        self.enters[:] = log(problem.chain.start)
+        self.evidence = np.zeros(len(self.plan.begins))
+        self.total: Any = None
+
+    @property
+    def is_possible(self) -> bool:
+        return bool(np.isfinite(self.evidence).all())
+
+    def run(self) -> "Sweep":
+        """Fill `evidence`; and if that is finite, the job's output or the `total` of its statistics."""
+        if not len(self.plan.cuts):
+            self.total = reduce(add, self._visit(self._tasks(self.plan.everything)))
+        elif not (self.plan.lanes > 1 and self.problem.chain.is_irreducible and self._run_at_once()):
+            self._run_in_order()
+        return self
+
+    def _tasks(self, stretches: Array) -> list[list[Array]]:
+        bundles = self.plan.bundles(stretches)
+        size = -(-len(bundles) // _MOST_TASKS) or 1
+        return [bundles[first : first + size] for first in range(0, len(bundles), size)]
+
+    def _visit(self, tasks: list[list[Array]], whole_job: bool = True) -> list[Any]:
+        """Run each task's bundles from their present boundaries; return each task's statistics."""
+        job, plan = self.job if whole_job else Job(best=self.job.best), self.plan
+
+        def run_bundle(stretches: Array) -> Any:
+            block = Block(self.problem, plan.begins[stretches], plan.lengths[stretches])
+            self.exits[stretches], evidence = block.forward(self.enters[stretches], job.best, job.keep)
+            self.evidence[stretches] = evidence
+            if job.goes_back:
+                if not np.isfinite(evidence).all():
+                    return None
+                self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
+            return job.collect(block)
+
+        return self.engine.map(lambda task: reduce(add, map(run_bundle, unless_stopped(task))), tasks)
+
+    def _run_in_order(self) -> None:
+        waves, goes_back = self.plan.waves, self.job.goes_back
+        for wave, following in zip(waves, [*waves[1:], self.plan.cuts[:0]], strict=True):
+            self._visit(self._tasks(following - 1 if goes_back else wave), whole_job=not goes_back)
+            self.enters[following] = self.exits[following - 1]
+        for depth in reversed(range(len(waves) * goes_back)):
+            wave = waves[depth]
+            self.total = reduce(add, self._visit(self._tasks(wave)), self.total)
+            if depth:
+                self.later[wave - 1] = self.earlier[wave]
+
+    def _run_at_once(self) -> bool:
+        """Return False if the guesses could not be mended at a reasonable cost."""
+        job, cuts = self.job, self.plan.cuts
+        self._guess_boundaries()
+        tasks = self._tasks(self.plan.everything)
+        totals = self._visit(tasks)
+
+        stale = np.zeros(len(self.evidence), bool)
+        if not self._mend(self.exits, self.enters, cuts, 1, stale, whole_job=not job.goes_back):
+            return False
+        if job.goes_back and self.is_possible:
+            self._visit(self._tasks(np.flatnonzero(stale)))
+            if not self._mend(self.earlier, self.later, cuts + 1, -1, stale, whole_job=True):
+                return False
+        if job.adds:
+            again = [number for number, task in enumerate(tasks) if stale[np.concatenate(task)].any()]
+            for number, total in zip(again, self._visit([tasks[number] for number in again]), strict=True):
+                totals[number] = total
+            self.total = reduce(add, totals)
+        return True
+
+    def _guess_boundaries(self) -> None:
+        job, after = self.job, self.plan.cuts + 1
+        at, size = self.plan.begins[after], self.problem.chain.size
+        windows = Plan(at, np.minimum(self.plan.lengths[after], OVERLAP), after[:0], self.plan.lanes)
+
+        def guess(chosen: Array) -> None:
+            lengths = np.minimum(at[chosen], OVERLAP)
+            uniform = np.full((len(chosen), size), -np.log(size))
+            entries, _ = Block(self.problem, at[chosen] - lengths, lengths).forward(uniform, job.best)
+            self.enters[after[chosen]] = entries
+            if job.goes_back:
+                block = Block(self.problem, at[chosen], windows.lengths[chosen])
+                exits, _ = block.forward(entries, job.best, job.keep)
+                self.later[after[chosen] - 1] = block.backward(exits, keep_filtered=False)
+
+        self.engine.map(guess, windows.bundles(windows.everything))
+
+    def _mend(
+        self, gave: Array, took: Array, givers: Array, step: int, stale: Array, whole_job: bool
+    ) -> bool:
+        """Run stretches again until each took what its neighbour gave, and mark them as stale."""
+        gives, budget = np.zeros(len(stale), bool), _REPAIRS_PER_STRETCH * len(stale)
+        gives[givers] = True
+        differ = _predictions_differ if step > 0 else _probabilities_differ
+        while len(wrong := givers[differ(gave[givers], took[givers + step])] + step):
+            if (budget := budget - len(wrong)) < 0:
+                return False
+            took[wrong], stale[wrong] = gave[wrong - step], True
+            self._visit(self._tasks(wrong), whole_job)
+            givers = wrong[gives[wrong]]
+        return True
+
+
+def _predictions_differ(true: Array, guessed: Array) -> Array:
+    """Entry by entry and relatively, as a state that is unlikely now may be needed later."""
+    with np.errstate(invalid="ignore"):
+        apart = np.abs(true - guessed)
+    possible = true.max(axis=1) > -np.inf  # past an impossible row there is nothing to get right
+    return np.asarray(possible & ~((apart <= _AGREEMENT) | (true == guessed)).all(axis=1))
+
+
+def _probabilities_differ(true: Array, guessed: Array) -> Array:
+    """Absolutely, as going back never amplifies an error."""
+    return np.asarray(~(np.abs(np.exp(true) - np.exp(guessed)) <= _AGREEMENT).all(axis=1))

@@ -1,0 +1,19 @@
+"""Viterbi on bare tables."""
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.emissions.categorical import Categorical
+from sojourn.engine import jobs
+from sojourn.engine.problem import Problem, Rows
+from sojourn.engine.threads import Threads
+from sojourn.kernels.chain import Chain
+from sojourn.transitions.dense import Dense
+
+
+def decode_tables(start: Array, matrix: Array, probabilities: Array, symbols: Array) -> tuple[Array, float]:
+    """The best path and its log-probability, with the tables used as given: rows need not sum to 1."""
+    start, matrix, probabilities = (np.array(table, dtype=float) for table in (start, matrix, probabilities))
+    rows = Rows(np.asarray(symbols)[:, None], np.array([len(symbols)]), ["the sequence"])
+    emission = Categorical().replace(probabilities=probabilities)
+    return jobs.viterbi(Problem(rows, Chain.complete(start, matrix), emission, Dense()), Threads())

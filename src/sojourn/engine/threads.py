@@ -1,0 +1,131 @@
+"""Running work on several threads, with the same result on any number."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from sojourn.errors import SojournError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256
+
+
+class _Local(threading.local):
+    stop: threading.Event | None = None  # that of the `map` this thread is working for
+
+
+_local = _Local()
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The engine for one machine. By default it uses every core that the process may run on."""
+
+    count: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.count is not None and not (isinstance(self.count, int) and 1 <= self.count <= _MOST_THREADS):
+            raise SojournError(
+                f"the number of threads is {self.count!r}, but must be from 1 to {_MOST_THREADS}"
+            )
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The results in order. The calling thread works too; a `map` within a `map` stays on its thread."""
+        if len(items) < 2 or _local.stop is not None:
+            return [function(item) for item in unless_stopped(items)]
+        results: list[Any] = [None] * len(items)
+        errors: dict[int, Exception] = {}
+        waiting, stop = iter(range(len(items))), threading.Event()
+
+        def work() -> None:
+            _local.stop = stop
+            try:
+                for number in waiting:
+                    try:
+                        results[number] = function(items[number])
+                    except Exception as error:
+                        errors[number] = error
+                    if errors or stop.is_set():
+                        return
+            finally:
+                _local.stop = None
+
+        with single_threaded_blas():
+            helpers = [_pool().submit(work) for _ in range(min(self.count or _cores(), len(items)) - 1)]
+            try:
+                work()
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
+            finally:
+                stop.set()
+        if errors:
+            raise errors[min(errors)]
+        return results
+
+
+def engine_or_default(engine: object) -> Threads:
+    if engine is None:
+        return Threads()
+    if not isinstance(engine, Threads):
+        raise SojournError(f"engine is {engine!r}, but must be Threads(n) or None")
+    return engine
+
+
+def unless_stopped(items: Iterable[Item]) -> Iterator[Item]:
+    """The items, until the `map` that this thread works for is interrupted."""
+    for item in items:
+        if _local.stop is not None and _local.stop.is_set():
+            raise CancelledError
+        yield item
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sojourn")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasUsers:
+    """The limit is process-wide, so the first of several callers sets it and the last lifts it."""
+
+    lock = threading.Lock()
+    count = 0
+    limit: Any = None
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep NumPy's own threads from competing with ours, or from changing the order of a sum."""
+    with _BlasUsers.lock:
+        if _BlasUsers.count == 0:
+            _BlasUsers.limit = _blas().limit(limits=1)
+        _BlasUsers.count += 1
+    try:
+        yield
+    finally:
+        with _BlasUsers.lock:
+            _BlasUsers.count -= 1
+            if _BlasUsers.count == 0:
+                _BlasUsers.limit.restore_original_limits()

@@ -1,0 +1,96 @@
+"""Every table of the three recursions, for study."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, log
+from sojourn.engine import jobs
+from sojourn.engine.problem import Problem
+from sojourn.engine.threads import Threads
+from sojourn.kernels.textbook import fill_trellis
+
+
+@dataclass(frozen=True, eq=False)
+class Trellis:
+    """Tables of (T, K) unless stated, over the chain's states. docs/formulas.md defines them."""
+
+    log_alpha: Array
+    """log P(rows up to t, state t)."""
+    log_beta: Array
+    """log P(rows after t | state t)."""
+    scaled_alpha: Array
+    """P(state t | rows up to t)."""
+    scaled_beta: Array
+    """beta over P(rows after t | rows up to t), so that gamma is `scaled_alpha * scaled_beta`."""
+    scales: Array
+    """(T,): P(row t | rows before it)."""
+    log_scales: Array
+    gamma: Array
+    """P(state t | all rows)."""
+    delta: Array
+    """The log-probability of the best path to each state, with the rows up to t."""
+    back_pointers: Array
+    """That path's state in the row before; -1 in a first row."""
+    xi: Array
+    """(moves, K, K): P(state t, state t + 1 | all rows), for each row but the last of a sequence."""
+    log_likelihood: float
+    emits: Array
+    """(K,): the model's state for each chain state. They differ only with durations or a second order."""
+
+
+def trellis(problem: Problem, engine: Threads) -> Trellis:
+    chain, rows = problem.chain, problem.rows
+    n_rows, size = len(rows), chain.size
+    limits.require(n_rows * size**2, limits.TRELLIS_CELLS, "trellis cells (rows times states squared)")
+    log_likelihood = jobs.log_likelihood(problem, engine, must_be_possible=True)
+
+    density = problem.emission.log_density(rows.values.astype(float))[:, chain.emits]
+    if rows.labels is not None:
+        density[(rows.labels[:, None] >= 0) & (rows.labels[:, None] != chain.emits)] = -np.inf
+    peaks = density.max(axis=1)
+    density = np.ascontiguousarray(density - peaks[:, None])
+    matrices = np.zeros((n_rows, size, size))
+    if rows.covariates is None:
+        matrices[:, chain.sources, chain.targets] = chain.probabilities
+    elif n_rows > 1:
+        by_row = problem.transitions.probabilities_by_row(
+            np.nan_to_num(rows.covariates[1:], posinf=0, neginf=0)
+        )
+        matrices[:-1, chain.sources, chain.targets] = by_row
+    matrices, is_last = log(matrices), np.isin(np.arange(n_rows), rows.stops - 1)
+
+    tables, pointers = np.empty((3, n_rows, size)), np.empty((n_rows, size), int)
+    constants = np.tile(peaks, (3, 1))
+    fill_trellis(
+        log(chain.start),
+        matrices,
+        log(chain.end),
+        density,
+        is_last,
+        tables,
+        constants,
+        pointers,
+        np.empty(size),
+    )
+    (alpha, beta, delta), (scales, alpha_taken, delta_taken) = tables, constants
+
+    last, moving = np.repeat(rows.stops - 1, rows.lengths), np.flatnonzero(~is_last)
+    ending = np.logaddexp.reduce(alpha + log(chain.end), axis=1)[last, None]
+    ahead = (density + beta - ending - scales[:, None])[moving + 1]
+    with np.errstate(over="ignore"):
+        return Trellis(
+            log_alpha=alpha + alpha_taken[:, None],
+            log_beta=beta + (alpha_taken[last] - alpha_taken)[:, None],
+            scaled_alpha=np.exp(alpha),
+            scaled_beta=np.exp(beta - ending),
+            scales=np.exp(scales + peaks),
+            log_scales=scales + peaks,
+            gamma=np.exp(alpha + beta - ending),
+            delta=delta + delta_taken[:, None],
+            back_pointers=pointers,
+            xi=np.exp(alpha[moving, :, None] + matrices[moving] + ahead[:, None, :]),
+            log_likelihood=log_likelihood,
+            emits=chain.emits,
+        )

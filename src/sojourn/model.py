@@ -1,0 +1,261 @@
+"""The hidden Markov model."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sojourn import frames, limits, text
+from sojourn.arrays import Array, ArrayLike
+from sojourn.column import UNKNOWN, Column, Symbol, read_symbols
+from sojourn.component import Component
+from sojourn.constraints import Simplex
+from sojourn.emissions.base import Emission
+from sojourn.engine import jobs, simulate
+from sojourn.engine.problem import Problem, Rows
+from sojourn.engine.threads import Threads, engine_or_default
+from sojourn.engine.trellis import Trellis, trellis
+from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.kernels.chain import Chain
+from sojourn.parameters import Parameter, derived
+from sojourn.path import Path
+from sojourn.sequences import Sequences
+from sojourn.transitions.base import Transitions
+from sojourn.transitions.dense import Dense
+
+Seed = int | np.random.Generator | None
+
+
+class HMM(Component):
+    """An immutable model: transitions between hidden states, and what each state emits.
+
+    `transitions` is a matrix or a transitions object. `start` defaults to uniform. `states` names the states,
+    and `columns` the columns to find in named data. `end[k]` is the probability of stopping after state k.
+
+    Methods take data in any form that `Sequences` does, and stack their results for several sequences. Labels
+    in the data are taken as known.
+    """
+
+    takes_priors = ("start",)
+    start = Parameter(Simplex(), "state")
+    transitions: Transitions
+    emission: Emission
+    states: tuple[Symbol, ...]
+    columns: tuple[str, ...] | None
+
+    def __init__(
+        self,
+        transitions: ArrayLike | Transitions,
+        emission: Emission,
+        start: ArrayLike | None = None,
+        states: Iterable[Symbol] | None = None,
+        end: ArrayLike | None = None,
+        columns: Iterable[str] | None = None,
+    ) -> None:
+        if not isinstance(emission, Emission):
+            raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r}")
+        if not isinstance(transitions, Transitions):
+            transitions = Dense(transitions, end)
+        elif end is not None:
+            transitions = transitions.ending(end)
+        names = None if states is None else read_symbols("states", states)
+        size = _agreed_size(
+            transitions=transitions.n_states, emission=emission.n_states, states=names and len(names)
+        )
+        super().__init__(
+            states=names or tuple(range(size)),
+            columns=None if columns is None else tuple(map(str, read_symbols("columns", columns))),
+            start=transitions.initial_start(size) if start is None else start,
+            transitions=transitions,
+            emission=emission,
+        )
+        _agreed_size(model=size, start=len(self.start))
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def end(self) -> Array | None:
+        return self.transitions.end
+
+    def log_likelihood(self, x: Any, *, engine: Threads | None = None) -> float:
+        """log P(x), summed over sequences; -inf if one is impossible."""
+        return self._run(jobs.log_likelihood, Sequences.of(x), engine)  # type: ignore[no-any-return]
+
+    def log_likelihoods(self, x: Any, *, engine: Threads | None = None) -> Array:
+        """log P of each sequence."""
+        data = Sequences.of(x)
+        return np.add.reduceat(self._run(jobs.row_log_likelihoods, data, engine), data.begins)
+
+    def filter(self, x: Any, *, engine: Threads | None = None) -> Any:
+        """(T, K): each state's probability given the rows so far."""
+        data = Sequences.of(x)
+        return frames.tabulate(self._run(jobs.filtered, data, engine), data.index, self.states)
+
+    def smooth(self, x: Any, *, engine: Threads | None = None) -> Any:
+        """(T, K): each state's probability given the whole sequence, later rows included."""
+        data = Sequences.of(x)
+        return frames.tabulate(self._run(jobs.smoothed, data, engine), data.index, self.states)
+
+    def decode(
+        self, x: Any, method: Literal["viterbi", "posterior"] = "viterbi", *, engine: Threads | None = None
+    ) -> Path:
+        """The most probable path, or with "posterior" the most probable state in each row."""
+        methods = {"viterbi": jobs.viterbi, "posterior": jobs.posterior_path}
+        if method not in methods:
+            raise SojournError(f"method is {method!r}, but must be 'viterbi' or 'posterior'")
+        data = Sequences.of(x)
+        states, log_probability = self._run(methods[method], data, engine)
+        return Path(states, log_probability, self.states, data.stops, data.index)
+
+    def trellis(self, x: Any) -> Trellis:
+        """Every table of the forward, backward and Viterbi recursions."""
+        return self._run(trellis, Sequences.of(x), None)  # type: ignore[no-any-return]
+
+    def sample(self, n_rows: int | None = None, seed: Seed = 0) -> tuple[Any, Array]:
+        """Draw one sequence: its observations, and its states' numbers.
+
+        With end probabilities, leave out `n_rows` to let the sequence end by itself.
+        """
+        rng, chain = random_generator(seed), self.chain
+        if n_rows is None:
+            path = simulate.draw_until_end(chain, self.transitions, rng)
+        else:
+            if not isinstance(n_rows, int | np.integer) or n_rows < 1:
+                raise SojournError(f"the number of rows is {n_rows!r}, but must be a positive whole number")
+            limits.require(
+                int(n_rows) * (self.emission.n_columns or 1), limits.RESULT_CELLS, "values to draw"
+            )
+            path = simulate.draw_states(chain, self.transitions, n_rows, None, rng)
+        states = path if chain.is_plain else chain.emits.astype(np.int32)[path]
+        block = np.broadcast_to(np.nan, (len(states), self.emission.n_columns or 1))
+        return self.emission.present(self.emission.sample(states, block, rng)), states
+
+    def describe(self) -> dict[str, Array]:
+        """The parameters as titled (K,) values."""
+        durations = self.transitions.expected_durations()
+        return {
+            **self.emission.describe(self._emission_columns(self.columns)),
+            "start": self.start,
+            **self.transitions.describe(list(map(str, self.states))),
+            **({} if durations is None else {"expected duration": durations}),
+        }
+
+    @property
+    def title(self) -> str:
+        on = f" on {text.printable(', '.join(self.columns))}" if self.columns else ""
+        return (
+            f"{type(self.emission).__name__} HMM with {self.n_states:,} state{'s' * (self.n_states > 1)}{on}"
+        )
+
+    def __str__(self) -> str:
+        return (
+            repr(self)
+            if self.unset()
+            else f"{self.title}\n\n{text.state_table(self.states, self.describe())}"
+        )
+
+    def reorder(self, order: ArrayLike) -> Self:
+        """A copy whose state k is this one's state `order[k]`. Names move along; plain numbers do not."""
+        order = np.asarray(order)
+        if order.dtype.kind not in "iu" or sorted(order.tolist()) != list(range(self.n_states)):
+            raise ModelError(
+                f"order is {order.tolist()}, but must list each of 0 to {self.n_states - 1} once"
+            )
+        numbered = self.states == tuple(range(self.n_states))
+        return (
+            super()
+            .reorder(order)
+            .replace(states=self.states if numbered else tuple(self.states[k] for k in order))
+        )
+
+    @derived
+    def chain(self) -> Chain:
+        """The transitions, as the kernels see them."""
+        if unset := self.unset():
+            raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
+        return self.transitions.chain(self.start)
+
+    def problem(self, rows: Rows) -> Problem:
+        return Problem(rows, self.chain, self.emission, self.transitions)
+
+    def bind(self, data: Sequences) -> Self:
+        """A copy that has learnt from the training data which columns and symbols there are."""
+        model = self
+        if self.columns is None and data.names:
+            wanted = self.emission.inputs()
+            used = data.names if wanted is None else (*wanted, *self.transitions.covariate_names())
+            model = self.replace(columns=tuple(name for name in data.names if name in used) or None)
+        return model.replace(emission=self.emission.bind(model._observed(model._named(data))))
+
+    def prepare(self, data: Sequences) -> Rows:
+        """The data as the numbers that the engine runs on."""
+        data, names = self._named(data), self.transitions.covariate_names()
+        observed = self._observed(data)
+        rows = Rows(
+            self.emission.prepare(observed),
+            data.stops,
+            [column.title for column in observed.columns],
+            data.select(names).numbers().astype(float) if names else None,
+            None if data.labels is None else self._label_codes(data.labels),
+        )
+        rows.check_covariates([data.column(name).title for name in names])
+        return rows
+
+    def _named(self, data: Sequences) -> Sequences:
+        """Columns without names, and a lone series under any name, take the model's names in order."""
+        if self.columns is None or (data.names and not (data.is_series and len(self.columns) == 1)):
+            return data
+        if data.n_columns != len(self.columns):
+            expected = f"{len(self.columns)} columns ({', '.join(self.columns)})"
+            raise DataError(f"the model expects {expected}, but the data have {data.n_columns}")
+        return data.named(self.columns)
+
+    def _emission_columns(self, available: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        covariates = self.transitions.covariate_names()
+        return self.emission.inputs() or (
+            available and tuple(name for name in available if name not in covariates)
+        )
+
+    def _observed(self, data: Sequences) -> Sequences:
+        names = self._emission_columns(self.columns or data.names)
+        return data if names is None else data.select(names)
+
+    def _label_codes(self, labels: Column) -> Array:
+        """States by name, or by number if no name is one; -1 where the label is missing or is -1."""
+        codes = labels.encode(self.states, missing=self.n_states)
+        if (unknown := np.flatnonzero(codes == UNKNOWN)).size:
+            strangers = unknown[labels.take(unknown).encode([-1], missing=0) != 0]
+            if strangers.size:
+                raise labels.fault(int(strangers[0]), f"which is not among the states {list(self.states)}")
+        codes[codes == self.n_states] = UNKNOWN
+        return codes
+
+    def _run(self, job: Any, data: Sequences, engine: Threads | None) -> Any:
+        chain = self.chain
+        with data.locating_errors():
+            return job(
+                Problem(self.prepare(data), chain, self.emission, self.transitions), engine_or_default(engine)
+            )
+
+
+def _agreed_size(**sizes: Any) -> int:
+    known: Mapping[str, int] = {name: size for name, size in sizes.items() if size}
+    if len(set(known.values())) != 1:
+        counts = ", ".join(f"{size} in {name}" for name, size in known.items())
+        raise ModelError(
+            f"the number of states differs: {counts}" if known else "say how many states there are"
+        )
+    size = next(iter(known.values()))
+    limits.require(size, limits.CHAIN_STATES, "states")
+    return size
+
+
+def random_generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise SojournError(
+            f"seed is {seed!r}, but must be a whole number from 0, a Generator or None"
+        ) from None
