@@ -1,0 +1,1 @@
+"""Learning: starting values, EM, restarts, and the result."""

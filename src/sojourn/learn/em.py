@@ -1,0 +1,149 @@
+"""One run of EM: Baum-Welch steps, with leaps ahead that are kept only if they gain."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.engine import jobs
+from sojourn.engine.jobs import Expectations
+from sojourn.engine.problem import Rows
+from sojourn.engine.threads import Threads
+from sojourn.errors import DataError
+from sojourn.model import HMM
+
+_ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
+_HALVINGS = 12
+_PLAIN_STEPS_FIRST = 10  # early gains say little about the rate of convergence
+_SMALLEST_START = 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A model and its score. `objective` adds the log prior to the log-likelihood."""
+
+    model: HMM
+    log_likelihood: float
+    objective: float
+    expectations: Expectations | None
+
+
+def evaluate(model: HMM, rows: Rows, engine: Threads, with_expectations: bool = True) -> Point:
+    problem, expectations = model.problem(rows), None
+    if with_expectations:
+        log_likelihood, expectations = jobs.expectations(problem, engine)
+    else:
+        log_likelihood = jobs.log_likelihood(problem, engine, must_be_possible=True)
+    return Point(model, log_likelihood, log_likelihood + model.log_prior(), expectations)
+
+
+def maximise(model: HMM, expected: Expectations) -> HMM:
+    """The M-step."""
+    start = model.estimate_rows("start", np.bincount(model.chain.emits, expected.firsts, model.n_states))
+    updated = model.replace(
+        # One sequence drives the start to a corner. Underflow there must not pass for a structural zero.
+        start=np.where(model.start > 0, np.maximum(start, _SMALLEST_START), start),
+        transitions=model.transitions.update(expected.transitions, expected.lasts),
+        emission=model.emission.update(expected.emission),
+    )
+    # A user's family may take no notice of what is fixed.
+    held = {item.path: item.value for item in model.walk() if item.name in item.owner.fixed}
+    return updated.with_values(held) if held else updated
+
+
+def occupancy(model: HMM, expected: Expectations) -> Array:
+    """(K,): the expected number of rows in each state."""
+    chain = model.chain
+    return np.bincount(chain.emits, np.bincount(chain.sources, expected.uses, chain.size) + expected.lasts)
+
+
+class Run:
+    """`history` holds the log-likelihood of the first model and after each iteration."""
+
+    def __init__(
+        self, model: HMM, rows: Rows, engine: Threads, tol: float, on_step: Callable[[float], None]
+    ) -> None:
+        self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
+        self.point = evaluate(model, rows, engine)
+        assert self.point.expectations is not None
+        self.expectations = self.point.expectations  # the latest there are
+        self.history = [self.point.log_likelihood]
+        self.converged = False
+        self._recent = [self.point]  # joined by plain steps
+        self._reach = 4.0
+
+    @property
+    def model(self) -> HMM:
+        return self.point.model
+
+    @property
+    def merit(self) -> tuple[int, float]:
+        """Collapse onto repeated values makes the likelihood meaningless, so it counts first."""
+        return -self.model.emission.collapsed(), self.point.objective
+
+    def advance(self, max_iter: int, is_final: bool = False) -> "Run":
+        """Go on until converged, or until `max_iter` iterations have been made in all."""
+        while not self.converged and (made := len(self.history) - 1) < max_iter:
+            may_leap = self.tol > 0 and made >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
+            if may_leap and (landed := self._leap()):
+                self._recent = []
+                self._accept(landed)
+            else:
+                before = self.point.objective
+                self._accept(self._step(with_expectations=not is_final or made + 1 < max_iter))
+                self.converged = self.tol > 0 and self.point.objective - before < self.tol
+        return self
+
+    def _accept(self, point: Point) -> None:
+        self.point, self.expectations = point, point.expectations or self.expectations
+        self._recent = [*self._recent[-2:], point]
+        self.history.append(point.log_likelihood)
+        self.on_step(point.log_likelihood)
+
+    def _try(self, model: HMM, with_expectations: bool = True) -> Point | None:
+        """A proposed model may be broken, or make the data impossible."""
+        try:
+            with np.errstate(all="ignore"):
+                return evaluate(model, self.rows, self.engine, with_expectations)
+        except (DataError, np.linalg.LinAlgError):
+            return None
+
+    def _step(self, with_expectations: bool) -> Point:
+        """An EM step, shortened if it falls, as a Newton step within the M-step can."""
+        model, least = (
+            self.model,
+            self.point.objective - _ROUNDING * (abs(self.point.objective) + len(self.rows)),
+        )
+        full = proposal = maximise(model, self.expectations)
+        for halvings in range(1, _HALVINGS):
+            point = self._try(proposal, with_expectations)
+            if point and point.objective >= least:
+                return point
+            here = model.to_vector()
+            proposal = model.from_vector(here + (full.to_vector(like=model) - here) / 2**halvings)
+        return self.point
+
+    def _leap(self) -> Point | None:
+        """SQUAREM. The step length comes from the ratio of gains, which unlike a norm is free of units."""
+        first, second, third = self._recent
+        self._recent = [third]
+        gain, next_gain = second.objective - first.objective, third.objective - second.objective
+        if not (gain > 0 and next_gain > 0):
+            return None
+        rate = math.sqrt(next_gain / gain)
+        length = min(1 / (1 - rate), self._reach) if rate < 1 else self._reach
+        if length < 2:
+            return None
+        like = maximise(third.model, self.expectations)
+        a, b, c = (model.to_vector(like) for model in (second.model, third.model, like))
+        with np.errstate(all="ignore"):
+            far = self._try(like.from_vector(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)))
+            # A plain step from there restores the floors, and damps what the leap stirred up.
+            landed = far and far.expectations and self._try(maximise(far.model, far.expectations))
+        if isinstance(landed, Point) and landed.objective > third.objective:
+            self._reach *= 4 if length == self._reach else 1
+            return landed
+        self._reach = max(2.0, length / 4)
+        return None

@@ -1,0 +1,55 @@
+"""The result of a fit."""
+
+import math
+from dataclasses import dataclass, field
+
+from sojourn import text
+from sojourn.arrays import Array
+from sojourn.model import HMM
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    model: HMM
+    log_likelihood: float
+    """That of `model`, without any prior."""
+    history: Array
+    """The log-likelihood at the start of the winning run, and after each of its iterations."""
+    converged: bool
+    """Whether an iteration gained less than the tolerance."""
+    n_parameters: int
+    """Fixed parameters and structural zeros are not counted."""
+    n_rows: int
+    """The rows that were scored: those with something observed."""
+    n_sequences: int
+    shares: Array
+    """(K,): the share of rows that each state held in the last E-step."""
+    restarts: tuple[Array, ...] = field(default=())
+    """The history of every run made. On long data, most cover only a part."""
+
+    @property
+    def n_iterations(self) -> int:
+        return len(self.history) - 1
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self.n_rows) - 2 * self.log_likelihood
+
+    def summary(self) -> str:
+        sequences = f" in {self.n_sequences:,} sequences" * (self.n_sequences > 1)
+        outcome = "converged" if self.converged else "NOT converged"
+        lines = self.model.describe() | {"share of time": self.shares}
+        return (
+            f"{self.model.title}\n"
+            f"{self.n_rows:,} rows{sequences}, {self.n_parameters:,} parameters, "
+            f"{outcome} after {self.n_iterations:,} iteration{'s' * (self.n_iterations != 1)}\n"
+            f"log-likelihood {self.log_likelihood:.4f}   AIC {self.aic:.2f}   BIC {self.bic:.2f}\n\n"
+            f"{text.state_table(self.model.states, lines)}"
+        )
+
+    def __repr__(self) -> str:
+        return self.summary()

@@ -1,0 +1,110 @@
+"""Starting models, made from the data."""
+
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from sojourn.arrays import Array, ranges
+from sojourn.clustering import standardise
+from sojourn.engine import jobs
+from sojourn.engine.problem import Rows
+from sojourn.engine.threads import Threads
+from sojourn.learn import pieces
+from sojourn.learn.partitions import PARTITIONS
+from sojourn.model import HMM
+
+_FEWEST_ROWS, _ROWS_PER_STATE = 3000, 500
+# Every row lends a trace of weight to every state, so that none starts empty or with a probability of zero.
+_TRACE = 1e-9
+
+
+class Starts:
+    """Fills in a template's unset parameters from a sample of the rows. Those that are set stay."""
+
+    def __init__(self, template: HMM, rows: Rows, also: tuple[Array, Array] | None = None) -> None:
+        """`also` gives the beginnings and lengths of pieces to add at the end of the sample."""
+        self.template = template
+        begins, lengths = pieces.spread_over(rows, max(_FEWEST_ROWS, _ROWS_PER_STATE * template.n_states))
+        if also is not None:
+            begins, lengths = np.append(begins, also[0]), np.append(lengths, also[1])
+        self.sample = rows.pieces(begins, lengths)
+        self.block = np.asfortranarray(self.sample.values, dtype=float)
+        try:
+            template.emission.check(self.block, rows.titles)
+        except ValueError:
+            rows.check(template.emission)  # names the first bad row of all, by its true number
+            raise
+        taken = ranges(begins, lengths)
+        sequence = rows.stops.searchsorted(taken, side="right")
+        self._position = 1 - (rows.stops[sequence] - taken - 0.5) / rows.lengths[sequence]
+        given = [item.path for item in template.emission.walk() if item.value is not None]
+        self._emission = template.emission.fitting(fixed=given)
+
+    @property
+    def have_an_order(self) -> bool:
+        return self.template.transitions.partition(self._position, self.template.n_states) is not None
+
+    def plain(self, rng: np.random.Generator) -> HMM:
+        """Each component's own guess."""
+        return self._with(self.template.emission.guess(self.block, self.template.n_states, rng), rng)
+
+    def make(self, number: int, rng: np.random.Generator) -> HMM:
+        """Start `number` of a varied series."""
+        size, kind = self.template.n_states, number % (len(PARTITIONS) + 1)
+        # Later starts warp time, so that they differ from equal segments.
+        warp = np.exp(rng.normal(0, 0.4)) if number else 1.0
+        states = self.template.transitions.partition(self._position**warp, size)
+        if states is None or number % 4 == 3:
+            if kind == len(PARTITIONS) and self.sample.labels is None:
+                return self.plain(rng)
+            divided = PARTITIONS[kind % len(PARTITIONS)](self._features(rng), size, rng)
+            states = divided if states is None else _in_time_order(divided, self._position, size)
+        return self.from_weights(np.eye(size)[self._with_labels(states)], rng)
+
+    def _with_labels(self, states: Array) -> Array:
+        """Known states win; rows of unknown state seed only those states that no label shows."""
+        if self.sample.labels is None:
+            return states
+        return np.where(self.sample.labels >= 0, self.sample.labels, states)
+
+    def _features(self, rng: np.random.Generator) -> Array:
+        return standardise(self.template.emission.features(self.block, rng))
+
+    def from_weights(self, weights: Array, rng: np.random.Generator) -> HMM:
+        emission = self._emission.initialise(self.block, np.asfortranarray(weights + _TRACE), rng)
+        return self._with(emission, rng)
+
+    def _with(self, emission: object, rng: np.random.Generator) -> HMM:
+        template = self.template
+        transitions = template.transitions.guess(self.sample.covariates, template.n_states, rng)
+        model = template.replace(emission=emission, transitions=transitions)
+        return model.fitting_like(template)
+
+    def variations(self, model: HMM, count: int, rng: np.random.Generator, engine: Threads) -> Iterator[HMM]:
+        """Starts near a fitted model: merge one state into its nearest, and split another in two."""
+        weights = jobs.smoothed(model.problem(self.sample), engine)
+        overlap = weights.T @ weights / np.sqrt(np.outer(*[np.square(weights).sum(axis=0) + 1e-12] * 2))
+        np.fill_diagonal(overlap, -1)
+        # Spare states overlap with another or hold few rows; states worth splitting hold many.
+        share = weights.mean(axis=0)
+        spare = overlap.max(axis=1) + 0.02 / (1 + 20 * share * len(share))
+        pairs = np.array(list(permutations(range(len(share)), 2)))
+        appeal = np.log(spare[pairs[:, 0]] * share[pairs[:, 1]] + 1e-12) + rng.gumbel(size=len(pairs))
+        features = self._features(rng)
+        for freed, split in np.resize(pairs[np.argsort(-appeal)], (count, 2)):
+            moved = weights.copy()
+            moved[:, overlap[freed].argmax()] += moved[:, freed]
+            moved[:, freed] = 0
+            members = np.flatnonzero(moved[:, split] > 0.3)
+            if len(members) > 1:
+                partition = PARTITIONS[rng.integers(len(PARTITIONS))]
+                leaving = members[partition(standardise(features[members]), 2, rng) == 1]
+                moved[leaving, freed], moved[leaving, split] = moved[leaving, split], 0
+                yield self.from_weights(moved, rng)
+
+
+def _in_time_order(states: Array, position: Array, size: int) -> Array:
+    """Renumber states by how early their rows come."""
+    earliness = np.bincount(states, position, size) / np.maximum(np.bincount(states, minlength=size), 1)
+    return np.asarray(earliness.argsort().argsort()[states])
