@@ -1,12 +1,8 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
+from sojourn import emissions, transitions
 from sojourn.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
-from sojourn.emissions.base import Emission
-from sojourn.emissions.bernoulli import Bernoulli
-from sojourn.emissions.categorical import Categorical
-from sojourn.emissions.gaussian import Gaussian
-from sojourn.emissions.multinomial import Multinomial
-from sojourn.emissions.poisson import Poisson
+from sojourn.emissions import *  # noqa: F403
 from sojourn.engine.threads import Threads
 from sojourn.engine.trellis import Trellis
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
@@ -17,26 +13,18 @@ from sojourn.model import HMM
 from sojourn.parameters import Parameter, Prior
 from sojourn.path import Path, Segment
 from sojourn.sequences import Sequences
-from sojourn.transitions.base import Transitions
-from sojourn.transitions.dense import Dense
+from sojourn.transitions import *  # noqa: F403
 
 __all__ = [
     "HMM",
-    "Bernoulli",
-    "Categorical",
     "Covariance",
     "DataError",
-    "Dense",
-    "Emission",
     "Fit",
     "FitWarning",
-    "Gaussian",
     "ImpossibleSequenceError",
     "ModelError",
-    "Multinomial",
     "Parameter",
     "Path",
-    "Poisson",
     "Positive",
     "Prior",
     "Probability",
@@ -47,9 +35,10 @@ __all__ = [
     "SojournError",
     "Threads",
     "Tied",
-    "Transitions",
     "Trellis",
     "fit",
     "load",
     "save",
 ]
+__all__ += emissions.__all__
+__all__ += transitions.__all__

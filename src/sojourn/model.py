@@ -11,7 +11,7 @@ from sojourn.column import UNKNOWN, Column, Symbol, read_symbols
 from sojourn.component import Component
 from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
-from sojourn.engine import jobs, simulate
+from sojourn.engine import jobs, sampling
 from sojourn.engine.problem import Problem, Rows
 from sojourn.engine.threads import Threads, engine_or_default
 from sojourn.engine.trellis import Trellis, trellis
@@ -113,24 +113,16 @@ class HMM(Component):
         """Every table of the forward, backward and Viterbi recursions."""
         return self._run(trellis, Sequences.of(x), None)  # type: ignore[no-any-return]
 
-    def sample(self, n_rows: int | None = None, seed: Seed = 0) -> tuple[Any, Array]:
+    def sample(self, n_rows: int | None = None, seed: Seed = 0, covariates: Any = None) -> tuple[Any, Array]:
         """Draw one sequence: its observations, and its states' numbers.
 
-        With end probabilities, leave out `n_rows` to let the sequence end by itself.
+        With end probabilities, leave out `n_rows` to let the sequence end by itself. A model with covariates
+        needs a table of them, which sets the length. A model that reads columns by name gives a record array.
         """
-        rng, chain = random_generator(seed), self.chain
-        if n_rows is None:
-            path = simulate.draw_until_end(chain, self.transitions, rng)
-        else:
-            if not isinstance(n_rows, int | np.integer) or n_rows < 1:
-                raise SojournError(f"the number of rows is {n_rows!r}, but must be a positive whole number")
-            limits.require(
-                int(n_rows) * (self.emission.n_columns or 1), limits.RESULT_CELLS, "values to draw"
-            )
-            path = simulate.draw_states(chain, self.transitions, n_rows, None, rng)
-        states = path if chain.is_plain else chain.emits.astype(np.int32)[path]
-        block = np.broadcast_to(np.nan, (len(states), self.emission.n_columns or 1))
-        return self.emission.present(self.emission.sample(states, block, rng)), states
+        names = self._emission_columns(self.columns)
+        return sampling.sample(
+            self.chain, self.transitions, self.emission, names, n_rows, covariates, random_generator(seed)
+        )
 
     def describe(self) -> dict[str, Array]:
         """The parameters as titled (K,) values."""

@@ -74,13 +74,15 @@ class Sequences:
             self._columns = [Column.of_text(data)]
         elif isinstance(data, Mapping):
             self._read_columns(data)
+        elif isinstance(data, np.ndarray) and data.dtype.names:
+            self._read_columns({name: data[name] for name in data.dtype.names})
         elif frames.is_frame(data) or (several and frames.is_frame(data[0])):
             columns, self.index = frames.read(data if several else [data])
             self._read_columns(columns)
             self.is_series = frames.is_series(data[0] if several else data)
             return list(map(len, data)) if several else None
         elif several and isinstance(data[0], np.ndarray) and data[0].ndim > 0:
-            self._read_array(_stack(data))
+            self._read(_stack(data))
             return np.fromiter(map(len, data), int, len(data))
         elif (cells := _as_cells(data)).ndim == 3 and cells.size:
             self._read_array(cells.reshape(-1, cells.shape[2]))

@@ -1,14 +1,15 @@
 """Emission families, one a file. `base.Emission` is their protocol."""
 
-import importlib
-import pkgutil
-
 from sojourn.component import Component
 from sojourn.emissions.base import Emission
+from sojourn.emissions.bernoulli import Bernoulli
+from sojourn.emissions.categorical import Categorical
+from sojourn.emissions.gaussian import Gaussian
+from sojourn.emissions.multinomial import Multinomial
+from sojourn.emissions.poisson import Poisson
 from sojourn.errors import ModelError
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+__all__ = ["Bernoulli", "Categorical", "Emission", "Gaussian", "Multinomial", "Poisson"]
 
 
 def _families() -> dict[str, type[Emission]]:

@@ -90,7 +90,7 @@ class Emission(Component):
         return np.asarray(observed)
 
     def present(self, draws: Array) -> Any:
-        """Draws as users would write them: the inverse of `prepare`."""
+        """Draws as users would write them, undoing `prepare`: an array, or a dict of named columns."""
         return draws[:, 0] if draws.ndim == 2 and draws.shape[1] == 1 else draws
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:

@@ -1,7 +1,6 @@
 """Ways of moving between states, one a file. `base.Transitions` is their protocol."""
 
-import importlib
-import pkgutil
+from sojourn.transitions.base import Transitions
+from sojourn.transitions.dense import Dense
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+__all__ = ["Dense", "Transitions"]
