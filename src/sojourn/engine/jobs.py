@@ -1,6 +1,7 @@
 """The jobs that the engine runs: likelihood, filtering, smoothing, decoding and the E-step."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -84,12 +85,21 @@ def posterior_path(problem: Problem, engine: Threads) -> tuple[Array, float]:
     return path[:, 0], log_likelihood(along_path, engine)
 
 
-def expectations(problem: Problem, engine: Threads) -> tuple[float, Expectations]:
+def expectations(
+    problem: Problem,
+    engine: Threads,
+    of_emission: Callable[[Array, Array], Any] | None = None,
+    of_moves: Callable[[Array | None, Array], Any] | None = None,
+) -> tuple[float, Expectations]:
+    """The E-step. The two functions stand in for the `statistics` of the emission and the transitions."""
+    emission_statistics = of_emission or problem.emission.statistics
+    move_statistics = of_moves or problem.transitions.statistics
+
     def collect(block: Block) -> Expectations:
         uses, (firsts, lasts) = block.edge_uses(), block.first_and_last_rows()
         return Expectations(
-            problem.emission.statistics(block.values, block.by_state(block.smoothed).T),
-            problem.transitions.statistics(block.covariates, uses),
+            emission_statistics(block.values, block.by_state(block.smoothed).T),
+            move_statistics(block.covariates, uses),
             block.smoothed[:, firsts].sum(axis=1),
             uses if uses.ndim == 1 else uses.sum(axis=0),
             block.smoothed[:, lasts].sum(axis=1),

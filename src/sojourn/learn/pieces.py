@@ -6,6 +6,7 @@ from sojourn.arrays import Array, ranges, scattered
 from sojourn.engine.problem import Rows
 
 PIECE_ROWS = 256
+_EXAMPLES = 4
 
 
 def cut(rows: Rows) -> tuple[Array, Array]:
@@ -17,10 +18,21 @@ def cut(rows: Rows) -> tuple[Array, Array]:
 
 
 def spread_over(rows: Rows, n_rows: int, whole_sequences: bool = False) -> tuple[Array, Array]:
-    """The beginnings and lengths of pieces, or sequences, from all over the data, about `n_rows` in all."""
+    """The beginnings and lengths of pieces, or sequences, from all over the data, about `n_rows` in all.
+
+    However rare a label is, some rows that bear it are included.
+    """
     if whole_sequences or len(rows) <= n_rows:
         begins, lengths = rows.stops - rows.lengths, rows.lengths
     else:
         begins, lengths = cut(rows)
     chosen = np.unique(scattered(len(begins), -(-len(begins) * n_rows // len(rows))))
+    if rows.labels is not None and len(chosen) < len(begins):
+        chosen = np.union1d(chosen, begins.searchsorted(_examples(rows.labels), side="right") - 1)
     return begins[chosen], lengths[chosen]
+
+
+def _examples(labels: Array) -> Array:
+    known = np.flatnonzero(labels >= 0)
+    by_label = np.split(known[labels[known].argsort(kind="stable")], np.bincount(labels[known]).cumsum())
+    return np.concatenate([rows[scattered(len(rows), _EXAMPLES)] for rows in by_label])

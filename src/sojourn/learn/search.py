@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.engine import jobs
 from sojourn.engine.problem import Rows
-from sojourn.engine.threads import Threads
+from sojourn.engine.threads import Result
 from sojourn.learn import pieces
+from sojourn.learn.effort import Effort
 from sojourn.learn.em import Run
 from sojourn.learn.starts import Starts
 from sojourn.model import HMM
 
 _PART_ROWS, _PART_ROWS_PER_PARAMETER = 12_000, 100
+_RESTARTS = 24
 _HEATS = ((8, 1 / 3), (30, 1 / 3))  # iterations made by the end of each, and the share of runs that goes on
 _FINALISTS = 3
 _ROUGH_TOLERANCE = 1e-3
@@ -26,30 +29,20 @@ _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads on
 class Search:
     """`runs` keeps every run made, for inspection."""
 
-    def __init__(
-        self,
-        template: HMM,
-        rows: Rows,
-        engine: Threads,
-        max_iter: int,
-        tol: float,
-        rng: np.random.Generator,
-        on_step: Callable[[float], None],
-    ) -> None:
-        self.template, self.rows, self.engine, self.rng = template, rows, engine, rng
-        self.max_iter, self.tol, self.on_step = max_iter, tol, on_step
-        self.starts = Starts(template, rows)
-        self.layout = self.starts.plain(rng)  # has the structural zeros and no others
+    def __init__(self, starts: Starts, rows: Rows, effort: Effort) -> None:
+        self.starts, self.template, self.layout, self.rows = starts, starts.template, starts.layout, rows
+        self.effort, self.engine, self.rng, self.max_iter = effort, effort.engine, effort.rng, effort.max_iter
         # A piece from mid-sequence only makes sense if a sequence can begin and end in any state.
         chain = self.layout.chain
-        self.may_cut = bool(template.start.all() and (chain.end == 1).all() and chain.is_irreducible)
+        self.may_cut = bool(self.template.start.all() and (chain.end == 1).all() and chain.is_irreducible)
         size = max(_PART_ROWS, _PART_ROWS_PER_PARAMETER * self.layout.n_parameters)
         self.part = rows
         if len(rows) > 2 * size:
             self.part = rows.pieces(*pieces.spread_over(rows, size, whole_sequences=not self.may_cut))
         self.runs: list[Run] = []
 
-    def best(self, restarts: int) -> Run:
+    def best(self) -> Run:
+        restarts = self.effort.restarts or _RESTARTS
         seeds = list(enumerate(self.rng.spawn(restarts)))
         finalists = self._race(self._each(lambda seed: self.starts.make(*seed), seeds), self.part)
         may_vary = restarts > 1 and self.may_cut and self.template.n_states > 1 and self.rows.labels is None
@@ -61,18 +54,19 @@ class Search:
                 finalists = _ranked([finalists[0], *self._on_all_rows(rescuers)])
         return self._polish(finalists)
 
-    def _each(self, function: Callable[..., object], items: list) -> list:  # type: ignore[type-arg]
+    def _each(self, function: Callable[[Any], Result], items: list[Any]) -> list[Result]:
         chain = self.layout.chain
         work = len(self.part) * (len(chain.sources) + (16 + self.part.values.shape[1]) * chain.size)
         return self.engine.map(function, items) if work > _WORTH_THREADS else list(map(function, items))
 
     def _begin(self, model: HMM, rows: Rows) -> Run:
-        """A run from this model, with any probability that is zero only by chance made positive again."""
-        revived = self.layout.from_vector(model.to_vector(like=self.layout))
-        model = model.with_values({item.path: item.value for item in revived.free()})
-        rough = max(self.tol, _ROUGH_TOLERANCE * max(1, len(rows) / len(self.part))) if self.tol else 0.0
+        rough = (
+            max(self.effort.tol, _ROUGH_TOLERANCE * max(1, len(rows) / len(self.part)))
+            if self.effort.tol
+            else 0.0
+        )
         try:
-            return Run(model, rows, self.engine, rough, self.on_step)
+            return Run(model, rows, self.engine, rough, self.effort.on_step)
         except ValueError:
             if rows is not self.rows:  # let the whole data name the row
                 jobs.log_likelihood(model.problem(self.rows), self.engine, must_be_possible=True)
@@ -107,7 +101,10 @@ class Search:
 
     def _on_all_rows(self, models: list[HMM]) -> list[Run]:
         """What the pieces said of the start is forgotten."""
-        runs = [self._begin(model.replace(start=self.template.start), self.rows) for model in models]
+        models = [
+            self.starts.without_chance_zeros(model).replace(start=self.template.start) for model in models
+        ]
+        runs = [self._begin(model, self.rows) for model in models]
         self.runs += runs
         return _ranked(run.advance(min(3, self.max_iter)) for run in runs) if len(runs) > 1 else runs
 
@@ -123,7 +120,7 @@ class Search:
         strange: Array = np.argsort(-excess)[:4]
         if not len(strange := strange[excess[strange] > 20]):
             return []
-        starts = Starts(self.template, self.rows, also=(begins[strange], lengths[strange]))
+        starts = Starts(self.template, self.rows, self.rng, also=(begins[strange], lengths[strange]))
         weights, n_strange = jobs.smoothed(model.problem(starts.sample), self.engine), lengths[strange].sum()
         models = []
         for freed in np.argsort(weights.sum(axis=0))[:4]:
@@ -136,7 +133,7 @@ class Search:
     def _polish(self, finalists: list[Run]) -> Run:
         """Run the leader to the full tolerance; and the next, should it collapse on the way."""
         for run in finalists:
-            run.tol, run.converged = self.tol, False
+            run.tol, run.converged = self.effort.tol, False
             if not run.advance(self.max_iter).model.emission.collapsed():
                 return run
         return _ranked(finalists)[0]

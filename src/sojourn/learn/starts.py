@@ -22,7 +22,9 @@ _TRACE = 1e-9
 class Starts:
     """Fills in a template's unset parameters from a sample of the rows. Those that are set stay."""
 
-    def __init__(self, template: HMM, rows: Rows, also: tuple[Array, Array] | None = None) -> None:
+    def __init__(
+        self, template: HMM, rows: Rows, rng: np.random.Generator, also: tuple[Array, Array] | None = None
+    ) -> None:
         """`also` gives the beginnings and lengths of pieces to add at the end of the sample."""
         self.template = template
         begins, lengths = pieces.spread_over(rows, max(_FEWEST_ROWS, _ROWS_PER_STATE * template.n_states))
@@ -40,10 +42,12 @@ class Starts:
         self._position = 1 - (rows.stops[sequence] - taken - 0.5) / rows.lengths[sequence]
         given = [item.path for item in template.emission.walk() if item.value is not None]
         self._emission = template.emission.fitting(fixed=given)
+        self.layout = self.plain(rng)  # has the structural zeros, and no others
 
-    @property
-    def have_an_order(self) -> bool:
-        return self.template.transitions.partition(self._position, self.template.n_states) is not None
+    def without_chance_zeros(self, model: HMM) -> HMM:
+        """A model fitted to some rows may give probability zero to what only other rows show."""
+        revived = self.layout.from_vector(model.to_vector(like=self.layout))
+        return model.with_values({item.path: item.value for item in revived.free()})
 
     def plain(self, rng: np.random.Generator) -> HMM:
         """Each component's own guess."""
@@ -60,20 +64,17 @@ class Starts:
                 return self.plain(rng)
             divided = PARTITIONS[kind % len(PARTITIONS)](self._features(rng), size, rng)
             states = divided if states is None else _in_time_order(divided, self._position, size)
-        return self.from_weights(np.eye(size)[self._with_labels(states)], rng)
-
-    def _with_labels(self, states: Array) -> Array:
-        """Known states win; rows of unknown state seed only those states that no label shows."""
-        if self.sample.labels is None:
-            return states
-        return np.where(self.sample.labels >= 0, self.sample.labels, states)
+        weights = np.eye(size)[states]
+        if self.sample.labels is not None:
+            weights = _guided_by_labels(weights, self.sample.labels, trust_partition=number % 2 == 1)
+        return self.from_weights(weights, rng)
 
     def _features(self, rng: np.random.Generator) -> Array:
         return standardise(self.template.emission.features(self.block, rng))
 
     def from_weights(self, weights: Array, rng: np.random.Generator) -> HMM:
         emission = self._emission.initialise(self.block, np.asfortranarray(weights + _TRACE), rng)
-        return self._with(emission, rng)
+        return self.without_chance_zeros(self._with(emission, rng))
 
     def _with(self, emission: object, rng: np.random.Generator) -> HMM:
         template = self.template
@@ -108,3 +109,14 @@ def _in_time_order(states: Array, position: Array, size: int) -> Array:
     """Renumber states by how early their rows come."""
     earliness = np.bincount(states, position, size) / np.maximum(np.bincount(states, minlength=size), 1)
     return np.asarray(earliness.argsort().argsort()[states])
+
+
+def _guided_by_labels(weights: Array, labels: Array, trust_partition: bool) -> Array:
+    """Renumber a partition to agree with the labels, and let the labels win where there are any."""
+    from scipy.optimize import linear_sum_assignment
+
+    known = labels[:, None] == np.arange(weights.shape[1])
+    weights = weights[:, linear_sum_assignment(known.T @ weights, maximize=True)[1]]
+    if not trust_partition:  # a labelled state then hears only a row's worth from the rest, to keep it broad
+        weights = np.where(known.any(axis=0), 1 / len(labels), weights)
+    return np.where(labels[:, None] >= 0, known, weights)

@@ -1,0 +1,98 @@
+"""The gradient of the log-likelihood, from one forward-backward pass.
+
+It equals the gradient of EM's expected log-likelihood, with the states' probabilities held still. That needs
+only log-densities, so central differences of it serve any family and any tying of parameters.
+"""
+
+import numpy as np
+
+from sojourn.arrays import Array, log
+from sojourn.constraints import Real, Tied
+from sojourn.engine import jobs
+from sojourn.engine.problem import Rows
+from sojourn.engine.threads import Threads
+from sojourn.learn.em import Point
+from sojourn.model import HMM
+
+_STEP = 0.003  # in scales
+_CALIBRATIONS, _BOLDEST_RESCALING = 30, 1e3
+
+
+class Surface:
+    """The log-likelihood, with any prior, over the unconstrained vector of `layout`'s free parameters.
+
+    `scales` holds, for each coordinate, about the step that would cost half a nat if the states were known.
+    """
+
+    def __init__(self, layout: HMM, rows: Rows, engine: Threads) -> None:
+        self.layout, self.rows, self.engine = layout, rows, engine
+        self.origin = layout.to_vector()
+        items = layout.free()
+        counts = [item.constraint.count(item.value) for item in items]
+        self._emits = np.repeat([item.path.startswith("emission.") for item in items], counts)
+        has_units = np.repeat([_has_units(item.constraint) for item in items], counts)
+        self.scales = np.ones(len(self.origin))
+        for _ in range(_CALIBRATIONS):
+            _, (up, down) = self._changes(self.origin, self.scales)
+            with np.errstate(all="ignore"):
+                factor = np.nan_to_num(np.abs(up + down) ** -0.5, nan=0.0)
+            wanted = self.scales * factor.clip(1 / _BOLDEST_RESCALING, _BOLDEST_RESCALING)
+            # Logarithms and logits are flat near a boundary, where a longer step would mean nothing.
+            before, self.scales = self.scales, np.minimum(wanted, np.where(has_units, 1e100, 1.0))
+            if (np.abs(np.log(self.scales / before)) < 1).all():
+                break
+
+    def at(self, vector: Array) -> tuple[Point, Array]:
+        """The score and its gradient."""
+        steps = np.maximum(_STEP * self.scales, np.spacing(np.abs(vector)))
+        point, (up, down) = self._changes(vector, steps)
+        return point, (up - down) / ((vector + steps) - (vector - steps))
+
+    def _changes(self, vector: Array, steps: Array) -> tuple[Point, Array]:
+        """The score, and (2, P): what a step up and down each coordinate does to EM's objective."""
+        here = self.layout.from_vector(vector)
+        with np.errstate(all="ignore"):
+            near = [
+                self.layout.from_vector(vector + step)
+                for step in np.vstack([np.diag(steps), -np.diag(steps)])
+            ]
+        emits = np.tile(self._emits, 2)
+
+        def of_emission(block: Array, weights: Array) -> Array:
+            changes, density = np.zeros(len(near)), here.emission.log_density(block)
+            for i in np.flatnonzero(emits):
+                with np.errstate(all="ignore"):
+                    changes[i] = _gain(weights, near[i].emission.log_density(block), density)
+            return changes
+
+        def of_moves(block: Array | None, uses: Array) -> Array:
+            changes = np.zeros(len(near))
+            if block is not None:
+                before = log(here.transitions.probabilities_by_row(block))
+                for i in np.flatnonzero(~emits):
+                    changes[i] = _gain(uses, log(near[i].transitions.probabilities_by_row(block)), before)
+            return changes
+
+        log_likelihood, expected = jobs.expectations(
+            here.problem(self.rows), self.engine, of_emission, of_moves
+        )
+        prior = here.log_prior()
+        changes = expected.emission + expected.transitions + [model.log_prior() - prior for model in near]
+        for i in np.flatnonzero(~emits):
+            for name, counts in (
+                ("start", expected.firsts),
+                ("probabilities", expected.uses),
+                ("end", expected.lasts),
+            ):
+                if (before := getattr(here.chain, name)) is not None:
+                    changes[i] += _gain(counts, log(getattr(near[i].chain, name)), log(before))
+        return Point(here, log_likelihood, log_likelihood + prior, expected), changes.reshape(2, -1)
+
+
+def _gain(weights: Array, after: Array, before: Array) -> float:
+    with np.errstate(invalid="ignore"):
+        return float(np.sum(weights * (after - before), where=weights > 0))
+
+
+def _has_units(constraint: Real) -> bool:
+    return _has_units(constraint.inner) if isinstance(constraint, Tied) else type(constraint) is Real

@@ -1,0 +1,98 @@
+"""From the arguments of `fit` to a template: a model, perhaps with unset parameters, set up for fitting."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import ArrayLike
+from sojourn.column import Symbol
+from sojourn.component import Declared
+from sojourn.constraints import Positive, Probability, Simplex
+from sojourn.engine.problem import Rows
+from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.model import HMM
+from sojourn.parameters import Prior, as_floats
+from sojourn.sequences import Sequences
+from sojourn.transitions.dense import Dense
+
+
+def require_count(name: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise SojournError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}")
+
+
+def make_template(data: Sequences, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
+    if isinstance(model, HMM):
+        if transitions is not None or start is not None or states not in (None, model.n_states):
+            raise ModelError("states, transitions and start go with an emission; a model has its own")
+        return model.bind(data)
+    if states is not None and (isinstance(states, str) or not isinstance(states, Iterable)):
+        require_count("states", states, 1, limits.CHAIN_STATES)
+        if int(states) > data.n_rows:
+            raise DataError(f"{states:,} states cannot be fitted to {data.n_rows:,} rows")
+    if not isinstance(states, Iterable):
+        states = _state_names(data, states)
+    return HMM(Dense() if transitions is None else transitions, model, start, states).bind(data)
+
+
+def _state_names(data: Sequences, count: int | None) -> Iterable[Symbol] | None:
+    """The labels, in sorted order, and then made-up names for any states beyond them."""
+    names = [] if data.labels is None else [name for name in data.labels.distinct() if name not in (-1, "-1")]
+    if count is None:
+        return names or None
+    if set(names) <= set(range(count)):
+        return range(count)
+    if len(names) > count:
+        raise ModelError(f"there are {count} states, but {len(names)} different labels, such as {names[:10]}")
+    spare = (f"other {number}" for number in range(1, 2 * count))
+    return [*names, *(name for name in spare if name not in names)][:count]
+
+
+def with_settings(model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, Prior | ArrayLike]) -> HMM:
+    """Attach what is fixed, and the priors, to the components that they name."""
+    held = [item for name in ([fixed] if isinstance(fixed, str) else fixed) for item in model.find(name)]
+    if unset := [item.path for item in held if item.value is None]:
+        raise ModelError(f"{unset[0]} is to be fixed, but has no value")
+    beliefs = {}
+    for name, given in priors.items():
+        prior = given if isinstance(given, Prior) else Prior(given)
+        items = [item for item in model.find(name) if item.name in item.owner.takes_priors]
+        if len(items) != 1:
+            raise ModelError(f"a prior for {name!r} must mean one parameter that takes one, not {len(items)}")
+        title = f"the prior for {name}"
+        weight = Positive(or_zero=True).check(f"the weight of {title}", as_floats(title, prior.weight))
+        beliefs[items[0].path] = Prior(as_floats(title, prior.value), weight)
+    return model.fitting([item.path for item in held], beliefs)
+
+
+def check_priors(model: HMM) -> None:
+    """Once the parameters have shapes."""
+    for item in model.walk():
+        if prior := item.owner.priors.get(item.name):
+            _check_prior(item, np.asarray(prior.value), np.asarray(prior.weight))
+
+
+def _check_prior(item: Declared, value: Any, weight: Any) -> None:
+    title = f"the prior for {item.path}"
+    try:
+        value = np.broadcast_to(value, item.value.shape)
+        np.broadcast_to(weight, item.value.shape)
+    except ValueError:
+        shapes = f"shape {value.shape} and weights of {weight.shape}"
+        raise ModelError(f"{title} has {shapes}, but the parameter has {item.value.shape}") from None
+    if isinstance(item.constraint, Simplex | Positive):
+        Positive(or_zero=True).check(title, value)
+    elif isinstance(item.constraint, Probability) or weight.any():
+        item.constraint.check(title, value)
+
+
+def states_are_interchangeable(template: HMM, rows: Rows) -> bool:
+    """Whether nothing that the user gave tells the states apart."""
+    items = list(template.walk())
+    given = any(item.value is not None and item.path != "start" and "state" in item.axes for item in items)
+    priors = ((item, item.owner.priors[item.name]) for item in items if item.name in item.owner.priors)
+    by_state = any(max(np.ndim(p.value), np.ndim(p.weight)) == len(item.axes) for item, p in priors)
+    ordered = template.transitions.partition(np.zeros(1), template.n_states) is not None
+    return not (given or by_state or ordered or np.ptp(template.start) or rows.labels is not None)
