@@ -20,24 +20,27 @@ from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter, derived
 from sojourn.path import Path
 from sojourn.sequences import Sequences
-from sojourn.transitions.base import Transitions
+from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
+from sojourn.transitions.stationary import Equilibrium
 
 Seed = int | np.random.Generator | None
+
+_START = Parameter(Simplex(), "state")
 
 
 class HMM(Component):
     """An immutable model: transitions between hidden states, and what each state emits.
 
-    `transitions` is a matrix or a transitions object. `start` defaults to uniform. `states` names the states,
-    and `columns` the columns to find in named data. `end[k]` is the probability of stopping after state k.
+    `transitions` is a matrix or a transitions object. `start` defaults to uniform; "stationary" makes it
+    follow from the transitions. `states` names the states, and `columns` the columns to find in named data.
+    `end[k]` is the probability of stopping after state k.
 
     Methods take data in any form that `Sequences` does, and stack their results for several sequences. Labels
     in the data are taken as known.
     """
 
     takes_priors = ("start",)
-    start = Parameter(Simplex(), "state")
     transitions: Transitions
     emission: Emission
     states: tuple[Symbol, ...]
@@ -49,7 +52,7 @@ class HMM(Component):
         emission: Emission,
         start: ArrayLike | None = None,
         states: Iterable[Symbol] | None = None,
-        end: ArrayLike | None = None,
+        end: Ending = None,
         columns: Iterable[str] | None = None,
     ) -> None:
         if not isinstance(emission, Emission):
@@ -58,6 +61,9 @@ class HMM(Component):
             transitions = Dense(transitions, end)
         elif end is not None:
             transitions = transitions.ending(end)
+        if isinstance(start, str) and start != "stationary":
+            raise ModelError(f'start is {start!r}, but must be probabilities or "stationary"')
+        transitions = transitions.beginning(stationary=isinstance(start, str))
         names = None if states is None else read_symbols("states", states)
         size = _agreed_size(
             transitions=transitions.n_states, emission=emission.n_states, states=names and len(names)
@@ -70,6 +76,37 @@ class HMM(Component):
             emission=emission,
         )
         _agreed_size(model=size, start=len(self.start))
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether sequences begin in the stationary distribution."""
+        return isinstance(vars(self)["start"], str)
+
+    @property
+    def start(self) -> Array:
+        """(K,): the probability of each first state. A stationary one is uniform until there are transitions."""
+        if not self.is_stationary:
+            return vars(self)["start"]  # type: ignore[no-any-return]
+        if self.transitions.unset():
+            return self.transitions.initial_start(self.n_states)
+        return self.stationary_distribution()
+
+    def declared(self) -> Mapping[str, Parameter]:
+        return {} if self.is_stationary else {"start": _START}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some attributes changed, unchecked. A stationary start stays stationary."""
+        return super().replace(**changes | ({"start": "stationary"} if self.is_stationary else {}))
+
+    def stationary_distribution(self) -> Array:
+        """(K,): the share of rows that each state holds in the long run."""
+        chain = self.equilibrium.chain
+        return np.bincount(chain.emits, chain.start, self.n_states)
+
+    @derived
+    def equilibrium(self) -> Equilibrium:
+        self.transitions.require_set()
+        return Equilibrium(self.transitions, self.n_states)
 
     @property
     def n_states(self) -> int:
@@ -167,7 +204,7 @@ class HMM(Component):
         """The transitions, as the kernels see them."""
         if unset := self.unset():
             raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
-        return self.transitions.chain(self.start)
+        return self.equilibrium.chain if self.is_stationary else self.transitions.chain(self.start)
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(rows, self.chain, self.emission, self.transitions)

@@ -11,7 +11,7 @@ from sojourn.engine import jobs
 from sojourn.engine.jobs import Expectations
 from sojourn.engine.problem import Rows
 from sojourn.engine.threads import Threads
-from sojourn.errors import DataError
+from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
@@ -41,13 +41,18 @@ def evaluate(model: HMM, rows: Rows, engine: Threads, with_expectations: bool = 
 
 def maximise(model: HMM, expected: Expectations) -> HMM:
     """The M-step."""
-    start = model.estimate_rows("start", np.bincount(model.chain.emits, expected.firsts, model.n_states))
-    updated = model.replace(
-        # One sequence drives the start to a corner. Underflow there must not pass for a structural zero.
-        start=np.where(model.start > 0, np.maximum(start, _SMALLEST_START), start),
-        transitions=model.transitions.update(expected.transitions, expected.lasts),
-        emission=model.emission.update(expected.emission),
-    )
+    updated = model.replace(emission=model.emission.update(expected.emission))
+    if model.is_stationary:
+        updated = updated.replace(
+            transitions=model.equilibrium.update(expected.firsts, expected.uses, expected.lasts)
+        )
+    else:
+        start = model.estimate_rows("start", np.bincount(model.chain.emits, expected.firsts, model.n_states))
+        updated = updated.replace(
+            # One sequence drives the start to a corner. Underflow there must not pass for a structural zero.
+            start=np.where(model.start > 0, np.maximum(start, _SMALLEST_START), start),
+            transitions=model.transitions.update(expected.transitions, expected.lasts),
+        )
     # A user's family may take no notice of what is fixed.
     held = {item.path: item.value for item in model.walk() if item.name in item.owner.fixed}
     return updated.with_values(held) if held else updated
@@ -107,7 +112,7 @@ class Run:
         try:
             with np.errstate(all="ignore"):
                 return evaluate(model, self.rows, self.engine, with_expectations)
-        except (DataError, np.linalg.LinAlgError):
+        except (DataError, ModelError, np.linalg.LinAlgError):
             return None
 
     def _step(self, with_expectations: bool) -> Point:

@@ -2,5 +2,6 @@
 
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
+from sojourn.transitions.logistic import Logistic
 
-__all__ = ["Dense", "Transitions"]
+__all__ = ["Dense", "Logistic", "Transitions"]

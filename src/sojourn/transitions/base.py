@@ -1,31 +1,53 @@
 """The protocol that every kind of transitions follows."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.component import Component
+from sojourn.arrays import Array, ArrayLike, divide, log
+from sojourn.component import NO_DATA, Component
 from sojourn.constraints import Probability
+from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter
 
 _END = Parameter(Probability(structural=True), "state")
+_FIRST_END = 0.05
+STATES_SHOWN = 20
+
+Ending: TypeAlias = ArrayLike | None
+"""End probabilities (K,), or True for a fit to find them."""
 
 
 class Transitions(Component):
     """How K states follow one another. They lower to a `Chain`, which may have more states than K.
 
     `end`, if given, is the probability that a sequence stops after each state; the moves share the rest.
+    `end=True` leaves them for a fit to find.
     A block here is the (n, C) covariates of the rows moved into, and None if there are no covariates.
     """
 
+    takes_priors: ClassVar[tuple[str, ...]] = ("end",)
     end: Array | None = None
-    matrix: Any
+    matrix: Any = None
     """(K, K): the probability of each next state, where there is one such matrix."""
 
+    _has_end = False
+
+    def __init__(self, end: Ending = None, **arguments: Any) -> None:
+        vars(self)["_has_end"] = end is not None and end is not False
+        super().__init__(**arguments, end=None if isinstance(end, bool) else end)
+
     def declared(self) -> dict[str, Parameter]:
-        return self._declared if self.end is None else {**self._declared, "end": _END}
+        return {**self._declared, "end": _END} if self._has_end else self._declared
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | ({"end": True} if self._has_end and self.end is None else {})
+
+    def require_set(self) -> None:
+        if unset := self.unset():
+            raise ModelError(f"the transitions have no value for {', '.join(unset)}: give one, or fit first")
 
     def _spoken(self, name: str) -> str:
         return name if name == "end" else f"transitions.{name}"
@@ -33,6 +55,10 @@ class Transitions(Component):
     def ending(self, end: Any) -> Self:
         """A copy with these end probabilities."""
         return type(self)(**self.arguments() | {"end": end})
+
+    def beginning(self, stationary: bool) -> Self:
+        """These transitions, for a model that begins in its stationary distribution or one that does not."""
+        return self
 
     def chain(self, start: Array) -> Chain:
         """The chain that begins in state k with probability `start[k]`."""
@@ -49,6 +75,10 @@ class Transitions(Component):
     def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
         """New transitions with the unset parameters filled, differently on each call."""
         raise NotImplementedError
+
+    def widened(self, uses: Array) -> Self:
+        """These transitions; or, if the uses of the edges show the chain to be too small, a larger one."""
+        return self
 
     def covariate_names(self) -> tuple[str, ...]:
         return ()
@@ -78,4 +108,34 @@ class Transitions(Component):
 
     def estimate_end(self, leaving: Array, lasts: Array) -> Array | None:
         """The new `end`, from how often each state was left and how often it was the last."""
-        return None if self.end is None else self.estimate("end", lasts, leaving + lasts)
+        if self.end is None or "end" in self.fixed:
+            return self.end
+        going_on, stopping = np.stack([leaving, lasts]) + self._end_pseudo_counts()
+        return divide(stopping, np.where(going_on + stopping > NO_DATA, going_on + stopping, 0), self.end)
+
+    def guess_end(self, n_states: int) -> Array | None:
+        return np.full(n_states, _FIRST_END) if self._has_end and self.end is None else self.end
+
+    def _end_pseudo_counts(self) -> Array:
+        """(2, K): a prior adds alike to the counts of going on and of stopping."""
+        assert self.end is not None
+        return np.tile(self.pseudo_counts("end") * (self.end < 1), (2, 1))
+
+    def _log_prior(self, name: str) -> float:
+        if name != "end" or self.end is None:
+            return super()._log_prior(name)
+        counts = self._end_pseudo_counts()
+        return float((counts * log(np.where(counts > 0, [1 - self.end, self.end], 1))).sum())
+
+    def weigh_ends(self, chain: Chain) -> Chain:
+        """Give a chain whose moves sum to 1 the end probabilities."""
+        if self.end is None:
+            return chain
+        end = self.end[chain.emits]
+        return replace(chain, end=end, probabilities=chain.probabilities * (1 - end)[chain.sources])
+
+
+def describe_moves(title: str, matrix: Array, states: list[str]) -> dict[str, Array]:
+    """A line for each state moved to, unless there are too many."""
+    shown = states if len(states) <= STATES_SHOWN else []
+    return {title.format(name): matrix[:, j] for j, name in enumerate(shown)}

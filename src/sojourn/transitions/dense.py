@@ -9,9 +9,7 @@ from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Real, Simplex
 from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter
-from sojourn.transitions.base import Transitions
-
-_STATES_SHOWN = 20
+from sojourn.transitions.base import Ending, Transitions, describe_moves
 
 
 class Dense(Transitions):
@@ -20,11 +18,14 @@ class Dense(Transitions):
     With `end`, row i sums to `1 - end[i]`; rows that sum to 1 are scaled down to that.
     """
 
-    takes_priors = ("matrix",)
+    takes_priors = ("matrix", "end")
     matrix = Parameter(Simplex(), "state", "state")
 
-    def __init__(self, matrix: ArrayLike | None = None, end: ArrayLike | None = None) -> None:
+    def __init__(self, matrix: ArrayLike | None = None, end: Ending = None) -> None:
         super().__init__(matrix=None, end=end)
+        self._read_matrix(matrix)
+
+    def _read_matrix(self, matrix: ArrayLike | None) -> None:
         if matrix is not None:
             name, sizes = self._spoken("matrix"), {} if self.end is None else {"state": len(self.end)}
             rows = Parameter(Real(), "state", "state").read(name, matrix, sizes)
@@ -47,12 +48,13 @@ class Dense(Transitions):
         )
 
     def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
-        if self.matrix is not None:
-            return self
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
-        return self.replace(matrix=random_matrix(n_states, rng))
+        matrix = random_matrix(n_states, rng) if self.matrix is None else self.matrix
+        return self.replace(matrix=matrix, end=self.guess_end(n_states))
 
     def _log_prior(self, name: str) -> float:
+        if name == "end":
+            return super()._log_prior(name)
         going_on = divide(self.matrix, self.matrix.sum(axis=1, keepdims=True))
         return float((self.pseudo_counts(name) * np.log(np.where(going_on > 0, going_on, 1.0))).sum())
 
@@ -60,19 +62,21 @@ class Dense(Transitions):
         return divide(1.0, 1 - self.matrix.diagonal(), np.inf)
 
     def describe(self, states: list[str]) -> dict[str, Array]:
-        if len(states) > _STATES_SHOWN:
-            return {"stay": self.matrix.diagonal()} | super().describe(states)
-        return {f"move to {name}": self.matrix[:, j] for j, name in enumerate(states)} | super().describe(
-            states
-        )
+        moves = describe_moves("move to {}", self.matrix, states) or {"stay": self.matrix.diagonal()}
+        return moves | super().describe(states)
 
 
 def read_rows(name: str, rows: Array, end: Array | None) -> Array:
     """Check rows of probabilities that sum to 1, or with `end` to what it leaves."""
-    sums = rows.sum(axis=-1)
-    if end is None or (np.abs(sums - 1) < np.abs(sums + end - 1)).all():
-        return Simplex().check(name, rows)
-    return Simplex().check(name, rows, 1 - end)
+    return Simplex().check(name, rows, intended_sums(rows.sum(axis=-1), end))
+
+
+def intended_sums(sums: Array, end: Array | None) -> Array:
+    """What rows with these sums were meant to sum to: all to 1, or all to what `end` leaves."""
+    if end is None:
+        return np.ones_like(sums)
+    whole = np.where((end == 1) & (sums == 0), 0.0, 1.0)
+    return whole if (np.abs(sums - whole) <= np.abs(sums + end - 1)).all() else 1 - end
 
 
 def leave_room(rows: Array, end: Array) -> Array:

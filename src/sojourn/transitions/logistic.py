@@ -1,0 +1,210 @@
+"""Transitions driven by covariates."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.column import read_symbols
+from sojourn.component import NO_DATA
+from sojourn.constraints import Real, refuse
+from sojourn.errors import ModelError
+from sojourn.kernels.chain import Chain
+from sojourn.parameters import Parameter, as_floats
+from sojourn.sequences import Sequences
+from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions
+from sojourn.transitions.dense import random_matrix
+
+_LEAST_LOG_ODDS = -600.0  # no covariate makes a move impossible through underflow
+_FAR = 100  # spreads from zero, beyond which a covariate is measured from its median
+_COLLINEAR, _RIDGE = 1e-12, 1e-12
+_LONGEST_STEP = 2.0  # the root mean square change in log-odds, unless they are larger already
+
+
+class AgainstStaying(Real):
+    """Log-odds of the move from state i to state j against staying in i, so zero where i is j."""
+
+    def check(self, name: str, value: Array) -> Array:
+        bad = super().check(name, value) != 0
+        bad[~np.eye(len(value), dtype=bool)] = False
+        refuse(name, value, bad, "but must be 0: log-odds are measured against staying")
+        return value
+
+    def count(self, value: Array) -> int:
+        return value.size - value.size // len(value)
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return np.asarray(value[~np.eye(len(like), dtype=bool)].ravel())
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        value = np.zeros(like.shape)
+        value[~np.eye(len(like), dtype=bool)] = vector.reshape(-1, *like.shape[2:])
+        return value
+
+
+class Logistic(Transitions):
+    """A multinomial logit, in which a row's covariates x govern the move into that row.
+
+    The log-odds of moving from state i to j, against staying, are
+    `intercept[i, j] + slopes[i, j] @ (x - centre)`. `centre` is zero unless given, or unless a fit finds a
+    covariate so far from zero, as a timestamp is, that precision would be lost.
+    """
+
+    intercept = Parameter(AgainstStaying(), "state", "state")
+    slopes = Parameter(AgainstStaying(), "state", "state", "covariate?")
+    covariates: tuple[str, ...]
+    centre: Array | None
+
+    def __init__(
+        self,
+        covariates: Iterable[str] | str,
+        intercept: ArrayLike | None = None,
+        slopes: ArrayLike | None = None,
+        centre: ArrayLike | None = None,
+        end: Ending = None,
+    ) -> None:
+        listed = [covariates] if isinstance(covariates, str) else list(covariates)
+        if not listed:
+            raise ModelError("Logistic needs the name of at least one covariate")
+        names = tuple(map(str, read_symbols("covariates", listed)))
+        sizes = {"covariate": len(names)}
+        if slopes is not None:
+            slopes = np.atleast_3d(Logistic.slopes.read(self._spoken("slopes"), slopes, sizes))
+        if centre is not None:
+            centre = Parameter(Real(), "covariate?").read(self._spoken("centre"), centre, sizes).reshape(-1)
+        super().__init__(covariates=names, intercept=intercept, slopes=slopes, centre=centre, end=end)
+
+    def covariate_names(self) -> tuple[str, ...]:
+        return self.covariates
+
+    def beginning(self, stationary: bool) -> Self:
+        if stationary:
+            raise ModelError(
+                'start="stationary" has no meaning when covariates drive the transitions, '
+                "as the matrix changes from row to row"
+            )
+        return self
+
+    def chain(self, start: Array) -> Chain:
+        return Chain.complete(start, None, self.end)
+
+    def matrix_at(self, covariates: Any) -> Array:
+        """(K, K) for one value of each covariate, in order or by name; (n, K, K) for a table of them."""
+        self.require_set()
+        if isinstance(covariates, Mapping):
+            single = not any(map(np.ndim, covariates.values()))
+            covariates = {name: np.atleast_1d(value) for name, value in covariates.items()}
+        elif single := np.ndim(covariates) <= 1 and np.size(covariates) == len(self.covariates):
+            covariates = as_floats("covariates", covariates).reshape(1, -1)
+        table = Sequences.of(covariates)
+        if table.names is None and table.n_columns == len(self.covariates):
+            table = table.named(self.covariates)
+        block = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
+        matrices = self.probabilities_by_row(block).reshape(len(block), *self.intercept.shape)
+        return matrices[0] if single else matrices
+
+    def _design(self, block: Array) -> Array:
+        """(1 + C, n)."""
+        return np.vstack([np.ones(len(block)), (block if self.centre is None else block - self.centre).T])
+
+    def _moves(self, design: Array) -> Array:
+        """(K, K, n), for a sequence that goes on."""
+        odds = np.dstack([self.intercept, self.slopes]) @ design
+        odds -= odds.max(axis=1, keepdims=True)
+        np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return np.asarray(odds)
+
+    def probabilities_by_row(self, block: Array) -> Array:
+        moves = self._moves(self._design(block))
+        if self.end is not None:
+            moves *= 1 - self.end[:, None, None]
+        return moves.reshape(-1, len(block)).T
+
+    def statistics(self, block: Array | None, uses: Array) -> tuple[Array, Array, Array]:
+        """For each state left: the design's second moments, the gradient, and the curvature."""
+        assert block is not None
+        design, size = self._design(block), len(self.intercept)
+        moves, made = self._moves(design), uses.T.reshape(size, size, -1)
+        leaving = made.sum(axis=1)
+        expected = leaving[:, None] * moves
+        squares = (design[:, None] * design).reshape(-1, len(block)).T
+        curvature = np.stack([-(expected[:, [j]] * moves) @ squares for j in range(size)], axis=1)
+        # Each move's own term is what makes its row sum to zero; so p(1 - p) keeps its digits near p = 1.
+        own = np.arange(size)
+        curvature[:, own, own] = 0
+        curvature[:, own, own] = -curvature.sum(axis=2)
+        shape = len(design), len(design)
+        return (
+            (leaving @ squares).reshape(size, *shape),
+            (made - expected) @ design.T,
+            curvature.reshape(size, size, size, *shape),
+        )
+
+    def update(self, statistics: tuple[Array, Array, Array], lasts: Array) -> Self:
+        moments, gradient, curvature = statistics
+        weights, size = np.dstack([self.intercept, self.slopes]), len(lasts)
+        free = np.array(["intercept" not in self.fixed] + ["slopes" not in self.fixed] * len(self.covariates))
+        leaving = moments[:, 0, 0]
+        for state in np.flatnonzero((leaving > NO_DATA) & (size > 1)):
+            others, rows = np.arange(size) != state, leaving[state]
+            weights[state, others] += _newton_step(
+                weights[state, others],
+                moments[state] * np.outer(free, free) / rows,
+                gradient[state, others] / rows,
+                curvature[state, others][:, others] / rows,
+            )
+        return self.replace(
+            intercept=weights[..., 0].copy(),
+            slopes=weights[..., 1:].copy(),
+            end=self.estimate_end(leaving, lasts),
+        )
+
+    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+        assert block is not None
+        width = len(self.covariates)
+        limits.require(n_states**3 * (width + 1) ** 2, limits.PARAMETERS, "curvatures for Logistic to fit")
+        slopes = np.zeros((n_states, n_states, width)) if self.slopes is None else self.slopes
+        intercept, centre, known = self.intercept, self.centre, block[np.isfinite(block).all(axis=1)]
+        if centre is None and "intercept" not in self.fixed and len(known):
+            middle = np.median(known, axis=0)
+            if (far := np.abs(middle) > _FAR * np.quantile(np.abs(known - middle), 0.9, axis=0)).any():
+                centre = middle * far
+        if intercept is None:
+            logs = np.log(random_matrix(n_states, rng))
+            intercept = logs - logs.diagonal()[:, None]
+        elif centre is not self.centre:
+            intercept = intercept + slopes @ centre
+        return self.replace(intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states))
+
+    def describe(self, states: list[str]) -> dict[str, Array]:
+        lines = {}
+        for j, state in enumerate(states[:STATES_SHOWN]):
+            lines[f"log-odds to {state}"] = self.intercept[:, j]
+            for c, name in enumerate(self.covariates):
+                origin = f" above {self.centre[c]:.15g}" if self.centre is not None and self.centre[c] else ""
+                lines[f"log-odds to {state} per {name}{origin}"] = self.slopes[:, j, c]
+        return lines | super().describe(states)
+
+
+def _newton_step(weights: Array, moments: Array, gradient: Array, curvature: Array) -> Array:
+    """A step for one state's (K - 1, 1 + C) weights, taken in coordinates that whiten its covariates.
+
+    So it is free of units, and directions in which the covariates do not vary are left alone.
+    """
+    scale = divide(1.0, np.sqrt(moments.diagonal()))
+    spreads, axes = np.linalg.eigh(moments * np.outer(scale, scale))
+    basis = scale[:, None] * axes[:, spreads > _COLLINEAR] / np.sqrt(spreads[spreads > _COLLINEAR])
+    slope = (gradient @ basis).ravel()
+    if not slope.size:
+        return np.zeros_like(weights)
+    bend = (basis.T @ curvature @ basis).swapaxes(1, 2).reshape(len(slope), -1)
+    bends, directions = np.linalg.eigh(bend)
+    bends, along = np.maximum(bends, 0), directions.T @ slope
+    reach = max(_LONGEST_STEP, float(np.linalg.norm(weights @ moments @ basis)))
+    ridges = _RIDGE * 4.0 ** np.arange(24)[:, None]
+    steps = along / (bends + ridges)
+    step = steps[np.argmax(np.linalg.norm(steps, axis=1) <= reach)]
+    return np.asarray((directions @ step).reshape(len(weights), -1) @ basis.T)

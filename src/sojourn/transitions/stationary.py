@@ -1,0 +1,132 @@
+"""The distribution that a chain settles into, and fitting transitions to sequences that begin in it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.arrays import Array, divide, log
+from sojourn.errors import ModelError
+from sojourn.kernels.chain import Chain
+from sojourn.transitions.base import Transitions
+
+_MOST_DENSE_STATES = 150
+_MOST_STEPS = 40
+_NO_GAIN = 1e-13  # as a share of the objective
+
+
+class Equilibrium:
+    """`chain` begins in its stationary distribution: with end probabilities, that of a chain that goes on."""
+
+    def __init__(self, transitions: Transitions, n_states: int) -> None:
+        chain = transitions.chain(np.full(n_states, 1 / n_states))
+        if chain.probabilities is None:
+            raise ModelError("a stationary distribution has no meaning when covariates drive the transitions")
+        self.transitions, sources, targets = transitions, chain.sources, chain.targets
+        going_on = np.bincount(sources, chain.probabilities, chain.size)
+        if not going_on.all():
+            state = chain.emits[going_on.argmin()]
+            raise ModelError(f"there is no stationary distribution: state {state} always ends the sequence")
+        self._moves = chain.probabilities / going_on[sources]
+
+        # Stays are left out, so that nothing is taken from 1 and sticky chains keep their precision.
+        flows = np.where(sources == targets, 0.0, self._moves)
+        leaving, arriving = (np.bincount(ends, flows, chain.size) for ends in (sources, targets))
+        recurrent = _recurrent_states(chain)
+        self._anchor = int(np.where(recurrent, divide(arriving, leaving, np.inf), -1).argmax())
+        leaving[self._anchor] = 1
+        free = (sources != self._anchor) & (targets != self._anchor)
+        self._solve = _solver(chain, leaving, -flows * free)
+        odds = self._solve(np.bincount(targets, flows * (sources == self._anchor), chain.size), True)
+        odds[self._anchor] = 1
+        odds = np.where(recurrent, np.maximum(odds, 0), 0)
+        self.chain = replace(chain, start=odds / odds.sum())
+
+    def pull(self, firsts: Array) -> Array:
+        """(E,): the derivative of `firsts @ log(start)` by each edge's probability; 0 on average in a row."""
+        chain = self.chain
+        rewards = divide(firsts, chain.start) - firsts.sum()
+        rewards[self._anchor] = 0
+        ahead = self._solve(rewards, False)
+        rise = ahead[chain.targets] - ahead[chain.sources]
+        usual = np.bincount(chain.sources, self._moves * rise, chain.size)
+        return np.asarray(chain.start[chain.sources] * (rise - usual[chain.sources]))
+
+    def update(self, firsts: Array, uses: Array, lasts: Array) -> Transitions:
+        """The transitions that best explain the moves and the first rows together.
+
+        The first rows' term is replaced by pseudo-counts of the same gradient, and the ordinary update is
+        repeated. Ballast, counts in proportion to the present probabilities, has no gradient: it shortens
+        steps and keeps counts positive without moving the fixed point.
+        """
+        here, damping, n_states = self, 0.0, self.chain.n_emitters
+        for _ in range(_MOST_STEPS):
+            chain, pull, moves = here.chain, here.pull(firsts), here._moves
+            counts = uses + moves * pull
+            shortfall = np.maximum(-divide(counts, moves), 0)
+            ballast = np.zeros(chain.size)
+            np.maximum.at(ballast, chain.sources, 2 * shortfall + damping * np.abs(pull) * (moves > 0))
+            ending = 0.0 if here.transitions.end is None else chain.end
+            ballast = divide(ballast, np.subtract(1, ending))
+            proposal = here.transitions.update(
+                np.maximum(counts + ballast[chain.sources] * chain.probabilities, 0), lasts + ballast * ending
+            )
+            try:
+                there = Equilibrium(proposal, n_states)
+            except ModelError:
+                damping = max(4 * damping, 0.25)
+                continue
+            before = here._score(firsts, uses, lasts)
+            gain = there._score(firsts, uses, lasts) - before
+            promised = there._score(0 * firsts, counts, lasts) - here._score(0 * firsts, counts, lasts)
+            here = there if gain > 0 else here
+            if abs(promised) <= _NO_GAIN * abs(before):
+                break
+            damping = damping / 2 if gain > promised / 3 else max(4 * damping, 0.25)
+        return here.transitions
+
+    def _score(self, firsts: Array, uses: Array, lasts: Array) -> float:
+        chain = self.chain
+        assert chain.probabilities is not None
+        counts = np.concatenate([firsts, uses, lasts])
+        probabilities = np.concatenate([chain.start, chain.probabilities, chain.end])
+        return float(counts @ np.maximum(log(probabilities), -750)) + self.transitions.log_prior()
+
+
+def _recurrent_states(chain: Chain) -> Array:
+    """The one set of states that is never left."""
+    if len(chain.possible) == chain.size**2:
+        return np.ones(chain.size, bool)
+    from scipy.sparse import csgraph, csr_array
+
+    sources, targets = chain.sources[chain.possible], chain.targets[chain.possible]
+    graph = csr_array((np.ones(len(sources)), (sources, targets)), shape=(chain.size, chain.size))
+    count, groups = csgraph.connected_components(graph, connection="strong")
+    closed = np.setdiff1d(np.arange(count), groups[sources][groups[sources] != groups[targets]])
+    if len(closed) > 1:
+        one, other = sorted(chain.emits[(groups == group).argmax()] for group in closed[:2])
+        raise ModelError(
+            f"there is no single stationary distribution: once in state {one}, or in state {other}, "
+            "the chain never reaches where the other leads; give start probabilities instead"
+        )
+    return np.asarray(groups == closed[0])
+
+
+def _solver(chain: Chain, diagonal: Array, weights: Array) -> Callable[[Array, bool], Array]:
+    """Solves with the matrix of these edge weights plus a diagonal, or with its transpose."""
+    too_weak = ModelError("there is no single stationary distribution: the states are too weakly connected")
+    if chain.size <= _MOST_DENSE_STATES:
+        matrix = chain.matrix(weights) + np.diag(diagonal)
+        if np.linalg.slogdet(matrix.T)[0] <= 0:
+            raise too_weak
+        inverse = np.linalg.inv(matrix.T)
+        return lambda vector, transposed: np.asarray(inverse @ vector if transposed else vector @ inverse)
+    from scipy.sparse import csc_array, diags_array
+    from scipy.sparse.linalg import splu
+
+    edges = csc_array((weights, (chain.targets, chain.sources)), shape=(chain.size, chain.size))
+    try:
+        factors = splu(csc_array(edges + diags_array(diagonal)), permc_spec="MMD_AT_PLUS_A")
+    except RuntimeError:
+        raise too_weak from None
+    return lambda vector, transposed: np.asarray(factors.solve(vector, "N" if transposed else "T"))
