@@ -92,6 +92,10 @@ class Component:
             vars(other)[name] = _frozen(value) if isinstance(value, np.ndarray) else value
         return other
 
+    def with_parts(self, parts: Mapping[str, "Component"]) -> Self:
+        """A copy with new `parts`, under the same names."""
+        return self.replace(**parts)
+
     def walk(self, prefix: str = "") -> Iterator[Declared]:
         """Every parameter, here and in the parts, set or not."""
         for name, parameter in self.declared().items():
@@ -102,7 +106,7 @@ class Component:
     def rebuilt(self, changes: Callable[["Component", str], dict[str, Any]], prefix: str = "") -> Self:
         """A copy with `changes(component, its path prefix)` applied here and in every part."""
         parts = {name: part.rebuilt(changes, f"{prefix}{name}.") for name, part in self.parts().items()}
-        return self.replace(**parts, **changes(self, prefix))
+        return self.with_parts(parts).replace(**changes(self, prefix))
 
     def with_values(self, values: Mapping[str, Array]) -> Self:
         """A copy with the parameters at these paths changed."""
@@ -125,13 +129,18 @@ class Component:
 
     def reorder(self, order: Array) -> Self:
         """A copy whose state k is this one's state `order[k]`."""
-        changes: dict[str, Any] = {name: part.reorder(order) for name, part in self.parts().items()}
+        parts = {name: part.reorder(self.order_of_parts(order)) for name, part in self.parts().items()}
+        changes = {}
         for name, parameter in self.declared().items():
             value = getattr(self, name)
             for axis in (axis for axis, label in enumerate(parameter.axes) if label == "state"):
                 value = value.take(order, axis=axis)
             changes[name] = value
-        return self.replace(**changes)
+        return self.with_parts(parts).replace(**changes)
+
+    def order_of_parts(self, order: Array) -> Array:
+        """What reordering the states means for the parts, whose states may be others."""
+        return order
 
     def free(self) -> list[Declared]:
         return [item for item in self.walk() if item.name not in item.owner.fixed]
@@ -160,17 +169,32 @@ class Component:
         return (name,)
 
     def find(self, name: str) -> list[Declared]:
-        """The parameters meant by a name: their own, a part's, or any dotted run of their path."""
-        found = [
-            item
-            for item in self.walk()
-            for alias in item.owner.aliases(item.name)
-            if f".{name}." in f".{item.path.removesuffix(item.name)}{alias}."
-        ]
+        """The parameters meant by a name: the start of their path or, failing that, any run of it."""
+        routes = list(zip(self.walk(), self._routes(), strict=True))
+
+        def matching(from_start: bool) -> list[Declared]:
+            return [
+                item
+                for item, route in routes
+                if any(
+                    name == ".".join((*route, alias)[first:stop])
+                    for alias in item.owner.aliases(item.name)
+                    for first in range(1 if from_start else len(route) + 1)
+                    for stop in range(first + 1, len(route) + 2)
+                )
+            ]
+
+        found = matching(from_start=True) or matching(from_start=False)
         if not found:
             known = ", ".join(item.path for item in self.walk())
             raise ModelError(f"there is no parameter {name!r}; the model has {known}")
         return found
+
+    def _routes(self) -> Iterator[tuple[str, ...]]:
+        """The parts that lead to each parameter. A path cannot be split, as a part's name may hold dots."""
+        yield from (() for _ in self.declared())
+        for name, part in self.parts().items():
+            yield from ((name, *route) for route in part._routes())
 
     def fitting(self, fixed: Iterable[str] = (), priors: Mapping[str, Prior] | None = None) -> Self:
         """A copy in which the parameters at these paths are fixed or have priors, and no others are or do."""

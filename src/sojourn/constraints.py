@@ -51,6 +51,21 @@ class Real:
         return vector.reshape(like.shape)
 
 
+def wrapped(angle: Array) -> Array:
+    """The same direction, between -pi and pi."""
+    return np.asarray(angle - 2 * np.pi * np.round(angle / (2 * np.pi)))
+
+
+class Angle(Real):
+    """A direction in radians. It is packed as the turn nearest to `like`, so that no step goes the long way."""
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return np.asarray(like + wrapped(value - like)).ravel()
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return wrapped(vector).reshape(like.shape)
+
+
 @dataclass(frozen=True)
 class Positive(Real):
     or_zero: bool = False

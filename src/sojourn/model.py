@@ -1,6 +1,7 @@
 """The hidden Markov model."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from sojourn.component import Component
 from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
 from sojourn.engine import jobs, sampling
+from sojourn.engine.beam import beam_viterbi
 from sojourn.engine.problem import Problem, Rows
 from sojourn.engine.threads import Threads, engine_or_default
 from sojourn.engine.trellis import Trellis, trellis
@@ -22,6 +24,7 @@ from sojourn.path import Path
 from sojourn.sequences import Sequences
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
+from sojourn.transitions.sparse import Sparse
 from sojourn.transitions.stationary import Equilibrium
 
 Seed = int | np.random.Generator | None
@@ -32,9 +35,9 @@ _START = Parameter(Simplex(), "state")
 class HMM(Component):
     """An immutable model: transitions between hidden states, and what each state emits.
 
-    `transitions` is a matrix or a transitions object. `start` defaults to uniform; "stationary" makes it
-    follow from the transitions. `states` names the states, and `columns` the columns to find in named data.
-    `end[k]` is the probability of stopping after state k.
+    `transitions` is a matrix, a SciPy sparse array or a transitions object. `start` defaults to uniform;
+    "stationary" makes it follow from the transitions. `states` names the states, and `columns` the columns to
+    find in named data. `end[k]` is the probability of stopping after state k.
 
     Methods take data in any form that `Sequences` does, and stack their results for several sequences. Labels
     in the data are taken as known.
@@ -58,7 +61,7 @@ class HMM(Component):
         if not isinstance(emission, Emission):
             raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r}")
         if not isinstance(transitions, Transitions):
-            transitions = Dense(transitions, end)
+            transitions = (Sparse if hasattr(transitions, "tocoo") else Dense)(transitions, end)
         elif end is not None:
             transitions = transitions.ending(end)
         if isinstance(start, str) and start != "stationary":
@@ -84,7 +87,7 @@ class HMM(Component):
 
     @property
     def start(self) -> Array:
-        """(K,): the probability of each first state. A stationary one is uniform until there are transitions."""
+        """(K,): the first state's distribution. A stationary one is uniform until there are transitions."""
         if not self.is_stationary:
             return vars(self)["start"]  # type: ignore[no-any-return]
         if self.transitions.unset():
@@ -136,14 +139,30 @@ class HMM(Component):
         return frames.tabulate(self._run(jobs.smoothed, data, engine), data.index, self.states)
 
     def decode(
-        self, x: Any, method: Literal["viterbi", "posterior"] = "viterbi", *, engine: Threads | None = None
+        self,
+        x: Any,
+        method: Literal["viterbi", "posterior"] = "viterbi",
+        *,
+        beam: float | None = None,
+        engine: Threads | None = None,
     ) -> Path:
-        """The most probable path, or with "posterior" the most probable state in each row."""
-        methods = {"viterbi": jobs.viterbi, "posterior": jobs.posterior_path}
-        if method not in methods:
+        """The most probable path, or with "posterior" the most probable state in each row.
+
+        With a `beam`, Viterbi drops the states that fall that far below the best log-probability so far. It
+        is quicker on large sparse models, but may miss the best path.
+        """
+        if method not in ("viterbi", "posterior"):
             raise SojournError(f"method is {method!r}, but must be 'viterbi' or 'posterior'")
+        if beam is not None and method != "viterbi":
+            raise SojournError("a beam goes with method='viterbi' only")
+
+        def best_path(problem: Problem, threads: Threads) -> tuple[Array, float]:
+            problem = replace(problem, chain=self.path_chain)
+            return jobs.viterbi(problem, threads) if beam is None else beam_viterbi(problem, beam)
+
         data = Sequences.of(x)
-        states, log_probability = self._run(methods[method], data, engine)
+        job = best_path if method == "viterbi" else jobs.posterior_path
+        states, log_probability = self._run(job, data, engine)
         return Path(states, log_probability, self.states, data.stops, data.index)
 
     def trellis(self, x: Any) -> Trellis:
@@ -205,6 +224,11 @@ class HMM(Component):
         if unset := self.unset():
             raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
         return self.equilibrium.chain if self.is_stationary else self.transitions.chain(self.start)
+
+    @derived
+    def path_chain(self) -> Chain:
+        """A chain with one path for each path of the model's states, for comparing whole paths."""
+        return self.transitions.without_past(self.chain) if self.is_stationary else self.chain
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(rows, self.chain, self.emission, self.transitions)

@@ -4,12 +4,37 @@ from sojourn.component import Component
 from sojourn.emissions.base import Emission
 from sojourn.emissions.bernoulli import Bernoulli
 from sojourn.emissions.categorical import Categorical
+from sojourn.emissions.gamma import Gamma
 from sojourn.emissions.gaussian import Gaussian
+from sojourn.emissions.independent import Independent
+from sojourn.emissions.log_normal import LogNormal
+from sojourn.emissions.mixture import Mixture
 from sojourn.emissions.multinomial import Multinomial
+from sojourn.emissions.negative_binomial import NegativeBinomial
 from sojourn.emissions.poisson import Poisson
+from sojourn.emissions.regression import Regression
+from sojourn.emissions.student_t import StudentT
+from sojourn.emissions.von_mises import VonMises
+from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import ModelError
 
-__all__ = ["Bernoulli", "Categorical", "Emission", "Gaussian", "Multinomial", "Poisson"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Emission",
+    "Gamma",
+    "Gaussian",
+    "Independent",
+    "LogNormal",
+    "Mixture",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "Regression",
+    "StudentT",
+    "VonMises",
+    "ZeroInflated",
+]
 
 
 def _families() -> dict[str, type[Emission]]:

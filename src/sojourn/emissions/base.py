@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.component import Component
-from sojourn.errors import DataError
+from sojourn.errors import DataError, ModelError
 from sojourn.sequences import Sequences
 
 Statistics: TypeAlias = Any
@@ -22,6 +22,11 @@ class Emission(Component):
     """
 
     short_name: ClassVar[str | None] = None
+    is_discrete = False  # whether `log_density` gives probabilities of whole numbers
+    is_plain = True  # whether a block's cells are the observed numbers and nothing else
+    passes = 2  # updates made by `initialise`; the first only finds the centres for the second's moments
+    floor: Array | None = None  # the least variance of each column, set for each fit from its data
+    floored = 0  # how many spreads the last update held at the floor
 
     def log_density(self, block: Array) -> Array:
         """(n, K), with missing cells integrated out, and -inf for a value that cannot occur."""
@@ -69,6 +74,10 @@ class Emission(Component):
         self.require_columns(data, self.n_columns)
         return data.numbers()
 
+    def prepared_names(self, names: list[str]) -> list[str]:
+        """A name for each column of a block, given one for each column read."""
+        return names
+
     def require_columns(self, data: Sequences, count: int | None) -> None:
         if count not in (None, data.n_columns):
             listed = f" ({', '.join(data.names)})" if data.names else ""
@@ -100,13 +109,14 @@ class Emission(Component):
     def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
         """A new emission fitted to rows whose states are roughly known."""
         emission = self.guess(block, weights.shape[1], rng)
-        for _ in range(2):  # the first pass only finds the centres about which the second takes moments
+        for _ in range(self.passes):
             emission = emission.update(emission.statistics(block, weights))
         return emission
 
     def collapsed(self) -> int:
         """How many spreads are held up only by their floor, as when a state sits on one repeated value."""
-        return sum(part.collapsed() for part in self.parts().values() if isinstance(part, Emission))
+        parts = (part for part in self.parts().values() if isinstance(part, Emission))
+        return self.floored + sum(part.collapsed() for part in parts)
 
     def sort_key(self) -> Array:
         """(K,): states that the library initialised come back in ascending order of this."""
@@ -132,6 +142,18 @@ class Emission(Component):
     def filled(self, **values: Array) -> Self:
         """A copy in which those of these parameters that are unset have these values."""
         return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
+
+
+def require_emission(role: str, given: object) -> Emission:
+    if not isinstance(given, Emission):
+        raise ModelError(f"{role} must be an emission such as Gaussian(), not {given!r}")
+    return given
+
+
+def read_count(name: str, given: object, least: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < least:
+        raise ModelError(f"{name} is {given!r}, but must be a whole number from {least}")
+    return int(given)
 
 
 def refuse_cells(block: Array, bad: Array, titles: list[str], why: str) -> None:

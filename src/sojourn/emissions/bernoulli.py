@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.constraints import Probability
-from sojourn.emissions.cellwise import Cellwise, times_log
+from sojourn.emissions.cellwise import Cellwise, log_beta_prior
 from sojourn.parameters import Parameter
 
 
@@ -14,6 +14,7 @@ class Bernoulli(Cellwise):
     """Ones with probability `p`, else zeros: (K,), or (K, D) for D independent columns."""
 
     short_name = "bernoulli"
+    is_discrete = True
     domain = "0 or 1"
     takes_priors = ("p",)
     p = Parameter(Probability(), "state", "column?")
@@ -45,5 +46,4 @@ class Bernoulli(Cellwise):
         return self.filled(p=self.shaped("p", p))
 
     def _log_prior(self, name: str) -> float:
-        share, weight = np.asarray(self.priors[name].value), self.priors[name].weight
-        return float(np.sum(weight * (times_log(share, self.p) + times_log(1 - share, 1 - self.p))))
+        return log_beta_prior(self.priors[name], self.p)

@@ -32,6 +32,7 @@ class Categorical(Emission):
     """
 
     short_name = "categorical"
+    is_discrete, is_plain = True, False
     takes_priors = ("probabilities",)
     probabilities = Parameter(Simplex(), "state", "symbol")
     symbols: tuple[Symbol, ...] | None
@@ -133,12 +134,7 @@ class Categorical(Emission):
         return ("probabilities",) if self.smoothing else self.priors
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        # State k's cumulative probabilities are laid along [k, k + 1], so that one search serves all states.
-        size = self.probabilities.shape[1]
-        cumulative = self.probabilities.cumsum(axis=1)
-        ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
-        heights = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
-        return np.asarray(ladder.ravel().searchsorted(heights, side="right") % size)
+        return draw_from_rows(self.probabilities, states, rng)
 
     def present(self, draws: Array) -> Any:
         mixed = len(set(map(type, self._alphabet))) > 1
@@ -168,6 +164,16 @@ class Categorical(Emission):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         commonest = np.sort(np.argsort(-self.probabilities.sum(axis=0), kind="stable")[:_SYMBOLS_SHOWN])
         return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
+
+
+def draw_from_rows(probabilities: Array, states: Array, rng: np.random.Generator) -> Array:
+    """For each state, a position drawn from its row."""
+    # State k's cumulative probabilities are laid along [k, k + 1], so that one search serves all states.
+    size = probabilities.shape[1]
+    cumulative = probabilities.cumsum(axis=1)
+    ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
+    heights = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
+    return np.asarray(ladder.ravel().searchsorted(heights, side="right") % size)
 
 
 def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Array:

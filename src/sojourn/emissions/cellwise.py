@@ -1,12 +1,17 @@
 """What the families share whose columns are independent given the state: missing cells, and the domain."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from sojourn.arrays import Array, divide
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.component import NO_DATA
 from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.spread import variance_floor
 from sojourn.kernels.sums import products
+from sojourn.parameters import Prior
+
+_LEAST_VARIANCE = 1e-300
 
 
 class Cellwise(Emission):
@@ -20,11 +25,47 @@ class Cellwise(Emission):
 
     def allows(self, cells: Array) -> Array:
         """Which finite cells are in the domain."""
-        raise NotImplementedError
+        return np.ones(cells.shape, bool)
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
         """(K, n) for the n cells of one column."""
         raise NotImplementedError
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        """(terms, K) for the n cells of one column, whose `weights` are (K, n)."""
+        raise NotImplementedError
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        """(terms, K, D)."""
+        sums = [
+            self.cell_statistics(cells, weights.T if valid.all() else weights.T * valid, column)
+            for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True))
+        ]
+        return np.stack(sums, axis=-1)
+
+    def with_guesses(self, n_states: int, n_columns: int, **values: ArrayLike) -> Self:
+        """A copy with the unset parameters filled from values that broadcast to (K, D)."""
+        unset = {name: value for name, value in values.items() if getattr(self, name) is None}
+        ones = np.ones((n_states, n_columns))
+        return self.replace(**{name: self.shaped(name, ones * value) for name, value in unset.items()})
+
+    def with_floor(self, values: Array, variance: Array) -> Self:
+        """A copy with the floor that `values` (n, D) call for, but not above the present `variance` (K, D)."""
+        return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)), floored=0)
+
+    def held(self, variance: Array, weight: Array, name: str) -> tuple[Array, Array]:
+        """An estimated variance (K, D) raised to the floor, and where that holds up the parameter `name`."""
+        floor = _LEAST_VARIANCE if self.floor is None else self.floor
+        return np.maximum(variance, floor), (variance < floor) & (weight > NO_DATA) & (name not in self.fixed)
+
+    def with_estimates(self, weight: Array, floored: ArrayLike = 0, **values: Array) -> Self:
+        """A copy with these (K, D) values, except where they are fixed or there were no data."""
+        changes = {
+            name: self.shaped(name, np.where(weight > NO_DATA, value, self.by_column(name)))
+            for name, value in values.items()
+            if name not in self.fixed
+        }
+        return self.replace(floored=int(np.sum(floored)), **changes)
 
     def by_column(self, name: str) -> Array:
         """A parameter as (K, D)."""
@@ -67,6 +108,28 @@ class Cellwise(Emission):
         return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.ordinary)
 
 
+class PositiveCells(Cellwise):
+    """A family of positive numbers that has a `mean`."""
+
+    domain = "positive numbers; for zeros, wrap it in ZeroInflated"
+
+    def allows(self, cells: Array) -> Array:
+        return np.asarray(cells > 0)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(np.log(block) if rng.random() < 0.5 else np.cbrt(block))
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        lines, means = super().describe(columns), self.by_column("mean").T
+        names = [""] if len(means) == 1 else columns or range(len(means))
+        return {f"mean {name}".strip(): mean for name, mean in zip(names, means, strict=True)} | lines
+
+
+def weighted_sums(weights: Array, *terms: Array) -> Array:
+    """(1 + terms, K): the total of `weights` (K, n), then the weighted sum of each (K, n) term."""
+    return np.array([weights.sum(axis=1), *(np.einsum("kn,kn->k", weights, term) for term in terms)])
+
+
 def is_count(cells: Array) -> Array:
     return np.asarray((cells >= 0) & (cells == np.floor(cells)))
 
@@ -76,3 +139,9 @@ def times_log(factor: Array, value: Array) -> Array:
     if (value > 0).all():
         return np.asarray(factor * np.log(value))
     return np.where((value == 0) & (factor > 0), -np.inf, factor * np.log(np.where(value > 0, value, 1.0)))
+
+
+def log_beta_prior(prior: Prior, p: Array) -> float:
+    """The log-density, up to a constant, of a prior on probabilities that stand alone."""
+    share = np.asarray(prior.value)
+    return float(np.sum(prior.weight * (times_log(share, p) + times_log(1 - share, 1 - p))))

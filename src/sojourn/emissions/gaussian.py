@@ -8,7 +8,7 @@ from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.component import NO_DATA
 from sojourn.constraints import Real
 from sojourn.emissions.incomplete import complete
-from sojourn.emissions.spread import Spread, column_moments
+from sojourn.emissions.spread import Spread, random_rows
 from sojourn.kernels.distances import weighted_squares, whitened_squares
 from sojourn.kernels.sums import centred_moments, products
 from sojourn.parameters import Parameter, as_floats, derived
@@ -87,22 +87,33 @@ class Gaussian(Spread):
         if self._is_cellwise:
             weight, first, second = centred_moments(block, weights, self.mean)
             return (weight, first, second) if self.is_diagonal else (weight, first, second[..., None])
-        empty, partial = _gaps(block)
-        first, second = np.zeros(self.mean.shape), np.zeros(self.covariance.shape)
-        if len(empty):
+        gaps = _gaps(block)
+        if len(gaps[0]):
             weights = weights.copy(order="F")
-            weights[empty] = 0.0
-        for k, (mean, weight) in enumerate(zip(self.mean, weights.T, strict=True)):
-            offsets = np.subtract(block, mean, order="F")
-            offsets[empty] = 0.0
-            if len(partial):
-                offsets[partial], _, second[k] = complete(
-                    offsets[partial], self._precisions[k], weight[partial]
-                )
+            weights[gaps[0]] = 0.0
+        first, second = np.zeros(self.mean.shape), np.zeros(self.covariance.shape)
+        for k, weight in enumerate(weights.T):
+            offsets, uncertainty = self.completed(block, k, weight, gaps)
             weighted = offsets * weight[:, None]
-            first[k] = weighted.sum(axis=0)
-            second[k] += products(weighted, offsets)
+            first[k], second[k] = weighted.sum(axis=0), uncertainty + products(weighted, offsets)
         return weights.sum(axis=0)[:, None], first, second
+
+    def completed(
+        self, block: Array, state: int, weight: Array, gaps: tuple[Array, Array] | None = None
+    ) -> tuple[Array, Array | float]:
+        """Offsets from a state's mean with the gaps filled, and the weighted covariance of what filled them.
+
+        Rows that are wholly missing must have no weight.
+        """
+        empty, partial = gaps or _gaps(block)
+        offsets = np.subtract(block, self.mean[state], order="F")
+        offsets[empty] = 0.0
+        if not len(partial):
+            return offsets, 0.0
+        offsets[partial], _, uncertainty = complete(
+            offsets[partial], self._precisions[state], weight[partial]
+        )
+        return offsets, uncertainty
 
     def update(self, statistics: Moments) -> Self:
         weight, first, second = statistics
@@ -135,8 +146,7 @@ class Gaussian(Spread):
         guessed = self.with_guessed_spread(block, n_states)
         if self.mean is not None:
             return guessed
-        rows = block[rng.choice(len(block), n_states, replace=n_states > len(block))]
-        return guessed.replace(mean=np.where(np.isnan(rows), column_moments(block)[0], rows))
+        return guessed.replace(mean=random_rows(block, n_states, rng))
 
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         size = self.mean.shape[1]

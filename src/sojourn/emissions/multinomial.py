@@ -7,10 +7,9 @@ from scipy.special import gammaln
 
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.constraints import Simplex
-from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.base import Emission, read_count, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
 from sojourn.emissions.cellwise import is_count
-from sojourn.errors import ModelError
 from sojourn.kernels.sums import products
 from sojourn.parameters import Parameter, derived
 
@@ -23,14 +22,14 @@ class Multinomial(Emission):
     """
 
     short_name = "multinomial"
+    is_discrete = True
     takes_priors = ("probabilities",)
     probabilities = Parameter(Simplex(), "state", "column")
     trials: int | None
 
     def __init__(self, probabilities: ArrayLike | None = None, trials: int | None = None) -> None:
-        if trials is not None and not (isinstance(trials, int | np.integer) and trials > 0):
-            raise ModelError(f"trials is {trials!r}, but must be a positive whole number")
-        super().__init__(probabilities=probabilities, trials=trials and int(trials))
+        trials = None if trials is None else read_count("trials", trials, 1)
+        super().__init__(probabilities=probabilities, trials=trials)
 
     @derived
     def _logs(self) -> Array:

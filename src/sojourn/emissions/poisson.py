@@ -15,6 +15,7 @@ class Poisson(Cellwise):
     """Counts with mean `rate`: (K,), or (K, D) for D independent columns."""
 
     short_name = "poisson"
+    is_discrete = True
     domain = "counts: whole numbers from 0"
     takes_priors = ("rate",)
     rate = Parameter(Positive(or_zero=True), "state", "column?")

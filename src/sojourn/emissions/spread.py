@@ -47,6 +47,12 @@ def column_moments(block: Array) -> tuple[Array, Array]:
     return mean, divide(np.square(np.where(present, block - mean, 0.0)).sum(axis=0), present.sum(axis=0))
 
 
+def random_rows(block: Array, count: int, rng: np.random.Generator) -> Array:
+    """Rows drawn at random, with their missing cells at the column's mean."""
+    rows = block[rng.choice(len(block), count, replace=count > len(block))]
+    return np.where(np.isnan(rows), column_moments(block)[0], rows)
+
+
 def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
     """Raise to `least` the eigenvalues of the matrices, as measured in units of `scale`."""
     outer = scale[..., None] * scale[..., None, :]
@@ -67,8 +73,6 @@ class Spread(Emission):
 
     takes_priors: ClassVar[tuple[str, ...]] = ("variance", "covariance")
     structure: str
-    floor: Array | None = None  # set for each fit, from its data
-    floored = 0  # how many states the last update held at the floor
 
     @staticmethod
     def read_spread(
@@ -128,9 +132,9 @@ class Spread(Emission):
     def cholesky(self) -> Array:
         return np.linalg.cholesky(self.covariance)
 
-    def with_guessed_spread(self, residuals: Array, n_states: int) -> Self:
+    def with_guessed_spread(self, residuals: Array, n_states: int, least: ArrayLike = 0.0) -> Self:
         """A copy with the floor that `residuals` (n, D) call for, and with their variance if it has none."""
-        floor = variance_floor(residuals)
+        floor = np.maximum(variance_floor(residuals), least)
         if self.structure == "spherical":
             floor[:] = floor.min()
         if getattr(self, self.spread_name) is not None:
@@ -173,9 +177,6 @@ class Spread(Emission):
             held = _raise_eigenvalues(held, own_scale, _SMALLEST_CORRELATION_EIGENVALUE)
         raised = held > free if self.is_diagonal else (held > free).diagonal(axis1=1, axis2=2)
         return self.replace(floored=int(raised.sum()), **{self.spread_name: held})
-
-    def collapsed(self) -> int:
-        return self.floored
 
     def noise(self, states: Array, rng: np.random.Generator) -> Array:
         """(n, D): zero-mean draws."""

@@ -36,7 +36,7 @@ def open_database() -> Iterator[Database]:
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(str(error)) from None
         except RuntimeError as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
+            if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                 raise KeyboardInterrupt from None
             raise
 

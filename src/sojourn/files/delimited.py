@@ -58,8 +58,8 @@ def _load_rows(database: Database, copy: Path, layout: Layout) -> bool:
         database.connection.execute(f"""
             CREATE TABLE cells AS SELECT row_number() OVER () - 1 AS record, * FROM read_csv(
                 {literal(str(copy))}, columns = {{{types}}}, auto_detect = false, header = false,
-                skip = {layout.first_data_row}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
-                new_line = '\\n', parallel = false, {empties})""")
+                skip = {layout.first_data_row}, delim = {literal(layout.separator)}, quote = '"',
+                escape = '"', new_line = '\\n', parallel = false, {empties})""")
     except duckdb.InvalidInputException:
         return False
     marks = database.connection.execute(f"DELETE FROM cells WHERE c0 = {literal(_END_MARK)}").fetchall()
@@ -76,12 +76,14 @@ def _drop_blank_rows(table: Table, layout: Layout) -> None:
 
 
 def _drop_footer_row(table: Table) -> bool:
-    """Drop the last row if it is a total or a note, unless its label is also data. True if it was dropped."""
+    """Drop the last row if it is a total or a note, unless its label is also data. True if dropped."""
     execute = table.database.connection.execute
     texts = ", ".join(column.text for column in table.columns)
     last = execute(f"SELECT record, {texts} FROM cells ORDER BY record DESC LIMIT 1").fetchall()
-    record, *cells = last[0] if last else [0]
-    filled = {column: cell for column, cell in zip(table.columns, cells, strict=False) if cell}
+    if not last:
+        return False
+    record, *cells = last[0]
+    filled = {column: cell for column, cell in zip(table.columns, cells, strict=True) if cell}
     is_note = len(filled) == 1 < len(cells)
     if not is_note and not any(re.search(r"\d", cell) for cell in filled.values()):
         return False

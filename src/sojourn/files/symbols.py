@@ -11,7 +11,7 @@ _MISSING_SYMBOLS = "'NA', 'N/A', 'n/a', '#N/A', 'NaN', '<NA>'"  # few, since `no
 
 
 def mixes_in_text(table: Table, column: Column) -> bool:
-    """Whether a column of numbers has too many other cells for them to be slips, as with grades 1, 2, 3, X."""
+    """Whether a column of numbers has too many other cells to be slips, as with grades 1, 2, 3 and X."""
     cell = column.text
     is_text = f"try_cast({cell} AS DOUBLE) IS NULL AND {cell} NOT IN ({_MISSING_SYMBOLS})"
     texts, cells = table.one(f"count(*) FILTER ({is_text}), count({cell})")

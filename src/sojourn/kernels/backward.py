@@ -83,7 +83,8 @@ def backward(
         for j in range(n_states):
             mass = significant(load(ring, filtered, j, row) * load(ring, pulled, j, 0))
             store(later, j, 0, mass)
-            store(smoothed, j, row, to_probability(mass))
+            probability = to_probability(mass)
+            store(smoothed, j, row, where(probability > 1.0, 1.0, probability))
 
     for j in range(n_states):
         store(boundary, j, 0, to_log(load(ring, later, j, 0)))

@@ -17,6 +17,7 @@ from sojourn.model import HMM
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
 _HALVINGS = 12
 _PLAIN_STEPS_FIRST = 10  # early gains say little about the rate of convergence
+_STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 _SMALLEST_START = 1e-300
 
 
@@ -76,6 +77,7 @@ class Run:
         self.expectations = self.point.expectations  # the latest there are
         self.history = [self.point.log_likelihood]
         self.converged = False
+        self._made = 0
         self._recent = [self.point]  # joined by plain steps
         self._reach = 4.0
 
@@ -90,7 +92,7 @@ class Run:
 
     def advance(self, max_iter: int, is_final: bool = False) -> "Run":
         """Go on until converged, or until `max_iter` iterations have been made in all."""
-        while not self.converged and (made := len(self.history) - 1) < max_iter:
+        while not self.converged and (made := self._made) < max_iter:
             may_leap = self.tol > 0 and made >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
             if may_leap and (landed := self._leap()):
                 self._recent = []
@@ -99,7 +101,20 @@ class Run:
                 before = self.point.objective
                 self._accept(self._step(with_expectations=not is_final or made + 1 < max_iter))
                 self.converged = self.tol > 0 and self.point.objective - before < self.tol
+            self._made += 1
+            if self.converged or self._made >= min(_STEPS_BEFORE_WIDENING, max_iter):
+                self._widen()
         return self
+
+    def _widen(self) -> None:
+        """Let the transitions enlarge their chain. That changes the model; if it falls, the history restarts."""
+        wider = self.model.transitions.widened(self.expectations.uses)
+        if wider is not self.model.transitions:
+            point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
+            earlier = self.history[:-1]
+            self.history = earlier if earlier and point.log_likelihood >= earlier[-1] else []
+            self._recent, self.converged = [], False
+            self._accept(point)
 
     def _accept(self, point: Point) -> None:
         self.point, self.expectations = point, point.expectations or self.expectations

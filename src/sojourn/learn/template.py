@@ -95,4 +95,6 @@ def states_are_interchangeable(template: HMM, rows: Rows) -> bool:
     priors = ((item, item.owner.priors[item.name]) for item in items if item.name in item.owner.priors)
     by_state = any(max(np.ndim(p.value), np.ndim(p.weight)) == len(item.axes) for item, p in priors)
     ordered = template.transitions.partition(np.zeros(1), template.n_states) is not None
+    if not any("state" in item.axes for item in template.emission.walk()):
+        return False  # the family's own formula does
     return not (given or by_state or ordered or np.ptp(template.start) or rows.labels is not None)

@@ -33,6 +33,9 @@ def series(values: ArrayLike, *, times: ArrayLike | None = None, ax: Axes | None
     # Each bin's lowest and highest value, so that no spike is lost.
     extremes = [extreme.reduceat(heights, axis.starts) for extreme in (np.fmin, np.fmax)]
     ax.plot(np.repeat(axis.positions, 2), np.column_stack(extremes).ravel(), color="0.1", **style)
+    drawn = np.r_[False, ~np.isnan(extremes[0]), False]
+    if (alone := drawn[1:-1] & ~drawn[:-2] & ~drawn[2:]).any():  # a line cannot show a value between gaps
+        ax.plot(axis.positions[alone], extremes[0][alone], ".", color="0.1", markersize=2)
     axis.label(ax)
     return ax
 

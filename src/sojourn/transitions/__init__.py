@@ -2,6 +2,10 @@
 
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
+from sojourn.transitions.durations import Durations
+from sojourn.transitions.left_to_right import LeftToRight
 from sojourn.transitions.logistic import Logistic
+from sojourn.transitions.second_order import SecondOrder
+from sojourn.transitions.sparse import Sparse
 
-__all__ = ["Dense", "Logistic", "Transitions"]
+__all__ = ["Dense", "Durations", "LeftToRight", "Logistic", "SecondOrder", "Sparse", "Transitions"]

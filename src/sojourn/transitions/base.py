@@ -64,6 +64,13 @@ class Transitions(Component):
         """The chain that begins in state k with probability `start[k]`."""
         raise NotImplementedError
 
+    def without_past(self, settled: Chain) -> Chain:
+        """A chain like `settled`, the stationary one, but with one path for each path of the K states.
+
+        Viterbi needs it where a chain state remembers rows before the first, which must be summed over.
+        """
+        return settled
+
     def statistics(self, block: Array | None, uses: Array) -> Any:
         """What `update` needs to know of the expected uses of the chain's edges: (E,), or by row (n, E)."""
         return uses
@@ -93,6 +100,11 @@ class Transitions(Component):
         Such states have an order of their own, which a fit keeps.
         """
         return None
+
+    @property
+    def tells_states_apart(self) -> bool:
+        """Whether the states keep their order in a fit, even if no parameter has a value."""
+        return self.partition(np.zeros(1), 1) is not None
 
     def initial_start(self, n_states: int) -> Array:
         """The start probabilities that a fit begins with."""

@@ -1,0 +1,51 @@
+"""The `sojourn` command. Each command imports the library inside its function, so that --help is quick."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from sojourn.cli.decode import decode
+from sojourn.cli.fit import fit
+from sojourn.cli.messages import plain_messages
+from sojourn.cli.sample import sample
+from sojourn.cli.score import score
+from sojourn.cli.show import show
+from sojourn.cli.solve import solve
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fit, score, decode, sample, show, solve):
+    app.command()(command)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"sojourn {version('sojourn')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Fit hidden Markov models to tables, and find their hidden states.
+
+    To begin: sojourn fit prices.csv --transform log-return --states 2 --plot regimes.png
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    with plain_messages():
+        app(arguments, prog_name="sojourn")

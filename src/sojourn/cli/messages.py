@@ -1,0 +1,43 @@
+"""What the commands print: errors and warnings as one plain line, and JSON that any parser accepts."""
+
+import json
+import math
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import typer
+
+from sojourn.errors import SojournError
+
+
+@contextmanager
+def plain_messages() -> Iterator[None]:
+    """Typer already handles usage errors, Ctrl-C and a closed pipe."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
+        try:
+            yield
+        except SojournError as error:
+            _fail(str(error))
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+        except MemoryError:
+            _fail("out of memory; use fewer rows, columns or states")
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo(f"error: {message}", err=True)
+    sys.exit(1)
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    """JSON has no infinity, so a number that is not finite becomes null."""
+    finite = {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in fields.items()
+    }
+    typer.echo(json.dumps(finite, indent=2, allow_nan=False))

@@ -1,0 +1,50 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as `sojourn fit -o` writes.")]
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A CSV, TSV, gzip or Parquet table; - is standard input.")
+]
+
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", "-c", metavar="COL", help="A column to model; repeat it for several."),
+]
+By = Annotated[
+    str | None, Option("--by", metavar="COL", help="Make one sequence for each value of this column.")
+]
+Time = Annotated[
+    str | None,
+    Option(
+        "--time", metavar="COL", help="Order the rows by this column. By default, by the only date column."
+    ),
+]
+FileOrder = Annotated[bool, Option("--file-order", help="Keep the rows in the order of the file.")]
+Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    Option("--decimal", help="The decimal mark, where 1,234 could be either."),
+]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None,
+    Option("--dates", help="How to read 01/02/2024, where no other date decides."),
+]
+
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Plot = Annotated[
+    Path | None,
+    Option("--plot", metavar="FILE", help="Draw the data and the states in a .png, .svg or .pdf file."),
+]
+TableOutput = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write a .csv, .tsv, .csv.gz or .parquet file, not standard output.",
+    ),
+]

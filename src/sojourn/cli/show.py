@@ -1,0 +1,15 @@
+"""`sojourn show`."""
+
+from typer import echo
+
+from sojourn.cli import options
+
+
+def show(model_path: options.Model) -> None:
+    """Print a model's parameters, and how it reads a table."""
+    from sojourn.cli import inputs
+
+    model, recipe = inputs.read_model(model_path)
+    if recipe.columns:
+        echo(f"{model_path}: {inputs.describe_recipe(recipe)}")
+    echo(str(model))

@@ -1,0 +1,102 @@
+"""Positive numbers, gamma distributed."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import digamma, zeta
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Positive
+from sojourn.emissions.cellwise import PositiveCells, weighted_sums
+from sojourn.emissions.special import log_minus_digamma, stirling_error
+from sojourn.emissions.spread import column_moments, variance_floor
+from sojourn.parameters import Parameter, derived
+
+_NEWTON_STEPS = 5
+_LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
+
+
+class Gamma(PositiveCells):
+    """Positive numbers with `shape` and `scale`, and so `mean` their product: (K,), or (K, D) for D columns."""
+
+    short_name = "gamma"
+    shape = Parameter(Positive(), "state", "column?")
+    scale = Parameter(Positive(), "state", "column?")
+
+    def __init__(self, shape: ArrayLike | None = None, scale: ArrayLike | None = None) -> None:
+        super().__init__(shape=shape, scale=scale)
+
+    @derived
+    def _means(self) -> Array:
+        return np.asarray(self.by_column("shape") * self.by_column("scale"))
+
+    @property
+    def mean(self) -> Array:
+        return self._means.reshape(self.scale.shape)
+
+    @property
+    def variance(self) -> Array:
+        return np.asarray(self.mean * self.scale)
+
+    @derived
+    def _constants(self) -> Array:
+        shape = self.by_column("shape")
+        return np.asarray(np.log(shape / (2 * np.pi)) / 2 - stirling_error(shape))
+
+    def _deviations(self, cells: Array, column: int) -> tuple[Array, Array]:
+        """With r the cell over the mean, r and r - 1 - log r. Neither loses digits in a tight state."""
+        ratio = cells / self._means[:, column, None]
+        return ratio, ratio - 1 - np.log(np.maximum(ratio, np.finfo(float).smallest_subnormal))
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        shape, deviance = self.by_column("shape")[:, column, None], self._deviations(cells, column)[1]
+        return np.asarray(self._constants[:, column, None] - shape * deviance - np.log(cells))
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        return weighted_sums(weights, *self._deviations(cells, column))
+
+    def update(self, statistics: Array) -> Self:
+        weight, shape = statistics[0], self.by_column("shape")
+        ratio, deviance = (divide(total, weight, 1.0) for total in statistics[1:])
+        ratio = np.maximum(ratio, np.finfo(float).tiny)
+        if "scale" in self.fixed:
+            return self.with_estimates(weight, shape=_inverse_digamma(ratio - 1 - deviance + np.log(shape)))
+        floored: ArrayLike = 0
+        if "shape" not in self.fixed:
+            # The floor is on 1 / shape, which in a tight state is the variance of the logarithm.
+            gap = np.maximum(deviance - (ratio - 1 - np.log(ratio)), 1e-100)
+            inverse, floored = self.held(1 / _shape_for(gap), weight, "shape")
+            shape = 1 / inverse
+        return self.with_estimates(weight, floored, shape=shape, scale=self._means * ratio / shape)
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        draws = rng.gamma(self.by_column("shape")[states], self.by_column("scale")[states])
+        return np.asarray(np.maximum(draws, np.finfo(float).tiny))  # a small shape underflows to zero
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        logs, size = np.log(block), block.shape[1]
+        variance = np.maximum(column_moments(logs)[1], variance_floor(logs))
+        guessed = self.with_guesses(n_states, size, shape=_shape_for(variance / 2))
+        mean = self.column_means(block) * rng.lognormal(0, np.sqrt(np.minimum(variance, 1)), (n_states, size))
+        guessed = guessed.with_guesses(n_states, size, scale=mean / guessed.by_column("shape"))
+        return guessed.with_floor(logs, 1 / guessed.by_column("shape"))
+
+    def sort_key(self) -> Array:
+        return self._means[:, 0]
+
+
+def _shape_for(gap: Array) -> Array:
+    """Solve log a - digamma(a) = gap, by Newton's method on 1 / a, in which it is nearly straight."""
+    first = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    gap = np.maximum(gap, 0.25 / _LARGE_SHAPE)
+    shape = np.minimum(first, 2 * _LARGE_SHAPE)
+    for _ in range(_NEWTON_STEPS - 2):
+        shape = 1 / (1 / shape + (log_minus_digamma(shape) - gap) / (shape - shape**2 * zeta(2, shape)))
+    return np.where(first > _LARGE_SHAPE, first, shape)
+
+
+def _inverse_digamma(value: Array) -> Array:
+    shape = np.where(value > -2, np.exp(value) + 0.5, -1 / (np.minimum(value, -2) + np.euler_gamma))
+    for _ in range(_NEWTON_STEPS):
+        shape = shape - (digamma(shape) - value) / zeta(2, shape)
+    return shape

@@ -1,0 +1,52 @@
+"""Positive numbers whose logarithm is normal."""
+
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Positive, Real
+from sojourn.emissions.cellwise import PositiveCells
+from sojourn.emissions.spread import column_moments, random_rows, variance_floor
+from sojourn.kernels.sums import centred_moments
+from sojourn.parameters import Parameter
+
+
+class LogNormal(PositiveCells):
+    """The logarithm has mean `mu` and standard deviation `sigma`: (K,), or (K, D) for independent columns."""
+
+    short_name = "log-normal"
+    mu = Parameter(Real(), "state", "column?")
+    sigma = Parameter(Positive(), "state", "column?")
+
+    def __init__(self, mu: ArrayLike | None = None, sigma: ArrayLike | None = None) -> None:
+        super().__init__(mu=mu, sigma=sigma)
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(np.exp(self.mu + self.sigma.reshape(self.mu.shape) ** 2 / 2))
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        mu, sigma = (self.by_column(name)[:, column, None] for name in ("mu", "sigma"))
+        logs = np.log(cells)
+        return np.asarray(np.square((logs - mu) / sigma) / -2 - logs - np.log(np.sqrt(2 * np.pi) * sigma))
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        return centred_moments(np.log(block), weights, self.by_column("mu"))
+
+    def update(self, statistics: Array) -> Self:
+        weight, first, second = statistics
+        shift = divide(first, weight) * ("mu" not in self.fixed)
+        variance, floored = self.held(divide(second, weight) - shift**2, weight, "sigma")
+        return self.with_estimates(weight, floored, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        return rng.lognormal(self.by_column("mu")[states], self.by_column("sigma")[states])
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        logs = np.log(block)
+        sigma = np.sqrt(np.maximum(column_moments(logs)[1], variance_floor(logs)))
+        guessed = self.with_guesses(
+            n_states, block.shape[1], mu=random_rows(logs, n_states, rng), sigma=sigma
+        )
+        return guessed.with_floor(logs, guessed.by_column("sigma") ** 2)

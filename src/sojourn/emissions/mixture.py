@@ -1,0 +1,123 @@
+"""Several components of one family in each state."""
+
+from typing import Self
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, log
+from sojourn.clustering import k_means, standardise
+from sojourn.constraints import Simplex
+from sojourn.emissions.base import Emission, Statistics, read_count, require_emission
+from sojourn.emissions.categorical import draw_from_rows
+from sojourn.emissions.wrapper import Wrapper
+from sojourn.errors import ModelError
+from sojourn.kernels.mixing import log_sums, responsibilities
+from sojourn.parameters import Parameter, derived
+
+_SMALLEST_WEIGHT = 1e-300
+_BLUR = 0.1  # of each row's weight, what all components share at the start, so that none sits on a few rows
+_SPLITS_BY_SPREAD = 0.25
+
+
+class Mixture(Wrapper):
+    """M `components` of `family` in each state, with `weights` (K, M). M defaults to that of `weights`, or 2.
+
+    The family has K M states of its own: component m of state k is its state `k M + m`. So whatever it ties,
+    such as the covariance of a tied Gaussian, is one value for all components of all states.
+    """
+
+    takes_priors = ("weights",)
+    weights = Parameter(Simplex(), "state", "component")
+    components: int
+
+    def __init__(
+        self, family: Emission, components: int | None = None, weights: ArrayLike | None = None
+    ) -> None:
+        super().__init__(
+            family=require_emission("a mixture's family", family), components=None, weights=weights
+        )
+        usual = 2 if self.weights is None else self.weights.shape[1]
+        vars(self)["components"] = size = read_count(
+            "components", usual if components is None else components, 1
+        )
+        limits.require(size, limits.DENSE_STATES, "components")
+        if self.weights is not None and size != usual:
+            raise ModelError(f"there are {size} components but weights for {usual}")
+        if family.n_states and family.n_states != size * (self.n_states or 0):
+            states = "" if self.weights is None else f" {len(self.weights)}"
+            raise ModelError(
+                f"the family has values for {family.n_states} components, "
+                f"but needs {size} for each of the{states} states"
+            )
+
+    @property
+    def n_states(self) -> int | None:
+        if self.weights is not None:
+            return len(self.weights)
+        return (self.family.n_states or 0) // self.components or None
+
+    def by_component(self, name: str) -> Array:
+        """A parameter of the family as (K, M, ...)."""
+        value: Array = getattr(self.family, name)
+        return value.reshape(-1, self.components, *value.shape[1:])
+
+    def order_of_parts(self, order: Array) -> Array:
+        return np.asarray(np.asarray(order)[:, None] * self.components + np.arange(self.components)).ravel()
+
+    @derived
+    def _log_weights(self) -> Array:
+        return np.ascontiguousarray(log(self.weights))
+
+    def log_density(self, block: Array) -> Array:
+        return log_sums(self.family.log_density(block), self._log_weights)
+
+    def statistics(self, block: Array, weights: Array) -> Statistics:
+        if not (scored := self.scored(block)).all():  # they would only hold the weights back
+            weights = (weights.T * scored).T
+        shares = responsibilities(self.family.log_density(block), self._log_weights, weights)
+        return shares.sum(axis=0).reshape(self.weights.shape), self.family.statistics(block, shares)
+
+    def update(self, statistics: Statistics) -> Self:
+        weights = self.estimate_rows("weights", statistics[0])
+        # An emptied component must not pass for a structural zero.
+        weights = np.where(self.weights > 0, np.maximum(weights, _SMALLEST_WEIGHT), 0.0)
+        return self.replace(weights=weights, family=self.family.update(statistics[1]))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        chosen = states * self.components + draw_from_rows(self.weights, states, rng)
+        return self.family.sample(chosen, block, rng)
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        return self._around(self.family.guess(block, n_states * self.components, rng), n_states)
+
+    def _around(self, family: Emission, n_states: int) -> Self:
+        even = np.full((n_states, self.components), 1 / self.components)
+        return self.replace(family=family).filled(weights=even)
+
+    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+        """Split each state's own rows among its components."""
+        size, features = self.components, self.features(block, rng)
+        by_spread = rng.random() < _SPLITS_BY_SPREAD
+        shares = np.repeat(weights.T / size, size, axis=0)
+        for state, weight in enumerate(weights.T):
+            own = np.flatnonzero(weight >= weight.max() / 2)
+            points = standardise(features[own])
+            if by_spread:
+                points = np.sqrt(np.linalg.norm(points, axis=1, keepdims=True))
+            members = k_means(points, size, rng) == np.arange(size)[:, None]
+            shares[state * size : (state + 1) * size, own] *= _BLUR + (1 - _BLUR) * size * members
+        mixture = self._around(self.family.initialise(block, shares.T, rng), weights.shape[1])
+        return mixture.replace(weights=mixture.estimate_rows("weights", shares.sum(axis=1).reshape(-1, size)))
+
+    def sort_key(self) -> Array:
+        return np.asarray((self.weights * self.family.sort_key().reshape(self.weights.shape)).sum(axis=1))
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        inner, lines = self.family.describe(columns), {}
+        for m in range(self.components):
+            lines[f"component {m} weight"] = self.weights[:, m]
+            for title, values in inner.items():
+                each = np.broadcast_to(values, self.weights.size)
+                lines[f"component {m} {title}"] = each[m :: self.components]
+        return lines

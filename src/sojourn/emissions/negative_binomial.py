@@ -1,0 +1,93 @@
+"""Counts that vary more than Poisson counts do."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Positive
+from sojourn.emissions.cellwise import is_count, times_log
+from sojourn.emissions.special import log_rising, log_rising_slope
+from sojourn.emissions.tailed import NUDGE, Tailed, usable
+from sojourn.kernels.lookup import tally
+from sojourn.parameters import Parameter
+
+_SMALLEST_MEAN = 1e-9  # below it, a state shows nothing but zeros, which say nothing of the dispersion
+
+
+class NegativeBinomial(Tailed):
+    """Counts with `mean`, and variance `mean + mean^2 / dispersion`: (K,), or (K, D) for independent columns.
+
+    `dispersion` may be one number, shared by all states. A fit keeps it between 1e-4 and 1e8.
+    """
+
+    short_name = "negative-binomial"
+    domain = "counts: whole numbers from 0"
+    is_discrete = True
+    tail, smallest_tail = "dispersion", 1e-4
+    mean = Parameter(Positive(or_zero=True), "state", "column?")
+    dispersion = Parameter(Positive(), "state", "column?")
+
+    def __init__(self, mean: ArrayLike | None = None, dispersion: ArrayLike | None = None) -> None:
+        super().__init__(mean=mean, dispersion=dispersion)
+
+    @property
+    def variance(self) -> Array:
+        return np.asarray(self.mean + self.mean**2 / self.by_column("dispersion").reshape(self.mean.shape))
+
+    def allows(self, cells: Array) -> Array:
+        return is_count(cells)
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        mean, size = (self.by_column(name)[:, column, None] for name in ("mean", "dispersion"))
+        counts, codes = _distinct(cells)
+        table = log_rising(size, counts) + times_log(counts, mean) - (size + counts) * np.log1p(mean / size)
+        return np.asarray((table - gammaln(counts + 1)).take(codes, axis=1))
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        """The weight, the total, and the gradient and curvature for 1 / dispersion."""
+        counts, codes = _distinct(cells)
+        weights = tally(codes[:, None], weights.T, len(counts))
+        mean, inverse = self.by_column("mean")[:, column, None], self.inverse_tail[:, column, None]
+        nudge = NUDGE * (inverse + 1 / (1 + mean))
+        here, near = ((weights * _score(counts, mean, at)).sum(axis=1) for at in (inverse, inverse + nudge))
+        return np.array(
+            [weights.sum(axis=1), (weights * counts).sum(axis=1), here, (here - near) / nudge[:, 0]]
+        )
+
+    def update(self, statistics: Array) -> Self:
+        weight, total, gradient, curvature = statistics
+        old, inverse = self.by_column("mean"), self.inverse_tail
+        mean = old if "mean" in self.fixed else divide(total, weight)
+        is_settled = (np.square(mean - old) < old * (1 + inverse * old) / 4) & (old > _SMALLEST_MEAN)
+        # The log-likelihood is not concave everywhere. A share of the expected curvature keeps the step uphill.
+        least = weight * np.square(old / (1 + inverse * old)) / (8 + 8 * inverse)
+        curvature = usable(np.maximum(curvature, least), weight, is_settled)
+        reach = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))
+        return self.with_newton_step(gradient, curvature, reach).with_estimates(weight, mean=mean)
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        mean, size = (self.by_column(name)[states] for name in ("mean", "dispersion"))
+        return rng.poisson(rng.gamma(size, mean / size))
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        mean = (self.column_means(block) + 0.01) * rng.lognormal(0, 0.5, (n_states, block.shape[1]))
+        return self.with_guesses(n_states, block.shape[1], mean=mean, dispersion=2.0)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(np.arcsinh(np.sqrt(block)))
+
+
+def _distinct(cells: Array) -> tuple[Array, Array]:
+    """Counts, and each cell's position among them: gamma functions are dear, and counts repeat."""
+    if (largest := cells.max(initial=0)) < len(cells) / 4:
+        return np.arange(largest + 1), cells.astype(np.intp)
+    return np.unique(cells, return_inverse=True)
+
+
+def _score(counts: Array, mean: Array, inverse: Array) -> Array:
+    """The derivative of the log-probability by 1 / dispersion."""
+    excess = mean * inverse
+    bend = (np.log1p(excess) - excess / (1 + excess)) / inverse**2
+    return np.asarray(log_rising_slope(1 / inverse, counts) + bend - counts * mean / (1 + excess))

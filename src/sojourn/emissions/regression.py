@@ -1,0 +1,311 @@
+"""Gaussian responses whose mean follows covariates and their own past."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.clustering import standardise
+from sojourn.column import read_symbols
+from sojourn.component import NO_DATA
+from sojourn.constraints import Real
+from sojourn.emissions.base import read_count
+from sojourn.emissions.gaussian import Gaussian
+from sojourn.emissions.spread import Spread, column_moments, random_rows
+from sojourn.errors import DataError, ModelError
+from sojourn.kernels.autoregression import add_lags
+from sojourn.kernels.sums import products
+from sojourn.parameters import Parameter, as_floats, derived
+from sojourn.sequences import Sequences
+
+_COLLINEAR = 1e-11  # the share of its variance below which a direction among the regressors is only rounding
+_ROUNDING = 2e-15  # a residual this small, relative to the response, is none
+
+
+class Regression(Spread):
+    """`response`, one column or a list of D, is normal about `intercept + coefficients @ regressors`.
+
+    The P regressors are the `covariates`, then the responses one row back, and so on up to `lags`.
+    `intercept` is (K, D) and `coefficients` (K, D, P); with one response they may be given as (K,) and (K, P).
+    The noise is given as for `Gaussian`. Without `response`, every column is one.
+
+    A row with a missing regressor, such as the first `lags` of each sequence, is conditioned on, not scored.
+    """
+
+    is_plain = False
+    passes = 3
+    intercept = Parameter(Real(), "state", "column")
+    coefficients = Parameter(Real(), "state", "column", "regressor")
+    response: tuple[str, ...] | None
+    covariates: tuple[str, ...]
+    lags: int
+    centre: Array | None = None  # (K, P): moments are taken about each state's mean regressors
+
+    def __init__(
+        self,
+        response: str | Iterable[str] | None = None,
+        covariates: str | Iterable[str] = (),
+        lags: int = 0,
+        structure: str | None = None,
+        intercept: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+        variance: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
+    ) -> None:
+        names = None if response is None else _read_names("response", response)
+        covariates, lags = _read_names("covariates", covariates), read_count("lags", lags, 0)
+        if names == () or (names is None and covariates):
+            raise ModelError('name the response, as in Regression("y", covariates=["x"])')
+        if both := set(covariates).intersection(names or ()):
+            raise ModelError(f"{min(both)!r} is both a response and a covariate; use lags= for its past")
+        if coefficients is not None and not (covariates or lags):
+            raise ModelError("there are coefficients, but no covariates or lags")
+        level, slopes = (
+            _with_column_axis("intercept", intercept, 2),
+            _with_column_axis("coefficients", coefficients, 3),
+        )
+        super().__init__(
+            response=names,
+            covariates=covariates,
+            lags=lags,
+            intercept=level,
+            coefficients=slopes,
+            **self.read_spread(variance, covariance, structure, None if level is None else level.shape),
+        )
+        size = super().n_columns
+        if names and size not in (None, len(names)):
+            raise ModelError(f"the parameters are for {size} responses, not the {len(names)} named")
+        if slopes is not None and slopes.shape[2] != (needed := len(covariates) + lags * slopes.shape[1]):
+            raise ModelError(
+                f"there are {slopes.shape[2]} coefficients for each response, but the covariates and lags "
+                f"need {needed}"
+            )
+
+    def declared(self) -> dict[str, Parameter]:
+        has_regressors = bool(self.covariates or self.lags)
+        return {
+            name: item
+            for name, item in super().declared().items()
+            if name != "coefficients" or has_regressors
+        }
+
+    def inputs(self) -> tuple[str, ...] | None:
+        return self.response and self.response + self.covariates
+
+    def covariate_names(self) -> tuple[str, ...]:
+        return self.covariates
+
+    @property
+    def n_columns(self) -> int | None:
+        return len(self.response + self.covariates) if self.response else super().n_columns
+
+    def prepared_names(self, names: list[str]) -> list[str]:
+        responses = names[: len(names) - len(self.covariates)]
+        return names + [f"{name} lag {lag}" for lag in range(1, self.lags + 1) for name in responses]
+
+    def prepare(self, data: Sequences) -> Array:
+        """The responses, then the regressors."""
+        values = super().prepare(data)
+        if not self.lags:
+            return values
+        n_rows, read = values.shape
+        size = read - len(self.covariates)
+        limits.require(n_rows * size * self.lags, limits.RESULT_CELLS, "lagged values")
+        prepared = np.full((n_rows, read + size * self.lags), np.nan)
+        prepared[:, :read] = values
+        for lag in range(1, self.lags + 1):
+            lagged = prepared[:, read + (lag - 1) * size : read + lag * size]
+            lagged[lag:] = values[:-lag, :size]
+            position = np.arange(lag)
+            lagged[(data.begins[:, None] + position)[position < data.lengths[:, None]]] = np.nan
+        return prepared
+
+    def bind(self, data: Sequences) -> Self:
+        if self.lags >= (longest := int(data.lengths.max())):
+            raise DataError(f"{self.lags} lags leave nothing to fit: the longest sequence has {longest} rows")
+        return self
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        super().check(block, self.prepared_names(titles))
+
+    def _size(self, block: Array) -> int:
+        return int((block.shape[1] - len(self.covariates)) // (1 + self.lags))
+
+    def scored(self, values: Array) -> Array:
+        missing, size = np.isnan(values.T), self._size(values)
+        return np.asarray(~(missing[:size].all(axis=0) | missing[size:].any(axis=0)))
+
+    def _split(self, block: Array) -> tuple[Array, Array, Array]:
+        """Responses (D, n), missing in rows that are not scored; regressors (P, n), finite; the scored rows."""
+        responses, regressors = np.split(block.T, [self._size(block)])
+        if (scored := self.scored(block)).all():
+            return responses, regressors, scored
+        return np.where(scored, responses, np.nan), np.where(scored, regressors, 0.0), scored
+
+    @property
+    def _slopes(self) -> Array:
+        return np.zeros((*self.intercept.shape, 0)) if self.coefficients is None else self.coefficients
+
+    @derived
+    def _noises(self) -> list[Gaussian]:
+        blank, spreads = Gaussian(structure=self.structure), getattr(self, self.spread_name)
+        zero = np.zeros((1, spreads.shape[1]))
+        return [blank.replace(mean=zero, **{self.spread_name: spread[None]}) for spread in spreads]
+
+    def _residuals(self, responses: Array, regressors: Array) -> Iterator[tuple[Gaussian, Array]]:
+        """Each state's noise, and its residuals (n, D)."""
+        for noise, intercept, slopes in zip(self._noises, self.intercept, self._slopes, strict=True):
+            yield noise, (responses - intercept[:, None] - np.dot(slopes, regressors)).T
+
+    def log_density(self, block: Array) -> Array:
+        if (infinite := np.isinf(block)).any():
+            return np.where(
+                infinite.any(axis=1)[:, None], -np.inf, self.log_density(np.where(infinite, 0, block))
+            )
+        each = self._residuals(*self._split(block)[:2])
+        return np.array([noise.log_density(residuals)[:, 0] for noise, residuals in each]).T
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        """(K, 1 + P + D, 1 + P + D): weighted products of 1, the centred regressors and the residuals."""
+        responses, regressors, scored = self._split(block)
+        terms, edge = np.ones((1 + block.shape[1], len(block))), 1 + len(regressors)
+        moments = np.empty((weights.shape[1], len(terms), len(terms)))
+        for k, (noise, residuals) in enumerate(self._residuals(responses, regressors)):
+            weight = weights[:, k] * scored
+            completed, uncertainty = noise.completed(residuals, 0, weight)
+            terms[1:edge], terms[edge:] = regressors - self._centres[k, :, None], completed.T
+            moments[k] = products((terms * weight).T, terms.T)
+            moments[k, edge:, edge:] += uncertainty
+        return moments
+
+    @property
+    def _centres(self) -> Array:
+        return np.zeros(self._slopes[:, 0].shape) if self.centre is None else self.centre
+
+    def update(self, statistics: Array) -> Self:
+        """Regress the residuals, so that a direction on which the data are silent keeps its coefficient."""
+        weight, count = statistics[:, 0, 0], self._slopes.shape[2]
+        moments = divide(statistics, np.where(weight > NO_DATA, weight, 0.0)[:, None, None])
+        means, raw = moments[:, 0, 1:], moments[:, 1:, 1:]
+        spread = raw - means[:, :, None] * means[:, None]
+        centre, miss = self._centres + means[:, :count], means[:, count:]
+        if "intercept" in self.fixed:  # moments about the origin
+            means = np.hstack([centre, miss])
+            raw = spread = spread + means[:, :, None] * means[:, None]
+        change = np.zeros(self._slopes.shape)
+        if count and "coefficients" not in self.fixed:
+            change = _least_squares(spread, raw.diagonal(axis1=1, axis2=2)[:, :count])
+        scatter = (spread[:, count:, count:] - change @ spread[:, :count, count:]) * weight[:, None, None]
+        moved = self.replace(centre=centre, coefficients=self._slopes + change if count else None)
+        if "intercept" not in self.fixed:
+            moved = moved.replace(intercept=self.intercept + miss - np.einsum("kdp,kp->kd", change, centre))
+        if self.is_diagonal:
+            return moved.with_estimated_spread(
+                scatter.diagonal(axis1=1, axis2=2), np.broadcast_to(weight[:, None], miss.shape)
+            )
+        return moved.with_estimated_spread(scatter, weight)
+
+    def _pooled(self, block: Array) -> tuple["Regression", Array]:
+        """One regression for all the rows, and its residuals."""
+        responses, regressors, scored = self._split(block)
+        size, count = len(responses), len(regressors)
+        pooled = Regression(self.response, self.covariates, self.lags, "diag").replace(
+            intercept=column_moments(responses.T)[0][None],
+            coefficients=np.zeros((1, size, count)) if count else None,
+            variance=np.ones((1, size)),
+            centre=divide(regressors.sum(axis=1), scored.sum())[None],
+            fixed=frozenset({"variance"}),
+        )
+        pooled = pooled.update(pooled.statistics(block, np.ones((len(block), 1))))
+        return pooled, next(pooled._residuals(responses, regressors))[1]
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        pooled, residuals = self._pooled(block)
+        limits.require(n_states * (1 + block.shape[1]) ** 2, limits.PARAMETERS, "regression moments")
+        largest = np.nan_to_num(np.abs(block[:, : self._size(block)])).max(axis=0)
+        centre = np.repeat(pooled._centres, n_states, axis=0)
+        guessed = self.with_guessed_spread(residuals, n_states, least=(_ROUNDING * largest) ** 2)
+        level = pooled._mean_responses + random_rows(residuals, n_states, rng)
+        if pooled.coefficients is not None:
+            guessed = guessed.filled(coefficients=np.repeat(pooled.coefficients, n_states, axis=0))
+            level -= np.einsum("kdp,kp->kd", guessed.coefficients, centre)
+        return guessed.filled(intercept=level).replace(centre=centre)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        """States may differ in their level, in their residuals, or in their slopes: take one of these."""
+        residuals, size = self._pooled(block)[1], self._size(block)
+        kind = rng.integers(3 if block.shape[1] > size else 2)
+        if kind < 2:
+            return (residuals, block[:, :size])[kind]
+        leverage = standardise(residuals)[:, rng.integers(size), None] * standardise(block[:, size:])
+        return np.asarray(np.cbrt(leverage))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        """The response is missing where a covariate is. Lags begin at the first state's level, if it has one."""
+        size, count = self.intercept.shape[1], len(self.covariates)
+        covariates = block[:, size : size + count]
+        missing = np.isnan(covariates)
+        drift = self.intercept[states]
+        for column, cells in enumerate(np.where(missing, column_moments(covariates)[0], covariates).T):
+            drift += self.coefficients[states, :, column] * cells[:, None]
+        draws = drift + self.noise(states, rng)
+        if self.lags:
+            effects = self.coefficients[:, :, count:].reshape(-1, size, self.lags, size).copy()
+            draws = np.vstack([np.tile(_resting_level(effects[states[0]], drift[0]), (self.lags, 1)), draws])
+            add_lags(draws, effects, states.astype(np.intp))
+        return np.where(missing.any(axis=1)[:, None], np.nan, draws[self.lags :])
+
+    @property
+    def _mean_responses(self) -> Array:
+        return np.asarray(self.intercept + np.einsum("kdp,kp->kd", self._slopes, self._centres))
+
+    def sort_key(self) -> Array:
+        return self._mean_responses[:, 0]
+
+    def reorder(self, order: Array) -> Self:
+        return super().reorder(order).replace(centre=None if self.centre is None else self.centre[order])
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        size = self.intercept.shape[1]
+        names = [""] if size == 1 else list(self.response or columns or map(str, range(size)))
+        regressors = self.prepared_names([*names, *self.covariates])[size:]
+        lines = {}
+        for d, name in enumerate(names):
+            lines[f"intercept {name}".strip()] = self.intercept[:, d]
+            for p, regressor in enumerate(regressors):
+                lines[f"{name or 'slope'} on {regressor.strip()}"] = self.coefficients[:, d, p]
+        return lines | self.describe_spread(names)
+
+
+def _read_names(role: str, given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(str, read_symbols(role, [given] if isinstance(given, str) else given)))
+
+
+def _with_column_axis(name: str, given: ArrayLike | None, n_axes: int) -> Array | None:
+    """A parameter for one response may leave out that axis, and for one regressor that one too."""
+    if given is None:
+        return None
+    value = as_floats(name, given)
+    return value.reshape(len(value), *[1] * (n_axes - value.ndim), *value.shape[1:]) if value.ndim else value
+
+
+def _least_squares(spread: Array, squares: Array) -> Array:
+    """(K, D, P) from the covariances of regressors and residuals. `squares` (K, P) say what is rounding."""
+    count = squares.shape[1]
+    variance = spread.diagonal(axis1=1, axis2=2)[:, :count]
+    unit = divide(1.0, np.sqrt(np.where(variance > _COLLINEAR * squares, variance, 0.0)))[:, :, None]
+    correlation = unit * spread[:, :count, :count] * unit.swapaxes(1, 2)
+    inverse = np.linalg.pinv(correlation, rcond=_COLLINEAR, hermitian=True)
+    return np.asarray(unit * (inverse @ (unit * spread[:, :count, count:]))).swapaxes(1, 2)
+
+
+def _resting_level(effects: Array, drift: Array) -> Array:
+    """Where an autoregression with `effects` (D, L, D) settles, or zero if it does not."""
+    size = len(effects)
+    companion = np.eye(effects[0].size, k=-size)
+    companion[:size] = effects.reshape(size, -1)
+    if np.abs(np.linalg.eigvals(companion)).max() > 1 - 1e-9:
+        return np.zeros(size)
+    return np.asarray(np.linalg.solve(np.eye(size) - effects.sum(axis=1), drift))

@@ -1,0 +1,114 @@
+"""Real numbers with heavy tails."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import zeta
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Positive, Real
+from sojourn.emissions.cellwise import weighted_sums
+from sojourn.emissions.special import log_rising, log_rising_slope
+from sojourn.emissions.spread import column_moments, random_rows, variance_floor
+from sojourn.emissions.tailed import NUDGE, Tailed, usable
+from sojourn.parameters import Parameter, derived
+
+_FIRST_DF = 8.0
+_NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
+
+
+class StudentT(Tailed):
+    """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for independent columns.
+
+    `df` may be one number, shared by all states. A fit keeps it between 0.5 and 1e8.
+    """
+
+    short_name = "student-t"
+    domain = "finite numbers"
+    tail, smallest_tail = "df", 0.5
+    location = Parameter(Real(), "state", "column?")
+    scale = Parameter(Positive(), "state", "column?")
+    df = Parameter(Positive(), "state", "column?")
+
+    def __init__(
+        self, location: ArrayLike | None = None, scale: ArrayLike | None = None, df: ArrayLike | None = None
+    ) -> None:
+        super().__init__(location=location, scale=scale, df=df)
+
+    @property
+    def mean(self) -> Array:
+        """The location, or NaN where `df` is at most 1."""
+        return np.where(self.by_column("df").reshape(self.location.shape) > 1, self.location, np.nan)
+
+    @derived
+    def _constants(self) -> Array:
+        return np.asarray(
+            log_rising(self.by_column("df") / 2, 0.5) - np.log(np.sqrt(2 * np.pi) * self.by_column("scale"))
+        )
+
+    def _standard(self, cells: Array, column: int) -> Array:
+        location, scale = (self.by_column(name)[:, column, None] for name in ("location", "scale"))
+        return np.asarray((cells - location) / scale)
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        df = self.by_column("df")[:, column, None]
+        logs = np.log1p(np.square(self._standard(cells, column)) / df)
+        return np.asarray(self._constants[:, column, None] - (df + 1) / 2 * logs)
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        """Moments in which outliers count for less, then the gradient and curvature for 1 / df."""
+        standard, inverse = self._standard(cells, column), self.inverse_tail[:, column, None]
+        squares, nudge = np.square(standard), NUDGE * (inverse + 0.01)
+        trust = (1 + inverse) / (1 + inverse * squares)
+        moments = weighted_sums(weights, trust, trust * standard, trust * squares)
+        here, near = (_gradient(squares, weights, at) for at in (inverse, inverse + nudge))
+        return np.vstack([moments, here, (here - near) / nudge[:, 0]])
+
+    def update(self, statistics: Array) -> Self:
+        weight, trust, first, second, gradient, curvature = statistics
+        scale, inverse = self.by_column("scale"), self.inverse_tail
+        shift = divide(first, trust) * ("location" not in self.fixed)
+        # Dividing by the trust, not the weight, has the same fixed point and gets there sooner.
+        ratio = divide(second - shift * first, trust, 1.0)
+        coupling, shared, information = _information(np.minimum(1 / inverse, _NEARLY_NORMAL))
+        if "scale" in self.fixed:
+            ratio, coupling = np.ones(ratio.shape), coupling * 0
+        # The scale and df are strongly correlated, so the step allows for the scale's following it.
+        curvature = np.maximum(curvature, weight * information) - weight * coupling * shared
+        is_settled = (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 2)
+        stepped = self.with_newton_step(
+            gradient - coupling * (second - weight), usable(curvature, weight, is_settled), inverse / 2 + 0.1
+        )
+        ratio *= np.exp(-2 * coupling * (stepped.inverse_tail - inverse))
+        variance, floored = self.held(ratio * scale**2, weight, "scale")
+        location = self.by_column("location") + shift * scale
+        return stepped.with_estimates(weight, floored, location=location, scale=np.sqrt(variance))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))
+        return np.asarray(location + scale * rng.standard_t(df))
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        # The mean absolute deviation is less swollen by outliers than the standard deviation.
+        spread = column_moments(np.abs(block - column_moments(block)[0]))[0]
+        scale = np.maximum(spread, np.sqrt(variance_floor(block)))
+        guessed = self.with_guesses(
+            n_states, block.shape[1], location=random_rows(block, n_states, rng), scale=scale, df=_FIRST_DF
+        )
+        return guessed.with_floor(block, guessed.by_column("scale") ** 2)
+
+
+def _gradient(squares: Array, weights: Array, inverse: Array) -> Array:
+    """(K,): the derivative of the weighted log-density by 1 / df."""
+    excess = inverse * squares
+    share = excess / (1 + excess)
+    weight, total = weighted_sums(weights, np.log1p(excess) - (1 + inverse) * share)
+    return np.asarray(
+        2 * weight * log_rising_slope(0.5 / inverse[:, 0], 0.5) + total / (2 * inverse[:, 0] ** 2)
+    )
+
+
+def _information(df: Array) -> tuple[Array, Array, Array]:
+    """Of one row's Fisher information on log scale (s) and 1 / df (t): I_st / I_ss, I_st and I_tt."""
+    own = (zeta(2, df / 2) - zeta(2, (df + 1) / 2)) / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3))
+    return df / (df + 1), 2 * df**2 / ((df + 1) * (df + 3)), df**4 * own

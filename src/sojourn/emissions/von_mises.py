@@ -1,0 +1,82 @@
+"""Angles."""
+
+from typing import Self
+
+import numpy as np
+from scipy.special import i0e, i1e
+
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.constraints import Angle, Positive, wrapped
+from sojourn.emissions.cellwise import Cellwise, weighted_sums
+from sojourn.emissions.spread import random_rows
+from sojourn.parameters import Parameter
+
+_LARGEST_ANGLE = 6.3  # a full turn, rounded up
+_SHORTEST_RESULTANT = 1e-9
+_TIGHT = 1e-5  # a circular variance below which the Bessel functions lose more digits than their series
+_NEWTON_STEPS = 4
+
+
+class VonMises(Cellwise):
+    """Angles in radians about the direction `mean`, with `concentration`: (K,), or (K, D) for D columns.
+
+    Angles may run from -pi to pi or from 0 to 2 pi. Fitted means and draws are between -pi and pi.
+    """
+
+    short_name = "von-mises"
+    domain = "radians from -2 pi to 2 pi; convert degrees first"
+    mean = Parameter(Angle(), "state", "column?")
+    concentration = Parameter(Positive(or_zero=True), "state", "column?")
+
+    def __init__(self, mean: ArrayLike | None = None, concentration: ArrayLike | None = None) -> None:
+        super().__init__(mean=mean, concentration=concentration)
+
+    def allows(self, cells: Array) -> Array:
+        return np.asarray(np.abs(cells) <= _LARGEST_ANGLE)
+
+    def _half_turns(self, cells: Array, column: int) -> Array:
+        """(K, n): exp(i d / 2), for d the angle from the mean. Unlike 1 - cos d, its sine keeps its digits."""
+        return np.asarray(np.exp(0.5j * cells) * np.exp(-0.5j * self.by_column("mean")[:, column, None]))
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        concentration = self.by_column("concentration")[:, column, None]
+        squares = np.square(self._half_turns(cells, column).imag)
+        return np.asarray(-2 * concentration * squares - np.log(2 * np.pi * i0e(concentration)))
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        """Sums of 1, sin d and 1 - cos d."""
+        half = self._half_turns(cells, column)
+        return weighted_sums(weights, 2 * half.imag * half.real, 2 * np.square(half.imag))
+
+    def update(self, statistics: Array) -> Self:
+        weight = statistics[0]
+        sine, variance = (divide(total, weight) for total in statistics[1:])
+        mean = wrapped(self.by_column("mean") + np.arctan2(sine, 1 - variance))
+        if "mean" not in self.fixed:  # 1 less the length of the mean resultant
+            variance = (variance * (2 - variance) - sine**2) / (1 + np.hypot(sine, 1 - variance))
+        free = _concentration_for(np.clip(variance, 1e-100, 1 - _SHORTEST_RESULTANT))
+        inverse, floored = self.held(1 / free, weight, "concentration")
+        return self.with_estimates(weight, floored, mean=mean, concentration=1 / inverse)
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        return wrapped(rng.vonmises(self.by_column("mean")[states], self.by_column("concentration")[states]))
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        angles = wrapped(block)
+        mean = random_rows(angles, n_states, rng)
+        guessed = self.with_guesses(n_states, block.shape[1], mean=mean, concentration=1.0)
+        # Rounding keeps one direction, written in two ways, from passing for two close ones.
+        return guessed.with_floor(angles.round(12), divide(1.0, guessed.by_column("concentration"), np.inf))
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.hstack([np.cos(block), np.sin(block)])
+
+
+def _concentration_for(variance: Array) -> Array:
+    """Solve 1 - I1(c) / I0(c) = variance."""
+    length = 1 - np.maximum(variance, _TIGHT)
+    concentration = length * (2 - length**2) / (1 - length**2)
+    for _ in range(_NEWTON_STEPS):
+        ratio = i1e(concentration) / i0e(concentration)
+        concentration = concentration - (ratio - length) / (1 - ratio / concentration - ratio**2)
+    return np.where(variance < _TIGHT, 0.5 / variance + 0.25, concentration)

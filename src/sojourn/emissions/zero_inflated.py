@@ -1,0 +1,127 @@
+"""Extra zeros on top of another family."""
+
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array, ArrayLike, divide, log
+from sojourn.constraints import Probability
+from sojourn.emissions.base import Emission, Statistics, require_emission
+from sojourn.emissions.cellwise import Cellwise, log_beta_prior
+from sojourn.emissions.wrapper import Wrapper
+from sojourn.errors import ModelError
+from sojourn.kernels.sums import products
+from sojourn.parameters import Parameter, derived
+from sojourn.sequences import Sequences
+
+
+class ZeroInflated(Wrapper):
+    """Each cell is 0 with probability `zero`, (K,) or (K, D), and is otherwise drawn from `family`.
+
+    A family of counts may give further zeros. A continuous one gives none, and sees zeros as missing cells.
+    """
+
+    takes_priors = ("zero",)
+    zero = Parameter(Probability(), "state", "column?")
+
+    def __init__(self, family: Emission, zero: ArrayLike | None = None) -> None:
+        if not require_emission("the family to inflate", family).is_plain:
+            raise ModelError(f"ZeroInflated needs a family of plain numbers, not {type(family).__name__}")
+        super().__init__(family=family, zero=zero)
+        if self.zero is not None:
+            needed = (family.n_states or len(self.zero), family.n_columns or self._by_column.shape[1])
+            if self._by_column.shape != needed:
+                raise ModelError(
+                    f"zero has shape {self.zero.shape}, but must be {needed[0]} states by {needed[1]} columns"
+                )
+
+    @property
+    def _by_column(self) -> Array:
+        return self.zero.reshape(len(self.zero), -1)
+
+    @derived
+    def _lone_zeros(self) -> Array:
+        """A block whose row d has a zero in column d, and nothing else."""
+        return np.where(np.eye(self._by_column.shape[1], dtype=bool), 0.0, np.nan)
+
+    @derived
+    def _ordinary_zero(self) -> Array:
+        """(K, D): the log-probability of a zero that comes from the family."""
+        if not self.is_discrete:
+            return np.full(self._by_column.shape, -np.inf)
+        return np.asarray(log(1 - self._by_column) + self.family.log_density(self._lone_zeros).T)
+
+    @derived
+    def _any_zero(self) -> Array:
+        return np.asarray(np.logaddexp(log(self._by_column), self._ordinary_zero))
+
+    def prepare(self, data: Sequences) -> Array:
+        if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Cellwise):
+            raise ModelError(
+                f"ZeroInflated takes one column of {type(self.family).__name__} counts, not several"
+            )
+        return super().prepare(data)
+
+    def log_density(self, block: Array) -> Array:
+        density = self.family.log_density(_without_zeros(block)).T
+        for cells, zero, other in zip(block.T, self._any_zero.T, log(1 - self._by_column.T), strict=True):
+            by_kind = np.column_stack([other, zero, np.zeros(len(zero))])
+            density = density + by_kind.take((cells == 0) + 2 * np.isnan(cells), axis=1)
+        return density.T
+
+    def statistics(self, block: Array, weights: Array) -> Statistics:
+        present, zeros, rest = (
+            products(weights, ~np.isnan(block)),
+            products(weights, block == 0),
+            _without_zeros(block),
+        )
+        if self.is_discrete:  # the family's own zeros go to it as one row for each column
+            ordinary = zeros * np.exp(self._ordinary_zero - np.nan_to_num(self._any_zero, neginf=0.0))
+            zeros = np.maximum(zeros - ordinary, 0.0)
+            rest, weights = np.hstack([rest.T, self._lone_zeros]).T, np.hstack([weights.T, ordinary]).T
+        return present, zeros, self.family.statistics(rest, weights)
+
+    def update(self, statistics: Statistics) -> Self:
+        present, zeros = (sums.reshape(self.zero.shape) for sums in statistics[:2])
+        zero = np.minimum(self.estimate("zero", zeros, present), 1.0)
+        return self.replace(zero=zero, family=self.family.update(statistics[2]))
+
+    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        draws = self.family.sample(states, block, rng).reshape(len(states), -1)
+        return np.where(rng.random(draws.shape) < self._by_column[states], 0, draws)
+
+    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
+        family = self.family.guess(_without_zeros(block), n_states, rng)
+        return self._around(family, block, np.ones((len(block), n_states)))
+
+    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+        family = self.family.initialise(block if self.is_discrete else _without_zeros(block), weights, rng)
+        return self._around(family, block, weights)
+
+    def _around(self, family: Emission, block: Array, weights: Array) -> Self:
+        share = divide(products(weights, block == 0) + 0.5, products(weights, ~np.isnan(block)) + 1)
+        share /= 2 if self.is_discrete else 1
+        return self.replace(family=family).filled(zero=share[:, 0] if block.shape[1] == 1 else share)
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        self.family.check(_without_zeros(block), titles)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        if self.is_discrete:
+            return self.family.features(block, rng)
+        features = self.family.features(_without_zeros(block), rng)
+        return np.hstack([features, block == 0]) if rng.random() < 0.5 else features
+
+    def sort_key(self) -> Array:
+        return self.family.sort_key()
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        own = {title: line for title, line in super().describe(columns).items() if title.startswith("zero")}
+        return self.family.describe(columns) | own
+
+    def _log_prior(self, name: str) -> float:
+        return log_beta_prior(self.priors[name], self.zero)
+
+
+def _without_zeros(block: Array) -> Array:
+    return np.where(block.T == 0, np.nan, block.T).T

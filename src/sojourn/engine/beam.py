@@ -1,0 +1,105 @@
+"""Decoding with beam pruning, which trades the certainty of the best path for time and memory."""
+
+import math
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, log, slices
+from sojourn.engine.problem import Problem
+from sojourn.errors import DataError, ImpossibleSequenceError, SojournError
+from sojourn.kernels.beam import advance, reach, trace
+
+_BLOCK_CELLS, _FEWEST_ROWS = 1 << 19, 16
+
+
+def beam_viterbi(problem: Problem, beam: float) -> tuple[Array, float]:
+    """The best path among those that never fall more than `beam` below the best log-probability so far."""
+    if isinstance(beam, bool) or not (isinstance(beam, int | float | np.number) and beam >= 0):
+        raise SojournError(f"beam is {beam!r}, but must be a difference in log-probability, from 0")
+    return _Search(problem, float(beam)).run()
+
+
+class _Search:
+    def __init__(self, problem: Problem, beam: float) -> None:
+        self.problem, self.chain, self.rows, self.beam = problem, problem.chain, problem.rows, beam
+        size = self.chain.size
+        self.tokens = np.empty((2, 2 * size + len(self.rows)), np.int32)
+        self.front = np.array([0, 0, 1])
+        self.scores, self.links = np.empty((2, size)), np.full((2, size), -1, np.int32)
+        self.gains = np.zeros(len(self.rows))
+        self.is_last = np.zeros(len(self.rows), bool)
+        self.is_last[self.rows.stops - 1] = True
+        self.openers = np.flatnonzero(self.chain.start)
+
+    def run(self) -> tuple[Array, float]:
+        chain, rows = self.chain, self.rows
+        order, offsets, targets = chain.outgoing
+        starts, end = (self.openers, log(chain.start[self.openers])), log(chain.end)
+        weights = None if chain.probabilities is None else log(chain.probabilities[order])[None]
+        cells = len(order) if weights is None else chain.n_emitters
+        for part in slices(len(rows), max(_FEWEST_ROWS, _BLOCK_CELLS // (cells + rows.values.shape[1]))):
+            (density, columns), done = self._densities(part), 0
+            while done < len(density):
+                left = slice(part.start + done, part.stop)
+                done += advance(
+                    (offsets, targets, self._weights(left) if weights is None else weights),
+                    starts,
+                    end,
+                    density[done:],
+                    columns,
+                    self.is_last[left],
+                    self.beam,
+                    self.tokens,
+                    self.front,
+                    self.scores,
+                    self.links,
+                    self.gains[left],
+                )
+                if done < len(density):
+                    self._make_room_or_fail(part.start + done)
+        path = np.empty(len(rows), np.int32)
+        trace(self.tokens, int(self.front[0]), chain.emitters, path)
+        return path, float(self.gains.sum())
+
+    def _weights(self, part: slice) -> Array:
+        assert self.rows.covariates is not None
+        covariates = np.nan_to_num(self.rows.covariates[part], posinf=0, neginf=0)
+        by_row = self.problem.transitions.probabilities_by_row(covariates)
+        return np.ascontiguousarray(log(by_row[:, self.chain.outgoing.order]))
+
+    def _densities(self, part: slice) -> tuple[Array, Array]:
+        """Log-densities of only the states that the beam can reach in these rows; each chain state's column."""
+        chain, emission, (first, stop, ended) = self.chain, self.problem.emission, self.front
+        seen, found = np.zeros(chain.size, bool), np.empty(chain.size, np.intp)
+        seen[self.tokens[0, first:stop]] = True
+        seen[self.openers] |= ended or self.is_last[part][:-1].any()
+        found[: (count := int(seen.sum()))] = np.flatnonzero(seen)
+        count = reach(*chain.outgoing[1:], part.stop - part.start, found, count, seen)
+        needed = np.zeros(chain.n_emitters, bool)
+        needed[chain.emits[found[:count]]] = True
+        if 2 * needed.sum() < len(needed):
+            emission = emission.reorder(np.flatnonzero(needed))
+        else:
+            needed[:] = True
+        density = emission.log_density(np.asfortranarray(self.rows.values[part], dtype=float))
+        if self.rows.labels is not None:
+            known = self.rows.labels[part, None]
+            density = density + np.where((known < 0) | (known == np.flatnonzero(needed)), 0, -np.inf)
+        return np.asarray(density, dtype=float), (needed.cumsum() - 1)[chain.emits]
+
+    def _make_room_or_fail(self, row: int) -> None:
+        if math.isfinite(self.gains[row]):
+            room = 2 * self.tokens.shape[1]
+            limits.require(room // 2, limits.RESULT_CELLS // 2, "states within the beam, over all rows,")
+            tokens, used = np.empty((2, room), np.int32), self.front[1]
+            tokens[:, :used] = self.tokens[:, :used]
+            self.tokens = tokens
+            return
+        self.rows.check(self.problem.emission)
+        if math.isnan(self.gains[row]):
+            raise DataError(f"{type(self.problem.emission).__name__} gave a log-density of NaN or +inf", row)
+        raise ImpossibleSequenceError(
+            f"no path within the beam of {self.beam:g} is left here: widen the beam, or decode without one",
+            row,
+        )

@@ -1,0 +1,209 @@
+"""`check_emission`: a test of any emission family, the library's or your own."""
+
+import pathlib
+import tempfile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.emissions.base import Emission, require_emission
+from sojourn.errors import ModelError, SojournError
+from sojourn.files.model_file import load, save
+from sojourn.learn.fit import fit
+from sojourn.model import HMM
+from sojourn.sequences import Sequences
+
+__all__ = ["check_emission"]
+
+_PROPOSALS, _BINS = 60_000, 60
+_MISSING_SHARE = 0.1
+_MOST_STEPS, _HALVINGS = 500, 8
+_SETTLED, _NEAR_MAXIMUM = 1e-4, 0.05  # gains in log-likelihood
+
+
+def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> None:
+    """Raise an AssertionError that names the first thing wrong with a family, given an instance with values.
+
+    It draws `n_rows` from the instance, and checks that the density sums to one, missing cells are integrated
+    out, statistics add, no EM step falls, updates reach the maximum and recover the parameters, states can be
+    reordered, the model survives saving, and a fit needs no starting values.
+    """
+    if unset := require_emission("what is checked", emission).unset():
+        raise ModelError(f"check_emission needs an emission with values, but {unset[0]} has none")
+    rng = np.random.default_rng(seed)
+    sample = _draw(emission, n_rows, rng)
+    _check_density(emission, sample, rng)
+    _check_missing_rows(emission, sample.block)
+    holed = np.where(rng.random(sample.block.shape) < _MISSING_SHARE, np.nan, sample.block)
+    for block, data in ((sample.block, "complete data"), (holed, "missing cells")):
+        ready = emission.guess(block, sample.weights.shape[1], rng)
+        _require(np.array_equal(ready.to_vector(), emission.to_vector()), "guess changes values that are set")
+        _check_statistics_add(ready, block, rng, data)
+        _check_updates(ready, block, sample.weights, data)
+    _check_reordering(emission, sample.block)
+    _check_saving(sample)
+    _check_fitting(emission, sample)
+
+
+class _Sample(NamedTuple):
+    model: HMM
+    data: Any
+    block: Array
+    weights: Array  # (n, K): 1 for the true state
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def _draw(emission: Emission, n_rows: int, rng: np.random.Generator) -> _Sample:
+    size = emission.n_states or 1
+    model = HMM(0.8 * np.eye(size) + 0.2 / size, emission)
+    covariates = {name: rng.standard_normal(n_rows) for name in emission.covariate_names()}
+    data, states = model.sample(n_rows, seed=rng, covariates=covariates or None)
+    block = np.asfortranarray(model.prepare(Sequences(data)).values, dtype=float)
+    return _Sample(model, data, block, np.eye(size)[states])
+
+
+def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
+    """Integrate by importance sampling, with covariates and lags held at those of a typical row."""
+    density, shape = emission.log_density(sample.block), sample.weights.shape
+    _require(density.shape == shape, f"log_density has shape {density.shape}, not {shape}")
+    _require(
+        np.isfinite(density[sample.weights > 0]).all(), "log_density is not finite at the family's own draws"
+    )
+    inputs = list(emission.inputs() or map(str, range(emission.n_columns or 1)))
+    names = np.array(emission.prepared_names(inputs))
+    modelled = [name for name in inputs if name not in emission.covariate_names()]
+    for state, weight in enumerate(sample.weights.T):
+        rows = sample.block[(weight > 0) & ~np.isnan(sample.block).any(axis=1)]
+        typical = rows[np.abs(rows - np.median(rows, axis=0)).sum(axis=1).argmin()]
+        block, log_proposal = np.tile(typical, (_PROPOSALS, 1)), np.zeros(_PROPOSALS)
+        for name in modelled:
+            cells, logs = _propose(rows[:, np.argmax(names == name)], rng)
+            block[:, names == name] = cells[:, None]
+            log_proposal += logs
+        ratios = np.exp(emission.log_density(np.asfortranarray(block))[:, state] - log_proposal)
+        if np.ptp(totals := rows.sum(axis=1)) == 0:  # a multinomial is a density given the total
+            ratios *= block.sum(axis=1) == totals[0]
+        total, error = ratios.mean(), ratios.std() / np.sqrt(_PROPOSALS)
+        allowed = (
+            5 * error + 0.005 + 10 * len(modelled) / len(rows)
+        )  # the last for the tails beyond the draws
+        _require(abs(total - 1) < allowed, f"the density of state {state} sums to {total:.3g}, not 1")
+
+
+def _propose(cells: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draws from a histogram of the cells, in which repeated values are atoms; and their log-density."""
+    values, counts = np.unique(cells, return_counts=True)
+    if (values == np.round(values)).all():
+        edges = np.append(
+            np.unique(np.quantile(cells, np.linspace(0, 1, _BINS), method="nearest")), values[-1] + 1
+        )
+        bins = rng.integers(len(edges) - 1, size=_PROPOSALS)
+        widths = np.diff(edges)[bins]
+        return edges[bins] + np.floor(rng.random(_PROPOSALS) * widths), -np.log(widths * (len(edges) - 1))
+    atoms, edges = values[counts > 1], np.quantile(values[counts == 1], np.linspace(0, 1, _BINS + 1))
+    lefts, widths = np.append(edges[:-1], atoms), np.append(np.diff(edges), atoms * 0)
+    shares = np.append(np.full(_BINS, (counts == 1).sum() / _BINS), counts[counts > 1]) / len(cells)
+    bins = rng.choice(len(lefts), _PROPOSALS, p=shares)
+    logs = np.log(shares / np.where(widths > 0, widths, 1.0))
+    return lefts[bins] + rng.random(_PROPOSALS) * widths[bins], logs[bins]
+
+
+def _check_missing_rows(emission: Emission, block: Array) -> None:
+    holed = block.copy(order="F")
+    holed[::2] = np.nan
+    density = emission.log_density(holed)
+    _require(np.allclose(density[::2], 0, atol=1e-12), "a row of missing cells must have log-density 0")
+    _require(np.allclose(density[1::2], emission.log_density(block)[1::2]), "missing rows change the others")
+
+
+def _flat(statistics: Any) -> Array:
+    if isinstance(statistics, tuple):
+        return np.concatenate([_flat(part) for part in statistics])
+    return np.ravel(statistics)
+
+
+def _check_statistics_add(emission: Emission, block: Array, rng: np.random.Generator, data: str) -> None:
+    weights, cut = rng.dirichlet(np.ones(emission.n_states or 1), len(block)), len(block) // 3
+    whole, head, tail = (
+        _flat(emission.statistics(block[rows], weights[rows]))
+        for rows in (slice(None), slice(cut), slice(cut, None))
+    )
+    _require(np.isfinite(whole).all(), f"statistics are not finite with {data}")
+    adds = (
+        whole.shape == head.shape == tail.shape
+        and (
+            np.abs(head + tail - whole) <= 1e-6 * (np.abs(head) + np.abs(tail)) + 1e-12 * np.abs(whole).max()
+        ).all()
+    )
+    _require(adds, f"statistics do not add across blocks with {data}")
+
+
+def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> None:
+    """Fit with the states known, starting from a fit in which they were blurred."""
+
+    def score(emission: Emission) -> float:
+        with np.errstate(all="ignore"):
+            return float(emission.log_density(block)[weights > 0].sum()) + emission.log_prior()
+
+    fitted = truth.update(truth.statistics(block, 0.9 * weights + 0.1 / weights.shape[1]))
+    for _ in range(_MOST_STEPS):
+        before, stepped = score(fitted), fitted.update(fitted.statistics(block, weights))
+        for _ in range(_HALVINGS):  # as EM shortens a Newton step that overshoots
+            if (after := score(stepped)) >= before - 1e-8:
+                break
+            stepped = fitted.from_vector((fitted.to_vector() + stepped.to_vector(like=fitted)) / 2)
+        _require(after >= before - 1e-8, f"an EM step falls with {data}, from {before:.10g} to {after:.10g}")
+        fitted = stepped
+        if after - before < _SETTLED:
+            break
+    vector = fitted.to_vector()
+    paths = [item.path for item in fitted.free() for _ in range(item.constraint.count(item.value))]
+    for path, direction in zip(paths, np.eye(len(vector)), strict=True):
+        steps = (sign * size for sign in (-1, 1) for size in (0.1, 0.01, 0.001))
+        gain = max(score(fitted.from_vector(vector + step * direction)) for step in steps) - after
+        _require(
+            gain < _NEAR_MAXIMUM, f"updates stop short of the maximum with {data}: {path} can gain {gain:.3g}"
+        )
+    # Twice this gain is chi-squared if the draws follow the density, whatever the parameters' units.
+    gain, count = after - score(truth), truth.n_parameters
+    _require(
+        -1 < 2 * gain < count + 6 * np.sqrt(2 * count) + 10,
+        f"the parameters are not recovered with {data}: the fit to the draws is {fitted!r}",
+    )
+
+
+def _check_reordering(emission: Emission, block: Array) -> None:
+    order = np.roll(np.arange(emission.n_states or 1), 1)
+    moved = emission.reorder(order).log_density(block)
+    _require(np.allclose(moved, emission.log_density(block)[:, order]), "reordering states changes densities")
+
+
+def _check_saving(sample: _Sample) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder) / "model.json"
+        try:
+            save(sample.model, path)
+            loaded = load(path)
+        except (SojournError, TypeError) as error:
+            raise AssertionError(f"the model does not survive saving: {error}") from error
+    same = all(
+        np.array_equal(a.value, b.value) for a, b in zip(loaded.walk(), sample.model.walk(), strict=True)
+    )
+    same &= loaded.log_likelihood(sample.data) == sample.model.log_likelihood(sample.data)
+    _require(same, "the model does not survive saving: pass every setting on to Emission.__init__")
+
+
+def _check_fitting(emission: Emission, sample: _Sample) -> None:
+    blank = emission.with_values(dict.fromkeys(item.path for item in emission.walk()))  # type: ignore[arg-type]
+    result = fit(sample.data, blank, sample.weights.shape[1], restarts=6, max_iter=30, progress=False)
+    shortfall = sample.model.log_likelihood(sample.data) - result.log_likelihood
+    _require(
+        shortfall < 0.05 * len(sample.block),
+        f"a fit without starting values ends {shortfall:.4g} below the true model's log-likelihood",
+    )
+    result.summary()

@@ -1,0 +1,283 @@
+"""Explicit dwell times: a hidden semi-Markov model, run as a chain that counts the age of each stay."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.component import NO_DATA
+from sojourn.constraints import Positive, Probability, Real, Simplex, refuse
+from sojourn.errors import ModelError
+from sojourn.kernels.chain import Chain
+from sojourn.parameters import Parameter, derived
+from sojourn.transitions import dwell
+from sojourn.transitions.base import Ending, Transitions, describe_moves
+
+_FREE_AGES, _MOST_AGES, _AGES_SHOWN = 20, 4096, 20
+_EXACT, _CLOSE = 1e-14, 1e-6  # the tolerances of `dwell.ages_needed`, for given and for fitted parameters
+
+
+class FromOne(Positive):
+    def check(self, name: str, value: Array) -> Array:
+        refuse(name, Real().check(name, value), value < 1, "but a stay lasts at least 1 row")
+        return value
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return super().pack(value - 1, like)
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return 1 + super().unpack(vector, like)
+
+
+_DURATION = {"duration": Parameter(FromOne(), "state")}
+_FAMILIES = {
+    "poisson": _DURATION,
+    "negative-binomial": _DURATION | {"regularity": Parameter(Positive(), "state")},
+    "free": {
+        "dwell": Parameter(Simplex(), "state", "age"),
+        "tail": Parameter(Probability(structural=True), "state"),
+    },
+}
+
+
+class Durations(Transitions):
+    """A stay lasts a number of rows drawn from its state's own distribution. The last stay is censored.
+
+    `matrix[i, j]` is the probability that a stay in i is followed by one in j, so its diagonal is zero.
+
+    - "poisson": 1 plus a Poisson count; `duration` is the mean of the whole.
+    - "negative-binomial": the same with a shape, `regularity`: 1 is geometric, and infinity is Poisson.
+    - "free": `dwell[k, d - 1]` is the probability of lasting d rows, the last being "or more"; `tail[k]` is
+      the chance of leaving in each row from then on, by default 1 if `dwell` is given.
+
+    Ages are counted up to `longest`. Older stays are not cut off: their chance of leaving stays constant, at
+    the value that keeps the mean. Unless `longest` is given, `ages` holds as many as each state needs.
+    """
+
+    takes_priors = ("matrix", "dwell", "end")
+    matrix = Parameter(Simplex(), "state", "state")
+    family: str
+    duration: Array
+    regularity: Array
+    dwell: Array
+    tail: Array
+    longest: int | None
+    ages: Array
+
+    def __init__(
+        self,
+        family: str | None = None,
+        matrix: ArrayLike | None = None,
+        *,
+        duration: ArrayLike | None = None,
+        regularity: ArrayLike | None = None,
+        dwell: ArrayLike | None = None,
+        tail: ArrayLike | None = None,
+        longest: int | None = None,
+        ages: ArrayLike | None = None,
+        end: Ending = None,
+    ) -> None:
+        given = {"duration": duration, "regularity": regularity, "dwell": dwell, "tail": tail}
+        vars(self)["family"] = family = _read_family(family, given)
+        if longest is not None and not (isinstance(longest, int | np.integer) and longest >= 1):
+            raise ModelError(f"longest is {longest!r}, but must be a whole number from 1")
+        super().__init__(family=family, matrix=matrix, **given, longest=longest, ages=None, end=end)
+        if size := self.n_states:
+            _require_several(size)
+            vars(self).update(vars(self._completed(size, ages)))
+
+    def _completed(self, size: int, ages: ArrayLike | None) -> Self:
+        """A copy with the values that follow from those given."""
+        found: dict[str, Any] = {}
+        if self.matrix is not None:
+            stays = (self.matrix > 0) & np.eye(size, dtype=bool)
+            refuse(self._spoken("matrix"), self.matrix, stays, "but a stay is followed by another state")
+        elif size == 2:
+            found["matrix"] = 1 - np.eye(2)
+        if self.dwell is not None:
+            if self.longest not in (None, width := self.dwell.shape[1]):
+                raise ModelError(f"longest is {self.longest}, but dwell has {width} ages")
+            found["tail"] = np.ones(size) if self.tail is None else self.tail
+        elif ages is not None:
+            ages = Parameter(FromOne(), "state").read("ages", ages, {"state": size})
+            found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
+        elif self.longest is None and self.family != "free" and self.duration is not None:
+            if self.family == "poisson" or self.regularity is not None:
+                found["ages"] = self._ages_needed(_EXACT, np.full(size, _MOST_AGES))
+        return self.replace(**found)
+
+    def declared(self) -> dict[str, Parameter]:
+        return super().declared() | _FAMILIES[self.family]
+
+    def _shapes(self) -> Array:
+        return np.full(len(self.duration), np.inf) if self.family == "poisson" else self.regularity
+
+    def _ages_needed(self, tolerance: float, most: Array) -> Array:
+        states = zip(self.duration - 1, self._shapes(), most, strict=True)
+        return np.array([dwell.ages_needed(mean, shape, tolerance, cap) for mean, shape, cap in states])
+
+    @derived
+    def _hazards(self) -> list[Array]:
+        """For each state, (2, ages): the probabilities of staying and of leaving."""
+        size = len(self.matrix)
+        if self.family == "free":
+            lasting = self.dwell[:, ::-1].cumsum(axis=1)[:, ::-1]
+            staying = np.column_stack([divide(lasting[:, 1:], lasting[:, :-1]), 1 - self.tail])
+            leaving = np.column_stack([divide(self.dwell, lasting, 1.0)[:, :-1], self.tail])
+            return list(np.stack([staying, leaving], axis=1))
+        ages = [self.longest] * size if self.longest else self.ages.tolist()
+        _require_room(sum(ages), size)
+        states = zip(self.duration[:, None] - 1, self._shapes()[:, None], ages, strict=True)
+        return [np.exp(dwell.log_hazards(*state)[:, 0]) for state in states]
+
+    def chain(self, start: Array) -> Chain:
+        return self._chain_of(self._hazards, np.asarray(start))
+
+    def _chain_of(self, runs: Sequence[Array], start: Array) -> Chain:
+        """Each run of hazards counts the ages of a state; if there are two to a state, the first is for moves.
+
+        Edge j of a chain state moves to state j, or if that is its own state, stays.
+        """
+        size, lengths = len(self.matrix), np.array([run.shape[1] for run in runs])
+        (staying, leaving), stops, each = np.hstack(runs), lengths.cumsum(), len(runs) // size
+        emits, states = np.repeat(np.arange(len(runs)) // each, lengths), np.arange(stops[-1])
+        older = states + 1
+        older[stops - 1] -= 1
+        targets = np.tile((stops - lengths)[::each], (len(states), 1))
+        probabilities = leaving[:, None] * self.matrix[emits]
+        targets[states, emits], probabilities[states, emits] = older, staying
+        firsts = np.bincount((stops - lengths)[each - 1 :: each], start, len(states))
+        edges = np.repeat(states, size), targets.ravel(), probabilities.ravel()
+        return self.weigh_ends(Chain(firsts, np.ones(len(states)), emits, *edges))
+
+    def without_past(self, settled: Chain) -> Chain:
+        """What is left of a stay under way is distributed as its age is."""
+        runs = []
+        for hazards, ages in zip(self._hazards, self._by_state(settled.start), strict=True):
+            lasting, first = ages[::-1].cumsum()[::-1], hazards.copy()
+            first[:, :-1] = divide([lasting[1:], ages[:-1]], lasting[:-1])
+            runs += [hazards, first]
+        return self._chain_of(runs, np.bincount(settled.emits, settled.start))
+
+    def _by_state(self, values: Array) -> list[Array]:
+        return np.split(values, np.cumsum([run.shape[1] for run in self._hazards])[:-1])
+
+    def update(self, statistics: Array, lasts: Array) -> Self:
+        size = len(self.matrix)
+        uses = self._by_state(statistics.reshape(-1, size))
+        moves = np.array([own.sum(axis=0) for own in uses])
+        counts = [np.stack([own[:, k], own @ (np.arange(size) != k)]) for k, own in enumerate(uses)]
+        return self.replace(
+            matrix=self.estimate_rows("matrix", moves * (1 - np.eye(size))),
+            end=self.estimate_end(moves.sum(axis=1), np.array([own.sum() for own in self._by_state(lasts)])),
+            **(self._update_free(np.array(counts)) if self.family == "free" else self._update_counts(counts)),
+        )
+
+    def _update_free(self, counts: Array) -> dict[str, Array]:
+        """Kaplan and Meier's estimate. A prior's counts are whole stays."""
+        staying, leaving = counts.swapaxes(0, 1)
+        tail = self.estimate("tail", leaving[:, -1], staying[:, -1] + leaving[:, -1])
+        if "dwell" in self.fixed:
+            return {"tail": tail}
+        believed = self.pseudo_counts("dwell")
+        outlasting = believed[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        both = np.stack([staying[:, :-1] + outlasting, (leaving + believed)[:, :-1]])
+        at_risk = np.where(both.sum(axis=0) > NO_DATA, both.sum(axis=0), 0.0)
+        stays, leaves = divide(both, at_risk, np.stack(self._hazards, axis=1)[..., :-1])
+        ones = np.ones(len(tail))
+        masses = np.column_stack([ones, stays.cumprod(axis=1)]) * np.column_stack([leaves, ones])
+        return {"dwell": masses, "tail": tail}
+
+    def _update_counts(self, counts: list[Array]) -> dict[str, Array]:
+        names = _FAMILIES[self.family]
+        free = np.array([name in names and name not in self.fixed for name in ("duration", "regularity")])
+        duration, shapes = self.duration.copy(), self._shapes().copy()
+        for k, own in enumerate(counts):
+            varied = free & [True, own.shape[1] > 1]  # one age tells nothing of the shape
+            if varied.any() and own.sum() > NO_DATA:
+                mean, shapes[k] = dwell.best_fit(duration[k] - 1, shapes[k], own, varied)
+                duration[k] = 1 + mean if free[0] else duration[k]
+        return {"duration": duration} | ({"regularity": shapes} if "regularity" in names else {})
+
+    def widened(self, uses: Array) -> Self:
+        if self.ages is None:
+            return self
+        visits = [own.sum(axis=1) for own in self._by_state(uses.reshape(-1, len(self.matrix)))]
+        # No stay in the data is older than its state's rows, however long the parameters expect one to be.
+        oldest = np.array([(own[:-1] > NO_DATA).sum() + own[-1] + 1 for own in visits])
+        most = np.minimum(4 * oldest, _MOST_AGES).astype(int)
+        needed = self._ages_needed(_CLOSE, most)
+        if self.family != "poisson" and "regularity" not in self.fixed:
+            needed = np.maximum(needed, np.minimum(np.ceil(2 * self.duration), most))  # to see the shape by
+        if (needed <= self.ages).all():
+            return self
+        roomy = np.minimum(np.ceil(1.2 * needed), _MOST_AGES).astype(int)
+        return self.replace(ages=np.where(needed > self.ages, roomy, self.ages))
+
+    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+        """Stays begin geometric, as in an ordinary model: a wrong shape would force moves that are not there."""
+        _require_several(n_states)
+        limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
+        odds, ones = rng.gamma(4, size=(n_states, n_states)) * (1 - np.eye(n_states)), np.ones(n_states)
+        mean = rng.choice([2.0, 5.0, 10.0, 30.0])
+        guesses = {"matrix": odds / odds.sum(axis=1, keepdims=True), "end": self.guess_end(n_states)}
+        if self.family == "free":
+            _require_room(n_states * (width := self.longest or _FREE_AGES), n_states)
+            lasting = (1 - 1 / max(mean, width / 10)) ** np.arange(width)
+            guesses |= {"dwell": np.outer(ones, -np.diff(lasting, append=0)), "tail": ones / mean}
+        else:
+            guesses |= {"duration": ones * mean, "ages": None if self.longest else ones.astype(int)}
+            guesses |= {"regularity": ones} if "regularity" in self.declared() else {}
+        return self.replace(**{name: value for name, value in guesses.items() if getattr(self, name) is None})
+
+    def reorder(self, order: Array) -> Self:
+        return super().reorder(order).replace(ages=None if self.ages is None else self.ages[order])
+
+    def duration_probabilities(self, n_rows: int) -> Array:
+        """(K, n_rows): the probability that a stay lasts 1, 2, ... rows, in a sequence that goes on."""
+        self.require_set()
+        limits.require(n_rows * len(self.matrix), limits.RESULT_CELLS, "probabilities")
+        runs = [run.take(np.arange(n_rows), axis=1, mode="clip") for run in self._hazards]
+        return np.array([np.append(1, staying[:-1].cumprod()) * leaving for staying, leaving in runs])
+
+    def expected_durations(self) -> Array:
+        means = []
+        for k, (staying, leaving) in enumerate(self._hazards):
+            end = 0.0 if self.end is None else self.end[k]
+            lasting = np.append(1, (staying[:-1] * (1 - end)).cumprod())
+            older = divide(lasting[-1], leaving[-1] + staying[-1] * end, np.inf) if lasting[-1] else 0
+            means.append(lasting[:-1].sum() + older)
+        return np.array(means)
+
+    def describe(self, states: list[str]) -> dict[str, Array]:
+        lines = describe_moves("P(then {})", self.matrix, states)
+        if self.family == "free":
+            width = self.dwell.shape[1]
+            for age in range(1, min(width, _AGES_SHOWN) + 1):
+                lines[f"P(lasts {age}{'+' * (age == width)})"] = self.dwell[:, age - 1]
+        elif self.family != "poisson":
+            lines["regularity"] = self.regularity
+        return lines | super().describe(states)
+
+
+def _read_family(family: object, given: dict[str, Any]) -> str:
+    if family is None:
+        family = "negative-binomial" if given["dwell"] is None else "free"
+    spelt = {name.replace("-", ""): name for name in _FAMILIES}
+    if (known := spelt.get("".join(filter(str.isalpha, str(family).lower())))) is None:
+        raise ModelError(f"there is no duration family {family!r}; choose from {', '.join(_FAMILIES)}")
+    if extra := [name for name, value in given.items() if value is not None and name not in _FAMILIES[known]]:
+        raise ModelError(f"{known} durations have no {extra[0]}, only {' and '.join(_FAMILIES[known])}")
+    return known
+
+
+def _require_several(n_states: int) -> None:
+    if n_states < 2:
+        raise ModelError("Durations need at least 2 states, as each stay is followed by another state")
+
+
+def _require_room(n_ages: int, n_states: int) -> None:
+    limits.require(n_ages, limits.CHAIN_STATES, "ages of stays, over all states,")
+    limits.require(n_ages * n_states, limits.DENSE_STATES**2, "moves between the ages of stays")

@@ -1,0 +1,56 @@
+import csv
+import io
+import json
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import sojourn as sj
+from sojourn.cli import main
+
+GDP = Path(__file__).parents[2] / "examples" / "us_gdp.csv"
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    @property
+    def rows(self):
+        assert self.status == 0, self.err
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+    @property
+    def error(self):
+        """The one line that a refused command prints."""
+        assert (self.status, self.out) == (1, "")
+        (line,) = self.err.splitlines()
+        return line
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in this process, in a folder that holds gdp.csv and the model casino.json."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(GDP, "gdp.csv")
+    coin = sj.Categorical([[0.5, 0.5, 0], [0.9, 0.1, 0]], symbols=["H", "T", "edge"])
+    sj.save(sj.HMM([[0.9, 0.1], [0.1, 0.9]], coin, states=["fair", "loaded"]), "casino.json")
+
+    def run(command, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main(shlex.split(command))
+        return Result(stopped.value.code or 0, *capsys.readouterr())
+
+    return run

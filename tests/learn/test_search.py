@@ -1,0 +1,97 @@
+"""The default fit, with no starting values."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+from checks import sticky, two_levels
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sojourn as sj
+from sojourn.learn import progress
+
+RNG = np.random.default_rng(0)
+TRUTHS = {
+    "levels": sj.HMM(sticky(RNG, 6), sj.Gaussian(mean=3 * np.arange(6), variance=np.ones(6))),
+    "spreads": sj.HMM(sticky(RNG, 3, 0.97), sj.Gaussian(mean=np.zeros(3), variance=[1, 5, 30])),
+    "correlations": sj.HMM(
+        sticky(RNG, 2, 0.97),
+        sj.Gaussian(np.zeros((2, 2)), covariance=[[[1, r], [r, 1]] for r in (-0.7, 0.7)]),
+    ),
+    "cycle": sj.HMM(np.roll(sticky(RNG, 3), 1, axis=1), sj.Categorical(0.7 * np.eye(3) + 0.1)),
+    "symbols": sj.HMM(sticky(RNG, 3), sj.Categorical(RNG.dirichlet(np.ones(8), 3))),
+    "counts": sj.HMM(sticky(RNG, 4), sj.Poisson([0.2, 3, 10, 200])),
+}
+
+
+@pytest.mark.parametrize("name", TRUTHS)
+def test_the_default_is_as_good_as_starting_from_the_truth(name):
+    truth = TRUTHS[name]
+    x = truth.sample(1200, seed=1)[0]
+    fit = sj.fit(x, type(truth.emission)(), states=truth.n_states)
+    assert fit.log_likelihood > sj.fit(x, truth).log_likelihood - 0.1
+    assert fit.converged
+    assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(x))
+    assert np.diff(fit.model.emission.sort_key()).min() > 0
+    assert_allclose(fit.shares, fit.model.smooth(x).mean(axis=0), atol=1e-6)
+
+
+def test_the_default_is_free_of_units_dtype_and_threads():
+    x = (two_levels() * 1000).round()
+    plain = sj.fit(x, sj.Gaussian(), states=3)
+    for same in (x.astype(np.int16), x.astype(np.float32)):
+        assert_array_equal(sj.fit(same, sj.Gaussian(), 3, engine=sj.Threads(1)).history, plain.history)
+    moved = sj.fit(x * 1e-9 + 1, sj.Gaussian(), states=3)
+    assert moved.log_likelihood + len(x) * np.log(1e-9) == pytest.approx(plain.log_likelihood, abs=1e-3)
+
+
+def test_a_state_on_repeated_values_loses():
+    x = two_levels(400)
+    x[::20] = 0
+    fit = sj.fit(x, sj.Gaussian(), states=2)
+    assert fit.model.emission.variance.min() > 0.5
+
+
+def test_collapse_that_cannot_be_avoided_is_reported():
+    with pytest.warns(sj.FitWarning, match="floor"):
+        fit = sj.fit(np.ones(20), sj.Gaussian(), states=2)
+    assert np.isfinite(fit.model.log_likelihood([1, 1, 2]))
+
+
+def test_given_parameters_are_starting_values_and_keep_their_order():
+    fit = sj.fit(two_levels(), sj.Gaussian(mean=[4, 1]), states=["high", "low"])
+    assert_allclose(fit.model.emission.mean.ravel(), [4.9937, 0.1373], atol=1e-3)
+
+
+def test_long_data_with_a_rare_state_and_a_rare_symbol():
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.arange(200_000) // 100 % 2 * 4.0)
+    x[123_400:123_500] += 40
+    assert_allclose(sj.fit(x, sj.Gaussian(), states=3).model.emission.mean.ravel(), [0, 4, 40], atol=0.3)
+    symbols = (x > 2).astype(int)
+    symbols[77_777] = 2
+    assert np.isfinite(sj.fit(symbols, sj.Categorical(), states=2).log_likelihood)
+
+
+def test_the_summary_has_durations_and_shares():
+    summary = sj.fit(two_levels(), sj.Gaussian(), states=["low", "high"]).summary()
+    assert "200 rows, 7 parameters, converged" in summary
+    lines = {line[:18].strip(): line[18:].split() for line in summary.splitlines()[4:]}
+    assert lines["state"] == ["low", "high"]
+    assert_allclose(
+        np.array([lines["expected duration"], lines["share of time"]], float),
+        [[25, 33.3], [0.5, 0.5]],
+        rtol=0.01,
+    )
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(progress, "_PATIENCE", -1)
+    sj.fit(two_levels(), sj.Gaussian(), states=2, restarts=1)
+    assert ("fitting" in screen.getvalue()) == is_terminal
