@@ -18,7 +18,7 @@ def test_gdp_calms_in_1984(run):
 
     assert run("score gdp.json gdp.csv --json").json["log_likelihood"] == pytest.approx(fit["log_likelihood"])
     segments = run("decode gdp.json gdp.csv --segments").rows
-    assert ("1984Q3", "2007Q4") in [(segment["first"], segment["last"]) for segment in segments]
+    assert [segments[1]["first"], segments[-1]["first"]] == ["1984Q3", "2008Q1"]
     assert "log-return of realgdp, in order of quarter" in run("show gdp.json").out
 
 
@@ -73,7 +73,7 @@ def test_a_library_error_names_the_row_of_the_file(run):
         ("gdp.csv -o ./gdp.csv", "would overwrite the input"),
         ("gdp.csv -o nowhere/model.json", "nowhere/model.json: No such file"),
         ("gdp.csv -o model.json --plot gdp.doc", "must end in"),
-        ("gdp.csv -k 1000000000", "too many"),
+        ("gdp.csv -k 1000000000", "from 1 to 1,000,000"),
     ],
 )
 def test_refusals_write_nothing(run, arguments, message):

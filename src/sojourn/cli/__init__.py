@@ -1,17 +1,14 @@
 """The `sojourn` command. Each command imports the library inside its function, so that --help is quick."""
 
+import importlib
+import pkgutil
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from sojourn.cli.decode import decode
-from sojourn.cli.fit import fit
+from sojourn.cli import commands
 from sojourn.cli.messages import plain_messages
-from sojourn.cli.sample import sample
-from sojourn.cli.score import score
-from sojourn.cli.show import show
-from sojourn.cli.solve import solve
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,8 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, score, decode, sample, show, solve):
-    app.command()(command)
+for _, name, _ in pkgutil.iter_modules(commands.__path__):
+    command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command()(command)
 
 
 def _print_version(is_wanted: bool) -> None:

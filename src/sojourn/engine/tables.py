@@ -1,4 +1,4 @@
-"""Viterbi on bare tables."""
+"""Viterbi and the likelihood on bare tables."""
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from sojourn.transitions.dense import Dense
 
 
 def decode_tables(start: Array, matrix: Array, probabilities: Array, symbols: Array) -> tuple[Array, float]:
-    """The best path and its log-probability, with the tables used as given: rows need not sum to 1."""
+    """The best path and log P(symbols), with the tables used as given: rows need not sum to 1."""
     start, matrix, probabilities = (np.array(table, dtype=float) for table in (start, matrix, probabilities))
     rows = Rows(np.asarray(symbols)[:, None], np.array([len(symbols)]), ["the sequence"])
     emission = Categorical().replace(probabilities=probabilities)
-    return jobs.viterbi(Problem(rows, Chain.complete(start, matrix), emission, Dense()), Threads())
+    problem = Problem(rows, Chain.complete(start, matrix), emission, Dense())
+    return jobs.viterbi(problem, Threads())[0], jobs.log_likelihood(problem, Threads())

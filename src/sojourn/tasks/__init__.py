@@ -1,0 +1,1 @@
+"""Applications, composed from the public API."""
