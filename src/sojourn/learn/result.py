@@ -40,16 +40,23 @@ class Fit:
         return self.n_parameters * math.log(self.n_rows) - 2 * self.log_likelihood
 
     def summary(self) -> str:
+        return f"{self._heading()}\n\n{text.state_table(self.model.states, self._lines())}"
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return text.html_paragraph(self._heading()) + text.html_table(self.model.states, self._lines())
+
+    def _heading(self) -> str:
         sequences = f" in {self.n_sequences:,} sequences" * (self.n_sequences > 1)
         outcome = "converged" if self.converged else "NOT converged"
-        lines = self.model.describe() | {"share of time": self.shares}
         return (
             f"{self.model.title}\n"
             f"{self.n_rows:,} rows{sequences}, {self.n_parameters:,} parameters, "
             f"{outcome} after {self.n_iterations:,} iteration{'s' * (self.n_iterations != 1)}\n"
-            f"log-likelihood {self.log_likelihood:.4f}   AIC {self.aic:.2f}   BIC {self.bic:.2f}\n\n"
-            f"{text.state_table(self.model.states, lines)}"
+            f"log-likelihood {self.log_likelihood:.4f}   AIC {self.aic:.2f}   BIC {self.bic:.2f}"
         )
 
-    def __repr__(self) -> str:
-        return self.summary()
+    def _lines(self) -> dict[str, Array]:
+        return self.model.describe() | {"share of time": self.shares}
