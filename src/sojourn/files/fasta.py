@@ -1,0 +1,130 @@
+"""DNA in FASTA files, plain or compressed, read one record at a time at a byte a base."""
+
+import io
+import lzma
+import os
+import sys
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import DataError
+from sojourn.extras import require
+from sojourn.files.atomic import PathLike
+
+BASES = ("A", "C", "G", "T")
+UNKNOWN_BASE = len(BASES)
+
+_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".ffn", ".fsa")
+_COMPRESSED = ("", ".gz", ".bgz", ".bz2", ".xz")
+_GAPS, _AMBIGUOUS = "NX-", "RYSWKMBDHV"
+_CODES = dict(zip("ACGTU", (0, 1, 2, 3, 3), strict=True)) | dict.fromkeys(_GAPS + _AMBIGUOUS, UNKNOWN_BASE)
+_LETTERS = "".join(_CODES) + "".join(_CODES).lower()
+_BLOCK, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
+
+
+@dataclass(frozen=True)
+class Record:
+    """`name` is the first word of the header, and `letters` the sequence as it was written."""
+
+    name: str
+    letters: bytes | bytearray
+
+    def __len__(self) -> int:
+        return len(self.letters)
+
+    def part(self, start: int, stop: int) -> "Record":
+        return Record(self.name, self.letters[start:stop])
+
+    def bases(self) -> Array:
+        """uint8 positions in BASES, whatever the case. U is T; N and the IUPAC codes are UNKNOWN_BASE."""
+        return self._look_up(lambda letter: _CODES.get(letter.upper(), UNKNOWN_BASE))
+
+    def gaps(self) -> Array:
+        """True where nothing is known of a base: N, and X or - for the same."""
+        return self._look_up(lambda letter: letter.upper() in _GAPS).view(bool)
+
+    def lower_case(self) -> Array:
+        """True where a base is in lower case, which is how repeats are soft-masked."""
+        return self._look_up(str.islower).view(bool)
+
+    def _look_up(self, value_of: Callable[[str], int]) -> Array:
+        table = bytes(value_of(chr(point)) for point in range(128)).ljust(256)
+        return np.frombuffer(self.letters.translate(table), np.uint8)
+
+
+def is_fasta(path: PathLike) -> bool:
+    """Whether a name, such as genome.fa.gz, is that of a FASTA file."""
+    endings = tuple(suffix + more for suffix in _SUFFIXES for more in _COMPRESSED)
+    return os.fspath(path).lower().endswith(endings)
+
+
+def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: None) -> Iterator[Record]:
+    """The records that hold bases; `-` is standard input. `on_read` is told the share of the file read."""
+    is_piped = os.fspath(path) == "-"
+    title = "standard input" if is_piped else os.fspath(path)
+    with nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
+        try:
+            yield from _records(_pieces(file, on_read), title)
+        except (EOFError, OSError, lzma.LZMAError, zlib.error, *_decompressor_errors()) as error:
+            raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
+
+
+def _decompressor_errors() -> list[type[Exception]]:
+    """xopen prefers these faster libraries, where they are installed."""
+    modules = (sys.modules.get(name) for name in ("isal.isal_zlib", "zlib_ng.zlib_ng"))
+    return [module.error for module in modules if module]
+
+
+def _pieces(file: BinaryIO, on_read: Callable[[float], None]) -> Iterator[tuple[str, str]]:
+    """Headers, each with a leading >, and sequences. An empty header continues the record before.
+
+    dnaio keeps all of a record's lines, three times its size, so it is given a block at a time.
+    """
+    dnaio, xopen = require("dnaio", "genome"), require("xopen", "genome").xopen
+    size = file.seek(0, os.SEEK_END) if file.seekable() else 0
+    if size:
+        file.seek(0)
+    text: Any
+    with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
+        while block := text.read(_BLOCK) + text.readline(_LONGEST_HEADER):
+            lines = io.BytesIO(b">\n" + block.encode())
+            (_, rest, _), *begun = dnaio.FastaReader(lines, sequence_class=lambda *fields: fields)
+            on_read(file.tell() / size if size else 0.0)
+            yield "", rest
+            yield from ((f">{header}", sequence) for header, sequence, _ in begun)
+
+
+def _records(pieces: Iterator[tuple[str, str]], title: str) -> Iterator[Record]:
+    name, letters, count = "", bytearray(), 0
+    for header, sequence in pieces:
+        if header:
+            if letters:
+                yield Record(name, letters)
+            elif name:
+                warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
+            name, letters, count = "".join(header[1:].split()[:1]), bytearray(), count + 1
+            if not name:
+                raise DataError(f"record {count} has no name after its '>'", place=title)
+        if sequence and not name:
+            raise DataError(f"not a FASTA file: it begins {sequence[:20]!r}, not with '>'", place=title)
+        letters += _checked(sequence, len(letters), f"{title}, record {name!r}")
+    if not letters:
+        cause = f"the last record, {name!r}, has no bases: the file may be cut short"
+        raise DataError(cause if name else "the file is empty", place=title)
+    yield Record(name, letters)
+
+
+def _checked(sequence: str, offset: int, place: str) -> bytes:
+    letters = sequence.encode().translate(None, b" \t")
+    if strangers := letters.translate(None, _LETTERS.encode()):
+        position = offset + letters.index(strangers[0]) + 1
+        cause = f"{strangers.decode()[0]!r} is not a DNA base or an IUPAC code"
+        raise DataError(cause, place=f"{place}, base {position:,}")
+    return letters
