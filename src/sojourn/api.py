@@ -1,6 +1,7 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
 from sojourn import emissions, transitions
+from sojourn.analysis.selection import Selection, select
 from sojourn.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
 from sojourn.emissions import *  # noqa: F403
 from sojourn.engine.threads import Threads
@@ -30,6 +31,7 @@ __all__ = [
     "Probability",
     "Real",
     "Segment",
+    "Selection",
     "Sequences",
     "Simplex",
     "SojournError",
@@ -39,6 +41,7 @@ __all__ = [
     "fit",
     "load",
     "save",
+    "select",
 ]
 __all__ += emissions.__all__
 __all__ += transitions.__all__
