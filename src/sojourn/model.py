@@ -12,7 +12,7 @@ from sojourn.column import UNKNOWN, Column, Symbol, read_symbols
 from sojourn.component import Component
 from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
-from sojourn.engine import jobs, sampling
+from sojourn.engine import jobs, paths, sampling
 from sojourn.engine.beam import beam_viterbi
 from sojourn.engine.problem import Problem, Rows
 from sojourn.engine.threads import Threads, engine_or_default
@@ -106,6 +106,14 @@ class HMM(Component):
         chain = self.equilibrium.chain
         return np.bincount(chain.emits, chain.start, self.n_states)
 
+    def expected_durations(self) -> Array:
+        """(K,): the mean number of rows in a stay; infinite for a state that is never left."""
+        self.transitions.require_set()
+        if (durations := self.transitions.expected_durations()) is None:
+            why = "covariates drive" if self.transitions.covariate_names() else "the start decides"
+            raise ModelError(f"a stay has no single expected duration when {why} the transitions")
+        return durations
+
     @derived
     def equilibrium(self) -> Equilibrium:
         self.transitions.require_set()
@@ -165,6 +173,24 @@ class HMM(Component):
         states, log_probability = self._run(job, data, engine)
         return Path(states, log_probability, self.states, data.stops, data.index)
 
+    def best_paths(self, x: Any, count: int) -> list[Path]:
+        """The `count` most probable paths, best first; fewer if no more are possible.
+
+        For several sequences, each path runs through all of them.
+        """
+        data = Sequences.of(x)
+        found = self._run(
+            lambda problem, _: paths.best_paths(replace(problem, chain=self.path_chain), count), data, None
+        )
+        return [Path(states, score, self.states, data.stops, data.index) for states, score in found]
+
+    def sample_paths(self, x: Any, count: int, seed: Seed = 0) -> Array:
+        """(count, T): paths of states, drawn independently from their distribution given the data."""
+        rng = random_generator(seed)
+        return np.asarray(
+            self._run(lambda problem, _: paths.sample_paths(problem, count, rng), Sequences.of(x), None)
+        )
+
     def trellis(self, x: Any) -> Trellis:
         """Every table of the forward, backward and Viterbi recursions."""
         return self._run(trellis, Sequences.of(x), None)  # type: ignore[no-any-return]
@@ -203,6 +229,11 @@ class HMM(Component):
             if self.unset()
             else f"{self.title}\n\n{text.state_table(self.states, self.describe())}"
         )
+
+    def _repr_html_(self) -> str | None:
+        if self.unset():
+            return None
+        return text.html_paragraph(self.title) + text.html_table(self.states, self.describe())
 
     def reorder(self, order: ArrayLike) -> Self:
         """A copy whose state k is this one's state `order[k]`. Names move along; plain numbers do not."""

@@ -6,11 +6,10 @@ import numpy as np
 
 from sojourn import limits
 from sojourn.arrays import Array, log, slices
+from sojourn.engine import stepping
 from sojourn.engine.problem import Problem
-from sojourn.errors import DataError, ImpossibleSequenceError, SojournError
+from sojourn.errors import SojournError
 from sojourn.kernels.beam import advance, reach, trace
-
-_BLOCK_CELLS, _FEWEST_ROWS = 1 << 19, 16
 
 
 def beam_viterbi(problem: Problem, beam: float) -> tuple[Array, float]:
@@ -37,8 +36,7 @@ class _Search:
         order, offsets, targets = chain.outgoing
         starts, end = (self.openers, log(chain.start[self.openers])), log(chain.end)
         weights = None if chain.probabilities is None else log(chain.probabilities[order])[None]
-        cells = len(order) if weights is None else chain.n_emitters
-        for part in slices(len(rows), max(_FEWEST_ROWS, _BLOCK_CELLS // (cells + rows.values.shape[1]))):
+        for part in slices(len(rows), stepping.rows_at_once(self.problem)):
             (density, columns), done = self._densities(part), 0
             while done < len(density):
                 left = slice(part.start + done, part.stop)
@@ -63,17 +61,14 @@ class _Search:
         return path, float(self.gains.sum())
 
     def _weights(self, part: slice) -> Array:
-        assert self.rows.covariates is not None
-        covariates = np.nan_to_num(self.rows.covariates[part], posinf=0, neginf=0)
-        by_row = self.problem.transitions.probabilities_by_row(covariates)
-        return np.ascontiguousarray(log(by_row[:, self.chain.outgoing.order]))
+        return log(stepping.moves_into(self.problem, part, self.chain.outgoing.order))
 
     def _densities(self, part: slice) -> tuple[Array, Array]:
         """Log-densities of only the states that the beam can reach in these rows; each chain state's column."""
         chain, emission, (first, stop, ended) = self.chain, self.problem.emission, self.front
         seen, found = np.zeros(chain.size, bool), np.empty(chain.size, np.intp)
         seen[self.tokens[0, first:stop]] = True
-        seen[self.openers] |= ended or self.is_last[part][:-1].any()
+        seen[self.openers] |= bool(ended) or self.is_last[part][:-1].any()
         found[: (count := int(seen.sum()))] = np.flatnonzero(seen)
         count = reach(*chain.outgoing[1:], part.stop - part.start, found, count, seen)
         needed = np.zeros(chain.n_emitters, bool)
@@ -96,10 +91,7 @@ class _Search:
             tokens[:, :used] = self.tokens[:, :used]
             self.tokens = tokens
             return
-        self.rows.check(self.problem.emission)
-        if math.isnan(self.gains[row]):
-            raise DataError(f"{type(self.problem.emission).__name__} gave a log-density of NaN or +inf", row)
-        raise ImpossibleSequenceError(
-            f"no path within the beam of {self.beam:g} is left here: widen the beam, or decode without one",
-            row,
+        cause = (
+            f"no path within the beam of {self.beam:g} is left here: widen the beam, or decode without one"
         )
+        stepping.fail(self.problem, row, self.gains[row], cause)

@@ -1,0 +1,125 @@
+"""Paths other than the best: the k most probable, and draws from the posterior."""
+
+import heapq
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sojourn import limits
+from sojourn.arrays import Array, log, slices
+from sojourn.emissions.base import read_count
+from sojourn.engine import stepping
+from sojourn.engine.problem import Problem
+from sojourn.kernels import lattice
+
+
+def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
+    """Up to `count` paths with their log-probabilities, best first. The chain must have one for each path.
+
+    Each path but the first follows an earlier one back to some row, makes a worse choice there, and the best
+    ones from there on. A heap of such detours yields each path once, for the price of tracing it.
+    """
+    count = _read_count(count, problem)
+    table = _Lattice(problem, best=True)
+    n_rows = len(problem.rows)
+    paths: list[Array] = []
+    losses: list[float] = []
+    detours: list[tuple[float, int, int, int]] = []  # the loss, the path left, minus the row, the rank there
+    path, row, loss = np.empty(n_rows, np.int32), n_rows, 0.0
+    while True:
+        regrets, wanted = table.trace_best(path, row), count - len(paths) - 1
+        cheapest = np.argpartition(regrets, wanted)[:wanted] if wanted < row else np.arange(row)
+        for at in cheapest[regrets[cheapest] < np.inf].tolist():
+            heapq.heappush(detours, (loss + float(regrets[at]), len(paths), -at, 1))
+        paths.append(path)
+        losses.append(loss)
+        if not (wanted and detours):
+            break
+        loss, parent, back, rank = heapq.heappop(detours)
+        path, row = paths[parent].copy(), -back
+        states, regrets = table.ranked(path, row)
+        path[row] = states[rank]
+        if rank + 1 < len(states):
+            heapq.heappush(detours, (losses[parent] + float(regrets[rank + 1]), parent, back, rank + 1))
+    return [(table.spoken(path), table.top - loss) for path, loss in zip(paths, losses, strict=True)]
+
+
+def sample_paths(problem: Problem, count: int, rng: np.random.Generator) -> Array:
+    """(count, T): independent draws, by filtering forward and sampling backward."""
+    count = _read_count(count, problem)
+    table = _Lattice(problem, best=False)
+    paths = np.empty((count, len(problem.rows)), np.int32)
+    for part, edges in table.backward(len(problem.rows), count):
+        uniforms = rng.random((part.stop - part.start, count))
+        lattice.trace_random(edges, table.scores, table.is_last, part.start, uniforms, paths, *table.listed)
+    return table.spoken(paths)
+
+
+def _read_count(given: object, problem: Problem) -> int:
+    count = read_count("the number of paths", given, 1)
+    limits.require(count * len(problem.rows), limits.RESULT_CELLS, "states to return (paths times rows)")
+    return count
+
+
+class _Lattice:
+    """`scores` (T, chain states) holds the forward recursion's logs, or if `best` Viterbi's."""
+
+    def __init__(self, problem: Problem, best: bool) -> None:
+        self.problem, self.chain, rows = problem, problem.chain, problem.rows
+        chain, n_rows = self.chain, len(rows)
+        limits.require(n_rows * chain.size, limits.RESULT_CELLS, "scores (rows times states)")
+        self.scores, gains = np.empty((n_rows, chain.size)), np.empty(n_rows)
+        self.is_last = np.zeros(n_rows, bool)
+        self.is_last[rows.stops - 1] = True
+        self.listed = np.empty(chain.size, np.int32), np.empty(chain.size)
+        order, offsets, sources = chain.incoming
+        constant = None if chain.probabilities is None else chain.probabilities[order][None]
+        self._logs = None if constant is None else log(constant)
+        ends = log(chain.start), log(chain.end)
+        for part in slices(n_rows, stepping.rows_at_once(problem)):
+            moves = stepping.moves_into(problem, part, order) if constant is None else constant
+            edges, density = (
+                (offsets, sources, log(moves) if best else moves),
+                stepping.densities(problem, part),
+            )
+            tables = self.scores, gains, self.listed[1]
+            done = lattice.fill(edges, ends, chain.emitters, density, part.start, self.is_last, best, *tables)
+            if done < len(density):
+                stepping.fail(problem, part.start + done, gains[part.start + done])
+        self.top = math.fsum([gains.sum(), self.scores[self.is_last].max(axis=1).sum()])
+
+    def _edges_out_of(self, part: slice) -> lattice.Edges:
+        order, offsets, sources = self.chain.incoming
+        if self._logs is not None:
+            return offsets, sources, self._logs
+        following = np.minimum(np.arange(part.start, part.stop) + 1, len(self.scores) - 1)
+        return offsets, sources, log(stepping.moves_into(self.problem, following, order))
+
+    def backward(self, stop: int, extra_cells: int = 0) -> Iterator[tuple[slice, lattice.Edges]]:
+        """The rows before `stop` in blocks, the latest first, each with the moves out of its rows."""
+        for part in reversed(list(slices(stop, stepping.rows_at_once(self.problem, extra_cells)))):
+            yield part, self._edges_out_of(part)
+
+    def trace_best(self, path: Array, stop: int) -> Array:
+        """Make the best choices in the rows before `stop`. Return what the second best would lose in each."""
+        regrets = np.empty(stop)
+        for part, edges in self.backward(stop):
+            lattice.trace_best(
+                edges, self.scores, self.is_last, part.start, part.stop, path, regrets, *self.listed
+            )
+        return regrets
+
+    def ranked(self, path: Array, row: int) -> tuple[Array, Array]:
+        """The states that `path` could have in a row, its own first, and what each would lose."""
+        offsets, sources, logs = self._edges_out_of(slice(row, row + 1))
+        following = -1 if self.is_last[row] else int(path[row + 1])
+        count = lattice.choices(offsets, sources, logs[0], self.scores[row], following, *self.listed)
+        states, scores = (values[:count] for values in self.listed)
+        regrets = scores.max() - scores
+        order = np.lexsort((regrets, states != path[row]))[: np.isfinite(regrets).sum()]
+        return states[order], regrets[order]
+
+    def spoken(self, paths: Array) -> Array:
+        """Chain states as the model's."""
+        return paths if self.chain.is_plain else self.chain.emits.astype(np.int32)[paths]

@@ -1,0 +1,129 @@
+"""A whole table of forward scores, and the ways back through it: the best, and random ones.
+
+`edges` is as in `stepping`. A sequence's last row has its end weights added, so any state may precede a first.
+"""
+
+import math
+
+from sojourn.arrays import Array
+from sojourn.kernels.backtrace import TIE
+from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.stepping import observe, predict
+
+Edges = tuple[Array, Array, Array]
+
+
+@kernel
+def fill(
+    edges: Edges,
+    ends: tuple[Array, Array],
+    emits: Array,
+    density: Array,
+    first: int,
+    is_last: Array,
+    best: bool,
+    table: Array,
+    gains: Array,
+    scratch: Array,
+) -> int:
+    """Fill the rows from `first` that `density` covers, and return how many before one with no finite gain.
+
+    If `best`, the scores are Viterbi's, and the edges' probabilities are logs.
+    """
+    (offsets, sources, weights), (start, end) = edges, ends
+    for step in range(len(density)):
+        row, moves = first + step, weights[min(step, len(weights) - 1)]
+        scores = table[row]
+        if row == 0 or is_last[row - 1]:
+            for state in range(len(scores)):
+                scores[state] = start[state]
+        elif best:
+            for state in range(len(scores)):
+                winning = -math.inf
+                for edge in range(offsets[state], offsets[state + 1]):
+                    winning = max(winning, table[row - 1, sources[edge]] + moves[edge])
+                scores[state] = winning
+        else:
+            predict(offsets, sources, moves, table[row - 1], scratch, scores, scratch[:0])
+        if is_last[row]:
+            for state in range(len(scores)):
+                scores[state] += end[state]
+        gains[row] = observe(scores, density[step], emits)
+        if not math.isfinite(gains[row]):
+            return step
+    return len(density)
+
+
+@kernel
+def choices(
+    offsets: Array, sources: Array, logs: Array, held: Array, following: int, states: Array, scores: Array
+) -> int:
+    """List the states that may come before `following` (-1: the end), and their scores. Return the count."""
+    if following < 0:
+        for state in range(len(held)):
+            states[state], scores[state] = state, held[state]
+        return len(held)
+    count = 0
+    for edge in range(offsets[following], offsets[following + 1]):
+        states[count], scores[count] = sources[edge], held[sources[edge]] + logs[edge]
+        count += 1
+    return count
+
+
+@kernel
+def trace_best(
+    edges: Edges,
+    table: Array,
+    is_last: Array,
+    first: int,
+    stop: int,
+    path: Array,
+    regrets: Array,
+    states: Array,
+    scores: Array,
+) -> None:
+    """Continue `path` back over rows `stop - 1` to `first`; `regrets` takes the cost of each second choice.
+
+    The edges' log-probabilities are those of the moves out of these rows.
+    """
+    offsets, sources, weights = edges
+    for row in range(stop - 1, first - 1, -1):
+        logs, following = weights[min(row - first, len(weights) - 1)], -1 if is_last[row] else path[row + 1]
+        count = choices(offsets, sources, logs, table[row], following, states, scores)
+        best, second, chosen = -math.inf, -math.inf, 0
+        for score in scores[:count]:
+            best, second = max(best, score), max(second, min(best, score))
+        while scores[chosen] < best - TIE:
+            chosen += 1
+        path[row], regrets[row] = states[chosen], best - second
+
+
+@kernel
+def trace_random(
+    edges: Edges,
+    table: Array,
+    is_last: Array,
+    first: int,
+    uniforms: Array,
+    paths: Array,
+    states: Array,
+    scores: Array,
+) -> None:
+    """As `trace_best`, for several paths, each drawing with its own column of `uniforms` (rows, paths)."""
+    offsets, sources, weights = edges
+    for step in range(len(uniforms) - 1, -1, -1):
+        row, logs, listed, count = first + step, weights[min(step, len(weights) - 1)], -2, 0
+        for draw in range(len(paths)):
+            following = -1 if is_last[row] else paths[draw, row + 1]
+            if following != listed:
+                count = choices(offsets, sources, logs, table[row], following, states, scores)
+                listed, best, total = following, -math.inf, 0.0
+                for score in scores[:count]:
+                    best = max(best, score)
+                for at in range(count):
+                    total += math.exp(scores[at] - best)
+                    scores[at] = total
+            wanted, chosen = (1 - uniforms[step, draw]) * scores[count - 1], 0
+            while scores[chosen] < wanted:
+                chosen += 1
+            paths[draw, row] = states[chosen]
