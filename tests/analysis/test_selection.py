@@ -12,14 +12,14 @@ QUICK = {"restarts": 2, "max_iter": 50}
 
 def test_the_earthquakes_have_three_states(shared_data):
     counts = np.loadtxt(shared_data / "earthquakes.csv", delimiter=",", skiprows=1)[:, -1]
-    chosen = sj.select(counts, sj.Poisson(), states=range(1, 5), start="stationary")
+    chosen = sj.select(counts, sj.Poisson(), states=range(1, 5))
     assert chosen.best.model.n_states == 3
     assert chosen.table["aic"].argmin() == 2
     assert (chosen.table["aic"][2], chosen.table["bic"][2]) == pytest.approx((676.92, 700.98), abs=0.01)
 
 
 def test_the_table_holds_each_fit_in_order():
-    chosen = sj.select(COUNTS, sj.Poisson(), [3, 1, 2, 2], **QUICK)
+    chosen = sj.select(COUNTS, sj.Poisson(), [3, 1, 2, 2], start="free", **QUICK)
     assert chosen.table["states"].tolist() == [1, 2, 3]
     assert chosen.best is chosen.fits[2]
     assert chosen.table["bic"][1] == sj.fit(COUNTS, sj.Poisson(), 2, **QUICK).bic
@@ -29,7 +29,7 @@ def test_the_table_holds_each_fit_in_order():
 
 def test_a_lone_sequence_holds_out_its_end():
     chosen = sj.select(COUNTS, sj.Poisson(), [1, 2], criterion="held_out", **QUICK)
-    earlier = sj.fit(COUNTS[:240], sj.Poisson(), 2, **QUICK).model
+    earlier = sj.fit(COUNTS[:240], sj.Poisson(), 2, start="stationary", **QUICK).model
     assert chosen.table["held_out"][1] == pytest.approx(earlier.trellis(COUNTS).log_scales[240:].sum())
     assert (chosen.best.model.n_states, chosen.best.n_rows) == (2, 300)
 

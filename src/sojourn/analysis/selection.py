@@ -87,7 +87,8 @@ class Selection:
         count = self.best.model.n_states
         judge = "The held-out likelihood" if self.criterion == "held_out" else TITLES[self.criterion]
         at_edge = ", the most that were tried" * (count == max(self.fits) and len(self.fits) > 1)
-        return f"{judge} chooses {count} state{'s' * (count > 1)}{at_edge}."
+        start = " Each fit has a stationary start." * self.best.model.is_stationary
+        return f"{judge} chooses {count} state{'s' * (count > 1)}{at_edge}.{start}"
 
 
 def select(
@@ -103,6 +104,9 @@ def select(
 
     `held_out` is the share of rows on which to score models fitted to the rest: the last sequences, or the
     end of a lone one. It is 0.2 for `criterion="held_out"`, unless given.
+
+    A lone sequence starts in its stationary distribution, unless `start` or `transitions` is given: one first
+    row cannot fit a start, yet the criteria would charge for one. `start="free"` fits it all the same.
     """
     if isinstance(emission, HMM):
         raise ModelError("select takes an emission such as Poisson(), as a whole model has its own states")
@@ -112,9 +116,10 @@ def select(
     if held_out is None and criterion == "held_out":
         held_out = _USUAL_SHARE
     split = None if held_out is None else _Split(Sequences.of(x), held_out)
+    options["start"] = _start_for(x, emission, counts[-1], options)
 
     fits, doubts, scores = {}, {}, []
-    for count in reversed(counts):  # the most states first, so that too many are refused at once
+    for count in counts:
         with warnings.catch_warnings(record=True) as doubts[count]:
             warnings.simplefilter("always", FitWarning)
             fits[count] = fit(x, emission, count, **options)
@@ -125,7 +130,7 @@ def select(
             "the held-out rows are impossible under every model, as when a symbol occurs only there; "
             "choose by BIC, or give the emission a prior or smoothing"
         )
-    selection = Selection(dict(reversed(fits.items())), criterion, np.array(scores[::-1]) if split else None)
+    selection = Selection(fits, criterion, np.array(scores) if split else None)
     for doubt in doubts[selection.best.model.n_states]:
         warnings.warn(doubt.message, stacklevel=2)
     return selection
@@ -140,6 +145,23 @@ def _read_counts(states: Any) -> list[int]:
     for count in counts:
         require_count("a number of states", count, 1, limits.CHAIN_STATES)
     return sorted(set(map(int, counts)))
+
+
+def _start_for(x: Any, emission: Emission, most: int, options: dict[str, Any]) -> Any:
+    """A fit of no steps counts the sequences of any source, and refuses too many states before work begins."""
+    start = options.get("start")
+    if isinstance(start, str) and start == "free":
+        return None
+    if start is not None or options.get("transitions") is not None:
+        return start
+    trial = _quiet_fit(x, emission, most, options | {"restarts": 1, "max_iter": 0, "method": "em"})
+    return "stationary" if trial.n_sequences == 1 else None
+
+
+def _quiet_fit(x: Any, emission: Emission, count: int, options: dict[str, Any]) -> Fit:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        return fit(x, emission, count, **options)
 
 
 class _Split:
@@ -160,9 +182,7 @@ class _Split:
 
     def score(self, emission: Emission, count: int, options: dict[str, Any]) -> float:
         """log P(later rows | earlier rows). Later rows take no part in the fit, not even by their symbols."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FitWarning)
-            model = fit(self.earlier, emission, count, **options).model
+        model = _quiet_fit(self.earlier, emission, count, options).model
         try:
             whole = model.log_likelihood(self.data, engine=options.get("engine"))
         except DataError:  # the whole data have been fitted, so this is a symbol that the earlier rows lack
