@@ -21,12 +21,12 @@ def read(folder, content, name="genome.fa"):
     return [(record.name, record.letters) for record in fasta.read_records(folder / name)]
 
 
-def test_letters_become_codes_gaps_and_masks():
+def test_letters_become_codes_gaps_and_complements():
     record = fasta.Record("one", b"ACGTacgtUNnRyX-")
     assert record.bases().tolist() == [0, 1, 2, 3, 0, 1, 2, 3, 3, 4, 4, 4, 4, 4, 4]
     assert record.bases().dtype == np.uint8
     assert np.flatnonzero(record.gaps()).tolist() == [9, 10, 13, 14]
-    assert np.flatnonzero(record.lower_case()).tolist() == [4, 5, 6, 7, 10, 12]
+    assert record.reverse_complement().letters == b"-XrYnNAacgtACGT"
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
@@ -23,15 +23,19 @@ UNKNOWN_BASE = len(BASES)
 
 _SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".ffn", ".fsa")
 _COMPRESSED = ("", ".gz", ".bgz", ".bz2", ".xz")
-_GAPS, _AMBIGUOUS = "NX-", "RYSWKMBDHV"
-_CODES = dict(zip("ACGTU", (0, 1, 2, 3, 3), strict=True)) | dict.fromkeys(_GAPS + _AMBIGUOUS, UNKNOWN_BASE)
-_LETTERS = "".join(_CODES) + "".join(_CODES).lower()
+_KNOWN, _AMBIGUOUS, _GAPS = b"ACGTUacgtu", b"RYKMBVDHSWrykmbvdhsw", b"NXnx-"
+_LETTERS = _KNOWN + _AMBIGUOUS + _GAPS
+_BASE_CODES = bytes.maketrans(
+    _LETTERS, bytes([0, 1, 2, 3, 3] * 2).ljust(len(_LETTERS), bytes([UNKNOWN_BASE]))
+)
+_COMPLEMENTS = bytes.maketrans(_KNOWN + _AMBIGUOUS, b"TGCAAtgcaa" + b"YRMKVBHDSWyrmkvbhdsw")
+_IS_GAP = bytes(letter in _GAPS for letter in range(256))
 _BLOCK, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
 
 
 @dataclass(frozen=True)
 class Record:
-    """`name` is the first word of the header, and `letters` the sequence as it was written."""
+    """`name` is the first word of the header, and `letters` the sequence as written."""
 
     name: str
     letters: bytes | bytearray
@@ -42,21 +46,16 @@ class Record:
     def part(self, start: int, stop: int) -> "Record":
         return Record(self.name, self.letters[start:stop])
 
+    def reverse_complement(self) -> "Record":
+        return Record(self.name, self.letters[::-1].translate(_COMPLEMENTS))
+
     def bases(self) -> Array:
         """uint8 positions in BASES, whatever the case. U is T; N and the IUPAC codes are UNKNOWN_BASE."""
-        return self._look_up(lambda letter: _CODES.get(letter.upper(), UNKNOWN_BASE))
+        return np.frombuffer(self.letters.translate(_BASE_CODES), np.uint8)
 
     def gaps(self) -> Array:
         """True where nothing is known of a base: N, and X or - for the same."""
-        return self._look_up(lambda letter: letter.upper() in _GAPS).view(bool)
-
-    def lower_case(self) -> Array:
-        """True where a base is in lower case, which is how repeats are soft-masked."""
-        return self._look_up(str.islower).view(bool)
-
-    def _look_up(self, value_of: Callable[[str], int]) -> Array:
-        table = bytes(value_of(chr(point)) for point in range(128)).ljust(256)
-        return np.frombuffer(self.letters.translate(table), np.uint8)
+        return np.frombuffer(self.letters.translate(_IS_GAP), bool)
 
 
 def is_fasta(path: PathLike) -> bool:
@@ -70,10 +69,20 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
     is_piped = os.fspath(path) == "-"
     title = "standard input" if is_piped else os.fspath(path)
     with nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
-        try:
-            yield from _records(_pieces(file, on_read), title)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error, *_decompressor_errors()) as error:
-            raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
+        size = 0 if is_piped else os.path.getsize(path)
+        with open_text(file, title) as text:
+            yield from _records(_pieces(text, lambda: on_read(file.tell() / size if size else 0.0)), title)
+
+
+@contextmanager
+def open_text(file: BinaryIO, title: str) -> Iterator[TextIO]:
+    """The text of a file that may be compressed."""
+    xopen = require("xopen", "genome").xopen
+    try:
+        with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
+            yield text
+    except (EOFError, OSError, lzma.LZMAError, zlib.error, *_decompressor_errors()) as error:
+        raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
 
 
 def _decompressor_errors() -> list[type[Exception]]:
@@ -82,23 +91,18 @@ def _decompressor_errors() -> list[type[Exception]]:
     return [module.error for module in modules if module]
 
 
-def _pieces(file: BinaryIO, on_read: Callable[[float], None]) -> Iterator[tuple[str, str]]:
+def _pieces(text: TextIO, on_block: Callable[[], None]) -> Iterator[tuple[str, str]]:
     """Headers, each with a leading >, and sequences. An empty header continues the record before.
 
     dnaio keeps all of a record's lines, three times its size, so it is given a block at a time.
     """
-    dnaio, xopen = require("dnaio", "genome"), require("xopen", "genome").xopen
-    size = file.seek(0, os.SEEK_END) if file.seekable() else 0
-    if size:
-        file.seek(0)
-    text: Any
-    with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
-        while block := text.read(_BLOCK) + text.readline(_LONGEST_HEADER):
-            lines = io.BytesIO(b">\n" + block.encode())
-            (_, rest, _), *begun = dnaio.FastaReader(lines, sequence_class=lambda *fields: fields)
-            on_read(file.tell() / size if size else 0.0)
-            yield "", rest
-            yield from ((f">{header}", sequence) for header, sequence, _ in begun)
+    dnaio = require("dnaio", "genome")
+    while block := text.read(_BLOCK) + text.readline(_LONGEST_HEADER):
+        on_block()
+        lines = io.BytesIO(b">\n" + block.encode())
+        (_, rest, _), *begun = dnaio.FastaReader(lines, sequence_class=lambda *fields: fields)
+        yield "", rest
+        yield from ((f">{header}", sequence) for header, sequence, _ in begun)
 
 
 def _records(pieces: Iterator[tuple[str, str]], title: str) -> Iterator[Record]:
@@ -123,7 +127,7 @@ def _records(pieces: Iterator[tuple[str, str]], title: str) -> Iterator[Record]:
 
 def _checked(sequence: str, offset: int, place: str) -> bytes:
     letters = sequence.encode().translate(None, b" \t")
-    if strangers := letters.translate(None, _LETTERS.encode()):
+    if strangers := letters.translate(None, _LETTERS):
         position = offset + letters.index(strangers[0]) + 1
         cause = f"{strangers.decode()[0]!r} is not a DNA base or an IUPAC code"
         raise DataError(cause, place=f"{place}, base {position:,}")

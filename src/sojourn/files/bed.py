@@ -1,0 +1,56 @@
+"""BED files: intervals of named sequences, counted from 0, with the end left out."""
+
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sojourn.errors import DataError
+from sojourn.extras import require
+from sojourn.files.atomic import PathLike, replacing
+from sojourn.files.fasta import open_text
+
+_NOT_DATA = ("track", "browser")
+
+
+class Interval(NamedTuple):
+    record: str
+    start: int
+    stop: int
+    name: str = "."
+
+
+def read_bed(path: PathLike) -> list[Interval]:
+    """The first three columns, in the order of the file."""
+    intervals = []
+    with open(path, "rb") as file, open_text(file, str(path)) as lines:
+        for number, line in enumerate(lines, 1):
+            fields = line.split()
+            if not fields or fields[0] in _NOT_DATA or fields[0].startswith("#"):
+                continue
+            is_header = not intervals and len(fields) >= 3 and fields[1].lower().endswith("start")
+            if not is_header:
+                intervals.append(_interval(fields, f"{path}, line {number}"))
+    if not intervals:
+        raise DataError("the file has no intervals", place=str(path))
+    return intervals
+
+
+def _interval(fields: list[str], place: str) -> Interval:
+    if len(fields) < 3 or not all(field.isdecimal() and len(field) < 19 for field in fields[1:3]):
+        found = " ".join(fields[:3])[:60]
+        raise DataError(f"{found!r} is not BED: a name, a start and an end, between tabs", place=place)
+    interval = Interval(fields[0], int(fields[1]), int(fields[2]))
+    if interval.stop < interval.start:
+        raise DataError(f"the end, {interval.stop}, comes before the start, {interval.start}", place=place)
+    return interval
+
+
+def write_bed(intervals: Iterable[Interval], path: PathLike | None) -> None:
+    """Four columns, to standard output if there is no path. A name ending in .gz is compressed."""
+    lines = ("\t".join(map(str, interval)) + "\n" for interval in intervals)
+    if path is None:
+        sys.stdout.writelines(lines)
+        return
+    xopen = require("xopen", "genome").xopen
+    with replacing(path) as temporary, xopen(temporary, "wt", threads=0, newline="\n") as file:
+        file.writelines(lines)

@@ -1,0 +1,99 @@
+"""Known islands: training a model on them, and comparing calls with them."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.arrays import Array, slices
+from sojourn.errors import DataError
+from sojourn.files.bed import Interval
+from sojourn.files.fasta import UNKNOWN_BASE, Record
+from sojourn.model import HMM
+from sojourn.tasks.islands.models import island_model
+
+_CODES = UNKNOWN_BASE + 1
+
+
+class Agreement(NamedTuple):
+    """Shares of bases: of the known ones that were called, and of the called ones that are known."""
+
+    recall: float
+    precision: float
+    f1: float
+
+
+def compare(called: Iterable[Interval], known: Iterable[Interval]) -> Agreement:
+    called, known = list(called), list(known)
+    n_called, n_known, n_either = map(_covered, (called, known, called + known))
+    both = n_called + n_known - n_either
+    return Agreement(both / max(n_known, 1), both / max(n_called, 1), 2 * both / max(n_called + n_known, 1))
+
+
+def train(records: Iterable[Record], known: Iterable[Interval]) -> HMM:
+    """The model for these islands, from the records that have any.
+
+    Every state is known, so the fit is a count: of pairs of bases, with one added to each, and of islands.
+    """
+    known = list(known)
+    spans = _merged(known)
+    everywhere, inside, n_islands = np.zeros((4, 4)), np.zeros((4, 4)), 0
+    for record in matched(records, known):
+        if record.name in spans:
+            everywhere += _count_pairs(record)
+            for start, stop in spans[record.name]:
+                inside += _count_pairs(record.part(start, stop))
+                n_islands += 1
+    outside = everywhere - inside
+    if min(inside.sum(), outside.sum()) <= n_islands:
+        raise DataError("training needs sequenced bases both inside the annotated islands and outside them")
+    return island_model(inside + 1, outside + 1, n_islands / outside.sum(), n_islands / inside.sum())
+
+
+def matched(records: Iterable[Record], known: list[Interval]) -> Iterator[Record]:
+    """Pass the records on, checking that the annotation is theirs. Intervals on no record leave `known`."""
+    ends: dict[str, int] = defaultdict(int)
+    for interval in known:
+        ends[interval.record] = max(ends[interval.record], interval.stop)
+    names = []
+    for record in records:
+        if ends.get(record.name, 0) > len(record):
+            cause = (
+                f"the annotation reaches {ends[record.name]:,}, but {record.name!r} ends at {len(record):,}"
+            )
+            raise DataError(f"{cause}; is it of another assembly?")
+        names.append(record.name)
+        yield record
+    if absent := ends.keys() - names:
+        if len(absent) == len(ends):
+            raise DataError(
+                f"the annotation is on records such as {min(absent)!r}, but the genome has {names[:3]}"
+            )
+        cause = f"the genome lacks {len(absent):,} of the annotation's records, such as {min(absent)!r}"
+        warnings.warn(f"{cause}; their islands are left out", stacklevel=2)
+        known[:] = [interval for interval in known if interval.record not in absent]
+
+
+def _merged(intervals: Iterable[Interval]) -> dict[str, list[list[int]]]:
+    """Each record's starts and stops, with intervals that touch or overlap joined."""
+    merged: dict[str, list[list[int]]] = defaultdict(list)
+    for record, start, stop, _ in sorted(intervals):
+        if merged[record] and start <= merged[record][-1][1]:
+            merged[record][-1][1] = max(merged[record][-1][1], stop)
+        elif start < stop:
+            merged[record].append([start, stop])
+    return merged
+
+
+def _covered(intervals: Iterable[Interval]) -> int:
+    return sum(stop - start for spans in _merged(intervals).values() for start, stop in spans)
+
+
+def _count_pairs(record: Record) -> Array:
+    counts = np.zeros(_CODES**2)
+    for rows in slices(len(record)):
+        bases = record.part(rows.start, rows.stop + 1).bases()
+        counts += np.bincount(bases[:-1] * _CODES + bases[1:], minlength=len(counts))
+    return counts.reshape(_CODES, _CODES)[:UNKNOWN_BASE, :UNKNOWN_BASE]
