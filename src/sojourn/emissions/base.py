@@ -1,16 +1,23 @@
 """The protocol that every emission family follows."""
 
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, log
+from sojourn.column import Symbol
 from sojourn.component import Component
 from sojourn.errors import DataError, ModelError
 from sojourn.sequences import Sequences
 
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
+
+Support: TypeAlias = Literal["line", "circle"] | tuple[Symbol, ...]
+"""Where a column's values lie: among numbers, among angles, or among these symbols."""
+
+
+RELATIONS = np.less, np.equal, np.greater  # in the order of `log_tails`
 
 
 class Emission(Component):
@@ -41,12 +48,41 @@ class Emission(Component):
         raise NotImplementedError
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        """A draw (n,) or (n, D) for each state of one sequence. `block` has its draws missing."""
+        """A draw (n,) or (n, D) for each state. `block` has its draws missing.
+
+        If its lags are missing too, the rows are one sequence; if they are given, each row stands alone.
+        """
         raise NotImplementedError
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         """A new emission with the unset parameters filled, roughly. Every fit begins with this call."""
         raise NotImplementedError
+
+    def cdf(self, values: Array, column: int) -> Array:
+        """(n, K): the probability that a column is at most each of n finite values. Residuals need it."""
+        raise NotImplementedError(f"{type(self).__name__} has no cdf method")
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """(3, n, K): the log-probability that a modelled column is below, at and above n finite values.
+
+        The rows' regressors are in `block`; where one is missing, the result is NaN. If they are themselves
+        modelled, their log-density is added. Define this in place of `cdf` to keep the digits of far tails.
+        """
+        up_to = self.cdf(np.floor(values) if self.is_discrete else values, column)
+        below = self.cdf(np.ceil(values) - 1, column) if self.is_discrete else up_to
+        return log(np.maximum([below, up_to - below, 1 - up_to], 0.0))
+
+    def expectation(self, block: Array) -> Array:
+        """(n, K, D): the mean of each modelled column given the block's regressors; by default, `mean`.
+
+        That of an angle is complex: the mean of exp(i angle).
+        """
+        if (mean := getattr(self, "mean", None)) is None:
+            raise NotImplementedError(f"{type(self).__name__} has no mean")
+        return in_every_row(mean, block)
+
+    def support(self, column: int) -> Support:
+        return "line"
 
     def inputs(self) -> tuple[str, ...] | None:
         """The columns that this emission reads by name, or None if it takes whichever it is given."""
@@ -74,9 +110,13 @@ class Emission(Component):
         self.require_columns(data, self.n_columns)
         return data.numbers()
 
+    def sources(self, names: list[str]) -> list[tuple[str, int]]:
+        """For each column of a block, the name of the column read that it holds, and from how many rows back."""
+        return [(name, 0) for name in names]
+
     def prepared_names(self, names: list[str]) -> list[str]:
         """A name for each column of a block, given one for each column read."""
-        return names
+        return [f"{name} lag {lag}" if lag else name for name, lag in self.sources(names)]
 
     def require_columns(self, data: Sequences, count: int | None) -> None:
         if count not in (None, data.n_columns):
@@ -142,6 +182,18 @@ class Emission(Component):
     def filled(self, **values: Array) -> Self:
         """A copy in which those of these parameters that are unset have these values."""
         return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
+
+
+def in_every_row(value: Array, block: Array) -> Array:
+    """A (K,) or (K, D) value as (n, K, D)."""
+    value = np.reshape(value, (len(value), -1))
+    return np.broadcast_to(value, (len(block), *value.shape))
+
+
+def log_sum(logs: Array, axis: int) -> Array:
+    """The logarithm of a sum along a short axis, from those of its terms."""
+    peak = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
+    return np.asarray(log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis))
 
 
 def require_emission(role: str, given: object) -> Emission:

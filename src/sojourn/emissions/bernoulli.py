@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.constraints import Probability
+from sojourn.emissions.base import RELATIONS
 from sojourn.emissions.cellwise import Cellwise, log_beta_prior
 from sojourn.parameters import Parameter
 
@@ -22,6 +23,10 @@ class Bernoulli(Cellwise):
     def __init__(self, p: ArrayLike | None = None) -> None:
         super().__init__(p=p)
 
+    @property
+    def mean(self) -> Array:
+        return self.p
+
     def allows(self, cells: Array) -> Array:
         return np.asarray((cells == 0) | (cells == 1))
 
@@ -36,6 +41,10 @@ class Bernoulli(Cellwise):
     def update(self, statistics: Array) -> Self:
         weight, ones = (self.shaped("p", sums) for sums in statistics)
         return self.replace(p=np.minimum(self.estimate("p", ones, weight), 1.0))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        p, x = self.by_column("p")[:, column], values[:, None]
+        return log([(1 - p) * relation(0, x) + p * relation(1, x) for relation in RELATIONS])
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         p = self.p[states]

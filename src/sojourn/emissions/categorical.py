@@ -9,7 +9,7 @@ from sojourn import limits
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.column import UNKNOWN, Symbol, read_symbols
 from sojourn.constraints import Positive, Simplex
-from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.base import Emission, Support, in_every_row, refuse_cells
 from sojourn.emissions.cellwise import is_count
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.lookup import look_up, tally
@@ -132,6 +132,24 @@ class Categorical(Emission):
 
     def believed(self) -> Iterable[str]:
         return ("probabilities",) if self.smoothing else self.priors
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """Symbols are in the order in which the model lists them."""
+        codes, (before, after) = values.astype(np.intp), self._sides
+        return np.stack([before.T[codes], log(self.probabilities.T[codes]), after.T[codes]])
+
+    @derived
+    def _sides(self) -> tuple[Array, Array]:
+        """The log-probability of the symbols before each, and of those after it."""
+        padded = np.pad(self.probabilities, ((0, 0), (1, 1)))
+        return log(padded.cumsum(axis=1)[:, :-2]), log(padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:])
+
+    def expectation(self, block: Array) -> Array:
+        """Of the symbols' positions in the list."""
+        return in_every_row(self.sort_key(), block)
+
+    def support(self, column: int) -> Support:
+        return self._alphabet
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return draw_from_rows(self.probabilities, states, rng)

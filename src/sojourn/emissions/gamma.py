@@ -7,6 +7,7 @@ from scipy.special import digamma, zeta
 
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Positive
+from sojourn.emissions import tails
 from sojourn.emissions.cellwise import PositiveCells, weighted_sums
 from sojourn.emissions.special import log_minus_digamma, stirling_error
 from sojourn.emissions.spread import column_moments, variance_floor
@@ -68,6 +69,10 @@ class Gamma(PositiveCells):
             inverse, floored = self.held(1 / _shape_for(gap), weight, "shape")
             shape = 1 / inverse
         return self.with_estimates(weight, floored, shape=shape, scale=self._means * ratio / shape)
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))
+        return tails.continuous(*tails.gamma(shape, np.maximum(values, 0)[:, None] / scale))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = rng.gamma(self.by_column("shape")[states], self.by_column("scale")[states])

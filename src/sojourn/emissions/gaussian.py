@@ -7,6 +7,7 @@ import numpy as np
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.component import NO_DATA
 from sojourn.constraints import Real
+from sojourn.emissions import tails
 from sojourn.emissions.incomplete import complete
 from sojourn.emissions.spread import Spread, random_rows
 from sojourn.kernels.distances import weighted_squares, whitened_squares
@@ -136,6 +137,10 @@ class Gaussian(Spread):
             )
         moved = self.replace(mean=self.mean + shift)
         return moved.with_estimated_spread(scatter, weight if self.is_diagonal else weight[:, 0])
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        standard = (values[:, None] - self.mean[:, column]) / np.sqrt(self.variance[:, column])
+        return tails.continuous(*tails.normal(standard))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = self.noise(states, rng)

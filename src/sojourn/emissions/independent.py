@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.component import Component
-from sojourn.emissions.base import Emission, Statistics, require_emission
+from sojourn.emissions.base import Emission, Statistics, Support, require_emission
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters import derived
 from sojourn.sequences import Sequences, side_by_side
@@ -86,7 +86,7 @@ class Independent(Emission):
         for name, part in self.columns.items():
             reads = list(part.inputs() or [name])
             models = [column for column in reads if column not in part.covariate_names()]
-            places.append(_Place(reads, models, slice(used, used := used + len(part.prepared_names(reads)))))
+            places.append(_Place(reads, models, slice(used, used := used + len(part.sources(reads)))))
         return places
 
     @property
@@ -121,9 +121,9 @@ class Independent(Emission):
         renamed = dict(zip(self.inputs(), names, strict=True))
         return ([renamed[name] for name in place.reads] for place in self._places)
 
-    def prepared_names(self, names: list[str]) -> list[str]:
+    def sources(self, names: list[str]) -> list[tuple[str, int]]:
         pairs = zip(self.columns.values(), self._shared_out(names), strict=True)
-        return [name for part, own in pairs for name in part.prepared_names(own)]
+        return [source for part, own in pairs for source in part.sources(own)]
 
     def check(self, block: Array, titles: list[str]) -> None:
         faults = []
@@ -160,14 +160,42 @@ class Independent(Emission):
         each = [part.features(cells, rng) for part, cells in self._cut(block)]
         return np.hstack(each) if rng.random() < 0.5 else each[rng.integers(len(each))]
 
+    def _owner(self, column: int) -> tuple[int, int]:
+        """Which part models a column, and which of its columns that is."""
+        return [(i, d) for i, place in enumerate(self._places) for d in range(len(place.models))][column]
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        (number, own), cut = self._owner(column), list(self._cut(block))
+        part, cells = cut[number]
+        tails = part.log_tails(values, cells, own)
+        if set(self._modelled).isdisjoint(part.covariate_names()):
+            return tails
+        return np.asarray(tails + sum(earlier.log_density(seen) for earlier, seen in cut[:number]))
+
+    def expectation(self, block: Array) -> Array:
+        """A part that depends on another is linear in it, and so sees its mean in each state in turn."""
+        means: dict[str, Array] = {}
+        for part, place in self._placed():
+            if means.keys().isdisjoint(place.reads):
+                own = part.expectation(block[:, place.cells])
+            elif any(np.iscomplexobj(means.get(name)) for name in place.reads):
+                raise NotImplementedError("the mean of an angle is not that of its numbers")
+            else:
+                own = np.empty((len(block), self.n_states or 1, len(place.models)))
+                for k in range(own.shape[1]):
+                    given = {name: mean[:, k] for name, mean in means.items()}
+                    own[:, k] = part.expectation(_cells_of(part, place, block, given))[:, k]
+            means.update(zip(place.models, np.moveaxis(own, 2, 0), strict=True))
+        return np.stack(list(means.values()), axis=2)
+
+    def support(self, column: int) -> Support:
+        number, own = self._owner(column)
+        return list(self.columns.values())[number].support(own)
+
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         drawn: dict[str, Array] = {}
         for part, place in self._placed():
-            cells = np.array(block[:, place.cells])
-            for position, name in enumerate(part.prepared_names(place.reads)):
-                if name in drawn and name in place.reads:  # a covariate that an earlier part models
-                    cells[:, position] = drawn[name]
-            draws = part.sample(states, cells, rng).reshape(len(states), -1)
+            draws = part.sample(states, _cells_of(part, place, block, drawn), rng).reshape(len(states), -1)
             drawn.update(zip(place.models, draws.T, strict=True))
         return np.column_stack(list(drawn.values()))
 
@@ -190,3 +218,12 @@ class Independent(Emission):
             for (name, part), place in zip(self.columns.items(), self._places, strict=True)
             for title, line in part.describe(tuple(place.reads)).items()
         }
+
+
+def _cells_of(part: Emission, place: _Place, block: Array, modelled: Mapping[str, Array]) -> Array:
+    """A part's cells, with these values for the covariates that earlier parts model."""
+    cells = np.array(block[:, place.cells])
+    for position, (name, lag) in enumerate(part.sources(place.reads)):
+        if name in modelled and not lag:
+            cells[:, position] = modelled[name]
+    return cells

@@ -4,8 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Positive, Real
+from sojourn.emissions import tails
 from sojourn.emissions.cellwise import PositiveCells
 from sojourn.emissions.spread import column_moments, random_rows, variance_floor
 from sojourn.kernels.sums import centred_moments
@@ -39,6 +40,10 @@ class LogNormal(PositiveCells):
         shift = divide(first, weight) * ("mu" not in self.fixed)
         variance, floored = self.held(divide(second, weight) - shift**2, weight, "sigma")
         return self.with_estimates(weight, floored, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))
+        return tails.continuous(*tails.normal((log(np.maximum(values, 0))[:, None] - mu) / sigma))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return rng.lognormal(self.by_column("mu")[states], self.by_column("sigma")[states])

@@ -8,7 +8,7 @@ from sojourn import limits
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.clustering import k_means, standardise
 from sojourn.constraints import Simplex
-from sojourn.emissions.base import Emission, Statistics, read_count, require_emission
+from sojourn.emissions.base import Emission, Statistics, log_sum, read_count, require_emission
 from sojourn.emissions.categorical import draw_from_rows
 from sojourn.emissions.wrapper import Wrapper
 from sojourn.errors import ModelError
@@ -83,6 +83,15 @@ class Mixture(Wrapper):
         # An emptied component must not pass for a structural zero.
         weights = np.where(self.weights > 0, np.maximum(weights, _SMALLEST_WEIGHT), 0.0)
         return self.replace(weights=weights, family=self.family.update(statistics[1]))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        each = self.family.log_tails(values, block, column).reshape(3, -1, *self.weights.shape)
+        return log_sum(each + self._log_weights, axis=3)
+
+    def expectation(self, block: Array) -> Array:
+        each, weights = self.family.expectation(block), self.weights[..., None]
+        each = each.reshape(len(block), *self.weights.shape, -1)
+        return np.asarray((np.where(weights > 0, each, 0) * weights).sum(axis=2))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         chosen = states * self.components + draw_from_rows(self.weights, states, rng)

@@ -3,11 +3,12 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
-from sojourn.arrays import Array, ArrayLike, log
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Simplex
-from sojourn.emissions.base import Emission, read_count, refuse_cells
+from sojourn.emissions import tails
+from sojourn.emissions.base import Emission, in_every_row, read_count, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
 from sojourn.emissions.cellwise import is_count
 from sojourn.kernels.sums import products
@@ -59,6 +60,24 @@ class Multinomial(Emission):
     def update(self, statistics: Array) -> Self:
         return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
 
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """Binomial, given the total of the cells present; or of `trials`, if this one is not."""
+        is_open = np.isnan(block[:, column, None])
+        total = np.where(is_open, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
+        others = (is_open | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
+        own, rest = self.probabilities[:, column], others @ self.probabilities.T
+        p, q, x = divide(own, own + rest), divide(rest, own + rest, 1.0), values[:, None]
+
+        def split(counts: Array) -> tails.Pair:
+            lower, upper = tails.beta(np.maximum(total - counts, 1), np.maximum(counts + 1, 1), q, p)
+            outside = [counts < 0, counts >= total]
+            return np.select(outside, [-np.inf, 0.0], lower), np.select(outside, [0.0, -np.inf], upper)
+
+        return np.stack([split(np.ceil(x) - 1)[0], _log_binomial(x, total, p, q), split(np.floor(x))[1]])
+
+    def expectation(self, block: Array) -> Array:
+        return in_every_row((self.trials or 1) * self.probabilities, block)
+
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return rng.multinomial(self.trials or 1, self.probabilities[states])
 
@@ -75,3 +94,9 @@ class Multinomial(Emission):
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.sqrt(block / np.maximum(np.nansum(block, axis=1, keepdims=True), 1)))
+
+
+def _log_binomial(x: Array, total: Array, p: Array, q: Array) -> Array:
+    counts = np.clip(np.floor(x), 0, total)
+    ways = gammaln(total + 1) - gammaln(counts + 1) - gammaln(total - counts + 1)
+    return np.where(x == counts, ways + xlogy(counts, p) + xlogy(total - counts, q), -np.inf)

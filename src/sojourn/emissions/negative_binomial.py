@@ -7,6 +7,7 @@ from scipy.special import gammaln
 
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Positive
+from sojourn.emissions import tails
 from sojourn.emissions.cellwise import is_count, times_log
 from sojourn.emissions.special import log_rising, log_rising_slope
 from sojourn.emissions.tailed import NUDGE, Tailed, usable
@@ -66,6 +67,14 @@ class NegativeBinomial(Tailed):
         curvature = usable(np.maximum(curvature, least), weight, is_settled)
         reach = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))
         return self.with_newton_step(gradient, curvature, reach).with_estimates(weight, mean=mean)
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        mean, size = (self.by_column(name)[:, column] for name in ("mean", "dispersion"))
+        return tails.counted(
+            values,
+            lambda counts: self.cell_log_density(counts[:, 0], column).T,
+            lambda counts: tails.beta(size, counts + 1, size / (size + mean), mean / (size + mean)),
+        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         mean, size = (self.by_column(name)[states] for name in ("mean", "dispersion"))

@@ -7,6 +7,7 @@ from scipy.special import gammaln
 
 from sojourn.arrays import Array, ArrayLike
 from sojourn.constraints import Positive
+from sojourn.emissions import tails
 from sojourn.emissions.cellwise import Cellwise, is_count, times_log
 from sojourn.parameters import Parameter
 
@@ -23,6 +24,10 @@ class Poisson(Cellwise):
     def __init__(self, rate: ArrayLike | None = None) -> None:
         super().__init__(rate=rate)
 
+    @property
+    def mean(self) -> Array:
+        return self.rate
+
     def allows(self, cells: Array) -> Array:
         return is_count(cells)
 
@@ -37,6 +42,14 @@ class Poisson(Cellwise):
     def update(self, statistics: Array) -> Self:
         weight, total = (self.shaped("rate", sums) for sums in statistics)
         return self.replace(rate=self.estimate("rate", total, weight))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        rate = self.by_column("rate")[:, column]
+        return tails.counted(
+            values,
+            lambda counts: self.cell_log_density(counts[:, 0], column).T,
+            lambda counts: tails.gamma(counts + 1, rate)[::-1],
+        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(self.rate[states])

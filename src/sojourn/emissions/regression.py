@@ -11,6 +11,7 @@ from sojourn.clustering import standardise
 from sojourn.column import read_symbols
 from sojourn.component import NO_DATA
 from sojourn.constraints import Real
+from sojourn.emissions import tails
 from sojourn.emissions.base import read_count
 from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.spread import Spread, column_moments, random_rows
@@ -101,9 +102,9 @@ class Regression(Spread):
     def n_columns(self) -> int | None:
         return len(self.response + self.covariates) if self.response else super().n_columns
 
-    def prepared_names(self, names: list[str]) -> list[str]:
+    def sources(self, names: list[str]) -> list[tuple[str, int]]:
         responses = names[: len(names) - len(self.covariates)]
-        return names + [f"{name} lag {lag}" for lag in range(1, self.lags + 1) for name in responses]
+        return super().sources(names) + [(name, lag) for lag in range(1, self.lags + 1) for name in responses]
 
     def prepare(self, data: Sequences) -> Array:
         """The responses, then the regressors."""
@@ -242,20 +243,30 @@ class Regression(Spread):
         leverage = standardise(residuals)[:, rng.integers(size), None] * standardise(block[:, size:])
         return np.asarray(np.cbrt(leverage))
 
+    def expectation(self, block: Array) -> Array:
+        slopes, regressors = self._slopes, block[:, self._size(block) :]
+        return np.asarray(self.intercept + np.einsum("np,kdp->nkd", regressors, slopes))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        mean = self.intercept[:, column] + block[:, self._size(block) :] @ self._slopes[:, column].T
+        return tails.continuous(*tails.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column])))
+
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """The response is missing where a covariate is. Lags begin at the first state's level, if it has one."""
         size, count = self.intercept.shape[1], len(self.covariates)
-        covariates = block[:, size : size + count]
+        stand_alone = block.shape[1] > size + count and not np.isnan(block[:, size + count :]).all()
+        covariates = block[:, size : None if stand_alone else size + count]
         missing = np.isnan(covariates)
         drift = self.intercept[states]
         for column, cells in enumerate(np.where(missing, column_moments(covariates)[0], covariates).T):
             drift += self.coefficients[states, :, column] * cells[:, None]
         draws = drift + self.noise(states, rng)
-        if self.lags:
+        if self.lags and not stand_alone:
             effects = self.coefficients[:, :, count:].reshape(-1, size, self.lags, size).copy()
             draws = np.vstack([np.tile(_resting_level(effects[states[0]], drift[0]), (self.lags, 1)), draws])
             add_lags(draws, effects, states.astype(np.intp))
-        return np.where(missing.any(axis=1)[:, None], np.nan, draws[self.lags :])
+            draws = draws[self.lags :]
+        return np.where(missing.any(axis=1)[:, None], np.nan, draws)
 
     @property
     def _mean_responses(self) -> Array:

@@ -7,6 +7,7 @@ from scipy.special import zeta
 
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Positive, Real
+from sojourn.emissions import tails
 from sojourn.emissions.cellwise import weighted_sums
 from sojourn.emissions.special import log_rising, log_rising_slope
 from sojourn.emissions.spread import column_moments, random_rows, variance_floor
@@ -83,6 +84,10 @@ class StudentT(Tailed):
         variance, floored = self.held(ratio * scale**2, weight, "scale")
         location = self.by_column("location") + shift * scale
         return stepped.with_estimates(weight, floored, location=location, scale=np.sqrt(variance))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        df = self.by_column("df")[:, column]
+        return tails.continuous(*tails.student(self._standard(values, column).T, df))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))

@@ -5,8 +5,10 @@ from typing import Self
 import numpy as np
 from scipy.special import i0e, i1e
 
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Angle, Positive, wrapped
+from sojourn.emissions import tails
+from sojourn.emissions.base import Support, in_every_row
 from sojourn.emissions.cellwise import Cellwise, weighted_sums
 from sojourn.emissions.spread import random_rows
 from sojourn.parameters import Parameter
@@ -15,6 +17,8 @@ _LARGEST_ANGLE = 6.3  # a full turn, rounded up
 _SHORTEST_RESULTANT = 1e-9
 _TIGHT = 1e-5  # a circular variance below which the Bessel functions lose more digits than their series
 _NEWTON_STEPS = 4
+_NODES = np.polynomial.legendre.leggauss(24)
+_FADE = 36.0  # where the log-density has fallen by this much, the rest of an arc adds nothing
 
 
 class VonMises(Cellwise):
@@ -58,6 +62,21 @@ class VonMises(Cellwise):
         inverse, floored = self.held(1 / free, weight, "concentration")
         return self.with_estimates(weight, floored, mean=mean, concentration=1 / inverse)
 
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """The circle is cut at pi."""
+        mean, concentration = (self.by_column(name)[:, column] for name in ("mean", "concentration"))
+        mean, angles = wrapped(mean), np.where(np.isnan(block[:, column]), values, wrapped(values))
+        here = np.clip(angles, -np.pi, np.pi)[:, None] - mean
+        arcs = (-np.pi - mean, here), (here, np.pi - mean)
+        return tails.continuous(*(_log_arc(*np.broadcast_arrays(*arc, concentration)) for arc in arcs))
+
+    def expectation(self, block: Array) -> Array:
+        length = i1e(self.by_column("concentration")) / i0e(self.by_column("concentration"))
+        return in_every_row(length * np.exp(1j * self.by_column("mean")), block)
+
+    def support(self, column: int) -> Support:
+        return "circle"
+
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return wrapped(rng.vonmises(self.by_column("mean")[states], self.by_column("concentration")[states]))
 
@@ -70,6 +89,25 @@ class VonMises(Cellwise):
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.hstack([np.cos(block), np.sin(block)])
+
+
+def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
+    """The log-probability between two angles from the mean, by quadrature on each half turn that it covers."""
+    total = np.full(begin.shape, -np.inf)
+    for half in (-2, -1, 0, 1):
+        ends = np.clip([begin, end], half * np.pi, (half + 1) * np.pi)
+        covered = ends[1] > ends[0]
+        (near, far), sharpness = np.sort(np.abs(wrapped(ends[:, covered])), axis=0), concentration[covered]
+        peak = np.sin(near / 2) ** 2
+        fading = np.minimum(peak + divide(_FADE / 2, sharpness, 1.0), 1.0)
+        width = np.minimum(far, 2 * np.arcsin(np.sqrt(fading))) - near
+        area = sum(
+            weight * np.exp(-2 * sharpness * (np.sin((near + width * (1 + node) / 2) / 2) ** 2 - peak))
+            for node, weight in zip(*_NODES, strict=True)
+        )
+        piece = log(area * np.maximum(width, 0) / 2) - 2 * sharpness * peak
+        total[covered] = np.logaddexp(total[covered], piece)
+    return np.asarray(total - np.log(2 * np.pi * i0e(concentration)))
 
 
 def _concentration_for(variance: Array) -> Array:

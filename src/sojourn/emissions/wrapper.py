@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.emissions.base import Emission
+from sojourn.emissions.base import Emission, Support
 from sojourn.sequences import Sequences
 
 
@@ -38,8 +38,11 @@ class Wrapper(Emission):
         self.require_columns(data, self.n_columns)
         return values
 
-    def prepared_names(self, names: list[str]) -> list[str]:
-        return self.family.prepared_names(names)
+    def sources(self, names: list[str]) -> list[tuple[str, int]]:
+        return self.family.sources(names)
+
+    def support(self, column: int) -> Support:
+        return self.family.support(column)
 
     def check(self, block: Array, titles: list[str]) -> None:
         self.family.check(block, titles)

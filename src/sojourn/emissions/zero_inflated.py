@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Probability
-from sojourn.emissions.base import Emission, Statistics, require_emission
+from sojourn.emissions.base import RELATIONS, Emission, Statistics, require_emission
 from sojourn.emissions.cellwise import Cellwise, log_beta_prior
 from sojourn.emissions.wrapper import Wrapper
 from sojourn.errors import ModelError
@@ -85,6 +85,17 @@ class ZeroInflated(Wrapper):
         present, zeros = (sums.reshape(self.zero.shape) for sums in statistics[:2])
         zero = np.minimum(self.estimate("zero", zeros, present), 1.0)
         return self.replace(zero=zero, family=self.family.update(statistics[2]))
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        zero, at_zero = self._by_column[:, column], [relation(0, values[:, None]) for relation in RELATIONS]
+        ordinary = self.family.log_tails(values, block, column)
+        return np.asarray(np.logaddexp(log(zero * at_zero), log(1 - zero) + ordinary))
+
+    def expectation(self, block: Array) -> Array:
+        on_circle = np.array([self.support(d) == "circle" for d in range(self._by_column.shape[1])])
+        return np.asarray(
+            (1 - self._by_column) * self.family.expectation(block) + self._by_column * on_circle
+        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = self.family.sample(states, block, rng).reshape(len(states), -1)

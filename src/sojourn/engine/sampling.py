@@ -27,10 +27,13 @@ def sample(
     rng: np.random.Generator,
 ) -> tuple[Any, Array]:
     """Observations and states. `columns` names the emission's columns, if they have names."""
-    given = _read_covariates(
-        covariates, (*emission.covariate_names(), *transitions.covariate_names()), n_rows
-    )
-    n_rows = len(next(iter(given.values()))) if given else n_rows
+    needed = (*emission.covariate_names(), *transitions.covariate_names())
+    given = read_covariates(covariates, needed, "to sample, give covariates= with")
+    if given:
+        length = len(given[needed[0]])
+        if n_rows not in (None, length):
+            raise DataError(f"{n_rows} rows are to be drawn, but the covariates have {length}")
+        n_rows = length
     if n_rows is None:
         path = draw_until_end(chain, transitions, rng)
     else:
@@ -62,18 +65,16 @@ def sample(
     return np.asarray(np.rec.fromarrays(list(table.values()), names=list(table))), states
 
 
-def _read_covariates(covariates: Any, names: tuple[str, ...], n_rows: int | None) -> dict[str, Array]:
+def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> dict[str, Array]:
+    """These columns of a table. `request` begins the error for a table that is needed but not given."""
+    names = tuple(dict.fromkeys(names))
     if bool(names) != (covariates is not None):
-        raise ModelError(
-            f"to sample, give covariates= with {', '.join(names)}" if names else "the model has no covariates"
-        )
+        raise ModelError(f"{request} {', '.join(names)}" if names else "the model has no covariates")
     if not names:
         return {}
-    names, table = tuple(dict.fromkeys(names)), Sequences.of(covariates)
+    table = Sequences.of(covariates)
     if table.names is None and table.n_columns == len(names):
         table = table.named(names)
-    if n_rows not in (None, table.n_rows):
-        raise DataError(f"{n_rows} rows are to be drawn, but the covariates have {table.n_rows}")
     return {name: table.column(name).numbers().astype(float) for name in names}
 
 

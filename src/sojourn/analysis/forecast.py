@@ -1,0 +1,254 @@
+"""Forecasts of the states and the observations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sojourn import limits, text
+from sojourn.analysis.future import Future
+from sojourn.analysis.prediction import Past
+from sojourn.analysis.quantiles import invert
+from sojourn.arrays import Array, log
+from sojourn.column import Symbol
+from sojourn.constraints import wrapped
+from sojourn.emissions.base import read_count, refuse_cells
+from sojourn.engine.sampling import read_covariates
+from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.model import HMM, Seed, random_generator
+from sojourn.parameters import as_floats
+from sojourn.sequences import Sequences
+
+LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+_MOST_STEPS, _MOST_DRAWS = 100_000, 10_000_000
+_ROWS_SHOWN, _COLUMNS_SHOWN = 40, 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """A row for each step ahead; the rows of several sequences are stacked in input order.
+
+    `mean`, each of the `quantiles` and `exact` are (rows,), or (rows, D) for several `columns`.
+    """
+
+    steps: Array
+    """(rows,): how far ahead each row is, from 1."""
+    states: tuple[Symbol, ...]
+    probabilities: Array
+    """(rows, K): of each state."""
+    columns: tuple[str, ...]
+    mean: Array
+    """NaN for text, and where the distribution has none."""
+    quantiles: dict[float, Array]
+    exact: Array
+    """False where the quantiles come from simulation."""
+    symbols: dict[str, dict[Symbol, Array]]
+    """For each categorical column, each symbol's probability (rows,)."""
+    continuing: Array
+    """(rows,): the probability that the sequence lasts so long, on which all the rest is conditional."""
+    stationary: Array | None
+    """(K,): each state's share of rows in the long run; None if there is no single such distribution."""
+    expected_durations: Array | None
+    """(K,): the mean number of rows in a stay; None if covariates decide it."""
+
+    def table(self) -> dict[str, Array]:
+        """Named columns, from which pandas or Polars can make a frame."""
+        table = {"step": self.steps}
+        if (self.continuing < 1).any():
+            table["continuing"] = self.continuing
+        table |= {f"p_{state}": cells for state, cells in zip(self.states, self.probabilities.T, strict=True)}
+        figures = {"mean": self.mean} | {f"q{level:.15g}": cells for level, cells in self.quantiles.items()}
+        for d, name in enumerate(self.columns):
+            symbols = self.symbols.get(name, {})
+            table |= {f"P({name}={symbol})": cells for symbol, cells in symbols.items()}
+            if not any(isinstance(symbol, str) for symbol in symbols):
+                prefix = f"{name}_" * (len(self.columns) > 1)
+                table |= {prefix + key: cells.reshape(len(cells), -1)[:, d] for key, cells in figures.items()}
+        return table
+
+    def long_run(self) -> dict[str, Array]:
+        """Those of the stationary distribution and the expected durations that exist, by title."""
+        lines = {"share in the long run": self.stationary, "expected duration": self.expected_durations}
+        return {title: line for title, line in lines.items() if line is not None}
+
+    def __repr__(self) -> str:
+        table = self.table()
+        shown = [
+            [text.printable(title), *map(text.number, cells[:_ROWS_SHOWN])]
+            for title, cells in list(table.items())[:_COLUMNS_SHOWN]
+        ]
+        padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in shown]
+        parts = ["\n".join(map("  ".join, zip(*padded, strict=True)))]
+        if len(table) > _COLUMNS_SHOWN or len(self.steps) > _ROWS_SHOWN:
+            parts.append(f"(table() has all {len(self.steps):,} rows and {len(table):,} columns)")
+        if lines := self.long_run():
+            parts.append(text.state_table(self.states, lines))
+        return "\n\n".join(parts)
+
+
+def forecast(
+    model: HMM,
+    x: Any,
+    steps: int = 10,
+    *,
+    quantiles: Iterable[float] | float = LEVELS,
+    covariates: Any = None,
+    draws: int = 100_000,
+    seed: Seed = 0,
+) -> Forecast:
+    """The distribution of the states and the observations in the `steps` rows that follow each sequence.
+
+    A model with covariates needs a table of their future values: a row for each step, or for each step of
+    each sequence. What has no formula, such as the quantiles of an autoregression after its first step, is
+    found from `draws` simulated futures.
+    """
+    data, levels, rng = Sequences.of(x), _read_levels(quantiles), random_generator(seed).spawn(1)[0]
+    limits.require(read_count("steps", steps, 1), _MOST_STEPS, "steps")
+    limits.require(read_count("draws", draws, 1), _MOST_DRAWS, "draws")
+    past = Past(model, data)
+    width = model.n_states + len(past.sources) * (len(levels) + 2)
+    limits.require(len(data) * steps * width, limits.RESULT_CELLS, "forecast values")
+    futures = _futures(past, data, _future_covariates(model, covariates, len(data), steps), steps)
+
+    states, continuing = map(np.concatenate, zip(*(future.states() for future in futures), strict=True))
+    block = np.asfortranarray(np.vstack([future.known() for future in futures]))
+    mean, no_mean = _means(past, futures, block, states)
+    found, symbols = np.empty((len(levels), *mean.shape)), {}
+    for d, name in enumerate(past.columns):
+        support = model.emission.support(d)
+        if isinstance(support, tuple):
+            chances = states @ _symbol_probabilities(past, d, len(support)).T
+            symbols[name] = dict(zip(support, chances.T, strict=True))
+            mean[:, d], found[..., d] = _summarise_symbols(support, chances, levels)
+            no_mean[d] = False
+        else:
+            mean[:, d] = np.angle(mean[:, d]) if support == "circle" else mean[:, d]
+            centre = mean[:, d].real if support == "circle" else None
+            found[..., d] = _exact_quantiles(past, d, block, states, levels, centre)
+
+    mean, alive = mean.real.copy(), ~np.isnan(states[:, :1])
+    simulated = np.isnan(found).any(axis=0) & alive & [name not in symbols for name in past.columns]
+    for number, future in enumerate(futures):
+        rows = slice(number * steps, (number + 1) * steps)
+        if simulated[rows].any() or no_mean.any():
+            for row, (values, weights) in enumerate(future.draws(draws, rng), rows.start):
+                for d in np.flatnonzero(simulated[row]):
+                    found[:, row, d] = np.quantile(
+                        values[:, d], levels, weights=weights, method="inverted_cdf"
+                    )
+                mean[row, no_mean] = np.average(values[:, no_mean], axis=0, weights=weights)
+
+    shape = (len(mean),) if len(past.columns) == 1 else mean.shape
+    return Forecast(
+        steps=np.tile(np.arange(1, steps + 1), len(data)),
+        states=model.states,
+        probabilities=states,
+        columns=tuple(past.columns),
+        mean=np.where(alive, mean, np.nan).reshape(shape),
+        quantiles={level: cells.reshape(shape) for level, cells in zip(levels.tolist(), found, strict=True)},
+        exact=~simulated.reshape(shape),
+        symbols=symbols,
+        continuing=continuing,
+        stationary=_stationary(model),
+        expected_durations=model.transitions.expected_durations(),
+    )
+
+
+def _read_levels(quantiles: Iterable[float] | float) -> Array:
+    levels = np.unique(
+        as_floats("quantiles", list(quantiles) if isinstance(quantiles, Iterable) else quantiles)
+    )
+    if (bad := ~((levels > 0) & (levels < 1))).any():
+        raise SojournError(f"a quantile is {levels[bad][0]:g}, but must lie between 0 and 1")
+    return levels
+
+
+def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> dict[str, Array]:
+    """Each as (sequences, steps)."""
+    names = (*model.emission.covariate_names(), *model.transitions.covariate_names())
+    table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
+    for name, cells in table.items():
+        if len(cells) not in (steps, n_sequences * steps):
+            each = f", or {n_sequences * steps} for {n_sequences} sequences" * (n_sequences > 1)
+            raise DataError(
+                f"the future covariates have {len(cells)} rows, but {steps} steps need {steps}{each}"
+            )
+        titles, why = [f"future covariate {name!r}"], "but a forecast needs a finite number"
+        refuse_cells(cells[:, None], ~np.isfinite(cells)[:, None], titles, why)
+    return {name: np.resize(cells, (n_sequences, steps)) for name, cells in table.items()}
+
+
+def _futures(past: Past, data: Sequences, covariates: dict[str, Array], steps: int) -> list[Future]:
+    futures, longest = [], max(lag for _, lag in past.sources)
+    for number, (begin, stop) in enumerate(zip(data.begins.tolist(), data.stops.tolist(), strict=True)):
+        for piece in past.pieces(begin, stop):
+            past.advance(piece)
+        for (name, lag), value in zip(past.sources, past.rows.values[stop - 1], strict=True):
+            if (name, lag + 1) in past.sources and np.isnan(value):
+                cause = "is missing" if stop - lag > begin else "begins too late"
+                need = f"a forecast with lags needs its last {longest} value{'s' * (longest > 1)}"
+                with data.locating_errors():
+                    raise DataError(f"column {name!r} {cause}, but {need}", max(stop - 1 - lag, begin))
+        futures.append(Future(past, stop - 1, {name: own[number] for name, own in covariates.items()}, steps))
+    return futures
+
+
+def _means(past: Past, futures: list[Future], block: Array, states: Array) -> tuple[Array, Array]:
+    """The means (rows, D), and for which columns they must be simulated instead."""
+    emission, mean = past.model.emission, np.full((len(block), len(past.columns)), np.nan, complex)
+    try:
+        if futures[0].lagged:
+            mean[:] = np.vstack([future.means_with_lags() for future in futures])
+        else:
+            for rows in past.pieces(0, len(block)):
+                weights = states[rows, :, None]
+                mean[rows] = (np.where(weights > 0, emission.expectation(block[rows]), 0) * weights).sum(
+                    axis=1
+                )
+    except NotImplementedError:
+        return mean, np.ones(len(past.columns), bool)
+    return mean, np.zeros(len(past.columns), bool)
+
+
+def _exact_quantiles(
+    past: Past, column: int, block: Array, states: Array, levels: Array, centre: Array | None
+) -> Array:
+    """(levels, rows), NaN where there is no formula. A circle is cut opposite its `centre`."""
+    result = np.full(len(block) * len(levels), np.nan)
+    for piece in past.pieces(0, len(result)):
+        which, rows = np.divmod(np.arange(piece.start, piece.stop), len(block))
+        tails = partial(past.log_tails, block=block[rows], column=column, log_states=log(states[rows]))
+        try:
+            if centre is None:
+                result[piece] = invert(tails, levels[which])
+            else:
+                skipped = np.exp(tails(wrapped(centre[rows] + np.pi))[0])
+                angles = invert(tails, (levels[which] + skipped) % 1)
+                result[piece] = centre[rows] + wrapped(angles - centre[rows])
+        except NotImplementedError:
+            break
+    return result.reshape(len(levels), len(block))
+
+
+def _symbol_probabilities(past: Past, column: int, size: int) -> Array:
+    """(symbols, K)."""
+    block = np.full((size, len(past.sources)), np.nan)
+    return np.exp(past.model.emission.log_tails(np.arange(size, dtype=float), block, column)[1])
+
+
+def _summarise_symbols(symbols: tuple[Symbol, ...], chances: Array, levels: Array) -> tuple[Any, Any]:
+    """The mean and the quantiles, if the symbols are numbers."""
+    if any(isinstance(symbol, str) for symbol in symbols):
+        return np.nan, np.nan
+    values, order = np.array(symbols, dtype=float), np.argsort(np.array(symbols))
+    reached = chances[:, order].cumsum(axis=1) >= levels[:, None, None] * (1 - 1e-12)
+    return chances @ values, np.where(reached.any(axis=2), values[order][reached.argmax(axis=2)], np.nan)
+
+
+def _stationary(model: HMM) -> Array | None:
+    try:
+        return model.stationary_distribution()
+    except ModelError:
+        return None
