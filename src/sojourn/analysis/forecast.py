@@ -165,9 +165,14 @@ def _read_levels(quantiles: Iterable[float] | float) -> Array:
     return levels
 
 
+def needed_covariates(model: HMM) -> tuple[str, ...]:
+    """The columns whose future values a forecast must be given."""
+    return tuple(dict.fromkeys((*model.emission.covariate_names(), *model.transitions.covariate_names())))
+
+
 def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> dict[str, Array]:
     """Each as (sequences, steps)."""
-    names = (*model.emission.covariate_names(), *model.transitions.covariate_names())
+    names = needed_covariates(model)
     table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
     for name, cells in table.items():
         if len(cells) not in (steps, n_sequences * steps):

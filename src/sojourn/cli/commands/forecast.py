@@ -1,0 +1,74 @@
+"""`sojourn forecast`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, echo
+
+from sojourn.cli import options, outputs
+from sojourn.cli.messages import print_json
+
+_DEFAULT_STEPS = 10
+
+
+def forecast(
+    model_path: options.Model,
+    data: options.Data,
+    steps: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help=f"Rows to look ahead: {_DEFAULT_STEPS}, or as many as --future has."),
+    ] = None,
+    quantiles: Annotated[
+        list[float] | None,
+        Option("--quantile", "-q", metavar="P", help="A quantile, such as 0.05; repeat it for several."),
+    ] = None,
+    future: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of the covariates, with a row for each step.")
+    ] = None,
+    output: options.TableOutput = None,
+    as_json: options.Json = False,
+    seed: options.Seed = 0,
+    columns: options.Columns = None,
+    by: options.By = None,
+    time: options.Time = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Write the state probabilities, mean and quantiles of the rows that follow each sequence.
+
+    The stationary distribution and the expected durations go to standard error, or into the JSON. The table is
+    read as the model's training data were, unless options say otherwise.
+    """
+    output = outputs.destination(output)
+    outputs.check(output, data=data, model=model_path)
+    outputs.check(output, model=future)
+
+    from sojourn import text
+    from sojourn.analysis.forecast import LEVELS
+    from sojourn.analysis.forecast import forecast as look_ahead
+    from sojourn.cli import inputs
+    from sojourn.files import forecasts
+    from sojourn.files.recipe import Recipe
+
+    model, recipe = inputs.read_model(model_path)
+    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    with inputs.open_series(data, model, recipe, changes) as series:
+        covariates, given_steps = forecasts.read_future(future, model, series, steps)
+        result = look_ahead(
+            model,
+            inputs.as_sequences(series, model),
+            given_steps or _DEFAULT_STEPS,
+            quantiles=quantiles or LEVELS,
+            covariates=covariates,
+            seed=seed,
+        )
+        if output or not as_json:
+            forecasts.write_forecast(result, series, output)
+        if as_json:
+            print_json(forecasts.as_json(result, series))
+            return
+    if transform := series.recipe.transform:
+        echo(f"The forecast is of the {transform} of {text.printable(', '.join(result.columns))}.", err=True)
+    if lines := result.long_run():
+        echo(text.state_table(result.states, lines), err=True)
