@@ -1,0 +1,5 @@
+"""Inference on rows as they arrive."""
+
+from sojourn.stream.filter import Filter, Update
+
+__all__ = ["Filter", "Update"]

@@ -1,0 +1,224 @@
+"""`Filter`, the one mutable object."""
+
+import zlib
+from collections.abc import Mapping
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sojourn import frames, limits
+from sojourn.arrays import Array, log, slices
+from sojourn.emissions.base import read_count
+from sojourn.engine import stepping
+from sojourn.engine.problem import Rows
+from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.kernels.buffers import ROW_MULTIPLE
+from sojourn.kernels.live import follow, step_back
+from sojourn.model import HMM
+from sojourn.stream.arrivals import Arrivals, Tail
+
+_FORMAT = "sojourn filter 1"
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+_REMEMBERED_CELLS = 1 << 14
+
+
+class Update(NamedTuple):
+    """What new rows showed. For one bare row the shapes are (K,) and a float; for a chunk, (n, K) and (n,)."""
+
+    filtered: Any
+    """Each state's probability in the row, given the rows up to it."""
+    smoothed: Any
+    """Each state's probability `lag` rows earlier, given the same rows; NaN while there is no such row."""
+    surprise: Any
+    """Minus the log-probability, or log-density, of the row given those before."""
+
+
+class Filter:
+    """Follows one sequence as it arrives, in constant memory, with the results of the batch methods.
+
+    `n_rows` counts the rows so far and `log_likelihood` is theirs, without any end probability.
+    """
+
+    _CHANGED_IN_PLACE: tuple[str, ...] = ("_vectors", "_origins")
+
+    def __init__(self, model: HMM, lag: int = 0) -> None:
+        if not isinstance(model, HMM):
+            raise ModelError(f"a Filter needs an HMM, not a {type(model).__name__}; of a fit, give fit.model")
+        self._lag, n_edges = read_count("lag", lag, 0), len(model.chain.possible)
+        limits.require(self._lag * n_edges, limits.PARAMETERS, "moves to remember (lag times edges)")
+        self.n_rows, self.log_likelihood = 0, 0.0
+        self._vectors = np.tile(log(model.chain.start), (4, 1))
+        self._origins = np.zeros((self._lag and self._lag + 1, n_edges))
+        self._tail: Tail = []
+        self._use(model)
+
+    def _use(self, model: HMM) -> None:
+        chain, emission = model.chain, model.emission
+        self._model, self._arrivals, self._size = model, Arrivals(model), model.n_states
+        order, offsets, sources = chain.incoming
+        self._edges = offsets, sources, chain.emitters
+        self._moves = None if chain.probabilities is None else chain.probabilities[order][None]
+        self._takes_shortcuts = not self._arrivals.depth
+        self._known: dict[Any, Array] = {}  # the densities of discrete values
+        self._block = None  # in the shape that the emissions' kernels take without a copy
+        if emission.is_plain and emission.n_columns == self._arrivals.width and not emission.inputs():
+            self._block = np.ones((ROW_MULTIPLE, self._arrivals.width), order="F")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of a {self.model.title}, lag {self.lag}, after {self.n_rows:,} rows>"
+
+    @property
+    def model(self) -> HMM:
+        return self._model
+
+    @property
+    def lag(self) -> int:
+        return self._lag
+
+    @property
+    def probabilities(self) -> Array:
+        """(K,): each state's probability in the latest row; before any, the start's."""
+        return np.bincount(self.model.chain.emits, np.exp(self._vectors[0]))
+
+    def recent(self) -> Array:
+        """The latest `lag + 1` rows' probabilities, oldest first, given all rows so far."""
+        result, later = np.empty((min(self.n_rows, self.lag + 1), self._size)), np.exp(self._vectors[0])
+        for back in range(len(result)):
+            if back:
+                origins, earlier = self._origins[(self.n_rows - back) % (self.lag + 1)], np.empty_like(later)
+                step_back(*self._edges[:2], origins, later, earlier)
+                later = earlier
+            result[-1 - back] = np.bincount(self.model.chain.emits, later)
+        return result
+
+    def update(self, x: Any) -> Update:
+        """Take in one row, or a chunk in any form that the model takes. After an error, none has been taken.
+
+        A row is a number or symbol, or for several columns a flat list, array, mapping or named tuple.
+        """
+        if self._takes_shortcuts and (density := self._density_of_row(x)) is not None:
+            size = self._size
+            results = np.zeros((1, 2 * size + 1))
+            if self._follow(self._moves, density, results)[0]:
+                return Update(results[0, :size], results[0, size:-1], results.item(-1))
+        before = vars(self) | {name: copy(vars(self)[name]) for name in self._CHANGED_IN_PLACE}
+        try:
+            return self._update(x)
+        except BaseException as error:
+            vars(self).update(before)
+            if isinstance(error, DataError) and error.row is not None:
+                error.place = f"row {self.n_rows + error.row} of the stream"
+            raise
+
+    def _density_of_row(self, x: Any) -> Array | None:
+        """(1, K) with very few calls, if `x` is a value seen before or a row of plain numbers."""
+        kind, block = type(x), self._block
+        if kind in _NUMBERS or kind is str or kind is np.str_:
+            if self._model.emission.is_discrete:
+                return self._known.get(x)
+            if block is None or block.shape[1] != 1 or kind not in _NUMBERS:
+                return None
+        elif block is None or block.shape[1] == 1:
+            return None
+        elif kind is np.ndarray:
+            if x.shape != block.shape[1:] or x.dtype.kind not in "iuf":
+                return None
+        elif not (kind in (list, tuple) and len(x) == block.shape[1] and _NUMBERS.issuperset(map(type, x))):
+            return None
+        block[0] = x
+        density = np.array(self._model.emission.log_density(block)[:1], float, order="C")
+        return density if density.shape == (1, self._size) else None
+
+    def _update(self, x: Any) -> Update:
+        data, is_row = self._arrivals.read(x)
+        rows, self._tail = self._arrivals.prepare(data, self._tail)
+        size = self._size
+        limits.require(len(rows) * (2 * size + 1), limits.RESULT_CELLS, "results (rows times states)")
+        results = np.zeros((len(rows), 2 * size + 1))
+        self._advance(rows, results)
+        if not is_row:
+            tables = (
+                frames.tabulate(part, data.index, self.model.states) for part in np.hsplit(results[:, :-1], 2)
+            )
+            surprise = frames.tabulate(results[:, -1], data.index, ["surprise"])
+            return Update(
+                next(tables), next(tables), surprise if data.index is None else surprise["surprise"]
+            )
+        is_value = self.model.emission.is_discrete and (type(x) in _NUMBERS or isinstance(x, str))
+        if is_value and x == x and self._takes_shortcuts and len(self._known) * size < _REMEMBERED_CELLS:
+            self._known[x] = stepping.densities(self.model.problem(rows), slice(1))
+        return Update(results[0, :size], results[0, size:-1], results.item(-1))
+
+    def _advance(self, rows: Rows, results: Array) -> None:
+        problem, moves = self.model.problem(rows), self._moves
+        for part in slices(len(rows), stepping.rows_at_once(problem)):
+            if self._moves is None:
+                moves = stepping.moves_into(problem, part, problem.chain.incoming.order)
+            density = stepping.densities(problem, part)
+            done, gain = self._follow(moves, density, results[part])
+            if done < len(density):
+                stepping.fail(problem, part.start + done, gain)
+
+    def _follow(self, moves: Any, density: Array, results: Array) -> tuple[int, float]:
+        done, total = follow(
+            *self._edges,
+            moves,
+            density,
+            self.n_rows,
+            self.log_likelihood,
+            self._vectors,
+            self._origins,
+            results,
+        )
+        if done == len(density):
+            self.n_rows, self.log_likelihood = self.n_rows + done, total
+        return done, total
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that `resume` needs besides the model, as plain JSON values."""
+        return {
+            "format": _FORMAT,
+            "model": _fingerprint(self.model),
+            "lag": self.lag,
+            "n_rows": self.n_rows,
+            "log_likelihood": self.log_likelihood,
+            "log_probabilities": [None if value == -np.inf else value for value in self._vectors[0].tolist()],
+            "origins": self._origins.ravel().tolist(),
+            "tail": [list(cells) for cells in self._tail],
+        }
+
+    @classmethod
+    def resume(cls, model: HMM, snapshot: Mapping[str, Any], **options: Any) -> Self:
+        """Carry on from a snapshot that was taken with the same model."""
+        if not isinstance(snapshot, Mapping) or snapshot.get("format") != _FORMAT:
+            raise SojournError(f'this is not the snapshot of a filter: it lacks "format": "{_FORMAT}"')
+        live = cls(model, snapshot.get("lag", 0), **options)
+        if snapshot.get("model") != _fingerprint(model):
+            raise ModelError("the snapshot was taken with another model")
+        try:
+            live._restore(snapshot)
+        except (KeyError, TypeError, ValueError) as error:
+            raise SojournError(f"the snapshot is damaged: {error}") from None
+        return live
+
+    def _restore(self, snapshot: Mapping[str, Any]) -> None:
+        self.n_rows = read_count("n_rows", snapshot["n_rows"], 0)
+        self.log_likelihood = float(snapshot["log_likelihood"])
+        logs = [-np.inf if value is None else value for value in snapshot["log_probabilities"]]
+        self._vectors[0] = np.array(logs, float).reshape(self._vectors.shape[1])
+        self._origins = np.array(snapshot["origins"], float).reshape(self._origins.shape)
+        self._tail = [list(cells) for cells in snapshot["tail"]]
+        is_whole = abs(np.logaddexp.reduce(self._vectors[0])) < 1e-6
+        if not (is_whole and (np.abs(self._origins - 0.5) <= 0.5).all()):
+            raise ValueError("its probabilities are not valid")
+        depth = min(self._arrivals.depth, self.n_rows)
+        if list(map(len, self._tail)) != ([depth] * self._arrivals.width if depth else []):
+            raise ValueError(f"it must hold the latest {depth} rows")
+
+
+def _fingerprint(model: HMM) -> str:
+    """Of the parameters, in single precision: saving and loading a model may change their last digit."""
+    with np.errstate(over="ignore"):
+        values = [(item.value + 0.0).astype("<f4").tobytes() for item in model.walk()]
+    return f"{zlib.crc32(b''.join(values)):08x}"
