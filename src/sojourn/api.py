@@ -1,6 +1,7 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
 from sojourn import emissions, transitions
+from sojourn.analysis.errors import Estimate, StandardErrors, standard_errors
 from sojourn.analysis.selection import Selection, select
 from sojourn.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
 from sojourn.emissions import *  # noqa: F403
@@ -20,6 +21,7 @@ __all__ = [
     "HMM",
     "Covariance",
     "DataError",
+    "Estimate",
     "Fit",
     "FitWarning",
     "ImpossibleSequenceError",
@@ -35,6 +37,7 @@ __all__ = [
     "Sequences",
     "Simplex",
     "SojournError",
+    "StandardErrors",
     "Threads",
     "Tied",
     "Trellis",
@@ -42,6 +45,7 @@ __all__ = [
     "load",
     "save",
     "select",
+    "standard_errors",
 ]
 __all__ += emissions.__all__
 __all__ += transitions.__all__

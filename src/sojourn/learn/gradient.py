@@ -7,7 +7,7 @@ only log-densities, so central differences of it serve any family and any tying 
 import numpy as np
 
 from sojourn.arrays import Array, log
-from sojourn.constraints import Real, Tied
+from sojourn.component import Declared
 from sojourn.engine import jobs
 from sojourn.engine.problem import Rows
 from sojourn.engine.threads import Threads
@@ -30,17 +30,25 @@ class Surface:
         items = layout.free()
         counts = [item.constraint.count(item.value) for item in items]
         self._emits = np.repeat([item.path.startswith("emission.") for item in items], counts)
-        has_units = np.repeat([_has_units(item.constraint) for item in items], counts)
-        self.scales = np.ones(len(self.origin))
+        self.has_units = np.repeat(list(map(has_units, items)), counts).astype(bool)
+        self.scales = self._calibrate()
+
+    def _calibrate(self) -> Array:
+        scales, short, long = np.array([[1.0], [0.0], [np.inf]]).repeat(len(self.origin), axis=1)
         for _ in range(_CALIBRATIONS):
-            _, (up, down) = self._changes(self.origin, self.scales)
+            _, (up, down) = self._changes(self.origin, scales)
             with np.errstate(all="ignore"):
                 factor = np.nan_to_num(np.abs(up + down) ** -0.5, nan=0.0)
-            wanted = self.scales * factor.clip(1 / _BOLDEST_RESCALING, _BOLDEST_RESCALING)
+                short, long = np.where(factor > 1, scales, short), np.where(factor < 1, scales, long)
+                wanted = scales * factor.clip(1 / _BOLDEST_RESCALING, _BOLDEST_RESCALING)
+                # A cost that is far from quadratic would send the scale back and forth for ever.
+                overshoots = ((wanted <= short) | (wanted >= long)) & (short > 0) & (long < np.inf)
+                wanted = np.where(overshoots, np.sqrt(short * long), wanted)
             # Logarithms and logits are flat near a boundary, where a longer step would mean nothing.
-            before, self.scales = self.scales, np.minimum(wanted, np.where(has_units, 1e100, 1.0))
-            if (np.abs(np.log(self.scales / before)) < 1).all():
+            before, scales = scales, np.minimum(wanted, np.where(self.has_units, 1e100, 1.0))
+            if (np.abs(np.log(scales / before)) < 1).all():
                 break
+        return scales
 
     def at(self, vector: Array) -> tuple[Point, Array]:
         """The score and its gradient."""
@@ -94,5 +102,8 @@ def _gain(weights: Array, after: Array, before: Array) -> float:
         return float(np.sum(weights * (after - before), where=weights > 0))
 
 
-def _has_units(constraint: Real) -> bool:
-    return _has_units(constraint.inner) if isinstance(constraint, Tied) else type(constraint) is Real
+def has_units(item: Declared) -> bool:
+    """Whether the vector holds the values themselves, rather than logarithms, logits or angles."""
+    step = np.full(item.constraint.count(item.value), 10.0)
+    once, twice = (item.constraint.unpack(times * step, item.value) for times in (1, 2))
+    return np.array_equal(2 * once, twice)

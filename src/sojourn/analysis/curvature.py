@@ -1,0 +1,90 @@
+"""The shape of the log-likelihood around a fit: where it is curved, where flat, and where on a boundary."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sojourn.arrays import Array, divide
+from sojourn.errors import SojournError
+from sojourn.learn.em import evaluate
+from sojourn.learn.gradient import Surface
+
+STEP = 0.03  # of a direction's length, for central differences
+FAR = 15.0  # in a logarithm or a logit, as good as infinite
+
+_NO_LOSS, _CLEAR_GAIN = 1e-3, 0.1  # in log-likelihood
+_FLAT = 0.02  # the curvature below which a direction is stretched and measured again, or at last given up
+_STRETCH, _STRETCHES = 100.0, 3
+_LONGEST_LOG = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """Directions in the unconstrained vector of P free parameters."""
+
+    origin: Array
+    axes: Array
+    """(A, P): each is one standard error long, and `axes.T @ axes` is the covariance."""
+    flat: Array
+    """(F, P): along these, the data prefer no point to another."""
+    outward: Array
+    """(P,): a step to the boundary in the coordinates that lie on it, and zero in the others."""
+    at_maximum: bool
+
+    @classmethod
+    def of(cls, surface: Surface) -> Self:
+        point, gradient = surface.at(surface.origin)
+        reach = FAR * np.where(surface.has_units, surface.scales, 1.0)
+        steps = np.vstack([np.diag(reach), -np.diag(reach)])
+        gains = np.reshape([_height(surface, step) - point.objective for step in steps], (2, -1))
+        outward = reach * _boundary_sides(surface, gains)
+        bends, directions = _principal_directions(surface, np.diag(surface.scales)[outward == 0])
+        curved = bends > _FLAT
+        axes = directions[curved] / np.sqrt(bends[curved, None])
+        newton_gain = np.square(axes @ gradient).sum() / 2
+        at_maximum = max(newton_gain, gains.max(initial=0)) < _CLEAR_GAIN and (bends > -_FLAT).all()
+        return cls(surface.origin, axes, directions[~curved], outward, bool(at_maximum))
+
+
+def _height(surface: Surface, step: Array) -> float:
+    try:
+        with np.errstate(all="ignore"):
+            model = surface.layout.from_vector(surface.origin + step)
+            return evaluate(model, surface.rows, surface.engine, with_expectations=False).objective
+    except (SojournError, np.linalg.LinAlgError):
+        return -np.inf
+
+
+def _boundary_sides(surface: Surface, gains: Array) -> Array:
+    """(P,): 1 or -1 where going all the way up or down loses nothing, given (2, P) what each way gains."""
+    up, down = (gains > -_NO_LOSS) & ~(surface.has_units & (gains > _CLEAR_GAIN))
+    already_there = up & down & ~surface.has_units & (np.abs(surface.origin) > FAR)
+    return np.where(already_there, np.sign(surface.origin), up.astype(float) - down)
+
+
+def _principal_directions(surface: Surface, directions: Array) -> tuple[Array, Array]:
+    """Directions that span the given ones and make the Hessian diagonal, after the curvature along each.
+
+    Differences cannot tell a slight curvature from none, as between an intercept and the slope on a calendar
+    year. So a direction that looks flat is measured again with a longer step.
+    """
+
+    def turn_along(direction: Array) -> Array:
+        ahead, behind = (surface.at(surface.origin + side * STEP * direction)[1] for side in (1, -1))
+        return (behind - ahead) / (2 * STEP)
+
+    turns, stale = np.zeros(directions.shape), np.ones(len(directions), bool)
+    for stretches in range(_STRETCHES + 1):
+        for i in np.flatnonzero(stale):
+            turns[i] = turn_along(directions[i])
+        information = turns @ directions.T
+        bends, rotation = np.linalg.eigh((information + information.T) / 2)
+        directions, turns = rotation.T @ directions, rotation.T @ turns
+        in_logs = np.abs(directions[:, ~surface.has_units]).max(axis=1, initial=0)
+        room = np.minimum(divide(_LONGEST_LOG, in_logs, np.inf), divide(1.0, np.sqrt(np.abs(bends)), np.inf))
+        stale = (np.abs(bends) <= _FLAT) & (room > 1.5)
+        if stretches == _STRETCHES or not stale.any():
+            break
+        directions[stale] *= np.minimum(room[stale, None], _STRETCH)
+    return bends, directions

@@ -1,0 +1,51 @@
+"""`sojourn errors`."""
+
+from typing import Annotated
+
+from typer import Option, echo
+
+from sojourn.cli import options
+from sojourn.cli.messages import print_json
+
+
+def errors(
+    model_path: options.Model,
+    data: options.Data,
+    level: Annotated[float, Option(metavar="P", help="The confidence level of the intervals.")] = 0.95,
+    fixed: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A parameter that the fit held fixed; repeat it.")
+    ] = None,
+    as_json: options.Json = False,
+    columns: options.Columns = None,
+    by: options.By = None,
+    time: options.Time = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Print a model's standard errors and confidence intervals.
+
+    DATA is the table that the model was fitted to.
+    """
+    import math
+
+    from sojourn.analysis.errors import standard_errors
+    from sojourn.cli import inputs
+    from sojourn.files.recipe import Recipe
+
+    model, recipe = inputs.read_model(model_path)
+    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    with inputs.open_series(data, model, recipe, changes) as series:
+        found = standard_errors(model, inputs.as_sequences(series, model), level=level, fixed=fixed or ())
+
+    if not as_json:
+        echo(found.summary())
+        return
+    table = {
+        name: [
+            None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in column.tolist()
+        ]
+        for name, column in found.table.items()
+    }
+    rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+    print_json({"level": level, "at_maximum": found.at_maximum, "estimates": rows})
