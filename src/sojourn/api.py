@@ -2,6 +2,8 @@
 
 from sojourn import emissions, transitions
 from sojourn.analysis.errors import Estimate, StandardErrors, standard_errors
+from sojourn.analysis.forecast import Forecast, forecast
+from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
 from sojourn.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
 from sojourn.emissions import *  # noqa: F403
@@ -10,11 +12,14 @@ from sojourn.engine.trellis import Trellis
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
+from sojourn.learn.online import OnlineEM
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.parameters import Parameter, Prior
 from sojourn.path import Path, Segment
 from sojourn.sequences import Sequences
+from sojourn.stream import Filter
+from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.transitions import *  # noqa: F403
 
 __all__ = [
@@ -22,10 +27,13 @@ __all__ = [
     "Covariance",
     "DataError",
     "Estimate",
+    "Filter",
     "Fit",
     "FitWarning",
+    "Forecast",
     "ImpossibleSequenceError",
     "ModelError",
+    "OnlineEM",
     "Parameter",
     "Path",
     "Positive",
@@ -34,6 +42,7 @@ __all__ = [
     "Real",
     "Segment",
     "Selection",
+    "SequenceClassifier",
     "Sequences",
     "Simplex",
     "SojournError",
@@ -42,7 +51,9 @@ __all__ = [
     "Tied",
     "Trellis",
     "fit",
+    "forecast",
     "load",
+    "residuals",
     "save",
     "select",
     "standard_errors",
