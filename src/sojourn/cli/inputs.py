@@ -1,15 +1,24 @@
 """From a command's files to the library's models and sequences."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from sojourn.arrays import Array
+from sojourn.column import Column, Symbol
+from sojourn.emissions.base import Emission
 from sojourn.emissions.categorical import Categorical
+from sojourn.emissions.independent import Independent
+from sojourn.emissions.wrapper import Wrapper
+from sojourn.errors import DataError
 from sojourn.files import model_file
+from sojourn.files.fasta import BASES, is_fasta
+from sojourn.files.genome import BASE, Genome, open_genome, spelled_as
 from sojourn.files.reading import open_table
 from sojourn.files.recipe import Recipe
 from sojourn.files.series import Series, read_series
+from sojourn.files.table import loosely
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
 from sojourn.text import printable
@@ -19,32 +28,79 @@ def read_model(path: Path) -> tuple[HMM, Recipe]:
     """The model and its recipe. A model saved from Python has none, but may know its columns."""
     model, saved = model_file.read(path)
     recipe = Recipe.from_dict(saved, str(path))
-    return model, replace(recipe, columns=recipe.columns or model.columns or ())
+    read = model.columns or model.emission.inputs() or ()
+    covariates = _covariates(model)
+    columns = tuple(name for name in read if name not in covariates)
+    return model, replace(
+        recipe, columns=recipe.columns or columns, covariates=recipe.covariates or covariates
+    )
+
+
+def _covariates(model: HMM) -> tuple[str, ...]:
+    """The columns that the model reads, but does not model."""
+    emission = model.emission
+    driving = (name for name in model.transitions.covariate_names() if name not in (emission.inputs() or ()))
+    return tuple(dict.fromkeys((*emission.covariate_names(), *driving)))
 
 
 @contextmanager
 def open_series(data: str, model: HMM, remembered: Recipe, changes: Recipe) -> Iterator[Series]:
-    """The table `data`, read as the model's training data were. Errors inside name the file's rows."""
+    """The table or FASTA file `data`, read as the model's training data were. Errors inside name its rows."""
+    if is_fasta(data):
+        if _categorical(model.emission) is None:
+            raise DataError(f"bases need a categorical model, not a {model.title}", place=data)
+        with open_genome(data, changes) as genome, genome.naming_rows():
+            yield genome
+        return
     with open_table(data) as table:
-        emission = model.emission
-        symbols = (emission.symbols or ()) if isinstance(emission, Categorical) else ()
-        has_text = any(isinstance(symbol, str) for symbol in symbols)
         recipe = remembered.reused(table, changes).completed(table)
-        series = read_series(table, recipe, symbolic=recipe.columns if has_text else ())
+        known = _as_model_names(recipe.columns, remembered.columns)
+        symbolic = [name for name in recipe.columns if _has_text(model, known.get(name))]
+        series = read_series(table, recipe, symbolic)
         with series.naming_rows():
             yield series
 
 
-def as_sequences(series: Series, model: HMM | None = None) -> Sequences:
+def _categorical(emission: Emission, column: str | None = None) -> Categorical | None:
+    """The categorical family behind a column, if it has one."""
+    if isinstance(emission, Independent) and column and column in emission.columns:
+        return _categorical(emission[column])
+    if isinstance(emission, Wrapper):
+        return _categorical(emission.family, column)
+    return emission if isinstance(emission, Categorical) else None
+
+
+def _symbols(model: HMM, column: str | None = None) -> tuple[Symbol, ...]:
+    family = _categorical(model.emission, column)
+    return family.symbols or () if family else ()
+
+
+def _has_text(model: HMM, column: str | None) -> bool:
+    return any(isinstance(symbol, str) for symbol in _symbols(model, column))
+
+
+def _as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """Pair columns with the model's by name, and those that are left over in order."""
+    spelled = {loosely(name): name for name in wanted} | {name: name for name in wanted}
+    pairs = {name: match for name in given if (match := spelled.get(name) or spelled.get(loosely(name)))}
+    others = (name for name in given if name not in pairs)
+    return pairs | dict(zip(others, (name for name in wanted if name not in pairs.values()), strict=False))
+
+
+def as_sequences(series: Series, model: HMM | None = None, labels: Array | None = None) -> Sequences:
     """The table may spell the model's columns in another case, or --column may have named others."""
-    sequences = Sequences(series.values, lengths=series.lengths)
-    if model is None or not model.columns:
+    sequences = Sequences(series.values, lengths=series.lengths, labels=labels)
+    if isinstance(series, Genome):
+        levels = spelled_as(_symbols(model) if model else BASES)
+        sequences.columns[0] = Column(series.values[BASE], "the sequence", levels)
+    if model is None:
         return sequences
-    model.emission.require_columns(sequences, len(model.columns))
-    given = {name.casefold(): name for name in series.values}
-    if len(given) == len(model.columns) and all(name.casefold() in given for name in model.columns):
-        sequences = sequences.select([given[name.casefold()] for name in model.columns])
-    return sequences.named(model.columns)
+    covariates = _covariates(model)
+    modelled = [name for name in model.columns or model.emission.inputs() or () if name not in covariates]
+    model.emission.require_columns(sequences.select(list(series.modelled)), len(modelled) or None)
+    names = _as_model_names(series.modelled, modelled) | _as_model_names(series.recipe.covariates, covariates)
+    sequences = sequences.named([names.get(name, name) for name in series.values])
+    return sequences.select(model.columns) if model.columns else sequences
 
 
 def state_names(model: HMM) -> list[str]:
@@ -52,12 +108,18 @@ def state_names(model: HMM) -> list[str]:
 
 
 def column_title(name: str, recipe: Recipe) -> str:
-    return f"{recipe.transform} of {name}" if recipe.transform else name
+    return f"{recipe.transform} of {name}" if recipe.transform and name not in recipe.covariates else name
 
 
 def describe_recipe(recipe: Recipe) -> str:
     """Such as: log-return of close, by ticker, in order of date."""
     parts = [column_title(", ".join(recipe.columns), recipe)]
+    if recipe.covariates:
+        parts.append(f"given {', '.join(recipe.covariates)}")
+    if recipe.window:
+        parts.append(f"in windows of {recipe.window:,} rows")
+    if recipe.labels:
+        parts.append(f"labelled in {recipe.labels}")
     if recipe.by:
         parts.append(f"by {recipe.by}")
     parts.append(f"in order of {recipe.time}" if recipe.time else "in file order")

@@ -36,8 +36,12 @@ def _fail(message: str) -> NoReturn:
 
 def print_json(fields: Mapping[str, Any]) -> None:
     """JSON has no infinity, so a number that is not finite becomes null."""
-    finite = {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in fields.items()
-    }
-    typer.echo(json.dumps(finite, indent=2, allow_nan=False))
+    typer.echo(json.dumps(_finite(fields), indent=2, allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -7,12 +7,13 @@ from typer import Argument, Option
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as `sojourn fit -o` writes.")]
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A CSV, TSV, gzip or Parquet table; - is standard input.")
+    str,
+    Argument(metavar="DATA", help="A CSV, TSV, gzip or Parquet table, or a FASTA file; - is standard input."),
 ]
 
 Columns = Annotated[
     list[str] | None,
-    Option("--column", "-c", metavar="COL", help="A column to model; repeat it for several."),
+    Option("--column", "-c", metavar="COL", help="A column to model; repeat it, or list several as a,b,c."),
 ]
 By = Annotated[
     str | None, Option("--by", metavar="COL", help="Make one sequence for each value of this column.")
@@ -32,7 +33,15 @@ Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option("--dates", help="How to read 01/02/2024, where no other date decides."),
 ]
+Labels = Annotated[
+    str | None,
+    Option("--labels", metavar="COL", help="The column of known states; an empty cell is unknown."),
+]
 
+Method = Annotated[
+    Literal["viterbi", "posterior"],
+    Option("--method", help="The likeliest path, or the likeliest state at each step."),
+]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Plot = Annotated[

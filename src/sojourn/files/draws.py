@@ -13,7 +13,11 @@ from sojourn.files.writing import Labels, write_columns
 
 
 def write_draws(
-    draws: Sequence[tuple[Array, Array]], state_names: Sequence[str], recipe: Recipe, path: Path | None
+    draws: Sequence[tuple[Array, Array]],
+    state_names: Sequence[str],
+    recipe: Recipe,
+    model_columns: Sequence[str] | None,
+    path: Path | None,
 ) -> None:
     """`draws` holds each sequence's observations and states."""
     observations, states = (np.concatenate(parts) for parts in zip(*draws, strict=True))
@@ -21,25 +25,24 @@ def write_draws(
     if len(draws) > 1 or recipe.by:
         lengths = [len(visited) for _, visited in draws]
         columns[recipe.by or "sequence"] = np.repeat(np.arange(1, len(draws) + 1), lengths)
-    for name, values in _named_columns(observations, recipe).items():
+    for name, values in _named_columns(observations, model_columns or recipe.columns).items():
         # Returns under the name of the prices would be transformed a second time when read.
-        title = f"{name}_{recipe.transform.replace('-', '_')}" if recipe.transform else name
+        transform = None if name in recipe.covariates else recipe.transform
+        title = f"{name}_{transform.replace('-', '_')}" if transform else name
         columns[title] = _as_labels(values) if values.dtype.kind in "OU" else values
     columns["hidden_state" if "state" in columns else "state"] = Labels(states, state_names)
     with open_database() as database:
         write_columns(database, columns, path)
 
 
-def _named_columns(observations: Array, recipe: Recipe) -> dict[str, Array]:
+def _named_columns(observations: Array, names: Sequence[str]) -> dict[str, Array]:
     if observations.dtype.names:
         return {name: observations[name] for name in observations.dtype.names}
     columns = observations.reshape(len(observations), -1).T
     numbered = ["value"] if len(columns) == 1 else [f"value{i + 1}" for i in range(len(columns))]
-    if len(recipe.columns) not in (0, len(columns)):
-        raise SojournError(
-            f"the recipe names {len(recipe.columns)} columns, but the model has {len(columns)}"
-        )
-    return dict(zip(recipe.columns or numbered, columns, strict=True))
+    if len(names) not in (0, len(columns)):
+        raise SojournError(f"the recipe names {len(names)} columns, but the model has {len(columns)}")
+    return dict(zip(names or numbered, columns, strict=True))
 
 
 def _as_labels(symbols: Array) -> Labels:

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.errors import SojournError
+from sojourn.files.bed import Interval, write_bed
+from sojourn.files.fasta import BASES
+from sojourn.files.genome import BASE, Genome
 from sojourn.files.series import Series
 from sojourn.files.writing import Cells, Labels, write_columns, write_rows
 
@@ -19,23 +23,31 @@ def write_states(
     path: Path | None,
 ) -> None:
     """The input's rows with `state`, and with `p_NAME` for each state if there are probabilities."""
-    columns: dict[str, NDArray[Any] | Labels] = {"state": Labels(states, names)}
+    columns: dict[str, NDArray[Any] | Labels] = {"state": Labels(series.for_rows(states), names)}
     if probabilities is not None:
-        columns |= {f"p_{name}": probabilities[:, k] for k, name in enumerate(names)}
-    write_rows(series.table, series.rows, columns, path)
+        columns |= {f"p_{name}": series.for_rows(probabilities[:, k]) for k, name in enumerate(names)}
+    if isinstance(series, Genome):
+        bases = {
+            "record": Cells(series.table.columns[0], series.rows.astype(np.int32)),
+            "position": series.positions(np.arange(len(states))) + 1,
+            BASE: Labels(series.values[BASE], [*BASES, "N"]),
+        }
+        write_columns(series.table.database, bases | columns, path)
+    else:
+        write_rows(series.table, series.by_row.rows, columns, path)
 
 
 def write_segments(
     series: Series, states: NDArray[np.integer], names: Sequence[str], path: Path | None
 ) -> None:
-    """One row for each stay. `first` and `last` are its times, or else the table's data rows from 1."""
-    is_first = np.r_[True, states[1:] != states[:-1]]
-    is_first[series.starts] = True
-    firsts = np.flatnonzero(is_first)
-    lengths = np.diff(firsts, append=len(states))
+    """One row for each stay. `first` and `last` are its times, or else data rows or bases from 1."""
+    states, series = series.for_rows(states), series.by_row
+    firsts, lengths = _stays(series, states)
     table, recipe = series.table, series.recipe
 
     def place(steps: NDArray[np.integer]) -> Cells | NDArray[Any]:
+        if isinstance(series, Genome):
+            return series.positions(steps) + 1
         rows = series.rows[steps]
         return Cells(table.column(recipe.time), rows) if recipe.time else rows + 1
 
@@ -47,5 +59,29 @@ def write_segments(
     }
     if recipe.by:
         name = "sequence" if recipe.by in columns else recipe.by
-        columns = {name: Cells(table.column(recipe.by), series.rows[firsts]), **columns}
+        columns = {name: Cells(table.column(recipe.by), series.rows[firsts].astype(np.int64)), **columns}
     write_columns(table.database, columns, path)
+
+
+def is_bed(path: Path | None) -> bool:
+    return path is not None and path.name.lower().endswith((".bed", ".bed.gz"))
+
+
+def write_intervals(
+    series: Series, states: NDArray[np.integer], names: Sequence[str], path: Path | None
+) -> None:
+    """The stays as BED, named by their states."""
+    if not isinstance(series, Genome):
+        raise SojournError(f"{path}: BED is for the bases of a FASTA file; for a table, pass --segments")
+    firsts, lengths = _stays(series, states)
+    begins, words = series.positions(firsts), ["_".join(name.split()) or "." for name in names]
+    stays = zip(series.rows[firsts], begins, begins + lengths, states[firsts], strict=True)
+    write_bed((Interval(series.names[row], begin, stop, words[k]) for row, begin, stop, k in stays), path)
+
+
+def _stays(series: Series, states: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first step of each stay, and its length."""
+    is_first = np.r_[True, states[1:] != states[:-1]]
+    is_first[series.starts] = True
+    firsts = np.flatnonzero(is_first)
+    return firsts, np.diff(firsts, append=len(states))

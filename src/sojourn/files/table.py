@@ -47,7 +47,7 @@ class Table:
     def find(self, name: str) -> Column | None:
         """The column of this name; letter case and `_` for a space count only where they must."""
         matches = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if _loosely(column.name) == _loosely(name)
+            column for column in self.columns if loosely(column.name) == loosely(name)
         ]
         if len(matches) > 1:
             raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=self.name)
@@ -100,7 +100,7 @@ class Table:
         return self.database.connection.execute(query).fetchall()[0][0]
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return name.strip().casefold().replace("_", " ")
 
 

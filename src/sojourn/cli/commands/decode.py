@@ -11,10 +11,14 @@ def decode(
     model_path: options.Model,
     data: options.Data,
     output: options.TableOutput = None,
-    method: Annotated[
-        Literal["viterbi", "posterior"],
-        Option(help="The likeliest path, or the likeliest state at each step."),
-    ] = "viterbi",
+    method: options.Method = "viterbi",
+    beam: Annotated[
+        float | None,
+        Option(
+            metavar="WIDTH",
+            help="Drop paths this far below the best log-probability: quicker, but not exact.",
+        ),
+    ] = None,
     probabilities: Annotated[
         Literal["smoothed", "filtered"] | None,
         Option(
@@ -32,32 +36,33 @@ def decode(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
 ) -> None:
-    """Write a table's rows with a `state` column.
+    """Write a table's rows, or a FASTA file's bases, with a `state` column.
 
-    The table is read as the model's training data were, unless options say otherwise.
+    The table is read as the model's training data were, unless options say otherwise. For a FASTA file, an
+    output named .bed gets the segments as BED.
     """
-    if segments and probabilities and not plot:
-        raise BadParameter("--probabilities are for each row, so they do not go with --segments")
     output = outputs.destination(output)
     outputs.check(output, plot, data=data, model=model_path)
 
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, results
     from sojourn.files.recipe import Recipe
-    from sojourn.files.states import write_segments, write_states
+    from sojourn.files.states import is_bed, write_intervals, write_segments, write_states
 
+    if (segments or is_bed(output)) and probabilities and not plot:
+        raise BadParameter("--probabilities are for each row, so they do not go with segments")
     model, recipe = inputs.read_model(model_path)
     names = inputs.state_names(model)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     with inputs.open_series(data, model, recipe, changes) as series:
         sequences = inputs.as_sequences(series, model)
-        path = model.decode(sequences, method=method)
+        path = model.decode(sequences, method=method, beam=beam)
         infer = model.filter if probabilities == "filtered" else model.smooth
         chances = infer(sequences) if probabilities or plot else None
         if plot and chances is not None:
-            from sojourn.cli.drawing import draw
-
-            draw(plot, series, model, path.states, chances, probabilities or "smoothed")
-        if segments:
+            results.draw_states(plot, series, model, path.states, chances, probabilities or "smoothed")
+        if is_bed(output):
+            write_intervals(series, path.states, names, output)
+        elif segments:
             write_segments(series, path.states, names, output)
         else:
             write_states(series, path.states, names, chances if probabilities else None, output)

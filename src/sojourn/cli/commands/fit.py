@@ -1,86 +1,72 @@
 """`sojourn fit`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-from typer import Option, echo
+from typer import BadParameter
 
-from sojourn.cli import options, outputs
-from sojourn.cli.messages import print_json
+from sojourn.cli import fit_options, options, outputs
 
 
 def fit(
     data: options.Data,
-    states: Annotated[int, Option("--states", "-k", metavar="K", min=1, help="The number of hidden states.")],
+    states: fit_options.States = None,
+    output: fit_options.Output = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
-    transform: Annotated[
-        Literal["log-return", "diff", "log"] | None, Option(help="Model this function of each column.")
-    ] = None,
-    emission: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="A family such as gaussian, poisson or multinomial. "
-            "By default categorical for text, bernoulli for 0 and 1, and otherwise gaussian.",
-        ),
-    ] = None,
-    structure: Annotated[
-        Literal["full", "diag", "tied", "spherical"] | None,
-        Option(help="The covariances of a gaussian. By default, full."),
-    ] = None,
+    labels: options.Labels = None,
+    transform: fit_options.Transform = None,
+    window: fit_options.Window = None,
+    emission: fit_options.Emission = None,
+    structure: fit_options.Structure = None,
+    components: fit_options.Components = None,
+    lags: fit_options.Lags = None,
+    covariates: fit_options.Covariates = None,
+    transition_covariates: fit_options.TransitionCovariates = None,
+    topology: fit_options.Topology = None,
+    skips: fit_options.Skips = None,
+    durations: fit_options.Durations = None,
+    longest: fit_options.Longest = None,
+    start: fit_options.Start = None,
+    origin: fit_options.Origin = None,
+    fixed: fit_options.Fixed = None,
+    restarts: fit_options.Restarts = None,
+    max_iter: fit_options.MaxIter = 1000,
+    tol: fit_options.Tolerance = None,
     seed: options.Seed = 0,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")
-    ] = None,
-    plot: options.Plot = None,
-    as_json: options.Json = False,
+    criterion: fit_options.Criterion = None,
+    held_out: fit_options.HeldOut = None,
     file_order: options.FileOrder = False,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
 ) -> None:
-    """Fit a model to a table, and print a summary."""
-    outputs.check(output, plot, data=data)
+    """Fit a model to a table or a FASTA file, and print a summary."""
+    if not (states or labels or origin):
+        raise BadParameter("say how many states there are, as in --states 2, or compare with --states 1-4")
+    outputs.check(output, plot, data=data, model=origin)
 
-    import sojourn as sj
-    from sojourn.cli import families, inputs
-    from sojourn.files import model_file
-    from sojourn.files.reading import open_table
+    from sojourn.cli import results, training
+    from sojourn.cli.chains import ChainOptions
+    from sojourn.cli.families import EmissionOptions
     from sojourn.files.recipe import Recipe
-    from sojourn.files.series import read_series
 
-    family = families.named(emission)
-    with open_table(data) as table:
-        recipe = Recipe(tuple(columns or ()), by, time, file_order, transform, decimal, dates).completed(
-            table
-        )
-        series = read_series(table, recipe, families.symbolic_columns(table, recipe, family))
-        sequences = inputs.as_sequences(series)
-        blank = families.blank_emission(family or families.default(series), structure)
-        with series.naming_rows():
-            result = sj.fit(sequences, blank, states=states, seed=seed)
+    counts = training.read_states(states)
+    if (criterion or held_out is not None) and not isinstance(counts, list):
+        raise BadParameter("--criterion and --held-out compare numbers of states, as in --states 2-6")
+    asked = Recipe(tuple(columns or ()), by, time, file_order, transform, decimal, dates, (), window, labels)
+    family = EmissionOptions(tuple(emission or ()), structure, components, lags, tuple(covariates or ()))
+    chain = ChainOptions(topology, skips, durations, longest, tuple(transition_covariates or ()), start)
+    search: dict[str, Any] = {
+        "fixed": fixed or (),
+        "restarts": restarts,
+        "max_iter": max_iter,
+        "tol": tol,
+        "seed": seed,
+    }
+    choice: dict[str, Any] = {"criterion": (criterion or "bic").replace("-", "_"), "held_out": held_out}
 
-    model = result.model
-    if output:
-        model_file.save(model, output, recipe=recipe.to_dict())
-    if plot:
-        from sojourn.cli.drawing import draw
-
-        draw(plot, series, model, model.decode(sequences).states, model.smooth(sequences), "smoothed")
-    if as_json:
-        print_json(
-            {
-                "log_likelihood": result.log_likelihood,
-                "converged": result.converged,
-                "aic": result.aic,
-                "bic": result.bic,
-                "n_parameters": result.n_parameters,
-                "n_rows": sequences.n_rows,
-                "n_sequences": len(sequences),
-                "recipe": recipe.to_dict(),
-            }
-        )
-    else:
-        missing = f"; {series.n_missing:,} missing" if series.n_missing else ""
-        echo(f"{table.name}: {inputs.describe_recipe(recipe)}{missing}\n{result.summary()}")
+    with training.open_training(data, asked, family, chain, origin) as job:
+        result = training.run(job, counts, start, choice, search)
+        results.deliver(result, job.series, job.sequences, output, plot, as_json)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from sojourn.cli import options, outputs
 
@@ -19,32 +19,35 @@ def sample(
             "-n",
             metavar="N",
             min=1,
-            help=f"Rows in each sequence. By default {_DEFAULT_ROWS}, unless the model has end probabilities.",
+            help=f"Rows in each sequence. By default {_DEFAULT_ROWS}, unless sequences end by themselves.",
         ),
     ] = None,
     sequences: Annotated[
         int, Option(metavar="N", min=1, max=_MAX_SEQUENCES, help="How many sequences to draw.")
     ] = 1,
+    covariates: Annotated[
+        str | None,
+        Option(
+            metavar="DATA", help="A table of the model's covariates. One row is drawn for each of its rows."
+        ),
+    ] = None,
     seed: options.Seed = 0,
     output: options.TableOutput = None,
 ) -> None:
     """Draw observations from a model, with the states that gave them."""
     output = outputs.destination(output)
-    outputs.check(output, model=model_path)
+    outputs.check(output, data=covariates, model=model_path)
 
-    import numpy as np
-
-    from sojourn import limits
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, sampling
     from sojourn.files.draws import write_draws
 
     model, recipe = inputs.read_model(model_path)
-    if n_rows is None and model.end is None:
-        n_rows = _DEFAULT_ROWS
-    limits.require(
-        sequences * (n_rows or 1) * (model.emission.n_columns or 1), limits.RESULT_CELLS, "values to draw"
-    )
-    rng = np.random.default_rng(seed)
-    write_draws(
-        [model.sample(n_rows, seed=rng) for _ in range(sequences)], inputs.state_names(model), recipe, output
-    )
+    if covariates or recipe.covariates:
+        if n_rows:
+            raise BadParameter("a model with covariates draws a row for each row of --covariates, not --rows")
+        draws = sampling.draw_given(model, recipe, covariates, sequences, seed)
+    else:
+        draws = sampling.draw(
+            model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed
+        )
+    write_draws(draws, inputs.state_names(model), recipe, model.columns, output)

@@ -17,7 +17,7 @@ def score(
     decimal: options.Decimal = None,
     dates: options.Dates = None,
 ) -> None:
-    """Print the log-likelihood of a table under a model.
+    """Print the log-likelihood of a table or a FASTA file under a model.
 
     The table is read as the model's training data were, unless options say otherwise.
     """
@@ -40,6 +40,5 @@ def score(
             }
         )
     else:
-        echo(
-            f"log-likelihood {total:.6f} ({total / sequences.n_rows:.6f} a row, over {sequences.n_rows:,} rows)"
-        )
+        step, count = "window" if series.windows else "row", sequences.n_rows
+        echo(f"log-likelihood {total:.6f} ({total / count:.6f} a {step}, over {count:,} {step}s)")

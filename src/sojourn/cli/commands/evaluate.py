@@ -1,0 +1,48 @@
+"""`sojourn evaluate`."""
+
+from typing import Annotated
+
+from typer import Option, echo
+
+from sojourn.cli import options
+from sojourn.cli.messages import print_json
+
+
+def evaluate(
+    model_path: options.Model,
+    data: options.Data,
+    labels: options.Labels = None,
+    only: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LABEL", help="Count only the rows with this label; repeat it, or list several as a,b,c."
+        ),
+    ] = None,
+    method: options.Method = "viterbi",
+    as_json: options.Json = False,
+    columns: options.Columns = None,
+    by: options.By = None,
+    time: options.Time = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Print accuracy and the confusion table against known labels.
+
+    The table is decoded without its labels. By default they are in the column that the model was fitted with.
+    """
+    from sojourn.cli import evaluation, inputs
+    from sojourn.files.recipe import Recipe
+
+    model, recipe = inputs.read_model(model_path)
+    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)
+    with inputs.open_series(data, model, recipe, changes) as series:
+        states = model.decode(inputs.as_sequences(series, model), method=method).states
+        found = evaluation.compare(series, states, model, only or ())
+
+    if as_json:
+        tables = {"confusion": found.confusion, "recall": found.recall, "precision": found.precision}
+        totals = {"accuracy": found.accuracy, "n_rows": found.n_rows, "names": found.names}
+        print_json(totals | {name: values.tolist() for name, values in tables.items()})
+    else:
+        echo(found.summary())

@@ -1,0 +1,59 @@
+"""Read the column of known states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.column import Column, Symbol, plain
+from sojourn.errors import DataError
+from sojourn.files.series import Series
+from sojourn.files.symbols import read_symbols
+from sojourn.files.table import loosely
+
+_MANY_LABELS = 50
+
+
+def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, list[Symbol]]:
+    """For each row of the series, its label's position among the sorted names, or -1; and those names.
+
+    Labels that all spell whole numbers are those numbers, so that 2 and 2.0 are one, and -1 is unknown.
+    Others match a model's `states` whatever their letter case.
+    """
+    table = series.table
+    if series.recipe.labels is None:
+        raise DataError("name the column of known states with --labels", place=table.name)
+    cells = Column(read_symbols(table, table.column(series.recipe.labels))[series.by_row.rows], "labels")
+    spellings = cells.distinct()
+    meanings: Sequence[Symbol] = _as_whole_numbers(spellings) or _as_states(spellings, states)
+    names = sorted(set(meanings) - {-1, "-1"})
+    if not names:
+        raise DataError(f"the column {series.recipe.labels!r} has no labels", place=table.name)
+    if len(names) > _MANY_LABELS and 2 * len(names) > len(cells.cells):
+        cause = f"{len(cells.cells):,} rows would have {len(names):,} different states"
+        raise DataError(f"the column {series.recipe.labels!r} cannot be labels: {cause}", place=table.name)
+    positions = {name: position for position, name in enumerate(names)}
+    codes = np.array([*(positions.get(meaning, -1) for meaning in meanings), -1])
+    return codes[cells.encode(spellings, missing=len(spellings))], names
+
+
+def step_labels(series: Series, states: Sequence[Symbol] = ()) -> Array:
+    """The label of each step, None where unknown. A window has that of most of its rows."""
+    codes, names = read_labels(series, states)
+    return np.array([*names, None], dtype=object)[
+        series.windows.commonest(codes) if series.windows else codes
+    ]
+
+
+def _as_states(spellings: list[str], states: Sequence[Symbol]) -> list[str]:
+    exact = {str(state): str(state) for state in states}
+    loose = {loosely(state): state for state in exact}
+    return [exact.get(spelling) or loose.get(loosely(spelling), spelling) for spelling in spellings]
+
+
+def _as_whole_numbers(spellings: list[str]) -> list[int] | None:
+    try:
+        numbers = [plain(float(spelling)) for spelling in spellings]
+    except ValueError:
+        return None
+    return numbers if all(isinstance(number, int) for number in numbers) else None
