@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ def run(capsys, monkeypatch, tmp_path):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stopped:
             main(shlex.split(command))
-        return Result(stopped.value.code or 0, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        return Result(stopped.value.code or 0, out, re.sub(r"sojourn: compiling.*\n", "", err))
 
     return run

@@ -68,4 +68,5 @@ def test_refusals(run):
     assert "need a categorical model" in run("decode counts.json g.fa").error
     assert "categorical" in run("fit g.fa -k 2 -e poisson").error
     assert "no 'window' setting" in run("fit g.fa -k 2 --window 10").error
+    assert "this is FASTA" in run("fit - -k 2", FASTA).error
     assert "BED is for" in run("decode casino.json - -o out.bed", "toss\nH\n").error

@@ -63,11 +63,13 @@ def open_training(
         with inputs.open_series(data, model, replace(remembered, labels=None), asked) as series:
             yield Training(series, _labelled(series, model), model, None)
         return
-    with _open_new(
-        data, replace(asked, covariates=emission.covariates + chain.covariates), emission
-    ) as series:
-        with series.naming_rows():
-            yield Training(series, _labelled(series, None), emission.build(series), chain.build(series.table))
+    with (
+        _open_new(
+            data, replace(asked, covariates=emission.covariates + chain.covariates), emission
+        ) as series,
+        series.naming_rows(),
+    ):
+        yield Training(series, _labelled(series, None), emission.build(series), chain.build(series.table))
 
 
 def run(

@@ -19,6 +19,7 @@ _SEPARATORS = "\t;|,"  # the comma comes last, as it also turns up inside number
 _NUMBER_OR_DATE = re.compile(r"[-+$€£(]*[.,]?\d[\d\s.,:/TQZeE%)+-]*")
 _COMMA_NUMBER = re.compile(r"\s*([-+]?[\d.]+(,[\d.]+)?([eE][-+]?\d+)?|NA)?\s*")
 _OTHER_FORMAT = re.compile(r'(?is)\s*(\[\s*)?\{\s*"|\s*<(!doctype|html|\?xml)|.*\x00')  # JSON, markup, binary
+_FASTA = re.compile(r"(?i)\s*>.*\n[A-Z]+$", re.MULTILINE)
 
 Row = list[str]
 
@@ -35,6 +36,8 @@ def find_layout(lines: list[str], name: str) -> Layout:
     """The layout of the table that starts with these lines. `name` is the file's, for messages."""
     if _OTHER_FORMAT.match("".join(lines)):
         raise DataError("this is not a table; give a CSV, TSV or Parquet file", place=name)
+    if _FASTA.match("".join(lines)):
+        raise DataError("this is FASTA, which is read only from a file named .fa or .fasta", place=name)
     separator = _find_separator(lines)
     rows = _split(lines, separator)
     if not any(map(any, rows)):
