@@ -1,6 +1,31 @@
-"""Pictures of data and states. Each function takes Matplotlib axes, or makes them, and returns them."""
+"""Pictures of data, models and fits. Each function takes Matplotlib axes, or makes them, and returns them."""
 
+from sojourn.plot.checks import autocorrelation, convergence, qq, selection
+from sojourn.plot.decoding import paths
+from sojourn.plot.diagram import diagram
+from sojourn.plot.distributions import densities
+from sojourn.plot.future import fan
+from sojourn.plot.page import report
+from sojourn.plot.recursions import heat_map, trellis
 from sojourn.plot.style import state_colors
 from sojourn.plot.timeline import panels, probabilities, regimes, series, shade
 
-__all__ = ["panels", "probabilities", "regimes", "series", "shade", "state_colors"]
+__all__ = [
+    "autocorrelation",
+    "convergence",
+    "densities",
+    "diagram",
+    "fan",
+    "heat_map",
+    "panels",
+    "paths",
+    "probabilities",
+    "qq",
+    "regimes",
+    "report",
+    "selection",
+    "series",
+    "shade",
+    "state_colors",
+    "trellis",
+]

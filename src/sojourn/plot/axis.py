@@ -29,10 +29,10 @@ class TimeAxis:
     is_to_scale: bool
 
     @classmethod
-    def of(cls, n_steps: int, times: ArrayLike | None) -> Self:
+    def of(cls, n_steps: int, times: ArrayLike | None, n_bins: int = MAX_BINS) -> Self:
         if n_steps == 0:
             raise DataError("there is nothing to plot")
-        stamps = None if times is None else np.asarray(times)
+        stamps = None if times is None else np.asarray(_on_the_clock(times))
         if stamps is not None and stamps.dtype.kind not in "iufM":
             stamps = stamps.astype("datetime64[us]")
         if stamps is not None and stamps.shape != (n_steps,):
@@ -43,11 +43,16 @@ class TimeAxis:
             at = stamps[steps] if stamps is not None and is_to_scale else steps
             return np.asarray(dates.date2num(at) if at.dtype.kind == "M" else at, dtype=np.float64)  # type: ignore[no-untyped-call]
 
-        bounds = np.linspace(0, n_steps, min(n_steps, MAX_BINS) + 1).astype(np.int64)
+        bounds = np.linspace(0, n_steps, min(n_steps, n_bins) + 1).astype(np.int64)
         firsts, lasts = place(bounds[:-1]), place(bounds[1:] - 1)
         margin = (lasts[-1] - firsts[0]) / (n_steps - 1) / 2 if n_steps > 1 else 0.5
         edges = np.r_[firsts[0] - margin, (lasts[:-1] + firsts[1:]) / 2, lasts[-1] + margin]
         return cls(bounds[:-1], np.diff(bounds), (firsts + lasts) / 2, edges, stamps, is_to_scale)
+
+    def means(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """Of each bin's rows."""
+        sums = np.add.reduceat(values, self.starts, dtype=np.float64)
+        return np.asarray((sums.T / self.sizes).T)
 
     def label(self, ax: Axes) -> None:
         """Set the limits and the ticks."""
@@ -59,6 +64,21 @@ class TimeAxis:
             locator = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        elif self.times is None or self.times.dtype.kind in "iu":
+            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+
+
+def times_of(index: Any) -> Any:
+    """A pandas index, if it holds times or numbers."""
+    stamps = _on_the_clock(index)
+    return stamps if getattr(getattr(stamps, "dtype", None), "kind", "O") in "iufM" else None
+
+
+def _on_the_clock(times: Any) -> Any:
+    """pandas' periods and zoned times as plain local times."""
+    if getattr(times, "tz", None) is not None:
+        return times.tz_localize(None)
+    return times.to_timestamp() if type(times).__name__ == "PeriodIndex" else times
 
 
 def _time_at(times: Any, step: int) -> str:

@@ -15,6 +15,7 @@ def errors(
     fixed: Annotated[
         list[str] | None, Option(metavar="NAME", help="A parameter that the fit held fixed; repeat it.")
     ] = None,
+    labels: options.Labels = None,
     as_json: options.Json = False,
     columns: options.Columns = None,
     by: options.By = None,
@@ -25,18 +26,30 @@ def errors(
 ) -> None:
     """Print a model's standard errors and confidence intervals.
 
-    DATA is the table that the model was fitted to.
+    DATA is the table that the model was fitted to, with the same labels if it had any.
     """
     import math
 
     from sojourn.analysis.errors import standard_errors
     from sojourn.cli import inputs
+    from sojourn.files.labels import step_labels
     from sojourn.files.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    changes = Recipe(
+        tuple(columns or ()),
+        by,
+        time,
+        file_order,
+        decimal=decimal,
+        dates=dates,
+        labels=labels,
+    )
     with inputs.open_series(data, model, recipe, changes) as series:
-        found = standard_errors(model, inputs.as_sequences(series, model), level=level, fixed=fixed or ())
+        known = step_labels(series, model.states) if series.recipe.labels else None
+        found = standard_errors(
+            model, inputs.as_sequences(series, model, known), level=level, fixed=fixed or ()
+        )
 
     if not as_json:
         echo(found.summary())

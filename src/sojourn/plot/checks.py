@@ -1,0 +1,120 @@
+"""Plots by which to judge a fit: its convergence, its number of states, and its residuals."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from scipy.special import betaincinv, ndtri
+
+from sojourn.analysis.selection import TITLES, Selection
+from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.emissions.base import read_count
+from sojourn.errors import DataError
+from sojourn.learn.result import Fit
+from sojourn.plot.style import FAINT, INK, axes_or_new
+
+_SIZE, _BAND = (6, 3.5), "0.9"
+_LONG_DATA = 20_000  # on fewer rows, every run covers them all
+_RANKS = 600  # in each half of a Q-Q plot
+_LINES = {"aic": ("o", "dotted"), "bic": ("s", "solid"), "held_out": ("^", "dashed")}
+
+
+def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
+    """How far each run was below the winner's final log-likelihood, at each iteration.
+
+    On long data, most runs cover under half of the rows. They are measured against the best of their own.
+    """
+    ax, top = axes_or_new(ax, _SIZE), fit.log_likelihood
+    others = [run for run in fit.restarts if not np.array_equal(run, fit.history)]
+    is_partial = [fit.n_rows > _LONG_DATA and abs(run[-1] - top) > abs(top) / 2 for run in others]
+    for partial, title in {False: "other runs", True: "runs on part of the data"}.items():
+        runs = [run for run, own in zip(others, is_partial, strict=True) if own == partial]
+        best = max(run[-1] for run in runs) if partial and runs else top
+        for number, run in enumerate(runs):
+            style = {"linestyle": "dashed" if partial else "solid", "label": None if number else title}
+            ax.plot(best - run, color=FAINT, lw=0.8, marker=".", markevery=[-1], **style)  # type: ignore[arg-type]
+    ax.plot(top - fit.history, color=INK, linewidth=2, marker=".", markevery=[-1], label="the run kept")
+    _from_best(ax, 0.1)
+    ax.invert_yaxis()
+    ax.set(xlabel="iteration", ylabel="log-likelihood below the best")
+    ax.legend(frameon=False, loc="lower right")
+    return ax
+
+
+def selection(compared: Selection, *, ax: Axes | None = None) -> Axes:
+    """Each criterion's excess over its own best. A held-out likelihood is doubled, to share their scale."""
+    ax, table = axes_or_new(ax, _SIZE), compared.table
+    sound = ~table["collapsed"] | table["collapsed"].all()
+    for name in (name for name in _LINES if name in table):
+        loss = np.where(sound, -2 * table[name] if name == "held_out" else table[name], np.inf)
+        if (finite := np.isfinite(loss)).any():
+            marker, line = _LINES[name]
+            excess, color = (
+                np.where(finite, loss - loss.min(), np.nan),
+                INK if name == compared.criterion else "0.5",
+            )
+            ax.plot(table["states"], excess, marker=marker, linestyle=line, color=color, label=TITLES[name])
+    chosen = compared.best.model.n_states
+    ax.axvspan(chosen - 0.15, chosen + 0.15, color=_BAND, zorder=0, label="chosen")
+    _from_best(ax, 10)
+    ax.set(xlabel="states", ylabel="excess over the best")
+    ax.legend(frameon=False)
+    return ax
+
+
+def _from_best(ax: Axes, linear_up_to: float) -> None:
+    ax.set_yscale("symlog", linthresh=linear_up_to)
+    ax.autoscale()
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+
+
+def qq(residuals: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Sorted residuals against normal quantiles. Under the true model, each lies in the band 95 times in 100."""
+    values = _one_column(residuals)
+    values = np.sort(values[np.isfinite(values)])
+    count, ax = len(values), axes_or_new(ax, _SIZE)
+    ranks = np.arange(1, count + 1)
+    if count > 2 * _RANKS:  # thinned in the middle, where the points overlap, and whole in the tails
+        half = np.geomspace(1, count // 2, _RANKS).astype(int)
+        ranks = np.union1d(half, count + 1 - half)
+    lower, middle, upper = ndtri(betaincinv(ranks, count + 1 - ranks, np.array([[0.025], [0.5], [0.975]])))
+    ax.fill_between(middle, lower, upper, color=_BAND, linewidth=0)
+    ax.plot(middle[[0, -1]], middle[[0, -1]], color="0.5", linewidth=1)
+    ax.plot(middle, values[ranks - 1], ".", color=INK, markersize=4)
+    ax.set(xlabel="normal quantile", ylabel="residual")
+    return ax
+
+
+def autocorrelation(
+    residuals: ArrayLike, lags: int = 20, *, lengths: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
+    """Correlations with earlier residuals, and the 95% band for none. With `lengths`, pairs share a sequence."""
+    values = _one_column(residuals)
+    present = np.isfinite(values)
+    centred = np.where(present, values - values.mean(where=present), 0.0)
+    lags = min(read_count("lags", lags, 1), len(values) - 1)
+    if lengths is not None and np.sum(lengths) != len(values):
+        raise DataError(f"the lengths add up to {np.sum(lengths)}, but there are {len(values)} residuals")
+    if lengths is not None and np.size(lengths) > 1:
+        gaps = np.repeat(np.cumsum(lengths)[:-1], lags)
+        centred, present = np.insert(centred, gaps, 0.0), np.insert(present, gaps, False)
+    steps, ax = np.arange(1, lags + 1), axes_or_new(ax, _SIZE)
+    pairs = np.array([np.count_nonzero(present[lag:] & present[:-lag]) for lag in steps])
+    correlations = divide([centred[lag:] @ centred[:-lag] for lag in steps], centred @ centred)
+    ax.bar(steps, 2 * (reach := 1.96 * np.sqrt(pairs) / present.sum()), 1, -reach, color=_BAND, linewidth=0)
+    ax.axhline(0, color="0.5", linewidth=1)
+    ax.vlines(steps, 0, correlations, color=INK)
+    ax.plot(steps, correlations, ".", color=INK)
+    ax.use_sticky_edges = False
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    ax.set(xlabel="lag", ylabel="autocorrelation")
+    return ax
+
+
+def _one_column(residuals: ArrayLike) -> Array:
+    values = np.asarray(residuals, dtype=float)
+    if values.ndim != 1:
+        raise DataError(f"plot one column of residuals at a time, not an array of shape {values.shape}")
+    if np.isfinite(values).sum() < 2:
+        raise DataError("there are fewer than 2 residuals to plot")
+    return values

@@ -1,0 +1,107 @@
+"""The observations above the true and the decoded paths."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.ticker import FixedLocator
+
+from sojourn.arrays import Array, ArrayLike
+from sojourn.column import UNKNOWN, Column
+from sojourn.model import HMM
+from sojourn.plot.axis import TimeAxis, times_of
+from sojourn.plot.columns import observed, position_of
+from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new
+from sojourn.plot.timeline import divide_sequences, mark_symbols, paint_states, series
+from sojourn.sequences import Sequences
+
+_BAND = 0.09  # of the axes' height
+
+
+def paths(
+    model: HMM,
+    x: Any,
+    true: Any = None,
+    *,
+    column: str | int = 0,
+    times: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column above the Viterbi path, the posterior path, and marks at the steps where they differ.
+
+    `true` holds the real states, by name or number. It adds their path, and each decoded path's errors.
+    """
+    data = Sequences.of(x)
+    decoded = {"Viterbi": model.decode(data).states, "posterior": model.decode(data, "posterior").states}
+    differ = decoded["Viterbi"] != decoded["posterior"]
+    bands = decoded | {f"differ: {_share(differ.mean())}": differ}
+    if true is not None:
+        truth = _state_numbers(model, Sequences(np.zeros(data.n_rows, bool), labels=true).labels)
+        bands = {"true": truth} | bands
+        for name, path in decoded.items():
+            wrong = (path != truth) & (truth != UNKNOWN)
+            bands[f"{name} wrong: {_share(wrong.sum() / max(1, (truth != UNKNOWN).sum()))}"] = wrong
+
+    columns = observed(model, data)
+    d = position_of(column, list(columns))
+    name, support = list(columns)[d], model.emission.support(d)
+    times = times_of(data.index) if times is None else times
+    axis, ax = TimeAxis.of(data.n_rows, times), axes_or_new(ax, (10, 4))
+    if isinstance(support, tuple):
+        mark_symbols(ax, axis, columns[name], support)
+    else:
+        series(columns[name], times=times, ax=ax)
+    _make_room_below(ax, _BAND * len(bands), name)
+    for place, (title, values) in enumerate(reversed(bands.items())):
+        band = (_BAND * (place + 0.1), _BAND * 0.8)
+        if values.dtype == bool:
+            _mark(ax, axis, values, band)
+        else:
+            paint_states(ax, axis, values, model.n_states, band, 1.0)
+        ax.annotate(
+            title,
+            (0, _BAND * (place + 0.5)),
+            (-5, 0),
+            xycoords="axes fraction",
+            textcoords="offset points",
+            ha="right",
+            va="center",
+        )
+    divide_sequences(ax, axis, data.lengths)
+    add_state_legend(ax, model.states)
+    axis.label(ax)
+    return ax
+
+
+def _share(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _state_numbers(model: HMM, labels: Column | None) -> Array:
+    assert labels is not None
+    codes = labels.encode(model.states, missing=model.n_states)
+    if (strange := codes == UNKNOWN).any():
+        numbers = labels.encode([*range(model.n_states), -1], missing=model.n_states)
+        if (strange := strange & (numbers == UNKNOWN)).any():
+            raise labels.fault(int(strange.argmax()), f"which is not among the states {list(model.states)}")
+        codes = np.where(codes == UNKNOWN, numbers, codes)
+    return np.where(codes == model.n_states, UNKNOWN, codes)
+
+
+def _make_room_below(ax: Axes, share: float, name: str) -> None:
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(FixedLocator([tick for tick in ax.get_yticks() if low <= tick <= high]))
+    ax.set_ylim(low - (high - low) * share / (1 - share), high)
+    ax.axhline(low, color=INK, linewidth=0.8)
+    ax.set_ylabel(as_text(name), y=(1 + share) / 2)
+
+
+def _mark(ax: Axes, axis: TimeAxis, marked: Array, band: tuple[float, float]) -> None:
+    """Darker where more of a bin's steps are marked; a single one still shows."""
+    shares = axis.means(marked)
+    bins = np.flatnonzero(shares)
+    spans = list(zip(axis.edges[bins], np.diff(axis.edges)[bins], strict=True))
+    colors = to_rgba_array([INK] * len(bins))
+    colors[:, 3] = 0.15 + 0.85 * shares[bins]
+    ax.broken_barh(spans, band, transform=ax.get_xaxis_transform(), color=colors, linewidth=0.3)

@@ -1,0 +1,100 @@
+"""The states as circles, and the moves between them as arrows."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, Polygon
+
+from sojourn import limits
+from sojourn.arrays import Array, divide
+from sojourn.engine import jobs
+from sojourn.engine.threads import engine_or_default
+from sojourn.errors import ModelError
+from sojourn.model import HMM
+from sojourn.plot.style import INK, as_text, axes_or_new, state_colors
+from sojourn.sequences import Sequences
+
+MOST_STATES = 20
+
+_LABELLED_ARROWS, _FAINTEST = 30, 5e-5
+_ALONG = np.linspace(0, 1, 200)
+
+
+def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Each arrow is the probability of the next row's state, and is left out below 0.00005.
+
+    Where that is not one number, as with durations, a second order or covariates, it is the average over the
+    rows of `x`, or without `x` in the long run.
+    """
+    size = model.n_states
+    limits.require(size, MOST_STATES, "states for a diagram")
+    matrix, caption = _moves(model, x)
+    ax, colors = axes_or_new(ax, (6, 3 if size < 3 else 5.5)), state_colors(size)
+    # Points are complex numbers. The states go clockwise round the unit circle.
+    outward = np.exp(1j * (np.pi / (1 if size == 2 else 2) - 2 * np.pi * np.arange(size) / size))
+    centres, radius = outward * (0.7 if size < 3 else 1), min(0.3, 1.7 / size)
+    shown = np.argwhere(matrix >= _FAINTEST)
+    for i, j in shown:
+        if i == j:
+            curve = centres[i] + outward[i] * radius * (1.3 - 0.6 * np.exp(2j * np.pi * _ALONG))
+            spot = centres[i] + outward[i] * 1.9 * radius
+            spot += 0.2 * outward[i].real + 0.1j * outward[i].imag
+        else:
+            span = centres[j] - centres[i]
+            curve = centres[i] + span * _ALONG + 0.7j * span / abs(span) * _ALONG * (1 - _ALONG)
+            spot = curve[100 if size < 4 else 80]
+        outside = (np.abs(curve - centres[i]) > radius) & (np.abs(curve - centres[j]) > radius)
+        _arrow(ax, curve[outside], colors[i], matrix[i, j], radius / 3)
+        if len(shown) <= _LABELLED_ARROWS:
+            paper = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            ax.text(spot.real, spot.imag, _chance(matrix[i, j]), ha="center", va="center", bbox=paper)
+    for k, centre in enumerate(centres):
+        ax.add_patch(Circle((centre.real, centre.imag), radius, color=colors[k], alpha=0.3))
+        ax.add_patch(Circle((centre.real, centre.imag), radius, fill=False, edgecolor=colors[k], linewidth=2))
+        ending = f"\nend {_chance(model.end[k])}" if model.end is not None and model.end[k] else ""
+        name = as_text(model.states[k]) + ending
+        ax.text(centre.real, centre.imag, name, ha="center", va="center", color=INK)
+    ax.set_title(caption, size="medium")
+    ax.set_aspect("equal")
+    ax.margins(0.12)
+    ax.set_axis_off()
+    return ax
+
+
+def _moves(model: HMM, x: Any) -> tuple[Array, str]:
+    chain, size = model.chain, model.n_states
+    if chain.is_plain and chain.probabilities is not None:
+        return chain.matrix(chain.probabilities), ""
+    if x is not None:
+        data = Sequences.of(x)
+        with data.locating_errors():
+            uses = jobs.expectations(model.problem(model.prepare(data)), engine_or_default(None))[1].uses
+    elif chain.probabilities is None:
+        raise ModelError("covariates drive the transitions, so a diagram needs data to average them over")
+    else:
+        chain = model.equilibrium.chain
+        uses = chain.start[chain.sources] * chain.probabilities
+    flows = np.zeros((size, size))
+    np.add.at(flows, (chain.emits[chain.sources], chain.emits[chain.targets]), uses)
+    matrix = divide(flows, flows.sum(axis=1, keepdims=True))
+    matrix *= 1 if model.end is None else 1 - model.end[:, None]
+    return matrix, "on average, in the long run" if x is None else "on average, over the data"
+
+
+def _arrow(ax: Axes, curve: Array, color: str, probability: float, head: float) -> None:
+    tip = curve[-1]
+    line = curve[: np.flatnonzero(np.abs(curve - tip) >= head)[-1] + 1]
+    ax.plot(line.real, line.imag, color=color, linewidth=0.6 + 3 * probability**0.5, solid_capstyle="butt")
+    corners = tip + (line[-1] - tip) * np.array([0, 1.1 + 0.45j, 1.1 - 0.45j])
+    ax.add_patch(Polygon(np.column_stack([corners.real, corners.imag]), color=color, linewidth=0))
+
+
+def _chance(probability: float) -> str:
+    """Two digits of it, or of what it leaves."""
+    nearest = min(probability, 1 - probability)
+    return (
+        f"{probability:.{min(6, 1 - int(np.floor(np.log10(nearest))))}f}".rstrip("0").rstrip(".")
+        if nearest > 0
+        else "1"
+    )
