@@ -57,7 +57,7 @@ def wrapped(angle: Array) -> Array:
 
 
 class Angle(Real):
-    """A direction in radians. It is packed as the turn nearest to `like`, so that no step goes the long way."""
+    """A direction in radians. It is packed as the turn nearest to `like`, so that steps stay short."""
 
     def pack(self, value: Array, like: Array) -> Array:
         return np.asarray(like + wrapped(value - like)).ravel()

@@ -2,12 +2,14 @@
 
 import pathlib
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.emissions.base import Emission, require_emission
+from sojourn.emissions.base import Emission, log_sum, require_emission
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
@@ -27,7 +29,7 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
 
     It draws `n_rows` from the instance, and checks that the density sums to one, missing cells are integrated
     out, statistics add, no EM step falls, updates reach the maximum and recover the parameters, states can be
-    reordered, the model survives saving, and a fit needs no starting values.
+    reordered, the model survives saving, a fit needs no starting values, and any cdf and mean suit the draws.
     """
     if unset := require_emission("what is checked", emission).unset():
         raise ModelError(f"check_emission needs an emission with values, but {unset[0]} has none")
@@ -44,6 +46,9 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
     _check_reordering(emission, sample.block)
     _check_saving(sample)
     _check_fitting(emission, sample)
+    for check in (_check_cdf, _check_mean):
+        with suppress(NotImplementedError):
+            check(emission, sample, rng)
 
 
 class _Sample(NamedTuple):
@@ -67,6 +72,13 @@ def _draw(emission: Emission, n_rows: int, rng: np.random.Generator) -> _Sample:
     return _Sample(model, data, block, np.eye(size)[states])
 
 
+def _layout(emission: Emission) -> tuple[Array, list[str]]:
+    """The names of a block's columns, and those that are modelled."""
+    inputs = list(emission.inputs() or map(str, range(emission.n_columns or 1)))
+    modelled = [name for name in inputs if name not in emission.covariate_names()]
+    return np.array(emission.prepared_names(inputs)), modelled
+
+
 def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
     """Integrate by importance sampling, with covariates and lags held at those of a typical row."""
     density, shape = emission.log_density(sample.block), sample.weights.shape
@@ -74,9 +86,7 @@ def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator
     _require(
         np.isfinite(density[sample.weights > 0]).all(), "log_density is not finite at the family's own draws"
     )
-    inputs = list(emission.inputs() or map(str, range(emission.n_columns or 1)))
-    names = np.array(emission.prepared_names(inputs))
-    modelled = [name for name in inputs if name not in emission.covariate_names()]
+    names, modelled = _layout(emission)
     for state, weight in enumerate(sample.weights.T):
         rows = sample.block[(weight > 0) & ~np.isnan(sample.block).any(axis=1)]
         typical = rows[np.abs(rows - np.median(rows, axis=0)).sum(axis=1).argmin()]
@@ -89,9 +99,8 @@ def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator
         if np.ptp(totals := rows.sum(axis=1)) == 0:  # a multinomial is a density given the total
             ratios *= block.sum(axis=1) == totals[0]
         total, error = ratios.mean(), ratios.std() / np.sqrt(_PROPOSALS)
-        allowed = (
-            5 * error + 0.005 + 10 * len(modelled) / len(rows)
-        )  # the last for the tails beyond the draws
+        beyond_the_draws = 10 * len(modelled) / len(rows)
+        allowed = 5 * error + 0.005 + beyond_the_draws
         _require(abs(total - 1) < allowed, f"the density of state {state} sums to {total:.3g}, not 1")
 
 
@@ -175,6 +184,35 @@ def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> 
         -1 < 2 * gain < count + 6 * np.sqrt(2 * count) + 10,
         f"the parameters are not recovered with {data}: the fit to the draws is {fitted!r}",
     )
+
+
+def _drawn_columns(emission: Emission, sample: _Sample) -> Iterator[tuple[int, int, Array, Array]]:
+    """For each state and modelled column: their numbers, the state's complete rows, and its cells."""
+    names, modelled = _layout(emission)
+    for state, weight in enumerate(sample.weights.T):
+        block = np.asfortranarray(sample.block[(weight > 0) & ~np.isnan(sample.block).any(axis=1)])
+        for column, name in enumerate(modelled):
+            yield state, column, block, block[:, np.argmax(names == name)]
+
+
+def _check_cdf(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
+    """The cdf of the draws must be uniform, by Kolmogorov and Smirnov's test."""
+    for state, column, block, values in _drawn_columns(emission, sample):
+        tails, shape = emission.log_tails(values, block, column), (len(block), sample.weights.shape[1])
+        _require(tails.shape[1:] == shape, f"the cdf has shape {tails.shape[1:]}, not {shape}")
+        below, at, _ = np.exp(tails[..., state] - log_sum(tails[..., state], axis=0))
+        gap = np.abs(np.sort(below + at * rng.random(len(at))) - np.linspace(0, 1, len(at))).max()
+        _require(gap < 3 / np.sqrt(len(at)), f"the cdf of state {state} is {gap:.2g} from that of its draws")
+
+
+def _check_mean(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
+    for state, column, block, values in _drawn_columns(emission, sample):
+        mean = emission.expectation(block)[:, state, column]
+        misses = (np.exp(1j * values) if emission.support(column) == "circle" else values) - mean
+        gap, error = abs(misses.mean()), misses.std() / np.sqrt(len(misses))
+        # Draws that never vary say little of a rare value; and a mean that does not exist is NaN.
+        is_off = gap > 6 * (error or 1 / len(misses))
+        _require(not is_off, f"the mean of state {state} is {gap:.3g} from that of its draws")
 
 
 def _check_reordering(emission: Emission, block: Array) -> None:

@@ -71,3 +71,24 @@ def test_one_repeated_row_gives_a_usable_model(emission):
     assert fit.model.log_likelihood(data) == pytest.approx(fit.log_likelihood)
     for item in fit.model.walk():
         item.constraint.check(item.path, item.value)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: sj.Gamma([1, -2], [1, 1]), r"shape\[1\] is -2"),
+        (lambda: sj.StudentT([0, 1], [1, 1, 1]), "scale has shape .* 2 states"),
+        (lambda: sj.Mixture(sj.Gaussian), "must be an emission"),
+        (lambda: sj.Mixture(sj.Gaussian(), components=0), "components is 0"),
+        (lambda: sj.Mixture(sj.Poisson([1, 2, 3])), "values for 3 components, but needs 2"),
+        (lambda: sj.ZeroInflated(sj.Categorical()), "plain numbers, not Categorical"),
+        (lambda: sj.ZeroInflated(sj.Poisson([1, 2]), [0.1]), "must be 2 states"),
+        (lambda: sj.Independent(), "a family for each column"),
+        (lambda: sj.Independent(a=sj.Poisson([1]), b=sj.Poisson([1, 2])), "1 in 'a', 2 in 'b'"),
+        (lambda: sj.Independent(y=sj.Regression("y", "x"), x=sj.Gaussian()), "must come before it"),
+        (lambda: sj.fit([10.0, 200.0], sj.VonMises(), 2), "row 0: .* convert degrees"),
+    ],
+)
+def test_errors(build, message):
+    with pytest.raises(sj.SojournError, match=message):
+        build()

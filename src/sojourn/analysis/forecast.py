@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sojourn import limits, text
 from sojourn.analysis.future import Future
+from sojourn.analysis.outlook import Outlook
 from sojourn.analysis.prediction import Past
-from sojourn.analysis.quantiles import invert
-from sojourn.arrays import Array, log
+from sojourn.arrays import Array
 from sojourn.column import Symbol
-from sojourn.constraints import wrapped
 from sojourn.emissions.base import read_count, refuse_cells
 from sojourn.engine.sampling import read_covariates
 from sojourn.errors import DataError, ModelError, SojournError
@@ -23,7 +21,7 @@ from sojourn.sequences import Sequences
 
 LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 _MOST_STEPS, _MOST_DRAWS = 100_000, 10_000_000
-_ROWS_SHOWN, _COLUMNS_SHOWN = 40, 16
+_ROWS_SHOWN, _COLUMNS_SHOWN, _SYMBOLS_LISTED = 40, 16, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +41,7 @@ class Forecast:
     """NaN for text, and where the distribution has none."""
     quantiles: dict[float, Array]
     exact: Array
-    """False where the quantiles come from simulation."""
+    """False where the mean or the quantiles come from simulation."""
     symbols: dict[str, dict[Symbol, Array]]
     """For each categorical column, each symbol's probability (rows,)."""
     continuing: Array
@@ -54,7 +52,7 @@ class Forecast:
     """(K,): the mean number of rows in a stay; None if covariates decide it."""
 
     def table(self) -> dict[str, Array]:
-        """Named columns, from which pandas or Polars can make a frame."""
+        """Named columns, from which pandas or Polars can make a frame. Of many symbols, the likeliest 50."""
         table = {"step": self.steps}
         if (self.continuing < 1).any():
             table["continuing"] = self.continuing
@@ -62,7 +60,8 @@ class Forecast:
         figures = {"mean": self.mean} | {f"q{level:.15g}": cells for level, cells in self.quantiles.items()}
         for d, name in enumerate(self.columns):
             symbols = self.symbols.get(name, {})
-            table |= {f"P({name}={symbol})": cells for symbol, cells in symbols.items()}
+            likeliest = set(sorted(symbols, key=lambda s: -np.nansum(symbols[s]))[:_SYMBOLS_LISTED])
+            table |= {f"P({name}={s})": cells for s, cells in symbols.items() if s in likeliest}
             if not any(isinstance(symbol, str) for symbol in symbols):
                 prefix = f"{name}_" * (len(self.columns) > 1)
                 table |= {prefix + key: cells.reshape(len(cells), -1)[:, d] for key, cells in figures.items()}
@@ -111,46 +110,19 @@ def forecast(
     width = model.n_states + len(past.sources) * (len(levels) + 2)
     limits.require(len(data) * steps * width, limits.RESULT_CELLS, "forecast values")
     futures = _futures(past, data, _future_covariates(model, covariates, len(data), steps), steps)
+    outlook = Outlook(past, futures, levels, draws, rng)
 
-    states, continuing = map(np.concatenate, zip(*(future.states() for future in futures), strict=True))
-    block = np.asfortranarray(np.vstack([future.known() for future in futures]))
-    mean, no_mean = _means(past, futures, block, states)
-    found, symbols = np.empty((len(levels), *mean.shape)), {}
-    for d, name in enumerate(past.columns):
-        support = model.emission.support(d)
-        if isinstance(support, tuple):
-            chances = states @ _symbol_probabilities(past, d, len(support)).T
-            symbols[name] = dict(zip(support, chances.T, strict=True))
-            mean[:, d], found[..., d] = _summarise_symbols(support, chances, levels)
-            no_mean[d] = False
-        else:
-            mean[:, d] = np.angle(mean[:, d]) if support == "circle" else mean[:, d]
-            centre = mean[:, d].real if support == "circle" else None
-            found[..., d] = _exact_quantiles(past, d, block, states, levels, centre)
-
-    mean, alive = mean.real.copy(), ~np.isnan(states[:, :1])
-    simulated = np.isnan(found).any(axis=0) & alive & [name not in symbols for name in past.columns]
-    for number, future in enumerate(futures):
-        rows = slice(number * steps, (number + 1) * steps)
-        if simulated[rows].any() or no_mean.any():
-            for row, (values, weights) in enumerate(future.draws(draws, rng), rows.start):
-                for d in np.flatnonzero(simulated[row]):
-                    found[:, row, d] = np.quantile(
-                        values[:, d], levels, weights=weights, method="inverted_cdf"
-                    )
-                mean[row, no_mean] = np.average(values[:, no_mean], axis=0, weights=weights)
-
-    shape = (len(mean),) if len(past.columns) == 1 else mean.shape
+    shape = outlook.mean.shape[: 1 if len(past.columns) == 1 else 2]
     return Forecast(
         steps=np.tile(np.arange(1, steps + 1), len(data)),
         states=model.states,
-        probabilities=states,
+        probabilities=outlook.states,
         columns=tuple(past.columns),
-        mean=np.where(alive, mean, np.nan).reshape(shape),
-        quantiles={level: cells.reshape(shape) for level, cells in zip(levels.tolist(), found, strict=True)},
-        exact=~simulated.reshape(shape),
-        symbols=symbols,
-        continuing=continuing,
+        mean=outlook.mean.reshape(shape),
+        quantiles=dict(zip(levels.tolist(), outlook.quantiles.reshape(len(levels), *shape), strict=True)),
+        exact=outlook.exact.reshape(shape),
+        symbols=outlook.symbols,
+        continuing=outlook.continuing,
         stationary=_stationary(model),
         expected_durations=model.transitions.expected_durations(),
     )
@@ -198,58 +170,6 @@ def _futures(past: Past, data: Sequences, covariates: dict[str, Array], steps: i
                     raise DataError(f"column {name!r} {cause}, but {need}", max(stop - 1 - lag, begin))
         futures.append(Future(past, stop - 1, {name: own[number] for name, own in covariates.items()}, steps))
     return futures
-
-
-def _means(past: Past, futures: list[Future], block: Array, states: Array) -> tuple[Array, Array]:
-    """The means (rows, D), and for which columns they must be simulated instead."""
-    emission, mean = past.model.emission, np.full((len(block), len(past.columns)), np.nan, complex)
-    try:
-        if futures[0].lagged:
-            mean[:] = np.vstack([future.means_with_lags() for future in futures])
-        else:
-            for rows in past.pieces(0, len(block)):
-                weights = states[rows, :, None]
-                mean[rows] = (np.where(weights > 0, emission.expectation(block[rows]), 0) * weights).sum(
-                    axis=1
-                )
-    except NotImplementedError:
-        return mean, np.ones(len(past.columns), bool)
-    return mean, np.zeros(len(past.columns), bool)
-
-
-def _exact_quantiles(
-    past: Past, column: int, block: Array, states: Array, levels: Array, centre: Array | None
-) -> Array:
-    """(levels, rows), NaN where there is no formula. A circle is cut opposite its `centre`."""
-    result = np.full(len(block) * len(levels), np.nan)
-    for piece in past.pieces(0, len(result)):
-        which, rows = np.divmod(np.arange(piece.start, piece.stop), len(block))
-        tails = partial(past.log_tails, block=block[rows], column=column, log_states=log(states[rows]))
-        try:
-            if centre is None:
-                result[piece] = invert(tails, levels[which])
-            else:
-                skipped = np.exp(tails(wrapped(centre[rows] + np.pi))[0])
-                angles = invert(tails, (levels[which] + skipped) % 1)
-                result[piece] = centre[rows] + wrapped(angles - centre[rows])
-        except NotImplementedError:
-            break
-    return result.reshape(len(levels), len(block))
-
-
-def _symbol_probabilities(past: Past, column: int, size: int) -> Array:
-    """(symbols, K)."""
-    block = np.full((size, len(past.sources)), np.nan)
-    return np.exp(past.model.emission.log_tails(np.arange(size, dtype=float), block, column)[1])
-
-
-def _summarise_symbols(symbols: tuple[Symbol, ...], chances: Array, levels: Array) -> tuple[Any, Any]:
-    """The mean and the quantiles, if the symbols are numbers."""
-    if any(isinstance(symbol, str) for symbol in symbols):
-        return np.nan, np.nan
-    values, order = np.array(symbols, dtype=float), np.argsort(np.array(symbols))
-    reached = chances[:, order].cumsum(axis=1) >= levels[:, None, None] * (1 - 1e-12)
-    return chances @ values, np.where(reached.any(axis=2), values[order][reached.argmax(axis=2)], np.nan)
 
 
 def _stationary(model: HMM) -> Array | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from sojourn import limits
 from sojourn.analysis.prediction import Past
 from sojourn.arrays import Array, divide
 
@@ -54,7 +55,7 @@ class Future:
         return np.vstack(rows[1:])
 
     def states(self) -> tuple[Array, Array]:
-        """Each state's probability (steps, K), and the probability (steps,) that the sequence lasts so long."""
+        """The probabilities of the states (steps, K), and that the sequence lasts so long (steps,)."""
         chain, belief = self.chain, self.belief
         states, going_on = np.empty((self.steps, chain.n_emitters)), np.empty(self.steps)
         for step, moves in enumerate(self._moves()):
@@ -68,6 +69,7 @@ class Future:
     def means_with_lags(self) -> Array:
         """(steps, D). A mean is linear in the lags, so it is enough to know theirs in each chain state."""
         chain, belief, means = self.chain, self.belief, []
+        limits.require(chain.size * chain.n_emitters, limits.PARAMETERS, "means of states to track")
         block = np.repeat(self.last, chain.size, axis=0)
         for step, moves in enumerate(self._moves()):
             flows, block = belief[chain.sources] * moves, self._following(block, step)

@@ -30,7 +30,7 @@ def residuals(model: HMM, x: Any, *, seed: Seed = 0) -> Any:
 
 def by_column(model: HMM, data: Sequences, seed: Seed) -> dict[str, Array]:
     """The residuals of each modelled column, by name."""
-    # A stream of its own: the numbers that drew the data, from the same seed, would not be independent of them.
+    # A stream of its own: the same seed may have drawn the data, and its numbers would then match them.
     rng, past = random_generator(seed).spawn(1)[0], Past(model, data)
     result = np.empty((len(past.columns), data.n_rows))
     for piece in past.pieces(0, data.n_rows):

@@ -111,7 +111,7 @@ class Emission(Component):
         return data.numbers()
 
     def sources(self, names: list[str]) -> list[tuple[str, int]]:
-        """For each column of a block, the name of the column read that it holds, and from how many rows back."""
+        """For each column of a block, which column read it holds, and from how many rows back."""
         return [(name, 0) for name in names]
 
     def prepared_names(self, names: list[str]) -> list[str]:
@@ -192,8 +192,9 @@ def in_every_row(value: Array, block: Array) -> Array:
 
 def log_sum(logs: Array, axis: int) -> Array:
     """The logarithm of a sum along a short axis, from those of its terms."""
-    peak = np.maximum(logs.max(axis=axis, keepdims=True), -np.finfo(float).max)
-    return np.asarray(log(np.exp(logs - peak).sum(axis=axis)) + peak.squeeze(axis))
+    terms = np.ascontiguousarray(np.moveaxis(logs, axis, 0))  # NumPy is slow to reduce a short last axis
+    peak = terms.max(axis=0, initial=-np.finfo(float).max)
+    return np.asarray(log(np.exp(terms - peak).sum(axis=0)) + peak)
 
 
 def require_emission(role: str, given: object) -> Emission:

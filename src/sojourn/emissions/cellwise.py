@@ -50,7 +50,7 @@ class Cellwise(Emission):
         return self.replace(**{name: self.shaped(name, ones * value) for name, value in unset.items()})
 
     def with_floor(self, values: Array, variance: Array) -> Self:
-        """A copy with the floor that `values` (n, D) call for, but not above the present `variance` (K, D)."""
+        """A copy with the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
         return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)), floored=0)
 
     def held(self, variance: Array, weight: Array, name: str) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ _LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
 
 
 class Gamma(PositiveCells):
-    """Positive numbers with `shape` and `scale`, and so `mean` their product: (K,), or (K, D) for D columns."""
+    """Positive numbers with `shape` and `scale`, whose product is `mean`: (K,), or (K, D) for D columns."""
 
     short_name = "gamma"
     shape = Parameter(Positive(), "state", "column?")

@@ -3,13 +3,12 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Positive
 from sojourn.emissions import tails
-from sojourn.emissions.cellwise import is_count, times_log
-from sojourn.emissions.special import log_rising, log_rising_slope
+from sojourn.emissions.cellwise import is_count
+from sojourn.emissions.special import half_deviance, log_rising_slope, stirling_error
 from sojourn.emissions.tailed import NUDGE, Tailed, usable
 from sojourn.kernels.lookup import tally
 from sojourn.parameters import Parameter
@@ -43,8 +42,13 @@ class NegativeBinomial(Tailed):
     def cell_log_density(self, cells: Array, column: int) -> Array:
         mean, size = (self.by_column(name)[:, column, None] for name in ("mean", "dispersion"))
         counts, codes = _distinct(cells)
-        table = log_rising(size, counts) + times_log(counts, mean) - (size + counts) * np.log1p(mean / size)
-        return np.asarray((table - gammaln(counts + 1)).take(codes, axis=1))
+        # By way of Stirling's series, so that no digits cancel at large counts or dispersions.
+        x = np.maximum(counts, 1)
+        total, stretch = size + x, (size + x) / (size + mean)
+        table = np.log(size / (2 * np.pi * total * x)) / 2
+        table += stirling_error(total) - stirling_error(size) - stirling_error(x)
+        table -= half_deviance(size, size * stretch) + half_deviance(x, mean * stretch)
+        return np.where(counts > 0, table, -size * np.log1p(mean / size)).take(codes, axis=1)
 
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         """The weight, the total, and the gradient and curvature for 1 / dispersion."""
@@ -62,7 +66,7 @@ class NegativeBinomial(Tailed):
         old, inverse = self.by_column("mean"), self.inverse_tail
         mean = old if "mean" in self.fixed else divide(total, weight)
         is_settled = (np.square(mean - old) < old * (1 + inverse * old) / 4) & (old > _SMALLEST_MEAN)
-        # The log-likelihood is not concave everywhere. A share of the expected curvature keeps the step uphill.
+        # The log-likelihood is not concave everywhere; a share of the expected curvature keeps steps uphill.
         least = weight * np.square(old / (1 + inverse * old)) / (8 + 8 * inverse)
         curvature = usable(np.maximum(curvature, least), weight, is_settled)
         reach = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))

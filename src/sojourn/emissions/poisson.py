@@ -9,7 +9,10 @@ from sojourn.arrays import Array, ArrayLike
 from sojourn.constraints import Positive
 from sojourn.emissions import tails
 from sojourn.emissions.cellwise import Cellwise, is_count, times_log
+from sojourn.emissions.special import half_deviance, stirling_error
 from sojourn.parameters import Parameter
+
+_LARGE = 1e4  # past this count, the terms of the usual formula cancel too many digits
 
 
 class Poisson(Cellwise):
@@ -33,7 +36,12 @@ class Poisson(Cellwise):
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
         rate = self.by_column("rate")[:, column, None]
-        return np.asarray(times_log(cells, rate) - rate - gammaln(cells + 1))
+        density = np.asarray(times_log(cells, rate) - rate - gammaln(cells + 1))
+        if (is_large := cells > _LARGE).any():
+            large = cells[is_large]
+            density[:, is_large] = -half_deviance(large, rate) - np.log(2 * np.pi * large) / 2
+            density[:, is_large] -= stirling_error(large)
+        return density
 
     def statistics(self, block: Array, weights: Array) -> Array:
         cells, valid = self.split(block)

@@ -29,7 +29,7 @@ class Regression(Spread):
     """`response`, one column or a list of D, is normal about `intercept + coefficients @ regressors`.
 
     The P regressors are the `covariates`, then the responses one row back, and so on up to `lags`.
-    `intercept` is (K, D) and `coefficients` (K, D, P); with one response they may be given as (K,) and (K, P).
+    `intercept` is (K, D) and `coefficients` (K, D, P); with one response, (K,) and (K, P) will do.
     The noise is given as for `Gaussian`. Without `response`, every column is one.
 
     A row with a missing regressor, such as the first `lags` of each sequence, is conditioned on, not scored.
@@ -139,7 +139,7 @@ class Regression(Spread):
         return np.asarray(~(missing[:size].all(axis=0) | missing[size:].any(axis=0)))
 
     def _split(self, block: Array) -> tuple[Array, Array, Array]:
-        """Responses (D, n), missing in rows that are not scored; regressors (P, n), finite; the scored rows."""
+        """Responses (D, n), missing in rows not scored; regressors (P, n), finite; the scored rows."""
         responses, regressors = np.split(block.T, [self._size(block)])
         if (scored := self.scored(block)).all():
             return responses, regressors, scored
@@ -252,7 +252,7 @@ class Regression(Spread):
         return tails.continuous(*tails.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column])))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        """The response is missing where a covariate is. Lags begin at the first state's level, if it has one."""
+        """The response is missing where a covariate is. Lags begin at the first state's level, if any."""
         size, count = self.intercept.shape[1], len(self.covariates)
         stand_alone = block.shape[1] > size + count and not np.isnan(block[:, size + count :]).all()
         covariates = block[:, size : None if stand_alone else size + count]

@@ -31,3 +31,11 @@ def log_rising(a: Array, x: Array | float) -> Array:
 def log_rising_slope(a: Array, x: Array | float) -> Array:
     """The derivative of `log_rising` by 1 / a."""
     return np.asarray(a * a * (x / a - np.log1p(x / a) + (log_minus_digamma(a + x) - log_minus_digamma(a))))
+
+
+def half_deviance(x: Array, mean: Array) -> Array:
+    """x log(x / mean) - (x - mean), for positive x; infinite if the mean is 0."""
+    with np.errstate(divide="ignore", over="ignore"):
+        excess = x - mean
+        logs = np.where(np.abs(excess) < mean / 2, np.log1p(excess / mean), np.log(x) - np.log(mean))
+    return np.asarray(x * logs - excess)

@@ -15,11 +15,13 @@ from sojourn.emissions.tailed import NUDGE, Tailed, usable
 from sojourn.parameters import Parameter, derived
 
 _FIRST_DF = 8.0
+_FARTHEST = 1e150  # in scales; its square must not overflow
+_TRIMMED = 0.02  # the share of cells at each end that a start sees pulled in
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
 
 class StudentT(Tailed):
-    """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for independent columns.
+    """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for D columns.
 
     `df` may be one number, shared by all states. A fit keeps it between 0.5 and 1e8.
     """
@@ -53,12 +55,16 @@ class StudentT(Tailed):
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
         df = self.by_column("df")[:, column, None]
-        logs = np.log1p(np.square(self._standard(cells, column)) / df)
+        distance = np.abs(self._standard(cells, column))
+        logs = np.log1p(np.square(np.minimum(distance, _FARTHEST)) / df)
+        if distance.max(initial=0) > _FARTHEST:
+            logs += 2 * np.log(np.maximum(distance / _FARTHEST, 1))
         return np.asarray(self._constants[:, column, None] - (df + 1) / 2 * logs)
 
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         """Moments in which outliers count for less, then the gradient and curvature for 1 / df."""
-        standard, inverse = self._standard(cells, column), self.inverse_tail[:, column, None]
+        standard = np.clip(self._standard(cells, column), -_FARTHEST, _FARTHEST)
+        inverse = self.inverse_tail[:, column, None]
         squares, nudge = np.square(standard), NUDGE * (inverse + 0.01)
         trust = (1 + inverse) / (1 + inverse * squares)
         moments = weighted_sums(weights, trust, trust * standard, trust * squares)
@@ -94,13 +100,22 @@ class StudentT(Tailed):
         return np.asarray(location + scale * rng.standard_t(df))
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        # The mean absolute deviation is less swollen by outliers than the standard deviation.
-        spread = column_moments(np.abs(block - column_moments(block)[0]))[0]
+        tame = self.features(block, rng)
+        spread = column_moments(np.abs(tame - column_moments(tame)[0]))[0]
         scale = np.maximum(spread, np.sqrt(variance_floor(block)))
         guessed = self.with_guesses(
-            n_states, block.shape[1], location=random_rows(block, n_states, rng), scale=scale, df=_FIRST_DF
+            n_states, block.shape[1], location=random_rows(tame, n_states, rng), scale=scale, df=_FIRST_DF
         )
         return guessed.with_floor(block, guessed.by_column("scale") ** 2)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        """With the extremes pulled in, as an outlier is for the tails to explain, and needs no state."""
+        tame = np.array(block, order="F")
+        for cells in tame.T:
+            if len(present := np.sort(cells[~np.isnan(cells)])) > 2:
+                trimmed = int(np.ceil(_TRIMMED * len(present)))
+                np.clip(cells, present[trimmed], present[-1 - trimmed], out=cells)
+        return tame
 
 
 def _gradient(squares: Array, weights: Array, inverse: Array) -> Array:

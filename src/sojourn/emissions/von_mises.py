@@ -39,7 +39,7 @@ class VonMises(Cellwise):
         return np.asarray(np.abs(cells) <= _LARGEST_ANGLE)
 
     def _half_turns(self, cells: Array, column: int) -> Array:
-        """(K, n): exp(i d / 2), for d the angle from the mean. Unlike 1 - cos d, its sine keeps its digits."""
+        """(K, n): exp(i d / 2), for d the angle from the mean. Unlike 1 - cos d, its sine stays exact."""
         return np.asarray(np.exp(0.5j * cells) * np.exp(-0.5j * self.by_column("mean")[:, column, None]))
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
@@ -92,7 +92,7 @@ class VonMises(Cellwise):
 
 
 def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
-    """The log-probability between two angles from the mean, by quadrature on each half turn that it covers."""
+    """The log-probability between two angles from the mean, by quadrature on each half turn."""
     total = np.full(begin.shape, -np.inf)
     for half in (-2, -1, 0, 1):
         ends = np.clip([begin, end], half * np.pi, (half + 1) * np.pi)

@@ -1,4 +1,4 @@
-"""Sums over the components of a mixture. Component m of state k is column `k M + m` of a block's densities."""
+"""Sums over the components of a mixture. Component m of state k is column `k M + m` of the densities."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _LOWEST = -np.finfo(float).max  # a finite shift, so that -inf less the shift is
 
 
 def log_sums(log_density: Array, log_weights: Array) -> Array:
-    """(n, K): the log-density of each state, from those (n, K M) of its components and their weights (K, M)."""
+    """(n, K): each state's log-density, from those (n, K M) of its components and their weights (K, M)."""
     held = columns(log_density)
     result = aligned(len(log_weights), held.shape[1])
     _log_sums(held, log_weights, result)

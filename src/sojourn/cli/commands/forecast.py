@@ -37,8 +37,8 @@ def forecast(
 ) -> None:
     """Write the state probabilities, mean and quantiles of the rows that follow each sequence.
 
-    The stationary distribution and the expected durations go to standard error, or into the JSON. The table is
-    read as the model's training data were, unless options say otherwise.
+    The stationary distribution and the expected durations go to standard error, or into the JSON. The table
+    is read as the model's training data were, unless options say otherwise.
     """
     output = outputs.destination(output)
     outputs.check(output, data=data, model=model_path)
