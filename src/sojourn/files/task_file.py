@@ -22,7 +22,7 @@ def write(path: PathLike, kind: str, fields: dict[str, Any]) -> None:
 
 
 def read(path: PathLike, kind: str, build: Callable[..., Built]) -> Built:
-    """Call `build` with the file's fields as keywords. Whatever it refuses is an error that names the file."""
+    """Call `build` with the file's fields as keywords. Any error names the file."""
     try:
         document = json.loads(pathlib.Path(path).read_bytes(), object_pairs_hook=_without_repeats)
         if not isinstance(document, dict) or document.pop("format", None) != f"{FORMAT}-{kind}":

@@ -3,23 +3,29 @@
 A sentence keeps its lines as they were read, since the conllu package rewrites comments and drops some.
 """
 
+import io
 import re
+import shutil
+import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from sojourn.errors import DataError
 from sojourn.extras import require
-from sojourn.files.atomic import PathLike
+from sojourn.files.atomic import PathLike, replacing
 
 TagColumn = Literal["upos", "xpos"]
 TAG_COLUMNS = {"upos": 3, "xpos": 4}
 NO_VALUE = "_"
 
 _ID, _FORM, _HEAD, _N_COLUMNS = 0, 1, 6, 10
+_STANDARD_INPUT = "-"
 _MOST_WORDS = 1_000_000
 _SUFFIXES = (".conllu", ".conllup", ".conll")
 _TOKEN_LINE = re.compile(r"1(-\d+)?\t.*\t|0\.1\t")
@@ -53,11 +59,11 @@ class Sentence:
 
 def read_tagged(path: PathLike, column: TagColumn = "upos") -> Iterator[list[tuple[str, str]]]:
     """Each sentence of a CoNLL-U file as (word, tag) pairs. Every word must have a tag."""
-    for sentence in _conllu_sentences(_numbered_lines(path), str(path)):
+    for sentence in _conllu_sentences(_numbered_lines(path), _name(path)):
         pairs = list(zip(sentence.words, sentence.tags(column), strict=True))
         for row, (word, tag) in zip(sentence.rows, pairs, strict=True):
             if tag in (NO_VALUE, ""):
-                place = f"{path}, line {sentence.first_line + sentence.lines.index(row)}"
+                place = f"{_name(path)}, line {sentence.first_line + sentence.lines.index(row)}"
                 raise DataError(f"the word {word!r} has no {column.upper()} tag to learn from", place=place)
         yield pairs
 
@@ -71,23 +77,42 @@ def read_sentences(path: PathLike, split: Callable[[str], list[str]] = str.split
             break
     begins_as_conllu = any(_TOKEN_LINE.match(line) or line.startswith("# sent_id") for _, line in opening)
     if begins_as_conllu or str(path).lower().endswith(_SUFFIXES):
-        return _conllu_sentences(chain(opening, lines), str(path))
-    return _text_sentences(chain(opening, lines), str(path), split)
+        return _conllu_sentences(chain(opening, lines), _name(path))
+    return _text_sentences(chain(opening, lines), _name(path), split)
+
+
+@contextmanager
+def writing(path: PathLike | None) -> Iterator[IO[bytes]]:
+    """A file whose contents reach `path`, or standard output if there is none, only on success."""
+    if path is not None:
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as held:
+        yield held
+        held.seek(0)
+        shutil.copyfileobj(held, sys.stdout.buffer)
+
+
+def _name(path: PathLike) -> str:
+    return "standard input" if str(path) == _STANDARD_INPUT else str(path)
 
 
 def _numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     has_text = False
     try:
-        with open(path, encoding="utf-8-sig", newline="") as file:
+        with io.TextIOWrapper(
+            sys.stdin.buffer if str(path) == _STANDARD_INPUT else open(path, "rb"), "utf-8-sig", newline=""
+        ) as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
                     raise UnicodeError
                 has_text = has_text or not line.isspace()
                 yield number, line
     except UnicodeError:
-        raise DataError("this is not UTF-8 text", place=str(path)) from None
+        raise DataError("this is not UTF-8 text", place=_name(path)) from None
     if not has_text:
-        raise DataError("the file is empty", place=str(path))
+        raise DataError("the file is empty", place=_name(path))
 
 
 def _text_sentences(

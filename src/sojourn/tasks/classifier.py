@@ -13,6 +13,9 @@ from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError
+from sojourn.files import task_file
+from sojourn.files.atomic import PathLike
+from sojourn.files.model_file import decode
 from sojourn.learn.fit import fit
 from sojourn.learn.template import make_template
 from sojourn.model import HMM
@@ -94,8 +97,28 @@ class SequenceClassifier:
         names = np.array(self.classes, dtype=object if mixed else None)
         return np.asarray(names[self.log_probabilities(x, engine=engine).argmax(axis=1)])
 
+    def save(self, path: PathLike, reader: dict[str, Any] | None = None) -> None:
+        """Write JSON, atomically. `reader` is how the command line gets sequences from files."""
+        fields = {"classes": self.classes, "shares": self.shares, "models": list(self.models.values())}
+        task_file.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
+
+    @staticmethod
+    def load(path: PathLike) -> "SequenceClassifier":
+        return read_classifier(path)[0]
+
     def __repr__(self) -> str:
         return f"<SequenceClassifier of {len(self.classes):,} classes>"
+
+
+def read_classifier(path: PathLike) -> tuple[SequenceClassifier, dict[str, Any]]:
+    """A classifier and its reader, which is empty if the file has none."""
+
+    def classifier(classes: Any, models: Any, shares: Any = None, reader: Any = None) -> Any:
+        if len(read_symbols("classes", classes)) != len(models):
+            raise ModelError(f"there are {len(classes)} classes but {len(models)} models")
+        return SequenceClassifier(dict(zip(classes, map(decode, models), strict=True)), shares), reader or {}
+
+    return task_file.read(path, "classifier", classifier)  # type: ignore[no-any-return]
 
 
 def _read_classes(y: Iterable[Any], n_sequences: int) -> tuple[tuple[Symbol, ...], Array]:

@@ -67,5 +67,7 @@ def apply(
                 n_same += sum(map(str.__eq__, given, tags))
                 sentence.set_tags(tagger.column, tags)
                 file.write(str(sentence).encode())
-    agreement = f"; {n_same:,} of the {n_given:,} given tags agree ({n_same / n_given:.2%})" if n_given else ""
+    agreement = (
+        f"; {n_same:,} of the {n_given:,} given tags agree ({n_same / n_given:.2%})" if n_given else ""
+    )
     echo(f"{n_words:,} words tagged{agreement}", err=True)

@@ -66,7 +66,7 @@ class Lexicon:
 
     @cached_property
     def _lending(self) -> list[Array]:
-        """P(a word's tag | its tag in another case), without and with a capital: `bush` to `Bush` is PROPN."""
+        """P(tag | tag in another case), without and with a capital: if `bush` is NOUN, `Bush` is PROPN."""
         own, others = map(_shares, self._counts_of(self._rare_words))
         capitalised = _is_capitalised(self._rare_words)
         unchanged = np.eye(len(self.tags)) + _TRACE

@@ -27,7 +27,7 @@ _KINDS = _LetterKinds()
 
 
 def _clues(word: str) -> list[str]:
-    """Ever narrower descriptions: none, the first letter's kind, the shape, and the shape with each suffix."""
+    """Ever narrower descriptions: none, the first letter's kind, the shape, the shape with each suffix."""
     shape, lower = _REPEATS.sub("", word.translate(_KINDS))[:_SHAPE_LENGTH], word.lower()
     suffixes = range(1, min(len(lower), _LONGEST_SUFFIX) + 1)
     return ["", shape[:1], f"{shape}\t", *[f"{shape}\t{lower[-length:]}" for length in suffixes]]

@@ -109,10 +109,12 @@ class Tagger:
         rows = [kinds.setdefault((w, at == 0), len(kinds)) for own in sentences for at, w in enumerate(own)]
         evidence = self._evidence([word for word, _ in kinds], np.array([first for _, first in kinds]))
         data = Sequences(evidence.astype(np.float32)[rows], lengths=list(map(len, sentences)))
-        return [self.tags[tag] for tag in self._tag_of[self._model[0].decode(data, beam=_BEAM).states].tolist()]
+        return [
+            self.tags[tag] for tag in self._tag_of[self._model[0].decode(data, beam=_BEAM).states].tolist()
+        ]
 
     def _evidence(self, words: list[str], is_first: Array) -> Array:
-        """(words, states): log P(state | word) / P(state), which by Bayes' rule may stand for P(word | state)."""
+        """(words, states): log P(state | word) / P(state), by Bayes' rule as good as P(word | state)."""
         for word in words:
             if not (isinstance(word, str) and word):
                 raise DataError(f"{word!r} is not a word: a sentence is a list of texts that are not empty")
@@ -141,7 +143,7 @@ class _Evidence(Emission):
 
 
 def batches(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
-    """Runs of sentences that are long enough to be decoded quickly, and short enough to take little memory."""
+    """Runs of sentences, long enough to be decoded quickly and short enough to take little memory."""
     batch, n_words = [], 0
     for sentence in sentences:
         batch.append(sentence)

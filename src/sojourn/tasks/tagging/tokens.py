@@ -37,7 +37,9 @@ def _split_clitic(word: str, lexicon: Lexicon) -> list[str]:
     """The commonest way to cut near an apostrophe: do|n't, John|'s, l'|homme."""
 
     def commonness(parts: list[str]) -> float:
-        counts = [max(lexicon.frequency(part), lexicon.frequency(_APOSTROPHE.sub("'", part))) for part in parts]
+        counts = [
+            max(lexicon.frequency(part), lexicon.frequency(_APOSTROPHE.sub("'", part))) for part in parts
+        ]
         return min(
             count if _APOSTROPHE.search(part) else 2 * count + 1
             for part, count in zip(parts, counts, strict=True)

@@ -1,6 +1,6 @@
 """From counts of three states in a row to a second-order model.
 
-A trigram is [state, state, state, count], in which EDGE stands before a sentence's beginning or after its end.
+A trigram is [state, state, state, count], in which EDGE stands for what is outside the sentence.
 """
 
 from collections import Counter

@@ -1,0 +1,97 @@
+"""`sojourn classify train` and `sojourn classify apply`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer, echo
+
+from sojourn.cli import options, outputs
+from sojourn.files.atomic import check_outputs
+
+classify = Typer(
+    no_args_is_help=True, help="Tell classes of recordings or tables apart, with an HMM for each."
+)
+
+List = Annotated[
+    str, Argument(metavar="LIST", help="A table with the columns `path`, relative to the list, and `label`.")
+]
+
+
+@classify.command()
+def train(
+    source: List,
+    output: Annotated[Path, Option("--output", "-o", metavar="CLASSIFIER", help="Save the classifier here.")],
+    states: Annotated[
+        int | None,
+        Option("--states", "-k", metavar="K", min=1, help="By default 8 for recordings, and 4 for tables."),
+    ] = None,
+    components: Annotated[int, Option(metavar="M", min=1, help="The Gaussians in each state.")] = 2,
+    topology: Annotated[
+        Literal["full", "left-to-right"] | None,
+        Option(help="Which moves there are. By default left-to-right for recordings, and full for tables."),
+    ] = None,
+    rate: Annotated[
+        int | None,
+        Option(metavar="HZ", min=4000, max=192_000, help="Resample recordings to this; by default 8000."),
+    ] = None,
+    columns: options.Columns = None,
+    time: options.Time = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Fit a model to the files of each label."""
+    outputs.check(output, data=source)
+
+    from sojourn.files.reading import open_table
+    from sojourn.files.recipe import Recipe
+    from sojourn.tasks import classifier_lists as task
+    from sojourn.text import printable
+
+    recipe = Recipe(tuple(columns or ()), time=time, file_order=file_order, decimal=decimal, dates=dates)
+    with open_table(source) as table:
+        listing = task.Listing.of(table, source)
+        check_outputs([output], listing.paths)
+        reader = task.Reader.choose(listing.paths[0], rate, recipe)
+        classifier = task.train(listing, reader, states, components, topology, seed)
+    classifier.save(output, reader.to_dict())
+    kind = (
+        f"recordings at {reader.rate} Hz" if reader.rate else f"tables of {', '.join(reader.recipe.columns)}"
+    )
+    echo(f"{len(classifier.classes):,} classes from {len(listing.paths):,} {printable(kind)}", err=True)
+
+
+@classify.command()
+def apply(
+    classifier_path: Annotated[
+        Path, Argument(metavar="CLASSIFIER", help="A file from `sojourn classify train`.")
+    ],
+    source: List,
+    output: options.TableOutput = None,
+) -> None:
+    """Write the list with a `predicted` column. If it has labels, print the accuracy and the confusions."""
+    output = outputs.destination(output)
+    outputs.check(output, data=source, model=classifier_path)
+
+    import numpy as np
+
+    from sojourn.analysis.agreement import Agreement
+    from sojourn.files.reading import open_table
+    from sojourn.files.writing import Labels, write_rows
+    from sojourn.tasks import classifier_lists as task
+    from sojourn.tasks.classifier import read_classifier
+
+    classifier, saved = read_classifier(classifier_path)
+    reader, names = task.Reader.from_dict(saved, classifier_path), list(map(str, classifier.classes))
+    with open_table(source) as table:
+        listing = task.Listing.of(table, source)
+        check_outputs([output], listing.paths)
+        labels, data = listing.labels(required=False), reader.read(listing.paths)
+        with listing.naming_files(data):
+            predicted = classifier.log_probabilities(data).argmax(axis=1)
+        write_rows(table, np.arange(len(data)), {"predicted": Labels(predicted, names)}, output)
+    if any(labels):
+        positions = {name: at for at, name in enumerate(dict.fromkeys([*names, *filter(None, labels)]))}
+        known = np.array([-1 if label is None else positions[label] for label in labels])
+        echo(Agreement.of(known, predicted, list(positions)).summary(), err=output is None)

@@ -1,0 +1,71 @@
+"""A recording as a sequence: mel-frequency cepstral coefficients and their slopes, every 10 ms."""
+
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.errors import DataError
+from sojourn.extras import require
+
+SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
+RATE, LOWEST_RATE, HIGHEST_RATE = 8000, 4000, 192_000
+
+_WINDOW, _STEP = 0.025, 0.010  # seconds
+_COEFFICIENTS, _BANDS, _SLOPE_FRAMES = 13, 26, 9
+_TOP_OF_BANDS = 0.45  # of the rate; above it, resampling leaves its mark
+_SILENCE = 30  # decibels below the loudest frame
+_LONGEST = 30 * 60  # seconds
+
+# libsndfile reads what there is of a cut file, and only notes in its log that the header promised more.
+_PROMISED = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_PLACEHOLDER = 0x7F000000  # programs that write to a pipe promise about this much, or more
+
+
+def read_features(path: Path, rate: int = RATE) -> Array:
+    """(frames, 26), whatever the file's rate, channels and loudness, without the silence at its ends."""
+    librosa = require("librosa", "audio")
+    samples, own_rate = _read_samples(path)
+    if own_rate < rate:
+        warnings.warn(
+            f"a recording at {own_rate} Hz lacks high notes that {rate} Hz would have", stacklevel=2
+        )
+    window, step = round(_WINDOW * rate), round(_STEP * rate)
+    samples = librosa.resample(samples / np.abs(samples).max(), orig_sr=own_rate, target_sr=rate)
+    samples, _ = librosa.effects.trim(samples, top_db=_SILENCE, frame_length=window, hop_length=step)
+    size = 1 << window.bit_length()
+    cepstra = librosa.feature.mfcc(
+        y=np.pad(samples, (0, max(0, size - len(samples)))),
+        sr=rate,
+        n_mfcc=_COEFFICIENTS,
+        n_fft=size,
+        win_length=window,
+        hop_length=step,
+        n_mels=_BANDS,
+        fmax=_TOP_OF_BANDS * rate,
+    )
+    cepstra[0] -= cepstra[0].max()
+    slopes = librosa.feature.delta(cepstra, width=_SLOPE_FRAMES, mode="nearest")
+    return np.vstack([cepstra, slopes]).T.astype(float)
+
+
+def _read_samples(path: Path) -> tuple[Array, int]:
+    """The mean of the channels, less any constant offset; and the rate."""
+    soundfile = require("soundfile", "audio")
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            sizes = _PROMISED.findall(sound.extra_info)
+            if any(int(present) < int(promised) < _PLACEHOLDER for promised, present in sizes):
+                raise DataError("the recording is cut short", place=str(path))
+            if sound.frames > _LONGEST * sound.samplerate:
+                raise DataError(f"a recording cannot last over {_LONGEST // 60} minutes", place=str(path))
+            samples, rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
+    except soundfile.SoundFileError:
+        raise DataError("this is not a sound file, or it is empty or damaged", place=str(path)) from None
+    if not np.isfinite(samples).all():
+        raise DataError("the recording has samples that are not finite", place=str(path))
+    if len(samples) == 0 or np.ptp(samples) == 0:
+        raise DataError("the recording is empty or silent", place=str(path))
+    return samples - samples.mean(), rate

@@ -1,0 +1,196 @@
+"""Classifying the recordings, or the tables, that a list names."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from sojourn.arrays import Array
+from sojourn.emissions import Categorical, Emission, Gaussian, Independent, Mixture
+from sojourn.emissions.spread import column_moments
+from sojourn.errors import DataError, ModelError
+from sojourn.files import audio
+from sojourn.files.defaults import _counts_rows, default_column
+from sojourn.files.numbers import holds_numbers
+from sojourn.files.reading import STANDARD_INPUT, open_table
+from sojourn.files.recipe import Recipe
+from sojourn.files.series import read_series
+from sojourn.files.table import Table, loosely
+from sojourn.parameters import Prior
+from sojourn.sequences import Sequences
+from sojourn.tasks.classifier import SequenceClassifier
+from sojourn.transitions import LeftToRight
+
+_RECORDING_STATES, _TABLE_STATES = 8, 4
+_ITERATIONS, _TOLERANCE_PER_ROW = 50, 1e-3
+_SPREAD_PRIOR_SHARE, _SPREAD_PRIOR_ROWS = 0.5, 10
+_PSEUDO_COUNT = 0.1
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table with a file in each row. Its paths are relative to its own place."""
+
+    table: Table
+    paths: list[Path]
+
+    @classmethod
+    def of(cls, table: Table, source: str) -> Self:
+        folder, column = Path() if source == STANDARD_INPUT else Path(source).parent, table.column("path")
+        cells = table.array(column.text)
+        table.reject_any(np.ma.getmaskarray(cells), column, "is not a path")
+        paths = [folder / cell.replace("\\", "/") for cell in cells.tolist()]
+        absent = np.array([not path.is_file() for path in _with_progress(paths)])
+        table.reject_any(absent, column, f"is not a file; paths begin at the list's folder, {folder}")
+        return cls(table, paths)
+
+    def labels(self, required: bool) -> list[str | None]:
+        """None where a row has none."""
+        if not (required or self.table.find("label")):
+            return [None] * len(self.paths)
+        cells = self.table.array((column := self.table.column("label")).text)
+        if required:
+            self.table.reject_any(np.ma.getmaskarray(cells), column, "is not a label, which training needs")
+        return cells.tolist()  # type: ignore[no-any-return]
+
+    @contextmanager
+    def naming_files(self, data: Sequences) -> Iterator[None]:
+        """Make an error about a row of the data name the file that it came from."""
+        try:
+            yield
+        except DataError as error:
+            at = None if error.row is None else int(data.stops.searchsorted(error.row, side="right"))
+            raise DataError(
+                error.cause, place=self.table.name if at is None else str(self.paths[at])
+            ) from None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How files become sequences: recordings at a `rate`, or else tables by a `recipe`."""
+
+    rate: int | None = None
+    recipe: Recipe = field(default_factory=Recipe)
+    symbolic: tuple[str, ...] = ()
+
+    @classmethod
+    def choose(cls, first: Path, rate: int | None, recipe: Recipe) -> Self:
+        """The first file of a list decides what the options leave open."""
+        if _is_recording(first):
+            if recipe != Recipe():
+                raise DataError("options for tables do not go with recordings", place=str(first))
+            return cls(rate or audio.RATE)
+        if rate:
+            raise DataError("--rate is for recordings, but this is taken for a table", place=str(first))
+        with open_table(first) as table:
+            recipe = recipe.completed(table, needs_columns=False)
+            columns = recipe.columns or _default_columns(table, recipe)
+            symbolic = tuple(name for name in columns if not holds_numbers(table, table.column(name)))
+        return cls(None, replace(recipe, columns=columns), symbolic)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any], source: Path) -> Self:
+        """A classifier saved from Python has no reader."""
+        match saved:
+            case {"rate": int(rate)} if audio.LOWEST_RATE <= rate <= audio.HIGHEST_RATE:
+                return cls(rate)
+            case {"recipe": dict(recipe), "symbolic": list(symbolic)} if recipe.get("columns"):
+                return cls(None, Recipe.from_dict(recipe, str(source)), tuple(symbolic))
+        raise ModelError(f'{source}: "reader" must give the rate of recordings, or the recipe of tables')
+
+    def to_dict(self) -> dict[str, Any]:
+        return (
+            {"rate": self.rate} if self.rate else {"recipe": self.recipe.to_dict(), "symbolic": self.symbolic}
+        )
+
+    def read(self, paths: Sequence[Path]) -> Sequences:
+        for path in paths:
+            if _is_recording(path) != bool(self.rate):
+                kind = f"recordings ({', '.join(audio.SUFFIXES)})" if self.rate else "tables"
+                raise DataError(f"the files must all be {kind}, but this one is not", place=str(path))
+        if self.rate:
+            return Sequences([audio.read_features(path, self.rate) for path in _with_progress(paths)])
+        tables = list(map(self._read_table, _with_progress(paths)))
+        stacked = {name: np.concatenate([table[name] for table in tables]) for name in self.recipe.columns}
+        return Sequences(stacked, lengths=[len(table[self.recipe.columns[0]]) for table in tables])
+
+    def _read_table(self, path: Path) -> dict[str, Array]:
+        with open_table(path) as table:
+            return read_series(table, self.recipe.reused(table, Recipe()), self.symbolic).values
+
+
+def train(
+    listing: Listing, reader: Reader, states: int | None, components: int, topology: str | None, seed: int
+) -> SequenceClassifier:
+    """Recordings pass through their states in order, and by default tables do not."""
+    labels = listing.labels(required=True)
+    _check_classes(set(map(str, labels)), listing.table.name)
+    data = reader.read(listing.paths)
+    in_order = topology == "left-to-right" if topology else bool(reader.rate)
+    emission, priors = _emission_for(data, reader.symbolic, components)
+    with listing.naming_files(data):
+        return SequenceClassifier.fit(
+            data,
+            labels,
+            emission,
+            states or (_RECORDING_STATES if reader.rate else _TABLE_STATES),
+            transitions=LeftToRight() if in_order else None,
+            priors=priors | dict.fromkeys(("start", "matrix"), Prior(_PSEUDO_COUNT)),
+            restarts=1 if in_order else 4,
+            max_iter=_ITERATIONS,
+            tol=_TOLERANCE_PER_ROW * data.n_rows / len(set(labels)),
+            seed=seed,
+        )
+
+
+def _emission_for(
+    data: Sequences, symbolic: tuple[str, ...], components: int
+) -> tuple[Emission, dict[str, Prior]]:
+    """With priors on the variances, since a class may have few examples."""
+
+    def prior(numbers: Sequences) -> Prior:
+        variance = column_moments(numbers.numbers())[1]
+        return Prior(_SPREAD_PRIOR_SHARE * np.where(variance > 0, variance, 1.0), _SPREAD_PRIOR_ROWS)
+
+    gaussian = Gaussian(structure="diag")
+    numeric = gaussian if components == 1 else Mixture(gaussian, components)
+    if not symbolic:
+        return numeric, {"variance": prior(data)}
+    names, text = data.names or (), Categorical(smoothing=_PSEUDO_COUNT, unseen="missing")
+    emission = Independent({name: text if name in symbolic else gaussian for name in names})
+    return emission, {
+        f"emission.{name}.variance": prior(data.select([name])) for name in names if name not in symbolic
+    }
+
+
+def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
+    """All columns of numbers but the time and row counters; failing that, the only one of text."""
+    taken = [table.column(recipe.time)] if recipe.time else []
+    numeric = [column for column in table.columns if column not in taken and holds_numbers(table, column)]
+    measured = [column for column in numeric if not _counts_rows(table, column)]
+    return tuple(column.name for column in measured or [default_column(table, taken)])
+
+
+def _with_progress(paths: Sequence[Path]) -> Iterable[Path]:
+    """Only a terminal shows the bar."""
+    console = Console(stderr=True)
+    return track(paths, "reading", console=console, transient=True) if console.is_terminal else paths
+
+
+def _is_recording(path: Path) -> bool:
+    return path.suffix.lower() in audio.SUFFIXES
+
+
+def _check_classes(labels: set[str], place: str) -> None:
+    if len(labels) < 2:
+        raise DataError("every row has the same label, so there is nothing to tell apart", place=place)
+    first_spelling: dict[str, str] = {}
+    for label in sorted(labels):
+        if (other := first_spelling.setdefault(loosely(label), label)) != label:
+            warnings.warn(f"{place}: the labels {other!r} and {label!r} are two classes", stacklevel=2)
