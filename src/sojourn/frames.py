@@ -18,6 +18,10 @@ def is_frame(data: object) -> bool:
     return isinstance(nw.from_native(data, allow_series=True, pass_through=True), nw.DataFrame | nw.Series)
 
 
+def is_dask_frame(data: object) -> bool:
+    return type(data).__module__.startswith("dask.dataframe")
+
+
 def is_series(frame: Any) -> bool:
     import narwhals as nw
 

@@ -1,7 +1,9 @@
 """The hidden Markov model."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,13 +16,16 @@ from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
 from sojourn.engine import jobs, paths, sampling
 from sojourn.engine.beam import beam_viterbi
+from sojourn.engine.parts import Parts
+from sojourn.engine.placing import place
 from sojourn.engine.problem import Problem, Rows
-from sojourn.engine.threads import Threads, engine_or_default
+from sojourn.engine.threads import Engine, Threads, engine_or_default
 from sojourn.engine.trellis import Trellis, trellis
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter, derived
 from sojourn.path import Path
+from sojourn.path_in_parts import decode_parts
 from sojourn.sequences import Sequences
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
@@ -40,7 +45,8 @@ class HMM(Component):
     find in named data. `end[k]` is the probability of stopping after state k.
 
     Methods take data in any form that `Sequences` does, and stack their results for several sequences. Labels
-    in the data are taken as known.
+    in the data are taken as known. `log_likelihood`, `log_likelihoods` and `decode` also take data in parts,
+    and a Dask client as their `engine`.
     """
 
     takes_priors = ("start",)
@@ -127,14 +133,19 @@ class HMM(Component):
     def end(self) -> Array | None:
         return self.transitions.end
 
-    def log_likelihood(self, x: Any, *, engine: Threads | None = None) -> float:
+    def log_likelihood(self, x: Any, *, engine: Engine = None) -> float:
         """log P(x), summed over sequences; -inf if one is impossible."""
-        return self._run(jobs.log_likelihood, Sequences.of(x), engine)  # type: ignore[no-any-return]
+        data, threads = place(x, engine)
+        if isinstance(data, Parts):
+            return math.fsum(data.map(partial(self.log_likelihood, engine=threads)))
+        return self._run(jobs.log_likelihood, data, threads)  # type: ignore[no-any-return]
 
-    def log_likelihoods(self, x: Any, *, engine: Threads | None = None) -> Array:
+    def log_likelihoods(self, x: Any, *, engine: Engine = None) -> Array:
         """log P of each sequence."""
-        data = Sequences.of(x)
-        return np.add.reduceat(self._run(jobs.row_log_likelihoods, data, engine), data.begins)
+        data, threads = place(x, engine)
+        if isinstance(data, Parts):
+            return np.concatenate(list(data.map(partial(self.log_likelihoods, engine=threads))))
+        return np.add.reduceat(self._run(jobs.row_log_likelihoods, data, threads), data.begins)
 
     def filter(self, x: Any, *, engine: Threads | None = None) -> Any:
         """(T, K): each state's probability given the rows so far."""
@@ -152,7 +163,7 @@ class HMM(Component):
         method: Literal["viterbi", "posterior"] = "viterbi",
         *,
         beam: float | None = None,
-        engine: Threads | None = None,
+        engine: Engine = None,
     ) -> Path:
         """The most probable path, or with "posterior" the most probable state in each row.
 
@@ -168,9 +179,11 @@ class HMM(Component):
             problem = replace(problem, chain=self.path_chain)
             return jobs.viterbi(problem, threads) if beam is None else beam_viterbi(problem, beam)
 
-        data = Sequences.of(x)
+        data, threads = place(x, engine)
+        if isinstance(data, Parts):
+            return decode_parts(data, partial(self.decode, method=method, beam=beam, engine=threads))
         job = best_path if method == "viterbi" else jobs.posterior_path
-        states, log_probability = self._run(job, data, engine)
+        states, log_probability = self._run(job, data, threads)
         return Path(states, log_probability, self.states, data.stops, data.index)
 
     def best_paths(self, x: Any, count: int) -> list[Path]:

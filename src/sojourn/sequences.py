@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from sojourn import frames
 from sojourn.arrays import Array, ArrayLike, ranges
 from sojourn.column import Column
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 
 
 class Sequences:
@@ -20,6 +20,9 @@ class Sequences:
     a series, or a mapping from column names to arrays. `labels` gives the known states, by name or number,
     with -1 or None where unknown: one for each row, or one list (or None) for each sequence.
     """
+
+    keys: Array | None = None
+    """Each sequence's value of `by`, if they came from a table."""
 
     def __init__(self, data: Any, lengths: ArrayLike | None = None, labels: Any = None) -> None:
         self.names: tuple[str, ...] | None = None
@@ -39,7 +42,9 @@ class Sequences:
 
     @classmethod
     def of(cls, data: Any) -> "Sequences":
-        return data if isinstance(data, Sequences) else cls(data)
+        if isinstance(data, Sequences):
+            return data
+        return cls.from_table(data) if frames.is_dask_frame(data) else cls(data)
 
     @classmethod
     def from_table(
@@ -49,11 +54,13 @@ class Sequences:
         time: str | None = None,
         columns: Sequence[str] | str | None = None,
         labels: str | None = None,
-    ) -> Self:
+    ) -> "Sequences":
         """One sequence for each value of `by`, in order of first appearance, with rows sorted by `time`.
 
-        `columns` defaults to all the others.
+        `columns` defaults to all the others. A Dask frame is not read until a cluster needs it.
         """
+        if frames.is_dask_frame(frame):
+            return LazySequences(frame, by, time, columns, labels)
         table = cls(frame)
         if columns is None:
             columns = [name for name in table.names or () if name not in (by, time, labels)]
@@ -65,11 +72,22 @@ class Sequences:
             order = _time_key(table.column(time)).argsort(kind="stable")
         table.labels = None if labels is None else table.column(labels)
         chosen = table.select([columns] if isinstance(columns, str) else columns)
-        return chosen.take(order[group[order].argsort(kind="stable")], np.bincount(group))
+        data = chosen.take(order[group[order].argsort(kind="stable")], np.bincount(group))
+        data.keys = None if by is None else table.column(by).cells[np.sort(first)]
+        return data
 
     def _read(self, data: Any) -> Any:
         """Take in the cells; return the lengths if the form of `data` gives them."""
         several = isinstance(data, list | tuple) and len(data) > 0
+        if (
+            isinstance(data, Iterator)
+            or frames.is_dask_frame(data)
+            or (several and isinstance(data[0], Sequences))
+        ):
+            raise DataError(
+                f"these data must be in memory as one whole, not as a {type(data).__name__} of parts; "
+                "only fit, select, log_likelihood, log_likelihoods and decode take parts"
+            )
         if isinstance(data, str):
             self._columns = [Column.of_text(data)]
         elif isinstance(data, Mapping):
@@ -116,6 +134,10 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move or spill."""
+        return sum(column.cells.nbytes for column in self.columns) + 2 * self.stops.nbytes
 
     def __repr__(self) -> str:
         return f"<{len(self):,} Sequences, {self.n_rows:,} rows, columns {self.names or self.n_columns}>"
@@ -173,7 +195,7 @@ class Sequences:
             other._columns = [column.take(rows) for column in self.columns]
         else:
             other._matrix, other._columns = self._matrix[rows], None
-        other.labels = self.labels and self.labels.take(rows)
+        other.labels, other.keys = self.labels and self.labels.take(rows), None
         other.index = None if self.index is None else self.index[rows]
         return other
 
@@ -181,20 +203,59 @@ class Sequences:
         """The sequences with these numbers."""
         return self.take(ranges(self.begins[chosen], self.lengths[chosen]), self.lengths[chosen])
 
+    def place(self, row: int) -> str:
+        """A row for a message, with its sequence and its index label."""
+        place = f"row {row}"
+        if len(self) > 1:
+            sequence = self.stops.searchsorted(row, side="right")
+            place += f" (row {row - self.begins[sequence]} of sequence {sequence})"
+        if self.index is not None and str(self.index[row]) != str(row):
+            place += f", at index {self.index[row]}"
+        return place
+
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
-        """Add the sequence, and the index label, to the place of any error about a row."""
+        """Give any error about a row its full place."""
         try:
             yield
         except DataError as error:
             if error.row is not None:
-                error.place = f"row {error.row}"
-                if len(self) > 1:
-                    sequence = self.stops.searchsorted(error.row, side="right")
-                    error.place += f" (row {error.row - self.begins[sequence]} of sequence {sequence})"
-                if self.index is not None and str(self.index[error.row]) != str(error.row):
-                    error.place += f", at index {self.index[error.row]}"
+                error.place = self.place(error.row)
             raise
+
+
+class LazySequences(Sequences):
+    """Sequences in a Dask frame, of which only the columns' names are known here."""
+
+    names: tuple[str, ...]
+
+    def __init__(
+        self,
+        frame: Any,
+        by: str | None,
+        time: str | None,
+        columns: Sequence[str] | str | None,
+        labels: str | None,
+    ) -> None:
+        self.frame = frame.to_frame() if frame.ndim == 1 else frame
+        self.by, self.time, self.label_name = by, time, labels
+        header = Sequences({str(name): [0] for name in self.frame.columns})
+        roles = [name for name in (by, time, labels) if name is not None and header.column(name)]
+        if columns is None:
+            columns = [name for name in header.names or () if name not in roles]
+        self.names = header.select([columns] if isinstance(columns, str) else columns).names or ()
+        self.placed: Any = None
+
+    def __repr__(self) -> str:
+        return f"<Sequences in a Dask frame of {self.frame.npartitions:,} partitions, columns {self.names}>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__") or name.endswith("_"):
+            raise AttributeError(name)
+        raise SojournError(
+            "these sequences are in a Dask frame, which only fit, select, log_likelihood, log_likelihoods "
+            "and decode can read, given engine=client; for anything else, call the frame's compute() first"
+        )
 
 
 def side_by_side(columns: Sequence[Array]) -> Array:

@@ -1,5 +1,6 @@
 """What the engine is given: data as numbers, and a model as a chain and an emission."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array, ranges, slices
 from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.engine.parts import Only
 from sojourn.errors import DataError
 from sojourn.kernels.chain import Chain
 from sojourn.transitions.base import Transitions
@@ -28,6 +30,15 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move or spill."""
+        arrays = self.values, self.stops, self.covariates, self.labels
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    def map(self, function: Callable[..., Any], only: Only = None) -> Iterator[Any]:
+        """As `Parts.map`, with these rows as the only part."""
+        return iter([function(self)] if only is None else [function(self, own) for own in only.values()])
 
     @property
     def lengths(self) -> Array:

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from sojourn.errors import SojournError
 
@@ -71,12 +71,34 @@ class Threads:
         return results
 
 
+Engine: TypeAlias = Threads | Any | None
+"""Threads, or a `dask.distributed.Client`."""
+
+
 def engine_or_default(engine: object) -> Threads:
     if engine is None:
         return Threads()
+    if isinstance(engine, str) and engine == "cuda":
+        raise SojournError(
+            "sojourn has no GPU engine; leave `engine` out to use every core, or give a Dask client"
+        )
     if not isinstance(engine, Threads):
-        raise SojournError(f"engine is {engine!r}, but must be Threads(n) or None")
+        raise SojournError(
+            f"engine is {engine!r}, but must be Threads(n) or None; "
+            "fit, select, log_likelihood, log_likelihoods and decode also take a Dask client"
+        )
     return engine
+
+
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep every `map` on the calling thread, where something else shares out the cores."""
+    before, _local.stop = _local.stop, _local.stop or threading.Event()
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _local.stop = before
 
 
 def unless_stopped(items: Iterable[Item]) -> Iterator[Item]:

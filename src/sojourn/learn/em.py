@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.engine import jobs
 from sojourn.engine.jobs import Expectations
-from sojourn.engine.problem import Rows
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ModelError
+from sojourn.learn import data
+from sojourn.learn.data import AnyRows
 from sojourn.model import HMM
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
@@ -31,12 +32,12 @@ class Point:
     expectations: Expectations | None
 
 
-def evaluate(model: HMM, rows: Rows, engine: Threads, with_expectations: bool = True) -> Point:
-    problem, expectations = model.problem(rows), None
+def evaluate(model: HMM, rows: AnyRows, engine: Threads, with_expectations: bool = True) -> Point:
+    expectations = None
     if with_expectations:
-        log_likelihood, expectations = jobs.expectations(problem, engine)
+        log_likelihood, expectations = data.expectations(model, rows, engine)
     else:
-        log_likelihood = jobs.log_likelihood(problem, engine, must_be_possible=True)
+        log_likelihood = data.log_likelihood(model, rows, engine)
     return Point(model, log_likelihood, log_likelihood + model.log_prior(), expectations)
 
 
@@ -65,16 +66,26 @@ def occupancy(model: HMM, expected: Expectations) -> Array:
     return np.bincount(chain.emits, np.bincount(chain.sources, expected.uses, chain.size) + expected.lasts)
 
 
+class Progress(NamedTuple):
+    """All that decides how a run goes on. It is at the last `recent` point; its E-step was at `measured`."""
+
+    measured: Point
+    recent: list[Point]
+    history: list[float]
+    converged: bool
+    made: int
+    reach: float
+
+
 class Run:
     """`history` holds the log-likelihood of the first model and after each iteration."""
 
     def __init__(
-        self, model: HMM, rows: Rows, engine: Threads, tol: float, on_step: Callable[[float], None]
+        self, model: HMM, rows: AnyRows, engine: Threads, tol: float, on_step: Callable[[float], None]
     ) -> None:
         self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
         self.point = evaluate(model, rows, engine)
-        assert self.point.expectations is not None
-        self.expectations = self.point.expectations  # the latest there are
+        self._measured = self.point  # the latest with expectations
         self.history = [self.point.log_likelihood]
         self.converged = False
         self._made = 0
@@ -86,11 +97,27 @@ class Run:
         return self.point.model
 
     @property
+    def expectations(self) -> Expectations:
+        assert self._measured.expectations is not None
+        return self._measured.expectations
+
+    def progress(self) -> Progress:
+        return Progress(self._measured, self._recent, self.history, self.converged, self._made, self._reach)
+
+    def resumed(self, progress: Progress) -> "Run":
+        """Take up the progress of another run. This one must have begun at its `measured` model."""
+        _, self._recent, self.history, self.converged, self._made, self._reach = progress
+        self.point = self._recent[-1]
+        return self
+
+    @property
     def merit(self) -> tuple[int, float]:
         """Collapse onto repeated values makes the likelihood meaningless, so it counts first."""
         return -self.model.emission.collapsed(), self.point.objective
 
-    def advance(self, max_iter: int, is_final: bool = False) -> "Run":
+    def advance(
+        self, max_iter: int, is_final: bool = False, after_each: Callable[[], None] = lambda: None
+    ) -> "Run":
         """Go on until converged, or until `max_iter` iterations have been made in all."""
         while not self.converged and (made := self._made) < max_iter:
             may_leap = self.tol > 0 and made >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
@@ -104,10 +131,11 @@ class Run:
             self._made += 1
             if self.converged or self._made >= min(_STEPS_BEFORE_WIDENING, max_iter):
                 self._widen()
+            after_each()
         return self
 
     def _widen(self) -> None:
-        """Let the transitions enlarge their chain. That changes the model; if it falls, the history restarts."""
+        """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
         wider = self.model.transitions.widened(self.expectations.uses)
         if wider is not self.model.transitions:
             point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
@@ -117,7 +145,7 @@ class Run:
             self._accept(point)
 
     def _accept(self, point: Point) -> None:
-        self.point, self.expectations = point, point.expectations or self.expectations
+        self.point, self._measured = point, point if point.expectations else self._measured
         self._recent = [*self._recent[-2:], point]
         self.history.append(point.log_likelihood)
         self.on_step(point.log_likelihood)

@@ -2,25 +2,29 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, slices
+from sojourn.arrays import Array, ArrayLike
 from sojourn.column import Symbol
 from sojourn.emissions.base import Emission
-from sojourn.engine.problem import Rows
-from sojourn.engine.threads import Threads, engine_or_default, single_threaded_blas
+from sojourn.engine.parts import Parts
+from sojourn.engine.placing import place
+from sojourn.engine.threads import Engine, single_threaded_blas
 from sojourn.errors import DataError, FitWarning, SojournError
+from sojourn.learn.data import Data
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import occupancy
+from sojourn.learn.outline import outline
 from sojourn.learn.progress import progress_bar
 from sojourn.learn.result import Fit
+from sojourn.learn.resuming import Keeper, Store
 from sojourn.learn.strategy import maximise_likelihood
 from sojourn.learn.template import make_template, require_count, states_are_interchangeable, with_settings
 from sojourn.model import HMM, Seed, random_generator
 from sojourn.parameters import Prior
-from sojourn.sequences import Sequences
 from sojourn.transitions.base import Transitions
 
 _MOST_RESTARTS = 10_000
@@ -42,7 +46,8 @@ def fit(
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Seed = 0,
-    engine: Threads | None = None,
+    engine: Engine = None,
+    checkpoint: Store | None = None,
     progress: bool = True,
 ) -> Fit:
     """Fit by maximum likelihood, or with `priors` by maximum posterior.
@@ -54,6 +59,9 @@ def fit(
     `fixed` names parameters, or parts such as "transitions", to leave alone. A run has converged when an
     iteration gains less than `tol`; with `tol=0` it makes exactly `max_iter` plain Baum-Welch steps.
     `method="direct"` climbs the gradient instead, and needs nothing of a family but its log-density.
+
+    `x` may also be a source of `Sequences` that can be read again and again, and `engine` a Dask client.
+    With `checkpoint=Checkpoint(path)`, the same call takes up an interrupted fit where it stopped.
     """
     require_count("max_iter", max_iter, 0, 10**9)
     require_count("restarts", 1 if restarts is None else restarts, 1, _MOST_RESTARTS)
@@ -61,19 +69,30 @@ def fit(
         raise SojournError(f"tol is {tol!r}, but must be a number from 0")
     if method not in ("em", "direct"):
         raise SojournError(f"method is {method!r}, but must be 'em' or 'direct'")
-    data = Sequences.of(x)
-    tol = max(_TOLERANCE, _TOLERANCE_PER_ROW * data.n_rows) if tol is None else tol
+    if not isinstance(checkpoint, Store | None) or hasattr(checkpoint, "fileno"):
+        raise SojournError(
+            f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"
+        )
+    given, threads = place(x, engine)
+    if method == "direct" and (checkpoint or isinstance(given, Parts)):
+        raise SojournError("method='direct' needs the data in this machine's memory, and takes no checkpoint")
+    whole = outline(given) if isinstance(given, Parts) else given
+    tol = max(_TOLERANCE, _TOLERANCE_PER_ROW * whole.n_rows) if tol is None else tol
 
-    with data.locating_errors(), single_threaded_blas(), progress_bar(progress) as on_step:
-        template = with_settings(make_template(data, model, states, transitions, start), fixed, priors or {})
-        rows = template.prepare(data)
-        n_scored = _count_scored(template, rows)
-        effort = Effort(restarts, max_iter, tol, random_generator(seed), engine_or_default(engine), on_step)
-        found = maximise_likelihood(template, rows, effort, method)
+    locating = nullcontext() if isinstance(given, Parts) else given.locating_errors()
+    with locating, single_threaded_blas(), progress_bar(progress) as on_step:
+        template = with_settings(make_template(whole, model, states, transitions, start), fixed, priors or {})
+        rows = given.converted(template.prepare) if isinstance(given, Parts) else template.prepare(given)
+        data = Data(rows, template)
+        if not data.counts.scored.any():
+            raise DataError("there is nothing to fit: every row is missing")
+        effort = Effort(restarts, max_iter, tol, random_generator(seed), threads, on_step)
+        keeper = None if checkpoint is None else Keeper(checkpoint, template, data, effort, seed)
+        found = maximise_likelihood(template, data, effort, method, keeper)
 
     run = found.best
     fitted, rows_held = run.model.fitting(), occupancy(run.model, run.expectations)
-    if states_are_interchangeable(template, rows):
+    if states_are_interchangeable(template, data.has_labels):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
     _warn(fitted, rows_held)
@@ -83,18 +102,11 @@ def fit(
         history=np.array(run.history),
         converged=run.converged,
         n_parameters=found.n_parameters,
-        n_rows=n_scored,
-        n_sequences=len(data),
-        shares=rows_held / len(rows),
+        n_rows=int(data.counts.scored.sum()),
+        n_sequences=int(data.counts.sequences.sum()),
+        shares=rows_held / len(data),
         restarts=tuple(map(np.array, found.histories)),
     )
-
-
-def _count_scored(model: HMM, rows: Rows) -> int:
-    count = sum(np.count_nonzero(model.emission.scored(rows.values[part])) for part in slices(len(rows)))
-    if count == 0:
-        raise DataError("there is nothing to fit: every row is missing")
-    return int(count)
 
 
 def _warn(model: HMM, rows_held: Array) -> None:

@@ -1,16 +1,18 @@
 """Finding the best of many local optima: varied starts, short runs, and going on with the best."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, scattered
 from sojourn.engine import jobs
 from sojourn.engine.problem import Rows
-from sojourn.engine.threads import Result
+from sojourn.engine.threads import Result, Threads
 from sojourn.learn import pieces
+from sojourn.learn.data import AnyRows, Data, log_likelihood
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import Run
 from sojourn.learn.starts import Starts
@@ -23,43 +25,44 @@ _FINALISTS = 3
 _ROUGH_TOLERANCE = 1e-3
 _VARIATIONS, _MOST_ROUNDS = 6, 8
 _REAL_GAIN = 0.05
+_STRANGEST, _SUSPECTS, _MOST_SURPRISES = 4, 64, 1 << 20
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
 
 class Search:
     """`runs` keeps every run made, for inspection."""
 
-    def __init__(self, starts: Starts, rows: Rows, effort: Effort) -> None:
-        self.starts, self.template, self.layout, self.rows = starts, starts.template, starts.layout, rows
+    def __init__(self, starts: Starts, data: Data, effort: Effort) -> None:
+        self.starts, self.template, self.layout, self.data = starts, starts.template, starts.layout, data
         self.effort, self.engine, self.rng, self.max_iter = effort, effort.engine, effort.rng, effort.max_iter
         # A piece from mid-sequence only makes sense if a sequence can begin and end in any state.
         chain = self.layout.chain
         self.may_cut = bool(self.template.start.all() and (chain.end == 1).all() and chain.is_irreducible)
         size = max(_PART_ROWS, _PART_ROWS_PER_PARAMETER * self.layout.n_parameters)
-        self.part = rows
-        if len(rows) > 2 * size:
-            self.part = rows.pieces(*pieces.spread_over(rows, size, whole_sequences=not self.may_cut))
+        self.is_long = len(data) > 2 * size
+        self.part = data.spread_over(size if self.is_long else len(data), not self.may_cut).rows
         self.runs: list[Run] = []
 
-    def best(self) -> Run:
+    def finalists(self) -> list[Run]:
+        """Runs on all the data, best first, which `polish` finishes."""
         restarts = self.effort.restarts or _RESTARTS
         seeds = list(enumerate(self.rng.spawn(restarts)))
         finalists = self._race(self._each(lambda seed: self.starts.make(*seed), seeds), self.part)
-        may_vary = restarts > 1 and self.may_cut and self.template.n_states > 1 and self.rows.labels is None
+        may_vary = restarts > 1 and self.may_cut and self.template.n_states > 1 and not self.data.has_labels
         if may_vary:
             finalists = self._improve(finalists)
-        if self.part is not self.rows:
+        if self.is_long:
             finalists = self._on_all_rows([run.model for run in finalists])
             if may_vary and (rescuers := self._rescuers(finalists[0].model)):
                 finalists = _ranked([finalists[0], *self._on_all_rows(rescuers)])
-        return self._polish(finalists)
+        return finalists
 
     def _each(self, function: Callable[[Any], Result], items: list[Any]) -> list[Result]:
         chain = self.layout.chain
         work = len(self.part) * (len(chain.sources) + (16 + self.part.values.shape[1]) * chain.size)
         return self.engine.map(function, items) if work > _WORTH_THREADS else list(map(function, items))
 
-    def _begin(self, model: HMM, rows: Rows) -> Run:
+    def _begin(self, model: HMM, rows: AnyRows) -> Run:
         rough = (
             max(self.effort.tol, _ROUGH_TOLERANCE * max(1, len(rows) / len(self.part)))
             if self.effort.tol
@@ -68,8 +71,8 @@ class Search:
         try:
             return Run(model, rows, self.engine, rough, self.effort.on_step)
         except ValueError:
-            if rows is not self.rows:  # let the whole data name the row
-                jobs.log_likelihood(model.problem(self.rows), self.engine, must_be_possible=True)
+            if rows is not self.data:  # let the whole data name the row
+                log_likelihood(model, self.data, self.engine)
             raise
 
     def _race(self, models: Iterable[HMM], rows: Rows, finalists: int = _FINALISTS) -> list[Run]:
@@ -104,23 +107,21 @@ class Search:
         models = [
             self.starts.without_chance_zeros(model).replace(start=self.template.start) for model in models
         ]
-        runs = [self._begin(model, self.rows) for model in models]
+        runs = [self._begin(model, self.data) for model in models]
         self.runs += runs
         return _ranked(run.advance(min(3, self.max_iter)) for run in runs) if len(runs) > 1 else runs
 
     def _rescuers(self, model: HMM) -> list[HMM]:
         """If a few pieces are far stranger than the rest, models that give them a state of their own."""
-        begins, lengths = pieces.cut(self.rows)
-        surprise = (
-            -np.add.reduceat(jobs.row_log_likelihoods(model.problem(self.rows), self.engine), begins)
-            / lengths
-        )
-        usual = np.quantile(surprise, [0.02, 0.98])
-        excess = (surprise - usual[1] - np.ptp(usual) / 2) * lengths
-        strange: Array = np.argsort(-excess)[:4]
+        sizes = self.data.counts.pieces
+        found = list(self.data.map(partial(_surprises, model, self.engine, _MOST_SURPRISES / sizes.sum())))
+        typical, suspects, surprise, lengths = map(np.concatenate, zip(*found, strict=True))
+        suspects += np.repeat(sizes.cumsum() - sizes, np.minimum(sizes, _SUSPECTS))
+        excess = _excess(surprise, lengths, typical)
+        strange: Array = np.argsort(-excess)[:_STRANGEST]
         if not len(strange := strange[excess[strange] > 20]):
             return []
-        starts = Starts(self.template, self.rows, self.rng, also=(begins[strange], lengths[strange]))
+        starts = Starts(self.template, self.data, self.rng, also=self.data.take(suspects[strange]))
         weights, n_strange = jobs.smoothed(model.problem(starts.sample), self.engine), lengths[strange].sum()
         models = []
         for freed in np.argsort(weights.sum(axis=0))[:4]:
@@ -130,13 +131,29 @@ class Search:
             models.append(self._begin(starts.from_weights(moved, self.rng), starts.sample).advance(10).model)
         return models
 
-    def _polish(self, finalists: list[Run]) -> Run:
-        """Run the leader to the full tolerance; and the next, should it collapse on the way."""
-        for run in finalists:
-            run.tol, run.converged = self.effort.tol, False
-            if not run.advance(self.max_iter).model.emission.collapsed():
-                return run
-        return _ranked(finalists)[0]
+
+def _surprises(model: HMM, engine: Threads, share: float, rows: Rows) -> tuple[Array, Array, Array, Array]:
+    """The surprise per row of a share of the pieces; and the number, surprise and length of the strangest."""
+    begins, lengths = pieces.cut(rows)
+    surprise = -np.add.reduceat(jobs.row_log_likelihoods(model.problem(rows), engine), begins) / lengths
+    typical = surprise[scattered(len(surprise), math.ceil(share * len(surprise)))]
+    # In a small or an odd part nothing may stand out, so the plain surprise has its say too.
+    ranks = np.minimum(*((-by).argsort().argsort() for by in (_excess(surprise, lengths, typical), surprise)))
+    suspects = ranks.argsort()[:_SUSPECTS]
+    return typical, suspects, surprise[suspects], lengths[suspects]
+
+
+def _excess(surprise: Array, lengths: Array, typical: Array) -> Array:
+    usual = np.quantile(typical, [0.02, 0.98])
+    return np.asarray((surprise - usual[1] - np.ptp(usual) / 2) * lengths)
+
+
+def polish(finalists: list[Run], advance: Callable[[Run], Run]) -> Run:
+    """Run the leader to the end; and the next, should it collapse on the way."""
+    for run in finalists:
+        if not advance(run).model.emission.collapsed():
+            return run
+    return _ranked(finalists)[0]
 
 
 def _ranked(runs: Iterable[Run]) -> list[Run]:

@@ -5,12 +5,12 @@ from itertools import permutations
 
 import numpy as np
 
-from sojourn.arrays import Array, ranges
+from sojourn.arrays import Array
 from sojourn.clustering import standardise
 from sojourn.engine import jobs
-from sojourn.engine.problem import Rows
 from sojourn.engine.threads import Threads
 from sojourn.learn import pieces
+from sojourn.learn.data import Data
 from sojourn.learn.partitions import PARTITIONS
 from sojourn.model import HMM
 
@@ -23,23 +23,18 @@ class Starts:
     """Fills in a template's unset parameters from a sample of the rows. Those that are set stay."""
 
     def __init__(
-        self, template: HMM, rows: Rows, rng: np.random.Generator, also: tuple[Array, Array] | None = None
+        self, template: HMM, data: Data, rng: np.random.Generator, also: pieces.Sample | None = None
     ) -> None:
-        """`also` gives the beginnings and lengths of pieces to add at the end of the sample."""
+        """`also` gives pieces to add at the end of the sample."""
         self.template = template
-        begins, lengths = pieces.spread_over(rows, max(_FEWEST_ROWS, _ROWS_PER_STATE * template.n_states))
-        if also is not None:
-            begins, lengths = np.append(begins, also[0]), np.append(lengths, also[1])
-        self.sample = rows.pieces(begins, lengths)
+        sample = data.spread_over(max(_FEWEST_ROWS, _ROWS_PER_STATE * template.n_states))
+        self.sample, self._position = sample if also is None else pieces.stacked([sample, also])
         self.block = np.asfortranarray(self.sample.values, dtype=float)
         try:
-            template.emission.check(self.block, rows.titles)
+            template.emission.check(self.block, self.sample.titles)
         except ValueError:
-            rows.check(template.emission)  # names the first bad row of all, by its true number
+            data.check(template.emission)  # names the first bad row of all, by its true number
             raise
-        taken = ranges(begins, lengths)
-        sequence = rows.stops.searchsorted(taken, side="right")
-        self._position = 1 - (rows.stops[sequence] - taken - 0.5) / rows.lengths[sequence]
         given = [item.path for item in template.emission.walk() if item.value is not None]
         self._emission = template.emission.fitting(fixed=given)
         self.layout = self.plain(rng)  # has the structural zeros, and no others

@@ -7,10 +7,12 @@ import numpy as np
 from sojourn.emissions.base import Emission
 from sojourn.engine.problem import Rows
 from sojourn.errors import ModelError, SojournError
+from sojourn.learn.data import Data
 from sojourn.learn.direct import Climb
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import Run, maximise
-from sojourn.learn.search import Search
+from sojourn.learn.resuming import Keeper, Stage
+from sojourn.learn.search import Search, polish
 from sojourn.learn.starts import Starts
 from sojourn.learn.template import check_priors
 from sojourn.model import HMM
@@ -24,43 +26,70 @@ class Found(NamedTuple):
     histories: list[list[float]]
 
 
-def maximise_likelihood(template: HMM, rows: Rows, effort: Effort, method: str) -> Found:
+def maximise_likelihood(
+    template: HMM, data: Data, effort: Effort, method: str, keeper: Keeper | None
+) -> Found:
     has_m_step = type(template.emission).update is not Emission.update
     if method == "em" and not has_m_step:
         raise ModelError(f"{type(template.emission).__name__} has no update: fit it with method='direct'")
     if not template.unset() and (effort.restarts or 1) > 1:
         raise SojournError("restarts need something to vary, but every parameter has a value")
-    starts = Starts(template, rows, effort.rng)
+    starts = Starts(template, data, effort.rng)
     check_priors(starts.layout)
-    setting = rows, effort.engine, effort.tol, effort.on_step
+    n_parameters = starts.layout.n_parameters
+    if method == "em":
+        best, histories = _by_em(starts, data, effort, keeper)
+        return Found(best, n_parameters, histories)
 
-    best: Run | Climb
-    runs: list[Run | Climb]
+    rows, histories = data.parts, []
+    assert isinstance(rows, Rows)
     if not template.unset():
-        if method == "direct":
-            best = Climb(starts.layout, *setting).advance(effort.max_iter)
-        else:
-            best = Run(starts.layout, *setting).advance(effort.max_iter, is_final=True)
-        runs = [best]
-    elif not has_m_step:
-        guesses = (starts.plain(rng) for rng in effort.rng.spawn(effort.restarts or _DIRECT_RESTARTS))
-        runs = [Climb(model, *setting).advance(effort.max_iter) for model in guesses]
-        best = max(runs, key=lambda run: run.point.objective)
-    elif counted := _count(starts, rows, effort):
-        best, runs = counted, [counted]
+        guesses = [starts.layout]
+    elif has_m_step:
+        best, histories = _by_em(starts, data, effort, None)
+        guesses = [best.model]
     else:
-        search = Search(starts, rows, effort)
-        best, runs = search.best(), [*search.runs]
-        if method == "direct":
-            runs.append(best := Climb(best.model, *setting).advance(effort.max_iter))
-    return Found(best, starts.layout.n_parameters, [run.history for run in runs])
+        guesses = [starts.plain(rng) for rng in effort.rng.spawn(effort.restarts or _DIRECT_RESTARTS)]
+    setting = rows, effort.engine, effort.tol, effort.on_step
+    climbs = [Climb(model, *setting).advance(effort.max_iter) for model in guesses]
+    histories += [climb.history for climb in climbs]
+    return Found(max(climbs, key=lambda climb: climb.point.objective), n_parameters, histories)
 
 
-def _count(starts: Starts, rows: Rows, effort: Effort) -> Run | None:
+def _by_em(
+    starts: Starts, data: Data, effort: Effort, keeper: Keeper | None
+) -> tuple[Run, list[list[float]]]:
+    stage = (keeper and keeper.resume(starts.layout)) or _last_stage(starts, data, effort)
+    is_lone = not starts.template.unset()
+
+    def save(only_if_due: bool = True) -> None:
+        if keeper:
+            keeper.save(stage, only_if_due)
+
+    save()
+    best = polish(stage.finalists, lambda run: run.advance(effort.max_iter, is_lone, after_each=save))
+    save(only_if_due=False)
+    return best, stage.histories()
+
+
+def _last_stage(starts: Starts, data: Data, effort: Effort) -> Stage:
+    if not starts.template.unset():
+        run = Run(starts.layout, data, effort.engine, effort.tol, effort.on_step)
+        return Stage([run], [run])
+    if counted := _count(starts, data, effort):
+        return Stage([counted], [counted])
+    search = Search(starts, data, effort)
+    finalists = search.finalists()
+    for run in finalists:
+        run.tol, run.converged = effort.tol, False
+    return Stage(finalists, [*search.runs])
+
+
+def _count(starts: Starts, data: Data, effort: Effort) -> Run | None:
     """With every state known, one pass of counting is the answer, unless a second would change it."""
-    if rows.labels is None or rows.labels.min() < 0 or effort.max_iter == 0:
+    if not data.is_labelled or effort.max_iter == 0:
         return None
-    run = Run(starts.make(0, effort.rng), rows, effort.engine, effort.tol, effort.on_step).advance(1)
+    run = Run(starts.make(0, effort.rng), data, effort.engine, effort.tol, effort.on_step).advance(1)
     pairs = zip(run.model.walk(), maximise(run.model, run.expectations).walk(), strict=True)
     run.converged = all(
         np.allclose(a.value, b.value, rtol=1e-12, atol=1e-12 * np.ptp(a.value)) for a, b in pairs

@@ -10,7 +10,6 @@ from sojourn.arrays import ArrayLike
 from sojourn.column import Symbol
 from sojourn.component import Declared
 from sojourn.constraints import Positive, Probability, Simplex
-from sojourn.engine.problem import Rows
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.model import HMM
 from sojourn.parameters import Prior, as_floats
@@ -88,13 +87,13 @@ def _check_prior(item: Declared, value: Any, weight: Any) -> None:
         item.constraint.check(title, value)
 
 
-def states_are_interchangeable(template: HMM, rows: Rows) -> bool:
+def states_are_interchangeable(template: HMM, has_labels: bool) -> bool:
     """Whether nothing that the user gave tells the states apart."""
     items = list(template.walk())
     given = any(item.value is not None and item.path != "start" and "state" in item.axes for item in items)
     priors = ((item, item.owner.priors[item.name]) for item in items if item.name in item.owner.priors)
     by_state = any(max(np.ndim(p.value), np.ndim(p.weight)) == len(item.axes) for item, p in priors)
-    ordered = template.transitions.partition(np.zeros(1), template.n_states) is not None
+    ordered = template.transitions.tells_states_apart
     if not any("state" in item.axes for item in template.emission.walk()):
         return False  # the family's own formula does
-    return not (given or by_state or ordered or np.ptp(template.start) or rows.labels is not None)
+    return not (given or by_state or ordered or np.ptp(template.start) or has_labels)

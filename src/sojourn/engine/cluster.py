@@ -1,0 +1,136 @@
+"""Parts that stay on the workers of a Dask cluster. Dask does all the scheduling."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+from sojourn.engine.parts import Blame, Only, Parts, attempt
+from sojourn.engine.threads import on_this_thread
+from sojourn.errors import SojournError
+from sojourn.extras import require
+
+PATIENCE = 10  # seconds to wait for a scheduler's answer
+_WORKER_PATIENCE = 60
+_PART_CELLS = 1 << 24
+_TRIES = 4
+
+
+def is_client(engine: object) -> bool:
+    return "distributed" in sys.modules and isinstance(engine, sys.modules["distributed"].Client)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=PATIENCE, set_as_default=False)
+    except OSError:
+        raise SojournError(
+            f"no Dask scheduler answered at {address} within {PATIENCE} s; "
+            "check the address, and that `dask scheduler` is running there"
+        ) from None
+    except (ValueError, TypeError) as error:
+        raise SojournError(
+            f"{address!r} is not a scheduler's address, as is tcp://HOST:8786: {error}"
+        ) from None
+    with client:
+        yield client
+
+
+def slots(client: Any) -> list[str]:
+    """A worker's address for each thread of the cluster."""
+    _require_running(client)
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_PATIENCE)
+    except TimeoutError:
+        raise SojournError(
+            f"the Dask scheduler has had no workers for {_WORKER_PATIENCE} s; start some with `dask worker`"
+        ) from None
+    threads = client.nthreads()
+    return [worker for turn in range(max(threads.values())) for worker in threads if turn < threads[worker]]
+
+
+def count_parts(client: Any, n_cells: int) -> int:
+    """As few as keep every thread equally busy, since each part costs a task in every step."""
+    threads = len(slots(client))
+    return threads * -(-n_cells // (threads * _PART_CELLS))
+
+
+def _require_running(client: Any) -> None:
+    if client.status != "running":
+        raise SojournError(f"the Dask client is {client.status}: it cannot reach its scheduler")
+
+
+class OnWorkers(Parts):
+    """`place` puts the parts on the workers. Dask makes again what a lost worker had computed; what it had
+    been sent is placed again from here.
+    """
+
+    def __init__(
+        self, client: Any, place: Callable[[], list[Any]], blame: Blame, origin: "OnWorkers | None" = None
+    ) -> None:
+        self.client, self.blame, self._place, self._origin = client, blame, place, origin
+        self._futures: list[Any] = []
+
+    @classmethod
+    def sent(cls, client: Any, parts: Callable[[], Iterable[Any]], blame: Blame) -> "OnWorkers":
+        """Parts from this machine, sent one at a time."""
+
+        def place() -> list[Any]:
+            pairs = zip(parts(), cycle(slots(client)))
+            return [client.scatter([part], workers=[worker], hash=False)[0] for part, worker in pairs]
+
+        return cls(client, place, blame)
+
+    @property
+    def futures(self) -> list[Any]:
+        self._futures = self._futures or self._place()
+        return self._futures
+
+    def converted(self, function: Callable[[Any], Any]) -> "OnWorkers":
+        return OnWorkers(self.client, partial(self.submit, function), self.blame, self)
+
+    def release_for(self, converted: "OnWorkers") -> None:
+        """Make the converted parts now, so that the workers can drop these."""
+        self._futures = converted.futures[:0]
+
+    def outcomes(self, function: Callable[..., Any], only: Only) -> Iterator[Any]:
+        for _ in range(_TRIES):
+            _require_running(self.client)
+            try:
+                with explaining_deaths():
+                    return iter(self.client.gather(self.submit(function, only)))
+            except CancelledError:
+                self._forget()
+        raise SojournError(f"the cluster lost the data {_TRIES} times in a row; see the workers' logs")
+
+    def submit(self, function: Callable[..., Any], only: Only = None) -> list[Any]:
+        task, futures = partial(_run, function), self.futures
+        lists = [futures] if only is None else [[futures[number] for number in only], list(only.values())]
+        return list(self.client.map(task, *lists, pure=False))
+
+    def _forget(self) -> None:
+        self._futures = []
+        if self._origin is not None:
+            self._origin._forget()
+
+
+def _run(function: Callable[..., Any], part: Any, *arguments: Any) -> Any:
+    """A task has one of its worker's threads."""
+    with on_this_thread():
+        return attempt(function, part, *arguments)
+
+
+@contextmanager
+def explaining_deaths() -> Iterator[None]:
+    try:
+        yield
+    except require("distributed", "dask").KilledWorker:
+        raise SojournError(
+            "one part of the data killed every worker that took it, most likely for lack of memory; "
+            "a sequence must fit on one worker, and the workers' logs say more"
+        ) from None
