@@ -41,7 +41,8 @@ class Path:
     @property
     def names(self) -> Any:
         """The state's name for each row: a pandas series if the data had an index, else an array."""
-        names = np.array(self.state_names)[self.states]
+        is_mixed = len(set(map(type, self.state_names))) > 1
+        names = np.array(self.state_names, dtype=object if is_mixed else None)[self.states]
         return names if self.index is None else frames.tabulate(names, self.index, ["state"])["state"]
 
     def segments(self) -> list[Segment]:

@@ -1,0 +1,70 @@
+"""`sojourn paths`."""
+
+import math
+from typing import Annotated
+
+from typer import Option, echo
+
+from sojourn.cli import options, outputs
+
+_MOST_PATHS = 1000
+
+
+def paths(
+    model_path: options.Model,
+    data: options.Data,
+    best: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, max=_MOST_PATHS, help="The N likeliest paths. By default 5, without --sample."
+        ),
+    ] = None,
+    sample: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=_MOST_PATHS, help="N paths drawn at random, given the data."),
+    ] = None,
+    seed: options.Seed = 0,
+    output: options.TableOutput = None,
+    columns: options.Columns = None,
+    by: options.By = None,
+    time: options.Time = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Write a table's rows with several paths of states: best_1, best_2, ... and sample_1, sample_2, ...
+
+    The best paths' probabilities go to standard error.
+    """
+    output = outputs.destination(output)
+    outputs.check(output, data=data, model=model_path)
+
+    from sojourn import text
+    from sojourn.cli import inputs
+    from sojourn.errors import DataError
+    from sojourn.files.genome import Genome
+    from sojourn.files.recipe import Recipe
+    from sojourn.files.writing import Labels, write_rows
+
+    model, recipe = inputs.read_model(model_path)
+    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    with inputs.open_series(data, model, recipe, changes) as series:
+        if isinstance(series, Genome):
+            raise DataError("paths are written beside the rows of a table, which FASTA is not", place=data)
+        sequences = inputs.as_sequences(series, model)
+        found = model.best_paths(sequences, best or 5) if best or not sample else []
+        drawn = model.sample_paths(sequences, sample, seed) if sample else []
+        added = {f"best_{rank}": path.states for rank, path in enumerate(found, 1)}
+        added |= {f"sample_{number}": states for number, states in enumerate(drawn, 1)}
+        names = inputs.state_names(model)
+        labels = {title: Labels(series.for_rows(states), names) for title, states in added.items()}
+        write_rows(series.table, series.by_row.rows, labels, output)
+        if found:
+            total, lines = (
+                model.log_likelihood(sequences),
+                [["path", "log P(path, data)", "P(path | data)", "rows changed"]],
+            )
+            for title, path in zip(added, found, strict=False):
+                score, changed = path.log_probability, (path.states != found[0].states).sum()
+                lines.append([title, f"{score:.6f}", f"{math.exp(score - total):.4g}", f"{changed:,}"])
+            echo(text.grid(lines), err=True)

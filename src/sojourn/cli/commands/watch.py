@@ -1,0 +1,129 @@
+"""`sojourn watch`."""
+
+import csv
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from sojourn.cli import options, outputs
+from sojourn.cli.interruptions import Interruptions
+from sojourn.errors import DataError, SojournError
+
+
+def watch(
+    model_path: options.Model,
+    data: Annotated[
+        str, Argument(metavar="[DATA]", help="CSV or TSV text; by default, standard input.")
+    ] = "-",
+    lag: Annotated[
+        int, Option(metavar="N", min=0, help="Also say how the state N rows ago looks in hindsight.")
+    ] = 0,
+    state: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Carry on from this file if it exists, and save to it at the end."),
+    ] = None,
+    keep_going: Annotated[
+        bool, Option("--keep-going", help="Warn of a bad row and leave it out, instead of stopping.")
+    ] = False,
+    learn: Annotated[bool, Option("--learn", help="Learn from the rows by online EM.")] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="MODEL", help="With --learn: save the model here.")
+    ] = None,
+    seen: Annotated[
+        int, Option(metavar="N", min=0, help="With --learn: how many rows the model was fitted to.")
+    ] = 0,
+    memory: Annotated[
+        int | None, Option(metavar="N", help="With --learn: follow a drift, from about the latest N rows.")
+    ] = None,
+    columns: options.Columns = None,
+    by: options.By = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Check that this column never goes back.")] = None,
+    file_order: options.FileOrder = False,
+    decimal: options.Decimal = None,
+    dates: options.Dates = None,
+) -> None:
+    """Answer each row at once, with the state's probabilities given the rows so far.
+
+    Rows are read as the model's training data were, oldest first.
+    """
+    if not learn and (output or seen or memory):
+        raise BadParameter("--output, --seen and --memory go with --learn; the answers go to standard output")
+    outputs.check(output, data=data, model=model_path)
+
+    from sojourn.cli import inputs
+    from sojourn.cli.watching import Watcher
+    from sojourn.files import model_file
+    from sojourn.files.atomic import check_outputs
+    from sojourn.files.recipe import Recipe
+    from sojourn.files.writing import _defused, _distinct
+    from sojourn.learn.online import OnlineEM
+    from sojourn.stream import Filter
+
+    check_outputs([state], ["/dev/stdin" if data == "-" else data, model_path, output])
+    model, recipe = inputs.read_model(model_path)
+    kind, settings = (OnlineEM, {"seen": seen, "memory": memory}) if learn else (Filter, dict[str, Any]())
+    kind(model, lag, **settings)  # refuses bad settings before any waiting
+
+    def opener(snapshot: Any) -> Filter:
+        if learn and watcher.sequences:
+            raise SojournError(
+                "--learn follows one sequence, but there are several; use `sojourn fit` for them"
+            )
+        live = kind(model, lag, **settings) if snapshot is None else kind.resume(model, snapshot, **settings)
+        if live.lag != lag:
+            raise SojournError(f"it was saved with --lag {live.lag}, not {lag}")
+        return live
+
+    def save() -> None:
+        with interruptions.deferred():
+            if output and watcher.sequences:
+                model_file.save(next(iter(watcher.sequences.values())).live.model, output, recipe.to_dict())
+            if state and watcher.sequences:
+                watcher.save(state)
+
+    names = inputs.state_names(model)
+    titles, shown = ["state", *(f"p_{name}" for name in names)], list(map(_defused, names))
+    added = [*titles, "surprise", "log_likelihood", *(f"lagged_{title}" for title in titles if lag)]
+
+    def verdict(chances: Any) -> list[Any]:
+        return [shown[chances.argmax()], *chances.tolist()] if chances[0] == chances[0] else []
+
+    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    stream = sys.stdin.buffer if data == "-" else Path(data).open("rb")  # noqa: SIM115
+    with io.TextIOWrapper(stream, "utf-8-sig") as source, Interruptions() as interruptions:
+        watcher = Watcher(source, "standard input" if data == "-" else data, model, recipe, changes)
+        if state and state.exists():
+            watcher.restore(state, opener)
+        header, saved = watcher.feed.header, model
+        writer = csv.writer(sys.stdout, delimiter=watcher.feed.separator, lineterminator="\n")
+        writer.writerow(_distinct([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
+        sys.stdout.flush()
+        try:
+            for cells in watcher.feed:
+                answer: list[Any] = []
+                try:
+                    with interruptions.deferred():
+                        taken = watcher.take(cells, opener)
+                except DataError as error:
+                    if not keep_going:
+                        raise
+                    print(f"warning: {error}", file=sys.stderr)
+                    taken = None
+                if taken:
+                    update, live = taken
+                    answer = [*verdict(update.filtered), update.surprise, live.log_likelihood]
+                    answer += verdict(update.smoothed) if lag else []
+                    if output and live.model is not saved:
+                        saved = live.model
+                        save()
+                writer.writerow(_padded(cells, len(header)) + _padded(answer, len(added)))
+                sys.stdout.flush()
+        finally:
+            save()
+
+
+def _padded(cells: list[Any], width: int) -> list[Any]:
+    return cells[:width] + [""] * (width - len(cells))
