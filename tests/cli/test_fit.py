@@ -71,6 +71,7 @@ def test_a_library_error_names_the_row_of_the_file(run):
         ("gdp.csv --emission cauchy", "choose from"),
         ("gdp.csv --emission poisson --structure diag", "--structure is for a gaussian"),
         ("gdp.csv -o ./gdp.csv", "would overwrite the input"),
+        ("gdp.csv -o -", "cannot go to standard output"),
         ("gdp.csv -o nowhere/model.json", "nowhere/model.json: No such file"),
         ("gdp.csv -o model.json --plot gdp.doc", "must end in"),
         ("gdp.csv -k 1000000000", "from 1 to 1,000,000"),

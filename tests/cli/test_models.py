@@ -112,3 +112,8 @@ def test_a_bad_recipe_is_named(run):
     saved = json.loads(Path("casino.json").read_text())
     Path("casino.json").write_text(json.dumps(saved | {"recipe": {"transform": "sqrt"}}))
     assert "casino.json: the recipe's 'transform' is 'sqrt'" in run("show casino.json").error
+
+
+def test_text_is_not_written_under_the_name_of_a_workbook(run):
+    assert "not .xlsx" in run("decode casino.json - -o out.xlsx", TABLE).error
+    assert not Path("out.xlsx").exists()

@@ -38,6 +38,7 @@ SAME = {
     "trailing separator in the header": "date,x,\n" + BODY,
     "a frame's index": ",date,x\n" + "".join(f"{i},{line}\n" for i, line in enumerate(BODY.split())),
     "a note of two lines": 'date,x,"my\nnote"\n' + BODY.replace("\n", ',"a\n\nb"\n'),
+    "three header rows": "Price,x\nTicker,ABC\nDate,\n" + BODY,
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -147,3 +148,30 @@ with reading.open_table("-") as table:
     writing.write_rows(table, found.rows, {"y": 2 * found.values["x"]}, None)"""
     result = subprocess.run([sys.executable, "-c", script], input=CLEAN, capture_output=True, text=True)
     assert result.stdout.splitlines()[:2] == ["date,x,y", "2024-01-02,1.5,3.0"], result.stderr
+
+
+def test_several_tickers_in_three_header_rows(read):
+    series = read("Ticker,A,B\nPrice,Close,Close\nDate,,\n2024-01-03,1,2\n2024-01-02,3,4\n", "close_b")
+    assert series.values == {"Close_B": [4, 2]}
+
+
+@pytest.mark.parametrize(
+    ("contents", "column", "values"),
+    [
+        ("1.5e+00 -2.0e+00\nnan 3.0e+00\n4.0e+00 nan\n", "column2", [-2, 3, None]),
+        ("x y\n1.5 250\n2.5 300\n", "y", [250, 300]),
+        ("sales total\n1 250.5\n2 300.5\n", "sales total", [1250.5, 2300.5]),
+    ],
+)
+def test_spaces_separate_only_where_they_cannot_group_thousands(read, contents, column, values):
+    assert read(contents, column).values == {column: values}
+
+
+@pytest.mark.parametrize("other", ["abc", "ABC.", "\uff21BC"])
+def test_sequence_names_that_look_alike_are_pointed_out(read, other):
+    with pytest.warns(UserWarning, match=f"'ABC' and '{other}' count as different sequences"):
+        assert read(f"id,x\nABC,1\n{other},2\nABC,3\n", "x", by="id").lengths.tolist() == [2, 1]
+
+
+def test_an_accent_may_be_written_either_way(read):
+    assert read("id,x\nZo\u00eb,1\nZoe\u0308,2\n", "x", by="id").lengths.tolist() == [2]

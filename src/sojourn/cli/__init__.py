@@ -17,12 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _, name, _ in pkgutil.iter_modules(commands.__path__):
+for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
     command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=name)
     else:
-        app.command()(command)
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _print_version(is_wanted: bool) -> None:

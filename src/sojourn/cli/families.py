@@ -28,7 +28,7 @@ class Family(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> Self:
-        base, is_inflated = re.subn(r"(?i)^zero[-_]?inflated[-_]?", "", name.strip())
+        base, is_inflated = re.subn(r"(?i)^zero[-_]?inflated[-_ ]?(?=\w)", "", name.strip())
         return cls(emissions.family(base), bool(is_inflated))
 
 

@@ -1,5 +1,6 @@
 """What the commands print: errors and warnings as one plain line, and JSON that any parser accepts."""
 
+import io
 import json
 import math
 import sys
@@ -16,6 +17,8 @@ from sojourn.errors import SojournError
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Typer already handles usage errors, Ctrl-C and a closed pipe."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)

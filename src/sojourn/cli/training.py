@@ -80,7 +80,7 @@ def run(
     search: dict[str, Any],
 ) -> Fit | Selection:
     """`search` holds further keywords of `fit`, and `choice` those of `select`."""
-    options = search | {"transitions": job.transitions}
+    options: dict[str, Any] = search | {"transitions": job.transitions}
     if isinstance(states, list) and isinstance(job.model, Emission):
         return select(job.sequences, job.model, states, start=start, **choice, **options)
     if isinstance(states, list) or (isinstance(job.model, HMM) and states not in (None, job.model.n_states)):

@@ -36,7 +36,7 @@ def load_delimited(database: Database, copy: Path, name: str) -> Table:
     if not _load_rows(database, copy, layout):
         raise _find_fault(copy, layout, name)
     columns = tuple(Column(column, f"c{i}") for i, column in enumerate(layout.names))
-    separator = "," if layout.separator == NO_SEPARATOR else layout.separator
+    separator = "," if layout.separator in (NO_SEPARATOR, " ") else layout.separator
     table = Table(name, columns, database, partial(_row_in_file, copy, layout), separator)
     _drop_blank_rows(table, layout)
     while _drop_footer_row(table):

@@ -1,5 +1,6 @@
 """Read the column of known states."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from sojourn.arrays import Array
 from sojourn.column import Column, Symbol, plain
 from sojourn.errors import DataError
 from sojourn.files.series import Series
-from sojourn.files.symbols import read_symbols
+from sojourn.files.symbols import read_symbols, warn_of_lookalikes
 from sojourn.files.table import loosely
 
 _MANY_LABELS = 50
@@ -23,7 +24,10 @@ def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, l
     table = series.table
     if series.recipe.labels is None:
         raise DataError("name the column of known states with --labels", place=table.name)
-    cells = Column(read_symbols(table, table.column(series.recipe.labels))[series.by_row.rows], "labels")
+    column = table.column(series.recipe.labels)
+    if not states:
+        warn_of_lookalikes(table, column, "states")
+    cells = Column(read_symbols(table, column)[series.by_row.rows], "labels")
     spellings = cells.distinct()
     meanings: Sequence[Symbol] = _as_whole_numbers(spellings) or _as_states(spellings, states)
     names = sorted(set(meanings) - {-1, "-1"})
@@ -48,7 +52,8 @@ def step_labels(series: Series, states: Sequence[Symbol] = ()) -> Array:
 def _as_states(spellings: list[str], states: Sequence[Symbol]) -> list[str]:
     exact = {str(state): str(state) for state in states}
     loose = {loosely(state): state for state in exact}
-    return [exact.get(spelling) or loose.get(loosely(spelling), spelling) for spelling in spellings]
+    composed = (unicodedata.normalize("NFC", spelling) for spelling in spellings)
+    return [exact.get(spelling) or loose.get(loosely(spelling), spelling) for spelling in composed]
 
 
 def _as_whole_numbers(spellings: list[str]) -> list[int] | None:

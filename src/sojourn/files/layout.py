@@ -18,6 +18,8 @@ NO_SEPARATOR = "\x1f"  # for a single column: a character that text does not hol
 _SEPARATORS = "\t;|,"  # the comma comes last, as it also turns up inside numbers
 _NUMBER_OR_DATE = re.compile(r"[-+$€£(]*[.,]?\d[\d\s.,:/TQZeE%)+-]*")
 _COMMA_NUMBER = re.compile(r"\s*([-+]?[\d.]+(,[\d.]+)?([eE][-+]?\d+)?|NA)?\s*")
+# As numpy.savetxt writes. A point before a space shows that the spaces do not group thousands.
+_SPACED_NUMBERS = re.compile(r"(?=.*(\.\S*|nan) \S)([-+.\deE]+|nan)( ([-+.\deE]+|nan))+\n?")
 _OTHER_FORMAT = re.compile(r'(?is)\s*(\[\s*)?\{\s*"|\s*<(!doctype|html|\?xml)|.*\x00')  # JSON, markup, binary
 _FASTA = re.compile(r"(?i)\s*>.*\n[A-Z]+$", re.MULTILINE)
 
@@ -44,6 +46,8 @@ def find_layout(lines: list[str], name: str) -> Layout:
         raise DataError("the file is empty", place=name)
     top = _skip_titles(rows)
     below = [row for row in rows[top + 1 :] if any(row)]
+    if stacked := _stacked_names(rows[top : top + 3]):
+        return Layout(separator, stacked, top + 3, max(map(len, rows[top:])))
     has_header = _is_header(rows[top], below)
     if has_header and len(below) > 1 and _count_values(below[0]) == 0 and _count_values(below[1]) > 1:
         cells = ", ".join(repr(cell) for cell in below[0][:5] if cell)
@@ -53,6 +57,17 @@ def find_layout(lines: list[str], name: str) -> Layout:
         )
     names = [cell if cell and has_header else f"column{i + 1}" for i, cell in enumerate(rows[top])]
     return Layout(separator, names, top + has_header, max(map(len, rows[top:])))
+
+
+def _stacked_names(rows: list[Row]) -> list[str] | None:
+    """The names in a header of three rows, as yfinance saves prices: `Price,Close`, `Ticker,X`, `Date,`."""
+    if len(rows) < 3 or {row[0] for row in rows[:2] if row} != {"Price", "Ticker"} or any(rows[2][1:]):
+        return None
+    fields, tickers = sorted(rows[:2])
+    if len(fields) != len(tickers) or not rows[2]:
+        return None
+    names = fields if len(set(tickers[1:])) == 1 else list(map("_".join, zip(fields, tickers, strict=True)))
+    return [rows[2][0], *names[1:]]
 
 
 def _split(lines: list[str], separator: str) -> list[Row]:
@@ -71,7 +86,9 @@ def _find_separator(lines: list[str]) -> str:
         return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
     best = max(_SEPARATORS, key=agreement)
-    return best if agreement(best) >= 0.5 else NO_SEPARATOR
+    if agreement(best) >= 0.5:
+        return best
+    return " " if filled[1:] and all(map(_SPACED_NUMBERS.fullmatch, filled[1:])) else NO_SEPARATOR
 
 
 def _skip_titles(rows: list[Row]) -> int:

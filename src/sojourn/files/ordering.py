@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.files.symbols import warn_of_lookalikes
 from sojourn.files.table import Column, Table
 
 Rows = NDArray[np.int64]
@@ -17,6 +18,7 @@ def order_rows(
     rows = np.arange(len(table))
     groups = np.zeros_like(rows) if by is None else _group_numbers(table, by)
     if by is not None:
+        warn_of_lookalikes(table, by, "sequences")
         rows = _drop_spacers(table, rows, groups < 0, by, "cannot name a sequence; fill it in")
     if time is not None and times is not None:
         rows = _drop_spacers(
@@ -40,7 +42,7 @@ def order_rows(
 def _group_numbers(table: Table, by: Column) -> Rows:
     """For each row, the record in which its group first appears; -1 for an empty cell."""
     query = f"""
-        WITH named AS (SELECT record, {by.text} AS name FROM cells),
+        WITH named AS (SELECT record, nfc_normalize({by.text}) AS name FROM cells),
              groups AS (SELECT name, min(record) AS first FROM named GROUP BY name)
         SELECT coalesce(first, -1) AS first FROM named LEFT JOIN groups USING (name) ORDER BY record"""
     return np.asarray(table.database.connection.execute(query).fetchnumpy()["first"], dtype=np.int64)

@@ -42,7 +42,7 @@ def open_table(path: PathLike) -> Iterator[Table]:
         else:
             table = load_delimited(database, _decode(copy, magic.startswith(b"\x1f\x8b"), name), name)
         if len(table) == 0:
-            raise DataError("the table has no data rows", place=name)
+            raise DataError("the table has no data rows; give each observation a row of its own", place=name)
         yield table
 
 

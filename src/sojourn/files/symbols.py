@@ -1,5 +1,7 @@
 """Read a column's cells as the symbols of a categorical emission."""
 
+import unicodedata
+import warnings
 from typing import Any
 
 import numpy as np
@@ -24,3 +26,20 @@ def read_symbols(table: Table, column: Column) -> NDArray[Any]:
     symbols: NDArray[Any] = np.asarray(cells.data).astype(object)
     symbols[np.ma.getmaskarray(cells)] = None
     return symbols
+
+
+def warn_of_lookalikes(table: Table, column: Column, kind: str) -> None:
+    """Names such as `Calm` and `calm.` may be meant as one or as two, so they stay two, but not silently."""
+    query = f"""SELECT nfc_normalize(cell) AS name
+        FROM (SELECT {column.text} AS cell, min(record) AS first FROM cells GROUP BY cell)
+        WHERE cell NOT NULL AND try_cast(cell AS BIGINT) IS NULL ORDER BY first"""
+    seen: dict[str, str] = {}
+    for (name,) in table.database.connection.execute(query).fetchall():
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            warnings.warn(
+                f"{table.name}, column {column.name!r}: {first!r} and {name!r} count as different {kind}; "
+                "spell them alike if they are one",
+                stacklevel=2,
+            )
+            return

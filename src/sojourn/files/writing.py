@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.errors import SojournError
 from sojourn.files.atomic import replacing
 from sojourn.files.database import Database, identifier, literal
 from sojourn.files.table import Column, Table
 
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".html", ".zip", ".npy", ".png", ".svg", ".pdf")
 _FORMULA = re.compile(r"[=@\t\r]|[-+].*[^\d.]", re.DOTALL)  # a bare sign or a signed number is harmless
 
 
@@ -73,6 +75,10 @@ def _export(
     separator: str,
 ) -> None:
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
+    if suffixes and suffixes[-1] in _NOT_WRITTEN:
+        raise SojournError(
+            f"{path}: tables are written as .csv, .tsv, .csv.gz or .parquet, not {suffixes[-1]}"
+        )
     is_parquet = suffixes[-1:] == [".parquet"]
     if ".tsv" in suffixes or (separator == "\t" and ".csv" in suffixes):
         separator = "\t" if ".tsv" in suffixes else ","
