@@ -56,3 +56,11 @@ def test_errors_and_warnings_name_the_class():
         SequenceClassifier.fit([np.arange(4.0), np.array([0, np.inf, 1])], "ab", sj.Gaussian(), 1)
     with pytest.warns(sj.FitWarning, match="class 'b'"):
         SequenceClassifier.fit([np.arange(4.0), np.ones(3)], "ab", sj.Gaussian(), 1)
+
+
+def test_saving_keeps_everything(tmp_path):
+    classifier = SequenceClassifier({1: coin(0.5), "1": coin(0.9), "type": coin(0.2)}, [0.5, 0.25, 0.25])
+    classifier.save(tmp_path / "c.json")
+    loaded = SequenceClassifier.load(tmp_path / "c.json")
+    assert loaded.classes == (1, "1", "type")
+    np.testing.assert_array_equal(loaded.probabilities("HHT"), classifier.probabilities("HHT"))

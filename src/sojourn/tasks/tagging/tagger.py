@@ -50,6 +50,8 @@ class Tagger:
             if not (len(pair) == 2 and isinstance(pair[0], str) and pair[1] in self.tags):
                 raise ModelError(f"word_states has {pair!r}, which is not a word and one of the tags")
         self.word_states = [(word, tag) for word, tag in word_states]
+        if len(set(self.word_states)) < len(word_states):
+            raise ModelError("word_states has a pair twice")
         self._tag_of = np.array([*range(len(self.tags)), *(self.tags.index(tag) for _, tag in word_states)])
         limits.require(len(self._tag_of), _MOST_STATES, "tags and word states")
         self._trigrams = read_trigrams(trigrams, len(self._tag_of))
