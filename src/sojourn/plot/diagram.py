@@ -1,5 +1,6 @@
 """The states as circles, and the moves between them as arrows."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,15 @@ from sojourn.sequences import Sequences
 
 MOST_STATES = 20
 
-_LABELLED_ARROWS, _FAINTEST = 30, 5e-5
+_LABELLED_ARROWS, _FAINTEST = 12, 5e-5
 _ALONG = np.linspace(0, 1, 200)
 
 
 def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
     """Each arrow is the probability of the next row's state, and is left out below 0.00005.
 
-    Where that is not one number, as with durations, a second order or covariates, it is the average over the
-    rows of `x`, or without `x` in the long run.
+    The stays and the twelve likeliest moves are labelled. With durations, a second order or covariates, they
+    are averages: over the rows of `x`, or without `x` in the long run.
     """
     size = model.n_states
     limits.require(size, MOST_STATES, "states for a diagram")
@@ -33,31 +34,29 @@ def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
     ax, colors = axes_or_new(ax, (6, 3 if size < 3 else 5.5)), state_colors(size)
     # Points are complex numbers. The states go clockwise round the unit circle.
     outward = np.exp(1j * (np.pi / (1 if size == 2 else 2) - 2 * np.pi * np.arange(size) / size))
-    centres, radius = outward * (0.7 if size < 3 else 1), min(0.3, 1.7 / size)
-    shown = np.argwhere(matrix >= _FAINTEST)
-    for i, j in shown:
+    centres, radius = outward * (0.7 if size < 3 else 1), min(0.3, 1.7 / (size + 2))
+    between = np.sort(matrix[~np.eye(size, dtype=bool)])
+    least_labelled = between[-_LABELLED_ARROWS - 1] if len(between) > _LABELLED_ARROWS else 0
+    for i, j in np.argwhere(matrix >= _FAINTEST):
+        span, chance = centres[j] - centres[i], _chance(matrix[i, j])
         if i == j:
             curve = centres[i] + outward[i] * radius * (1.3 - 0.6 * np.exp(2j * np.pi * _ALONG))
-            spot = centres[i] + outward[i] * 1.9 * radius
-            spot += 0.2 * outward[i].real + 0.1j * outward[i].imag
+            _write(ax, chance, curve[100], 16 * outward[i].real + 9j * outward[i].imag, "none")
         else:
-            span = centres[j] - centres[i]
-            curve = centres[i] + span * _ALONG + 0.7j * span / abs(span) * _ALONG * (1 - _ALONG)
-            spot = curve[100 if size < 4 else 80]
+            curve = centres[i] + span * _ALONG + 0.6j * span / abs(span) * _ALONG * (1 - _ALONG)
+            if matrix[i, j] > least_labelled:
+                _write(ax, chance, curve[100 if size < 3 else 76], 0j, colors[i])
         outside = (np.abs(curve - centres[i]) > radius) & (np.abs(curve - centres[j]) > radius)
         _arrow(ax, curve[outside], colors[i], matrix[i, j], radius / 3)
-        if len(shown) <= _LABELLED_ARROWS:
-            paper = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            ax.text(spot.real, spot.imag, _chance(matrix[i, j]), ha="center", va="center", bbox=paper)
     for k, centre in enumerate(centres):
         ax.add_patch(Circle((centre.real, centre.imag), radius, color=colors[k], alpha=0.3))
         ax.add_patch(Circle((centre.real, centre.imag), radius, fill=False, edgecolor=colors[k], linewidth=2))
         ending = f"\nend {_chance(model.end[k])}" if model.end is not None and model.end[k] else ""
-        name = as_text(model.states[k]) + ending
-        ax.text(centre.real, centre.imag, name, ha="center", va="center", color=INK)
+        name = textwrap.fill(as_text(model.states[k]), 11, break_long_words=False) + ending
+        ax.text(centre.real, centre.imag, name, ha="center", va="center", color=INK, size="small")
     ax.set_title(caption, size="medium")
     ax.set_aspect("equal")
-    ax.margins(0.12)
+    ax.margins(0.08)
     ax.set_axis_off()
     return ax
 
@@ -82,6 +81,12 @@ def _moves(model: HMM, x: Any) -> tuple[Array, str]:
     return matrix, "on average, in the long run" if x is None else "on average, over the data"
 
 
+def _write(ax: Axes, words: str, at: complex, offset: complex, edge: str) -> None:
+    paper = {"facecolor": "white", "edgecolor": edge, "boxstyle": "round,pad=0.15", "linewidth": 0.6}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": "small", "bbox": paper}
+    ax.annotate(words, (at.real, at.imag), (offset.real, offset.imag), textcoords="offset points", **style)
+
+
 def _arrow(ax: Axes, curve: Array, color: str, probability: float, head: float) -> None:
     tip = curve[-1]
     line = curve[: np.flatnonzero(np.abs(curve - tip) >= head)[-1] + 1]
@@ -92,9 +97,5 @@ def _arrow(ax: Axes, curve: Array, color: str, probability: float, head: float) 
 
 def _chance(probability: float) -> str:
     """Two digits of it, or of what it leaves."""
-    nearest = min(probability, 1 - probability)
-    return (
-        f"{probability:.{min(6, 1 - int(np.floor(np.log10(nearest))))}f}".rstrip("0").rstrip(".")
-        if nearest > 0
-        else "1"
-    )
+    nearest = max(min(probability, 1 - probability), 1e-5)
+    return np.format_float_positional(probability, 1 - int(np.floor(np.log10(nearest))), trim="-")

@@ -163,7 +163,7 @@ def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
 def _states(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
     for name in columns:
         yield _gathered(_density(model, data, name))
-    size = (_HALF[0], _HALF[1] if model.n_states < 4 else _HALF[0])
+    size = (_HALF[0], _HALF[1] if model.n_states < 3 else _HALF[0])
     yield _picture(partial(diagram, model, data), size, "the states and the moves between them")
 
 

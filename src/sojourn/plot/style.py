@@ -14,7 +14,7 @@ INK, FAINT = "0.1", "0.75"  # for what belongs to no one state
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart; grey stands in for its black.
 _PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999")
-_MAX_LEGEND_ENTRIES, _LETTERS_PER_INCH, _LONGEST_NAME = 16, 12, 32
+_MAX_LEGEND_ENTRIES, _LETTERS_PER_INCH, _LONGEST_NAME = 16, 14, 32
 
 
 def state_colors(n_states: int) -> list[str]:
