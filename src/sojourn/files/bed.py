@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 def read_bed(path: PathLike) -> list[Interval]:
     """The first three columns, in the order of the file."""
-    intervals = []
+    intervals: list[Interval] = []
     with open(path, "rb") as file, open_text(file, str(path)) as lines:
         for number, line in enumerate(lines, 1):
             fields = line.split()
@@ -52,5 +52,6 @@ def write_bed(intervals: Iterable[Interval], path: PathLike | None) -> None:
         sys.stdout.writelines(lines)
         return
     xopen = require("xopen", "genome").xopen
-    with replacing(path) as temporary, xopen(temporary, "wt", threads=0, newline="\n") as file:
+    # Appending is the same for a new file, and keeps what the shell has sent to /dev/stdout before.
+    with replacing(path) as temporary, xopen(temporary, "at", threads=0, newline="\n") as file:
         file.writelines(lines)

@@ -81,14 +81,14 @@ def open_text(file: BinaryIO, title: str) -> Iterator[TextIO]:
     try:
         with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
             yield text
-    except (EOFError, OSError, lzma.LZMAError, zlib.error, *_decompressor_errors()) as error:
+    except _decompressor_errors() as error:
         raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
 
 
-def _decompressor_errors() -> list[type[Exception]]:
-    """xopen prefers these faster libraries, where they are installed."""
+def _decompressor_errors() -> tuple[type[Exception], ...]:
+    """Each library has its own, and xopen prefers isal or zlib-ng to zlib where they are installed."""
     modules = (sys.modules.get(name) for name in ("isal.isal_zlib", "zlib_ng.zlib_ng"))
-    return [module.error for module in modules if module]
+    return EOFError, OSError, lzma.LZMAError, zlib.error, *(module.error for module in modules if module)
 
 
 def _pieces(text: TextIO, on_block: Callable[[], None]) -> Iterator[tuple[str, str]]:
