@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.emissions.base import Emission, log_sum, require_emission
+from sojourn.emissions.base import Emission, as_numbers, log_sum, require_emission
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
@@ -208,7 +208,9 @@ def _check_cdf(emission: Emission, sample: _Sample, rng: np.random.Generator) ->
 def _check_mean(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
     for state, column, block, values in _drawn_columns(emission, sample):
         mean = emission.expectation(block)[:, state, column]
-        misses = (np.exp(1j * values) if emission.support(column) == "circle" else values) - mean
+        if isinstance(support := emission.support(column), tuple):
+            values = as_numbers(support)[values.astype(int)]
+        misses = (np.exp(1j * values) if support == "circle" else values) - mean
         gap, error = abs(misses.mean()), misses.std() / np.sqrt(len(misses))
         # Draws that never vary say little of a rare value; and a mean that does not exist is NaN.
         is_off = gap > 6 * (error or 1 / len(misses))

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.analysis.forecast import forecast
 
 MATRIX = np.array([[0.9, 0.1], [0.2, 0.8]])
 LEVELS = [0.05, 0.5, 0.9]
@@ -22,7 +21,7 @@ def test_agrees_with_enumerating_paths(model):
     x = np.array([0.3, 2.5, np.nan, 1.1])
     covariates = {"u": DRIVER[4:7]} if model.transitions.covariate_names() else None
     found, states = (
-        forecast(model, with_covariates(model, x), 3, covariates=covariates),
+        sj.forecast(model, with_covariates(model, x), 3, covariates=covariates),
         future_states(model, x, 3),
     )
     assert_allclose(found.probabilities, states, atol=1e-12)
@@ -36,7 +35,7 @@ def test_agrees_with_enumerating_paths(model):
 def test_the_first_step_agrees_with_draws(emission):
     model, data, _ = drawn(emission, 31)
     covariates = {name: data[name][30:] for name in emission.covariate_names()} or None
-    found = forecast(model, data[:30], 1, quantiles=LEVELS, covariates=covariates)
+    found = sj.forecast(model, data[:30], 1, quantiles=LEVELS, covariates=covariates)
     assert_allclose(found.probabilities[0], model.filter(data[:30])[-1] @ MATRIX)
     rng, count = np.random.default_rng(1), 20_000
     block = np.repeat(model.prepare(sj.Sequences(data)).values[30:].astype(float), count, axis=0)
@@ -65,7 +64,7 @@ def test_an_autoregression_agrees_with_the_normal_of_each_path(end):
     matrix = MATRIX if end is None else MATRIX * (1 - end[:, None])
     model, ahead = sj.HMM(matrix, AR, end=end), [1.0, -1.0, 0.5]
     data = {"y": [0.5, 1, 3, 2], "x": [0, 1, -1, 0.3]}
-    found = forecast(model, data, 3, quantiles=LEVELS, covariates={"x": ahead})
+    found = sj.forecast(model, data, 3, quantiles=LEVELS, covariates={"x": ahead})
     assert found.exact.tolist() == [True, False, False]
     for step in range(3):
         weights, means, sds = [], [], []
@@ -86,13 +85,13 @@ def test_an_autoregression_agrees_with_the_normal_of_each_path(end):
         for level, values in found.quantiles.items():
             reached = np.average(stats.norm.cdf(values[step], means, sds), weights=weights)
             assert_allclose(reached, level, atol=0.006 if step else 1e-12)
-    again = forecast(model, data, 3, quantiles=LEVELS, covariates={"x": ahead})
+    again = sj.forecast(model, data, 3, quantiles=LEVELS, covariates={"x": ahead})
     assert_array_equal(again.quantiles[0.9], found.quantiles[0.9])
 
 
 def test_quantiles_are_exact_for_counts_zeros_far_levels_and_any_units():
     def quantiles(emission, levels, x=1):
-        return np.ravel([*forecast(sj.HMM([[1]], emission), [x], 1, quantiles=levels).quantiles.values()])
+        return np.ravel([*sj.forecast(sj.HMM([[1]], emission), [x], 1, quantiles=levels).quantiles.values()])
 
     levels = np.array([1e-12, 0.01, 0.5, 0.999999])
     assert_array_equal(quantiles(sj.Poisson([12345]), levels), stats.poisson.ppf(levels, 12345))
@@ -105,25 +104,27 @@ def test_quantiles_are_exact_for_counts_zeros_far_levels_and_any_units():
 
 
 def test_symbols_that_are_numbers_have_a_mean():
-    found = forecast(sj.HMM([[1]], sj.Categorical([[0.2, 0.5, 0.3]], [10, 1, 3])), [3], 1, quantiles=LEVELS)
+    found = sj.forecast(
+        sj.HMM([[1]], sj.Categorical([[0.2, 0.5, 0.3]], [10, 1, 3])), [3], 1, quantiles=LEVELS
+    )
     assert_allclose([found.mean, *found.quantiles.values()], [[3.4], [1], [1], [10]])
     assert_allclose(found.table()["P(x=10)"], [0.2])
 
 
 def test_a_table_lists_only_the_likeliest_of_many_symbols():
     words = sj.Categorical([np.arange(1, 1001) / 500500], [f"w{i}" for i in range(1000)])
-    found = forecast(sj.HMM([[1]], words), ["w5"], 2)
+    found = sj.forecast(sj.HMM([[1]], words), ["w5"], 2)
     assert list(found.table()) == ["step", "p_0", *(f"P(x=w{i})" for i in range(950, 1000))]
     assert len(found.symbols["x"]) == 1000
 
 
 def test_the_long_run():
-    found = forecast(sj.HMM(MATRIX, EMISSION), [0.0], 200)
+    found = sj.forecast(sj.HMM(MATRIX, EMISSION), [0.0], 200)
     assert_allclose([found.stationary, found.probabilities[-1]], [[2 / 3, 1 / 3]] * 2)
     assert_allclose(found.expected_durations, [10, 5])
     assert "expected duration" in str(found)
-    assert forecast(sj.HMM(np.eye(2), EMISSION), [0.0]).stationary is None
-    driven = forecast(CHAINS["logistic"], {"x": [0.0], "u": [0.0]}, 1, covariates={"u": [1]})
+    assert sj.forecast(sj.HMM(np.eye(2), EMISSION), [0.0]).stationary is None
+    driven = sj.forecast(CHAINS["logistic"], {"x": [0.0], "u": [0.0]}, 1, covariates={"u": [1]})
     assert (driven.stationary, driven.expected_durations) == (None, None)
 
 
@@ -131,7 +132,7 @@ def test_the_long_run():
     "emission", [EMISSION, sj.Regression(lags=1, intercept=[0, 2], coefficients=[0.5, 0], variance=[1, 1])]
 )
 def test_nothing_follows_a_certain_end(emission):
-    found = forecast(sj.HMM([[0, 1], [0, 0]], emission, start=[1, 0], end=[0, 1]), [0.0], 2)
+    found = sj.forecast(sj.HMM([[0, 1], [0, 0]], emission, start=[1, 0], end=[0, 1]), [0.0], 2)
     assert_allclose([found.continuing, found.mean, found.quantiles[0.5]], [[1, 0], [2, np.nan], [2, np.nan]])
 
 
@@ -139,9 +140,9 @@ def test_several_sequences_are_stacked():
     model, parts = sj.HMM(MATRIX, AR), [{"y": [0, 1, 2], "x": [1, 1, 0]}, {"y": [5, 4], "x": [0, 2]}]
     both = sj.Sequences({name: parts[0][name] + parts[1][name] for name in "yx"}, lengths=[3, 2])
     for ahead in ([0, 1, 2, 3], [0, 1]):
-        found = forecast(model, both, 2, covariates={"x": ahead}, draws=10)
+        found = sj.forecast(model, both, 2, covariates={"x": ahead}, draws=10)
         each = zip(parts, (ahead[:2], ahead[-2:]), strict=True)
-        alone = [forecast(model, part, 2, covariates={"x": own}, draws=10).mean for part, own in each]
+        alone = [sj.forecast(model, part, 2, covariates={"x": own}, draws=10).mean for part, own in each]
         assert_allclose(found.mean, np.concatenate(alone))
         assert found.steps.tolist() == [1, 2, 1, 2]
 
@@ -163,4 +164,4 @@ def test_several_sequences_are_stacked():
 def test_errors(changes, message):
     usual = {"x": {"y": [1, 2, 3], "x": [0, 0, 0]}, "steps": 2, "covariates": {"x": [1, 2]}}
     with pytest.raises(sj.SojournError, match=message):
-        forecast(sj.HMM(MATRIX, AR), **usual | changes)
+        sj.forecast(sj.HMM(MATRIX, AR), **usual | changes)

@@ -6,8 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.analysis.forecast import forecast
-from sojourn.analysis.residuals import residuals
 
 
 def numbers(rows, name):
@@ -27,7 +25,7 @@ def test_both_follow_the_recipe(run):
     assert run("fit gdp.csv --transform log-return --states 2 --restarts 2 -o gdp.json").status == 0
     model, growth = sj.load("gdp.json"), np.diff(np.log(pd.read_csv("gdp.csv").realgdp))
     right, done = (
-        forecast(model, growth, 3, quantiles=0.05),
+        sj.forecast(model, growth, 3, quantiles=0.05),
         run("forecast gdp.json gdp.csv --steps 3 -q 0.05"),
     )
     assert list(done.rows[0]) == ["step", "p_0", "p_1", "mean", "q0.05"]
@@ -42,7 +40,7 @@ def test_both_follow_the_recipe(run):
     )
     assert len(fields["forecast"]) == 10
     found = numbers(run("residuals gdp.json gdp.csv").rows, "residual")
-    assert_allclose(found, [np.nan, *residuals(model, growth)])
+    assert_allclose(found, [np.nan, *sj.residuals(model, growth)])
 
 
 def test_symbols(run):
@@ -75,3 +73,19 @@ def test_errors(run, shops, options, plan, message):
     Path("plan.csv").write_text(plan)
     assert message in run(f"forecast shops.json shops.csv --by shop {options}").error
     assert Path("plan.csv").read_text() == plan
+
+
+def test_a_window_gives_its_residuals_to_each_of_its_rows(run):
+    assert run("fit gdp.csv --transform log-return --window 4 --states 1 --restarts 1 -o w.json").status == 0
+    rows = run("residuals w.json gdp.csv").rows
+    found = numbers(rows, list(rows[0])[-1])
+    assert found[1] == found[4] != found[5]
+
+
+def test_bases_have_a_forecast_but_no_table_for_residuals(run):
+    sj.save(sj.HMM([[1]], sj.Categorical([[0.1, 0.2, 0.3, 0.4]], "ACGT")), "dna.json")
+    Path("dna.fa").write_text(">one\nACGT\n>two\nGGNA\n")
+    rows = run("forecast dna.json dna.fa --steps 1").rows
+    assert [row["record"] for row in rows] == ["one", "two"]
+    assert float([*rows[0].values()][-1]) == pytest.approx(0.4)
+    assert "FASTA" in run("residuals dna.json dna.fa").error

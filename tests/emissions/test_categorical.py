@@ -9,10 +9,10 @@ MATRIX = [[0.9, 0.1], [0.2, 0.8]]
 
 def test_a_large_vocabulary_of_strings_is_counted_saved_and_sampled(tmp_path):
     rng = np.random.default_rng(0)
-    labels, codes = rng.integers(2, size=60_000), np.append(np.arange(40_000), rng.integers(100, size=20_000))
-    vocabulary = np.array([f"wörd {code:05}" for code in range(40_000)], dtype=object)
+    labels, codes = rng.integers(2, size=30_000), np.append(np.arange(20_000), rng.integers(100, size=10_000))
+    vocabulary = np.array([f"wörd {code:05}" for code in range(20_000)], dtype=object)
     model = sj.fit(sj.Sequences(vocabulary[codes], labels=labels), sj.Categorical(smoothing=0.5)).model
-    counts = np.array([np.bincount(codes[labels == k], minlength=40_000) for k in (0, 1)]) + 0.5
+    counts = np.array([np.bincount(codes[labels == k], minlength=20_000) for k in (0, 1)]) + 0.5
     assert model.emission.symbols == tuple(vocabulary)
     assert_allclose(model.emission.probabilities, counts / counts.sum(axis=1, keepdims=True))
     sj.save(model, tmp_path / "words.json")

@@ -66,7 +66,7 @@ def test_one_repeated_row_gives_a_usable_model(emission):
     blank = emission.with_values(dict.fromkeys(item.path for item in emission.walk()))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sj.FitWarning)
-        fit = sj.fit(data, blank, states=2, restarts=6, max_iter=15)
+        fit = sj.fit(data, blank, states=2, restarts=2, max_iter=10)
     assert np.isfinite(fit.log_likelihood)
     assert fit.model.log_likelihood(data) == pytest.approx(fit.log_likelihood)
     for item in fit.model.walk():

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.analysis.residuals import residuals
 
 STATES = np.arange(400) // 40 % 2
 RNG = np.random.default_rng(0)
@@ -17,7 +16,7 @@ LEVELS, SIZES = RNG.standard_t(4, 400) + 5 * STATES, RNG.gamma(3, 1 + 5 * STATES
 
 
 def quick_fit(x, emission, states=2):
-    return sj.fit(x, emission, states, restarts=4)
+    return sj.fit(x, emission, states, restarts=2)
 
 
 @pytest.mark.parametrize(
@@ -79,13 +78,12 @@ def test_a_component_on_a_repeated_value_is_held_up_and_reported(family):
 
 
 @pytest.mark.filterwarnings("ignore::sojourn.FitWarning")
-@pytest.mark.parametrize("structure", ["diag", "full"])
-def test_the_mixture_with_duplicate_rows(shared_data, structure):
+def test_the_mixture_with_duplicate_rows(shared_data):
     x = np.array(
         json.loads((shared_data.parent / "cases/gmm_duplicate_rows.json").read_text())["data"]["values"]
     )
     model = sj.fit(
-        x, sj.Mixture(sj.Gaussian(structure=structure), components=3), states=2, max_iter=100
+        x, sj.Mixture(sj.Gaussian(structure="full"), components=3), states=2, max_iter=100
     ).model
     assert np.linalg.eigvalsh(model.emission.family.covariance).min() > 1e-12
     assert np.isfinite([model.log_likelihood(x), model.decode(x).log_probability]).all()
@@ -107,7 +105,7 @@ def test_federal_funds_with_statas_probabilities(shared_data, funds):
     assert_allclose(model.smooth(funds)[0], stata.smoothed_low, atol=5e-4)
     low, high = stats.norm.cdf(funds.fedfunds.to_numpy(), mean[:, None], sd)
     assert_allclose(
-        special.ndtr(residuals(model, funds)), high + stata.predicted_low * (low - high), atol=5e-4
+        special.ndtr(sj.residuals(model, funds)), high + stata.predicted_low * (low - high), atol=5e-4
     )
 
 

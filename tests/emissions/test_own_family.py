@@ -8,8 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.analysis.forecast import forecast
-from sojourn.analysis.residuals import residuals
 from sojourn.testing import check_emission
 
 PAGE = (Path(__file__).parents[2] / "docs" / "own-family.md").read_text("utf-8")
@@ -49,15 +47,15 @@ def test_the_check_names_each_fault(methods, message):
 def test_a_cdf_and_a_mean_give_what_the_librarys_gamma_does():
     own, gamma = sj.HMM(MATRIX, variant()), sj.HMM(MATRIX, sj.Gamma([1, 1], MEANS))
     x = own.sample(50)[0]
-    assert_allclose(residuals(own, x), residuals(gamma, x), atol=1e-9)
-    found, right = forecast(own, x), forecast(gamma, x)
+    assert_allclose(sj.residuals(own, x), sj.residuals(gamma, x), atol=1e-9)
+    found, right = sj.forecast(own, x), sj.forecast(gamma, x)
     assert_allclose([found.mean, *found.quantiles.values()], [right.mean, *right.quantiles.values()])
 
 
 def test_without_them_forecasts_are_simulated_and_residuals_refused():
     bare, x = sj.HMM(MATRIX, variant(cdf=sj.Emission.cdf, mean=None)), [0.5, 12.0]
-    found, right = forecast(bare, x, 2), forecast(sj.HMM(MATRIX, variant()), x, 2)
+    found, right = sj.forecast(bare, x, 2), sj.forecast(sj.HMM(MATRIX, variant()), x, 2)
     assert not found.exact.any()
     assert_allclose([found.mean, found.quantiles[0.9]], [right.mean, right.quantiles[0.9]], rtol=0.02)
     with pytest.raises(sj.ModelError, match="no residuals for column 'x': Variant has no cdf"):
-        residuals(bare, x)
+        sj.residuals(bare, x)

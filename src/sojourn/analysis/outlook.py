@@ -13,6 +13,7 @@ from sojourn.analysis.quantiles import invert
 from sojourn.arrays import Array, log
 from sojourn.column import Symbol
 from sojourn.constraints import wrapped
+from sojourn.emissions.base import as_numbers
 
 
 class Outlook:
@@ -76,8 +77,7 @@ class Outlook:
         by_state = self._emission.log_tails(np.arange(len(symbols), dtype=float), blank, column)[1]
         chances = self.states @ np.exp(by_state).T
         self.symbols[self._past.columns[column]] = dict(zip(symbols, chances.T, strict=True))
-        if not any(isinstance(symbol, str) for symbol in symbols):
-            values = np.array(symbols, dtype=float)
+        if not np.isnan(values := as_numbers(symbols)).any():
             self.mean[:, column], up_to = chances @ values, chances[:, values.argsort()].cumsum(axis=1)
             reached = up_to >= self._levels[:, None, None] * (1 - 1e-12)
             found = np.sort(values)[reached.argmax(axis=2)]

@@ -29,13 +29,17 @@ def invert(log_tails: Callable[[Array], Array], levels: Array) -> Array:
         high[short] *= 16
     while (over := (excess(low) >= 0) & (low > -_FARTHEST)).any():
         low[over] *= 16
-    # Floats are in the order of their bits, so that 64 halvings find a count, or a zero, exactly.
+    return np.where(unknown, np.nan, _bisect(excess, low, high))
+
+
+def _bisect(excess: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Floats are in the order of their bits, so that 64 halvings find a count, or a zero, exactly."""
     low, high = _ranked(low.view(np.int64)), _ranked(high.view(np.int64))
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
         reached = excess(_ranked(middle).view(float)) >= 0
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return np.where(unknown, np.nan, _ranked(high).view(float))
+    return _ranked(high).view(float)
 
 
 def _ranked(bits: Array) -> Array:

@@ -190,6 +190,12 @@ def in_every_row(value: Array, block: Array) -> Array:
     return np.broadcast_to(value, (len(block), *value.shape))
 
 
+def as_numbers(symbols: tuple[Symbol, ...]) -> Array:
+    """The symbols' values; all NaN if any is text."""
+    is_text = any(isinstance(symbol, str) for symbol in symbols)
+    return np.full(len(symbols), np.nan) if is_text else np.array(symbols, dtype=float)
+
+
 def log_sum(logs: Array, axis: int) -> Array:
     """The logarithm of a sum along a short axis, from those of its terms."""
     terms = np.ascontiguousarray(np.moveaxis(logs, axis, 0))  # NumPy is slow to reduce a short last axis

@@ -9,7 +9,7 @@ from sojourn import limits
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.column import UNKNOWN, Symbol, read_symbols
 from sojourn.constraints import Positive, Simplex
-from sojourn.emissions.base import Emission, Support, in_every_row, refuse_cells
+from sojourn.emissions.base import Emission, Support, as_numbers, in_every_row, refuse_cells
 from sojourn.emissions.cellwise import is_count
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.lookup import look_up, tally
@@ -145,8 +145,7 @@ class Categorical(Emission):
         return log(padded.cumsum(axis=1)[:, :-2]), log(padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:])
 
     def expectation(self, block: Array) -> Array:
-        """Of the symbols' positions in the list."""
-        return in_every_row(self.sort_key(), block)
+        return in_every_row(self.probabilities @ as_numbers(self._alphabet), block)
 
     def support(self, column: int) -> Support:
         return self._alphabet

@@ -47,7 +47,9 @@ class Cellwise(Emission):
         """A copy with the unset parameters filled from values that broadcast to (K, D)."""
         unset = {name: value for name, value in values.items() if getattr(self, name) is None}
         ones = np.ones((n_states, n_columns))
-        return self.replace(**{name: self.shaped(name, ones * value) for name, value in unset.items()})
+        return self.replace(
+            **{name: self.shaped(name, ones * np.asarray(value)) for name, value in unset.items()}
+        )
 
     def with_floor(self, values: Array, variance: Array) -> Self:
         """A copy with the floor that `values` (n, D) call for, but not above `variance` (K, D)."""

@@ -104,4 +104,4 @@ def _inverse_digamma(value: Array) -> Array:
     shape = np.where(value > -2, np.exp(value) + 0.5, -1 / (np.minimum(value, -2) + np.euler_gamma))
     for _ in range(_NEWTON_STEPS):
         shape = shape - (digamma(shape) - value) / zeta(2, shape)
-    return shape
+    return np.asarray(shape)

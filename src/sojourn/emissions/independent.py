@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.component import Component
-from sojourn.emissions.base import Emission, Statistics, Support, require_emission
+from sojourn.emissions.base import Emission, Statistics, Support, as_numbers, require_emission
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters import derived
 from sojourn.sequences import Sequences, side_by_side
@@ -178,7 +178,7 @@ class Independent(Emission):
         for part, place in self._placed():
             if means.keys().isdisjoint(place.reads):
                 own = part.expectation(block[:, place.cells])
-            elif any(np.iscomplexobj(means.get(name)) for name in place.reads):
+            elif any(np.iscomplexobj(means[name]) for name in means.keys() & place.reads):
                 raise NotImplementedError("the mean of an angle is not that of its numbers")
             else:
                 own = np.empty((len(block), self.n_states or 1, len(place.models)))
@@ -193,11 +193,17 @@ class Independent(Emission):
         return list(self.columns.values())[number].support(own)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        drawn: dict[str, Array] = {}
+        drawn: list[Array] = []
+        numbers: dict[str, Array] = {}
         for part, place in self._placed():
-            draws = part.sample(states, _cells_of(part, place, block, drawn), rng).reshape(len(states), -1)
-            drawn.update(zip(place.models, draws.T, strict=True))
-        return np.column_stack(list(drawn.values()))
+            draws = part.sample(states, _cells_of(part, place, block, numbers), rng).reshape(len(states), -1)
+            drawn.append(draws)
+            for column, (name, cells) in enumerate(zip(place.models, draws.T, strict=True)):
+                support = part.support(column)
+                numbers[name] = (
+                    as_numbers(support)[cells.astype(int)] if isinstance(support, tuple) else cells
+                )
+        return np.hstack(drawn)
 
     def present(self, draws: Array) -> dict[str, Array]:
         table: dict[str, Array] = {}

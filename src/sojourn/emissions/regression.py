@@ -163,7 +163,7 @@ class Regression(Spread):
     def log_density(self, block: Array) -> Array:
         if (infinite := np.isinf(block)).any():
             return np.where(
-                infinite.any(axis=1)[:, None], -np.inf, self.log_density(np.where(infinite, 0, block))
+                infinite.any(axis=1, keepdims=True), -np.inf, self.log_density(np.where(infinite, 0, block))
             )
         each = self._residuals(*self._split(block)[:2])
         return np.array([noise.log_density(residuals)[:, 0] for noise, residuals in each]).T
@@ -266,7 +266,7 @@ class Regression(Spread):
             draws = np.vstack([np.tile(_resting_level(effects[states[0]], drift[0]), (self.lags, 1)), draws])
             add_lags(draws, effects, states.astype(np.intp))
             draws = draws[self.lags :]
-        return np.where(missing.any(axis=1)[:, None], np.nan, draws)
+        return np.where(missing.any(axis=1, keepdims=True), np.nan, draws)
 
     @property
     def _mean_responses(self) -> Array:

@@ -33,14 +33,14 @@ def counted(values: Array, log_mass: Callable[[Array], Array], split: Callable[[
 
 
 def normal(standard: Array) -> Pair:
-    lesser = special.log_ndtr(-np.abs(standard))
-    return _by_sign(standard, lesser)
+    return _by_sign(standard, special.log_ndtr(-np.abs(standard)))
 
 
 def student(standard: Array, df: Array) -> Pair:
     def far(t: Array, df: Array) -> Array:
         log_odds = 2 * np.log(t) - np.log(df)
-        return _far_beta(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds)) - np.log(2)
+        both = _far_beta(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds))
+        return np.asarray(both - np.log(2))
 
     distance = np.abs(standard)
     return _by_sign(standard, _log_of(special.stdtr(df, -distance), far, distance, df))

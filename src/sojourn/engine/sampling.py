@@ -62,7 +62,8 @@ def sample(
         names = tuple(modelled or (["x"] if len(cells) == 1 else [f"x{d}" for d in range(len(cells))]))
         drawn = dict(zip(names, cells, strict=True))
     table = drawn | {name: values for name, values in given.items() if name not in drawn}
-    return np.asarray(np.rec.fromarrays(list(table.values()), names=list(table))), states
+    fields = [(name, values.dtype) for name, values in table.items()]
+    return np.asarray(np.rec.fromarrays(list(table.values()), fields)), states
 
 
 def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> dict[str, Array]:
