@@ -22,6 +22,8 @@ DOWNLOADS = {
         "Price",
         True,
     ),
+    "yfinance": ("Price,Close,Open\nTicker,^GSPC,^GSPC\nDate,,", "{d},{p},9", "Close", False),
+    "tickers": ("Price,Close,Close\nTicker,AAPL,MSFT\nDate,,", "{d},9,{p}", "Close_MSFT", False),
     "spaced": ("Date, Open, Close", "{d:%m/%d/%y}, 9, {p}", "Close", True),
     "pasted": ("Date\tOpen\tClose", "{d:%b %d, %Y}\t9\t{p:,}", "Close", True),
     "timed": ("Date,Close", "{d.month}/{d.day}/{d.year} 16:00:00,{p}", "Close", False),

@@ -20,7 +20,10 @@ class Decoder:
     def __init__(self, model: HMM) -> None:
         # Without symbols, the model reads base codes as they are.
         emission = Categorical().replace(probabilities=base_probabilities(model))
-        self.model, self.is_island = model.replace(emission=emission, columns=None), island_states(model)
+        is_island = island_states(model)
+        islands_first = np.argsort(~is_island, kind="stable")
+        self.model = model.replace(emission=emission, columns=None).reorder(islands_first)
+        self.n_island_states = int(is_island.sum())
 
     def stays(self, record: Record, on_decoded: Callable[[float], None]) -> Array:
         """(n, 2): the start and stop of each stay in the island states."""
@@ -45,5 +48,5 @@ class Decoder:
                 path = self.model.decode(Sequences(bases, lengths=edges[1::2] - edges[::2]))
             except ImpossibleSequenceError:
                 raise ModelError("the model gives this genome a probability of zero") from None
-            inside[sequenced] = self.is_island.take(path.states)
+            inside[sequenced] = path.states < self.n_island_states
         return inside
