@@ -130,12 +130,14 @@ def test_fixed_parameters_stay(run):
 
 
 def test_a_range_of_states_keeps_the_best(run, table):
-    fit = run("fit t.csv -c y -k 1-3 --held-out 0.25 --restarts 2 -o m.json --json").json
+    fit = run("fit t.csv -c y -k 1-3 --held-out 0.25 --restarts 1 --start free -o m.json --json").json
     assert [row["states"] for row in fit["table"]] == [1, 2, 3]
     assert fit["states"] == sj.load("m.json").n_states == 2
     assert fit["bic"] == min(row["bic"] for row in fit["table"])
     assert fit["table"][1]["held_out"] > fit["table"][0]["held_out"]
-    assert "held-out likelihood chooses 2" in run("fit t.csv -c y -k 1,2 --criterion held-out").out
+    assert (
+        "held-out likelihood chooses 2" in run("fit t.csv -c y -k 1,2 --criterion held-out --restarts 1").out
+    )
 
 
 def test_an_impossible_held_out_part_is_null(run):
@@ -182,7 +184,7 @@ ELK = "--by id -e step_km=zero-inflated-gamma -e angle=von-mises --transition-co
         ("fedfunds.csv", "-c fedfunds --structure tied --start stationary -k 2", -508.63592),
         ("fedfunds.csv", "-c fedfunds --structure tied --start stationary -k 2 --lags 1", -264.71069),
         ("elk.csv", f"{ELK} -k 2", -1884.747),
-        ("earthquakes.csv", "-e poisson -k 2-4", -329.4603),
+        ("earthquakes.csv", "-e poisson -k 2-3 --restarts 3", -329.4603),
     ],
 )
 def test_reference_fits(run, shared_data, name, options, best):

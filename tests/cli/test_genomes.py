@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import sojourn as sj
+from sojourn.files.genome import open_genome
+from sojourn.files.recipe import Recipe
+from sojourn.files.writing import write_rows
 
 FASTA = ">one first\nATATATatat\nGCGCGCGCNC\n>two\nGGCCGGCC\n"
 RECORDS = ["ATATATATATGCGCGCGCNC", "GGCCGGCC"]
@@ -70,3 +73,8 @@ def test_refusals(run):
     assert "no 'window' setting" in run("fit g.fa -k 2 --window 10").error
     assert "this is FASTA" in run("fit - -k 2", FASTA).error
     assert "BED is for" in run("decode casino.json - -o out.bed", "toss\nH\n").error
+
+
+def test_a_result_for_each_base_is_not_squeezed_into_the_records():
+    with open_genome("g.fa", Recipe()) as genome, pytest.raises(sj.SojournError, match="cannot take FASTA"):
+        write_rows(genome.table, genome.rows, {"x": genome.rows}, None)

@@ -1,6 +1,6 @@
 """Write decoded states back in the input's terms: beside its rows, or as segments between its times."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +23,27 @@ def write_states(
     path: Path | None,
 ) -> None:
     """The input's rows with `state`, and with `p_NAME` for each state if there are probabilities."""
-    columns: dict[str, NDArray[Any] | Labels] = {"state": Labels(series.for_rows(states), names)}
+    columns: dict[str, NDArray[Any] | Labels] = {"state": Labels(states, names)}
     if probabilities is not None:
-        columns |= {f"p_{name}": series.for_rows(probabilities[:, k]) for k, name in enumerate(names)}
+        columns |= {f"p_{name}": probabilities[:, k] for k, name in enumerate(names)}
+    write_steps(series, columns, path)
+
+
+def write_steps(series: Series, by_step: Mapping[str, NDArray[Any] | Labels], path: Path | None) -> None:
+    """The input's rows, or bases, with columns that have a value for each step of the series."""
+    columns = {
+        name: Labels(series.for_rows(cells.codes), cells.names)
+        if isinstance(cells, Labels)
+        else series.for_rows(cells)
+        for name, cells in by_step.items()
+    }
     if isinstance(series, Genome):
-        bases = {
+        bases: dict[str, NDArray[Any] | Labels | Cells] = {
             "record": Cells(series.table.columns[0], series.rows.astype(np.int32)),
-            "position": series.positions(np.arange(len(states))) + 1,
+            "position": series.positions(np.arange(len(series.rows))) + 1,
             BASE: Labels(series.values[BASE], [*BASES, "N"]),
         }
-        write_columns(series.table.database, bases | columns, path)
+        write_columns(series.table.database, {**bases, **columns}, path)
     else:
         write_rows(series.table, series.by_row.rows, columns, path)
 

@@ -48,6 +48,8 @@ def write_rows(
     table: Table, rows: NDArray[np.integer], columns: Mapping[str, NDArray[Any] | Labels], path: Path | None
 ) -> None:
     """Write every row of `table` as it was, with `columns` added to `rows` and left empty in the others."""
+    if len(rows) > len(table):
+        raise SojournError(f"{table.name}: this command adds columns to a table, so it cannot take FASTA")
     kept = [
         (column.name, f"nullif({column.sql}, '')" if column.type == "VARCHAR" else column.sql)
         for column in table.columns
