@@ -4,6 +4,7 @@ from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from families import FAMILIES
 from reference import salted_rows
 from scipy import sparse, stats
 
@@ -40,7 +41,9 @@ def first_order(kind, matrix, start, stationary):
 
 
 def dense(rng, size, start, stationary=False):
-    return first_order(sj.Dense, salted_rows(rng, (size, size), 0 if stationary else 0.2), start, stationary)
+    return first_order(
+        sj.Dense, salted_rows(rng, (size, size), 0 if stationary or size < 3 else 0.2), start, stationary
+    )
 
 
 def ring(rng, size, start, stationary=False):
@@ -69,7 +72,7 @@ def logistic(rng, size, start):
 
 
 def second_order(rng, size, start, stationary=False):
-    moves = salted_rows(rng, (size,) * 3, 0 if stationary else 0.15)
+    moves = salted_rows(rng, (size,) * 3, 0 if stationary or size < 3 else 0.15)
     first_move = salted_rows(rng, (size, size), 0)
     pairs = start[:, None] * first_move
     for _ in range(2000 * stationary):
@@ -129,6 +132,10 @@ KINDS = [
     *(f"{name} ending" for name in BUILDERS),
     *(f"{name} stationary" for name in BUILDERS if name not in ("left-to-right", "logistic")),
 ]
+
+# The three families of durations share all that meets an emission.
+ONE_OF_EACH_CLASS = [name for name in BUILDERS if name not in ("poisson", "negative-binomial")]
+ONE_OF_EACH_FAMILY = {type(emission).__name__: emission for emission in reversed(FAMILIES.values())}
 
 
 def case(kind, size=3, seed=0):

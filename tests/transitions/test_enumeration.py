@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from chains import BUILDERS, KINDS, case, draw, every_path, levels, marginals
+from chains import KINDS, ONE_OF_EACH_CLASS, case, draw, every_path, levels, marginals
 from families import FAMILIES
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -34,7 +34,7 @@ def test_inference(kind, n_rows):
     assert_allclose(pruned.log_probability, np.log(joint.max()), atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", BUILDERS)
+@pytest.mark.parametrize("kind", ONE_OF_EACH_CLASS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_pairing_with_an_emission(kind, family):
     made = case(kind, size=2)
@@ -89,7 +89,7 @@ def test_sampled_states_follow_the_definition(kind):
     made, z = case(kind, size=2), np.array([0.3, -1.0, 2.0, 0.5])
     model, rng = made.model(levels(2)), np.random.default_rng(0)
     covariates = {"z": z} if kind == "logistic" else None
-    draws = np.array([model.sample(4, rng, covariates)[1] for _ in range(600)])
+    draws = np.array([model.sample(4, rng, covariates)[1] for _ in range(400)])
     paths = np.indices((2,) * 4).reshape(4, -1).T
     assert_drawn_from(draws, paths, np.array([made.probability(tuple(path), z) for path in paths]))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn import limits
 from sojourn.arrays import Array, log, slices
+from sojourn.component import Component
 from sojourn.engine import stepping
 from sojourn.engine.problem import Problem
 from sojourn.errors import SojournError
@@ -17,6 +18,11 @@ def beam_viterbi(problem: Problem, beam: float) -> tuple[Array, float]:
     if isinstance(beam, bool) or not (isinstance(beam, int | float | np.number) and beam >= 0):
         raise SojournError(f"beam is {beam!r}, but must be a difference in log-probability, from 0")
     return _Search(problem, float(beam)).run()
+
+
+def _is_built_in(part: Component) -> bool:
+    """A user's family may know its states by their numbers, and so cannot be cut down to some of them."""
+    return type(part).__module__.startswith("sojourn.") and all(map(_is_built_in, part.parts().values()))
 
 
 class _Search:
@@ -73,11 +79,12 @@ class _Search:
         count = reach(*chain.outgoing[1:], part.stop - part.start, found, count, seen)
         needed = np.zeros(chain.n_emitters, bool)
         needed[chain.emits[found[:count]]] = True
-        if 2 * needed.sum() < len(needed):
+        block = np.asfortranarray(self.rows.values[part], dtype=float)
+        if 2 * needed.sum() < len(needed) and _is_built_in(emission):
             emission = emission.reorder(np.flatnonzero(needed))
         else:
             needed[:] = True
-        density = emission.log_density(np.asfortranarray(self.rows.values[part], dtype=float))
+        density = emission.log_density(block)
         if self.rows.labels is not None:
             known = self.rows.labels[part, None]
             density = density + np.where((known < 0) | (known == np.flatnonzero(needed)), 0, -np.inf)

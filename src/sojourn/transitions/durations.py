@@ -15,7 +15,8 @@ from sojourn.parameters import Parameter, derived
 from sojourn.transitions import dwell
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 
-_FREE_AGES, _MOST_AGES, _AGES_SHOWN = 20, 4096, 20
+_FREE_AGES, _AGES_SHOWN = 20, 20
+_MOST_AGES, _MOST_GIVEN_AGES = 4096, 65_536  # for each state, in a fit and for given parameters
 _EXACT, _CLOSE = 1e-14, 1e-6  # the tolerances of `dwell.ages_needed`, for given and for fitted parameters
 
 
@@ -105,8 +106,19 @@ class Durations(Transitions):
             found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
         elif self.longest is None and self.family != "free" and self.duration is not None:
             if self.family == "poisson" or self.regularity is not None:
-                found["ages"] = self._ages_needed(_EXACT, np.full(size, _MOST_AGES))
+                found["ages"] = self._exact_ages()
         return self.replace(**found)
+
+    def _exact_ages(self) -> Array:
+        """Enough ages for the parameters that were given to be followed, or else a refusal."""
+        most = np.clip(64 * self.duration, _MOST_AGES, _MOST_GIVEN_AGES).astype(int)
+        ages = self._ages_needed(_EXACT, most)
+        if (ages == most).any() and (cut := self._ages_needed(_CLOSE, most) == most).any():
+            raise ModelError(
+                f"stays in state {cut.argmax()} are too long to follow: they need over {most[cut.argmax()]:,} "
+                "ages; give longest=N to accept a constant chance of leaving after N rows"
+            )
+        return ages
 
     def declared(self) -> dict[str, Parameter]:
         return super().declared() | _FAMILIES[self.family]

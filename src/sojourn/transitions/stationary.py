@@ -12,7 +12,7 @@ from sojourn.transitions.base import Transitions
 
 _MOST_DENSE_STATES = 150
 _MOST_STEPS = 40
-_NO_GAIN = 1e-13  # as a share of the objective
+_NO_GAIN, _LITTLE_MORE = 1e-13, 1e-4  # as shares of the objective, and of what has been gained already
 
 
 class Equilibrium:
@@ -60,6 +60,7 @@ class Equilibrium:
         steps and keeps counts positive without moving the fixed point.
         """
         here, damping, n_states = self, 0.0, self.chain.n_emitters
+        first = best = self._score(firsts, uses, lasts)
         for _ in range(_MOST_STEPS):
             chain, pull, moves = here.chain, here.pull(firsts), here._moves
             counts = uses + moves * pull
@@ -76,11 +77,11 @@ class Equilibrium:
             except ModelError:
                 damping = max(4 * damping, 0.25)
                 continue
-            before = here._score(firsts, uses, lasts)
-            gain = there._score(firsts, uses, lasts) - before
+            gain = there._score(firsts, uses, lasts) - best
             promised = there._score(0 * firsts, counts, lasts) - here._score(0 * firsts, counts, lasts)
-            here = there if gain > 0 else here
-            if abs(promised) <= _NO_GAIN * abs(before):
+            if gain > 0:
+                here, best = there, best + gain
+            if abs(promised) <= max(_NO_GAIN * abs(best), _LITTLE_MORE * (best - first)):
                 break
             damping = damping / 2 if gain > promised / 3 else max(4 * damping, 0.25)
         return here.transitions
