@@ -71,9 +71,14 @@ class OnWorkers(Parts):
     """
 
     def __init__(
-        self, client: Any, place: Callable[[], list[Any]], blame: Blame, origin: "OnWorkers | None" = None
+        self,
+        client: Any,
+        place: Callable[[], list[Any]],
+        blame: Blame | None = None,
+        origin: "OnWorkers | None" = None,
     ) -> None:
-        self.client, self.blame, self._place, self._origin = client, blame, place, origin
+        super().__init__(blame)
+        self.client, self._place, self._origin = client, place, origin
         self._futures: list[Any] = []
 
     @classmethod
@@ -90,6 +95,9 @@ class OnWorkers(Parts):
     def futures(self) -> list[Any]:
         self._futures = self._futures or self._place()
         return self._futures
+
+    def count(self) -> int:
+        return len(self.futures)
 
     def converted(self, function: Callable[[Any], Any]) -> "OnWorkers":
         return OnWorkers(self.client, partial(self.submit, function), self.blame, self)

@@ -15,11 +15,15 @@ Blame: TypeAlias = Callable[[DataError, int, int], DataError]
 class Parts:
     """Whatever holds parts: memory, a source read again on each pass, files, or a cluster's workers."""
 
-    blame: Blame
+    def __init__(self, blame: Blame | None = None) -> None:
+        self.blame: Blame = blame or (lambda error, number, row: placed(error, f"part {number}, row {row}"))
 
     def outcomes(self, function: Callable[..., Any], only: Only) -> Iterator[Any]:
         """What `attempt` gives for each part."""
         raise NotImplementedError
+
+    def count(self) -> int:
+        return sum(1 for _ in self.map(id))
 
     def converted(self, function: Callable[[Any], Any]) -> "Parts":
         """The parts that `function` makes of these, row for row. They stay where these are."""

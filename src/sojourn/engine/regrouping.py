@@ -21,7 +21,7 @@ _MARKS = 256  # taken from each partition, to find even cuts
 _COPIES = 4  # of a sequence, while it is sorted
 
 
-def regrouped(client: Any, frame: Any, by: str | None) -> list[Any]:
+def regrouped(client: Any, frame: Any, by: str | None, part_rows: int | None = None) -> list[Any]:
     """A future for each new partition, whose index is FIRST. Rows with an empty `by` go to the first."""
     shuffled = frame if by is None else frame.shuffle(by, ignore_index=True)
     marked = shuffled.map_partitions(_with_firsts, by, meta=_with_firsts(frame._meta, by))
@@ -36,8 +36,9 @@ def regrouped(client: Any, frame: Any, by: str | None) -> list[Any]:
 
     order = marks.argsort()
     marks, before = marks[order], np.cumsum(weights[order]) - weights[order]
-    n_parts = count_parts(client, round(weights.sum()) * len(frame.columns))
-    targets = np.arange(1, n_parts) / n_parts * weights.sum()
+    n_rows = round(weights.sum())
+    n_parts = -(-n_rows // part_rows) if part_rows else count_parts(client, n_rows * len(frame.columns))
+    targets = np.arange(1, n_parts) / n_parts * n_rows
     cuts = np.unique(marks[before.searchsorted(targets).clip(max=len(marks) - 1)])
     cuts = cuts[cuts > marks[marks >= 0].min(initial=marks.max())]
     return partitions(client, marked.set_index(FIRST, divisions=[-1, *cuts.tolist(), 1 << 62]))

@@ -34,7 +34,7 @@ class Source(Parts):
         self._open = source.__iter__ if isinstance(source, Iterable) else source
         self._steps: tuple[Callable[[Any], Any], ...] = ()
         self._sizes: list[int] = []  # from the first whole pass; shared with converted copies
-        self.blame = self._blame
+        super().__init__(self._blame)
 
     def __iter__(self) -> Iterator[Sequences]:
         """One pass. Its faults are no DataErrors, which a fit would put down to the model being tried."""

@@ -1,10 +1,11 @@
 """`sojourn decode`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from sojourn.cli import options, outputs
+from sojourn.cli import large_options, options, outputs
 
 
 def decode(
@@ -35,34 +36,48 @@ def decode(
     file_order: options.FileOrder = False,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    scheduler: large_options.Scheduler = None,
+    part_rows: large_options.PartRows = None,
 ) -> None:
     """Write a table's rows, or a FASTA file's bases, with a `state` column.
 
     The table is read as the model's training data were, unless options say otherwise. For a FASTA file, an
-    output named .bed gets the segments as BED.
+    output named .bed gets the segments as BED. With --scheduler, an output without a suffix is a folder of
+    Parquet files.
     """
     output = outputs.destination(output)
-    outputs.check(output, plot, data=data, model=model_path)
+    outputs.check(
+        None if scheduler and output and not output.suffix else output, plot, data=data, model=model_path
+    )
 
-    from sojourn.cli import inputs, results
+    from sojourn.cli import inputs, large_jobs, results
+    from sojourn.cli.large_inputs import Request
     from sojourn.files.recipe import Recipe
+    from sojourn.files.series import Series
     from sojourn.files.states import is_bed, write_intervals, write_segments, write_states
+    from sojourn.sequences import Sequences
 
     if (segments or is_bed(output)) and probabilities and not plot:
         raise BadParameter("--probabilities are for each row, so they do not go with segments")
     model, recipe = inputs.read_model(model_path)
     names = inputs.state_names(model)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes) as series:
-        sequences = inputs.as_sequences(series, model)
+
+    def write(series: Series, sequences: Sequences, to: Path | None) -> None:
         path = model.decode(sequences, method=method, beam=beam)
         infer = model.filter if probabilities == "filtered" else model.smooth
         chances = infer(sequences) if probabilities or plot else None
         if plot and chances is not None:
             results.draw_states(plot, series, model, path.states, chances, probabilities or "smoothed")
-        if is_bed(output):
-            write_intervals(series, path.states, names, output)
+        if is_bed(to):
+            write_intervals(series, path.states, names, to)
         elif segments:
-            write_segments(series, path.states, names, output)
+            write_segments(series, path.states, names, to)
         else:
-            write_states(series, path.states, names, chances if probabilities else None, output)
+            write_states(series, path.states, names, chances if probabilities else None, to)
+
+    if (request := Request(data, scheduler, part_rows)).is_in_parts({"--plot": plot, "BED": is_bed(output)}):
+        large_jobs.decode(request, model, recipe, changes, write, segments, output)
+        return
+    with inputs.open_series(data, model, recipe, changes) as series:
+        write(series, inputs.as_sequences(series, model), output)

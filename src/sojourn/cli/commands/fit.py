@@ -4,7 +4,7 @@ from typing import Any
 
 from typer import BadParameter
 
-from sojourn.cli import fit_options, options, outputs
+from sojourn.cli import fit_options, large_options, options, outputs
 
 
 def fit(
@@ -41,15 +41,21 @@ def fit(
     file_order: options.FileOrder = False,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    scheduler: large_options.Scheduler = None,
+    part_rows: large_options.PartRows = None,
+    checkpoint: large_options.Checkpoint = None,
 ) -> None:
     """Fit a model to a table or a FASTA file, and print a summary."""
     if not (states or labels or origin):
         raise BadParameter("say how many states there are, as in --states 2, or compare with --states 1-4")
     outputs.check(output, plot, data=data, model=origin)
 
-    from sojourn.cli import results, training
+    from sojourn.cli import large_jobs, results, training
     from sojourn.cli.chains import ChainOptions
     from sojourn.cli.families import EmissionOptions
+    from sojourn.cli.large_inputs import Request
+    from sojourn.files.atomic import check_outputs
+    from sojourn.files.checkpoint import Checkpoint
     from sojourn.files.recipe import Recipe
 
     counts = training.read_states(states)
@@ -66,7 +72,21 @@ def fit(
         "seed": seed,
     }
     choice: dict[str, Any] = {"criterion": (criterion or "bic").replace("-", "_"), "held_out": held_out}
+    if checkpoint:
+        if isinstance(counts, list):
+            raise BadParameter("--checkpoint keeps one fit, so give --states one number")
+        check_outputs([output, plot, checkpoint], [data, origin])
+        search["checkpoint"] = Checkpoint(checkpoint)
 
+    request = Request(data, scheduler, part_rows)
+    if request.is_in_parts({"--plot": plot, "--held-out": held_out or criterion == "held-out"}):
+        with large_jobs.open_training(request, asked, family, chain, origin, [output, checkpoint]) as (
+            job,
+            size,
+        ):
+            result = training.run(job, counts, start, choice, search)
+            large_jobs.deliver(result, job.series, size, output, as_json)
+        return
     with training.open_training(data, asked, family, chain, origin) as job:
         result = training.run(job, counts, start, choice, search)
         results.deliver(result, job.series, job.sequences, output, plot, as_json)

@@ -2,7 +2,7 @@
 
 from typer import echo
 
-from sojourn.cli import options
+from sojourn.cli import large_options, options
 from sojourn.cli.messages import print_json
 
 
@@ -16,29 +16,35 @@ def score(
     file_order: options.FileOrder = False,
     decimal: options.Decimal = None,
     dates: options.Dates = None,
+    scheduler: large_options.Scheduler = None,
+    part_rows: large_options.PartRows = None,
 ) -> None:
     """Print the log-likelihood of a table or a FASTA file under a model.
 
     The table is read as the model's training data were, unless options say otherwise.
     """
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, large_jobs
+    from sojourn.cli.large_inputs import Request
     from sojourn.files.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes) as series:
-        sequences = inputs.as_sequences(series, model)
-        total = model.log_likelihood(sequences)
+    if (request := Request(data, scheduler, part_rows)).is_in_parts({}):
+        total, (count, n_sequences, _) = large_jobs.score(request, model, recipe, changes)
+    else:
+        with inputs.open_series(data, model, recipe, changes) as series:
+            sequences = inputs.as_sequences(series, model)
+            total, count, n_sequences = model.log_likelihood(sequences), sequences.n_rows, len(sequences)
 
     if as_json:
         print_json(
             {
                 "log_likelihood": total,
                 "possible": total > float("-inf"),
-                "n_rows": sequences.n_rows,
-                "n_sequences": len(sequences),
+                "n_rows": count,
+                "n_sequences": n_sequences,
             }
         )
     else:
-        step, count = "window" if series.windows else "row", sequences.n_rows
+        step = "window" if recipe.window else "row"
         echo(f"log-likelihood {total:.6f} ({total / count:.6f} a {step}, over {count:,} {step}s)")

@@ -1,0 +1,1 @@
+"""Tables too large for memory. Their rows are shared out into parts, and the usual reader reads each part."""

@@ -1,0 +1,83 @@
+"""A table that is written a part at a time, wherever the parts are, and appears whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sojourn.engine.regrouping import RECORD, ROW_BITS
+from sojourn.errors import SojournError
+from sojourn.files.database import Database, literal
+from sojourn.files.large.finding import columns_of
+from sojourn.files.series import Series
+from sojourn.files.table import Column
+from sojourn.files.writing import _defused, _export
+
+_RECORD = Column(RECORD, "record", "BIGINT")
+_ROW = Column("sojourn row", f"(record & {(1 << ROW_BITS) - 1}) + 1", "BIGINT")
+
+
+def with_records(series: Series) -> Series:
+    """For writing rows that `merge` can put back in the order of the files."""
+    return _with(series, _RECORD, series.recipe.time)
+
+
+def with_places(series: Series) -> Series:
+    """For writing segments. Without times, their ends are data rows of the file, not of the part."""
+    return series if series.recipe.time else _with(series, _ROW, _ROW.name)
+
+
+def _with(series: Series, column: Column, time: str | None) -> Series:
+    table = replace(series.table, columns=(*series.table.columns, column))
+    raw = series.raw and _with(series.raw, column, time)
+    return replace(series, table=table, recipe=replace(series.recipe, time=time), raw=raw)
+
+
+def check_folder(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not os.listdir(path)):
+        raise SojournError(f"{path} is to be a folder of Parquet files, but is in use; choose another name")
+
+
+@contextmanager
+def folder_beside(path: Path) -> Iterator[Path]:
+    """A temporary folder on the file system of `path`, which is the one that workers can reach."""
+    folder = path.resolve().with_name(f".{secrets.token_hex(6)}")
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def merge(
+    database: Database, parts: list[Path], states: list[str], path: Path | None, separator: str
+) -> None:
+    """Write Parquet files as one table: rows in the order of their records, or segments as they come."""
+    files = [shutil.move(part, database.scratch / part.name) for part in parts]
+    source = f"read_parquet([{', '.join(literal(str(file)) for file in files)}], hive_partitioning = false)"
+    columns = columns_of(database, source)
+    names = [column.name for column in columns]
+    rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"
+    as_text = str if path and path.suffix.lower() == ".parquet" else _defused
+    if RECORD in names:
+        record, state = columns[names.index(RECORD) :][:2]
+        rows += f" ORDER BY {record.sql}"
+    else:
+        state, names = columns[names.index("state")], list(map(as_text, names))
+    cases = " ".join(
+        f"WHEN {literal(name)} THEN {literal(as_text(name))}" for name in states if as_text(name) != name
+    )
+    shown = {state: f"CASE {state.sql} {cases} ELSE {state.sql} END"} if cases else {}
+    *kept, (title, last) = (
+        (name, shown.get(own, own.sql)) for name, own in zip(names, columns, strict=True) if name != RECORD
+    )
+    # The writer wants a column to add, and finds it in the source as n0.
+    _export(database, kept, {title: np.zeros(1)}, f"(SELECT *, {last} AS n0 {rows})", path, separator)
