@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 
 import sojourn as sj
-from sojourn.stream import Filter
 
 
 def fastest(function, repeats=3):
@@ -66,8 +65,8 @@ def filter_latency(n_rows):
     for name, emission in emissions.items():
         model = sj.HMM(np.eye(4) * 0.9 + 0.025, emission)
         x = model.sample(n_rows)[0]
-        runs = [partial(feed, Filter(model, lag), x.tolist()) for lag in (0, 20)]
-        runs.append(partial(Filter(model, 20).update, x))
+        runs = [partial(feed, sj.Filter(model, lag), x.tolist()) for lag in (0, 20)]
+        runs.append(partial(sj.Filter(model, 20).update, x))
         print(f"  {name:43}" + "".join(f"{1e6 * fastest(run) / n_rows:9.2f}" for run in runs))
 
 

@@ -1,4 +1,4 @@
-"""Small models of every kind of transitions, each with the probability of a path written from its definition."""
+"""Small models of every kind of transitions, each with a path's probability written from its definition."""
 
 from itertools import groupby, pairwise, product
 from typing import NamedTuple

@@ -80,6 +80,26 @@ def test_covariates_lags_symbols_and_windows(run):
     )
 
 
+@pytest.mark.parametrize(
+    ("cell", "options", "value"),
+    [
+        ("1.234", "", 1.234),
+        ("1.234", "--decimal comma", 1234),
+        ("1,234", "--decimal comma", 1.234),
+        ("1,234", "--decimal point", 1234),
+        ("0,234", "", 0.234),
+        ("1,234.5", "", 1234.5),
+        ("1.234,5", "", 1234.5),
+        ("\u22121 234 567,5", "", -1234567.5),
+    ],
+)
+def test_spellings_of_numbers(run, cell, options, value):
+    model = sj.HMM(STICKY, sj.Gaussian([0, 1], [1, 1]))
+    sj.save(model, "m.json")
+    rows = run(f"watch m.json -c x --time t {options}", f't,x\n,\n1,"{cell}"\n').rows
+    assert_allclose(float(rows[-1]["log_likelihood"]), model.log_likelihood([value]))
+
+
 def test_bare_values_need_no_header(run):
     right = sj.load("casino.json").filter(["H", None, "T"])[:, 1]
     for text in ("H\n\nT\n", "\ufeffflip\r\nH\r\nNA\r\nT"):
@@ -91,7 +111,7 @@ def test_bare_values_need_no_header(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("2024-01-03,A,abc", "column 'close' has 'abc', which is not a plain"),
+        ("2024-01-03,A,abc", "column 'close' has 'abc', which is not a finite number"),
         ("2024-01-03,A,-1", "column 'close' has '-1', which is not positive"),
         ('2024-01-03,A,"1,234"', "column 'close' has '1,234', which may have a decimal or a thousands mark"),
         ("2024-01-03,A", "expected 3 cells but found 2"),

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import by_recursion, salted_rows
 
 import sojourn as sj
-from sojourn.stream import Filter
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 COINS = sj.HMM(STICKY, sj.Categorical([[0.5, 0.5, 0], [0.9, 0.1, 0]], symbols="HTE"))
@@ -25,7 +24,7 @@ def joined(updates):
 
 def assert_like_batch(model, x, lag=3):
     """Row by row, and in chunks with a trip through JSON between them."""
-    live = Filter(model, lag)
+    live = sj.Filter(model, lag)
     filtered, smoothed, surprise = map(np.array, zip(*map(live.update, x), strict=True))
     assert_allclose(filtered, model.filter(x), atol=1e-12)
     assert_allclose(live.probabilities, filtered[-1])
@@ -39,9 +38,9 @@ def assert_like_batch(model, x, lag=3):
             assert_allclose(-surprise[:stop].sum(), model.log_likelihood(x[:stop]), atol=1e-12)
         assert_allclose(live.recent(), model.smooth(x)[-1 - lag :], atol=1e-12)
 
-    live, updates = Filter(model, lag), []
+    live, updates = sj.Filter(model, lag), []
     for chunk in np.split(x, [1, 3, 4, 11]):
-        live = Filter.resume(model, json.loads(json.dumps(live.snapshot(), allow_nan=False)))
+        live = sj.Filter.resume(model, json.loads(json.dumps(live.snapshot(), allow_nan=False)))
         updates.append(live.update(chunk))
     for found, right in zip(joined(updates), (filtered, smoothed, surprise), strict=True):
         assert_allclose(found, right, atol=1e-12)
@@ -75,7 +74,7 @@ def test_zeros_and_outliers(seed, lag, spread):
     start, matrix, x = salted_rows(rng, (1, 3))[0], salted_rows(rng, (3, 3), 0.5), rng.normal(0, spread, 15)
     means = np.array([-10.0, 0, 10])
     right = by_recursion(start, matrix, -((x[:, None] - means) ** 2 + np.log(2 * np.pi)) / 2)
-    live = Filter(sj.HMM(matrix, sj.Gaussian(means, np.ones(3)), start), lag)
+    live = sj.Filter(sj.HMM(matrix, sj.Gaussian(means, np.ones(3)), start), lag)
     update = live.update(x)
     assert_allclose(update.filtered, right.filtered, atol=1e-9)
     assert_allclose(update.smoothed[-1], right.smoothed[-1 - lag], atol=1e-9)
@@ -84,9 +83,9 @@ def test_zeros_and_outliers(seed, lag, spread):
 
 def test_a_state_that_underflows_comes_back_even_through_a_snapshot():
     model, x = sj.HMM(np.eye(2), sj.Gaussian([0, 10], [1, 1])), np.repeat([0.0, 10.0], [30, 40])
-    live = Filter(model, lag=69)
+    live = sj.Filter(model, lag=69)
     assert live.update(x[:30]).filtered[-1, 1] == 0
-    live = Filter.resume(model, json.loads(json.dumps(live.snapshot())))
+    live = sj.Filter.resume(model, json.loads(json.dumps(live.snapshot())))
     assert_allclose(live.update(x[30:]).smoothed[-1], [0, 1], atol=1e-12)
     assert_allclose(live.log_likelihood, model.log_likelihood(x), rtol=1e-13)
     assert (model.sample_paths(x, 5) == 1).all()
@@ -97,7 +96,7 @@ def test_the_shared_underflow_case(shared_data):
     spec = json.loads((SHARED / "cases" / "underflow_state_comes_back.json").read_text())
     given, x = spec["model"], np.array(spec["data"]["values"])
     emission = sj.Gaussian(given["means"], given["variances"])
-    live = Filter(model := sj.HMM(given["trans"], emission, given["start"]), lag=len(x) - 1)
+    live = sj.Filter(model := sj.HMM(given["trans"], emission, given["start"]), lag=len(x) - 1)
     for value in x.ravel():
         live.update(value)
     right = next(step for step in spec["steps"] if step["op"] == "loglik")["expect"][0]["equals"]
@@ -125,7 +124,7 @@ def test_the_shared_underflow_case(shared_data):
     ],
 )
 def test_a_bad_row_changes_nothing(model, good, bad, message):
-    live, untouched = Filter(model, 2), Filter(model, 2)
+    live, untouched = sj.Filter(model, 2), sj.Filter(model, 2)
     live.update(good), untouched.update(good)
     with pytest.raises(sj.DataError, match=message):
         live.update(bad)
@@ -145,7 +144,7 @@ def test_the_forms_of_a_row(lags):
     model = sj.HMM(STICKY, emission, columns=["a", "b"], states=["low", "high"])
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2)), columns=["a", "b"], index=range(5, 14))
     frame.iloc[6, 0] = np.nan
-    values, swapped, live = frame.to_numpy(), frame[["b", "a"]], Filter(model)
+    values, swapped, live = frame.to_numpy(), frame[["b", "a"]], sj.Filter(model)
     rows = [values[0], list(values[1]), tuple(values[2]), swapped.iloc[3], swapped.iloc[4].to_dict()]
     rows += [list(swapped.itertuples())[5], [None, values[6, 1]]]
     assert_allclose([live.update(row).filtered for row in rows], model.filter(frame)[:7])
@@ -156,20 +155,23 @@ def test_the_forms_of_a_row(lags):
 
 def test_words_are_rows_and_a_string_of_letters_is_a_chunk():
     words = sj.HMM(STICKY, sj.Categorical([[0.5, 0.5], [0.9, 0.1]], symbols=["heads", "tails"]))
-    live = Filter(words)
+    live = sj.Filter(words)
     found = [live.update(word).filtered for word in ("heads", "tails", None, "heads")]
     assert_allclose(found, COINS.filter(["H", "T", None, "H"]))
-    assert Filter(COINS).update("HTH").filtered.shape == (3, 2)
+    assert sj.Filter(COINS).update("HTH").filtered.shape == (3, 2)
 
 
 def test_labels_are_taken_as_known():
     model = case("logistic").model(levels())
     data = sj.Sequences(draw(model, 4)[0], labels=[None, 2, None, 0])
-    assert_allclose(Filter(model).update(data).filtered, model.filter(data), atol=1e-12)
+    assert_allclose(sj.Filter(model).update(data).filtered, model.filter(data), atol=1e-12)
 
 
 def test_memory_is_constant():
-    live, x = Filter(sj.HMM(STICKY, levels(2)), lag=20), np.random.default_rng(0).normal(size=3000).tolist()
+    live, x = (
+        sj.Filter(sj.HMM(STICKY, levels(2)), lag=20),
+        np.random.default_rng(0).normal(size=3000).tolist(),
+    )
     live.update(0.0)
     tracemalloc.start()
     for value in x:
@@ -180,13 +182,13 @@ def test_memory_is_constant():
 
 
 def test_refusals():
-    snapshot = Filter(COINS, 2).snapshot()
+    snapshot = sj.Filter(COINS, 2).snapshot()
     with pytest.raises(sj.ModelError, match="another model"):
-        Filter.resume(sj.HMM([[0.8, 0.2], [0.2, 0.8]], COINS.emission), snapshot)
+        sj.Filter.resume(sj.HMM([[0.8, 0.2], [0.2, 0.8]], COINS.emission), snapshot)
     for damage in ({"origins": [0.5]}, {"log_probabilities": [0, 0]}, {"n_rows": -1}, {"tail": [[1]]}):
         with pytest.raises(sj.SojournError, match="damaged"):
-            Filter.resume(COINS, snapshot | damage)
+            sj.Filter.resume(COINS, snapshot | damage)
     with pytest.raises(sj.SojournError, match="lag is -1"):
-        Filter(COINS, -1)
+        sj.Filter(COINS, -1)
     with pytest.raises(sj.SojournError, match="too many"):
-        Filter(COINS, 10**9)
+        sj.Filter(COINS, 10**9)

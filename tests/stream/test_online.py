@@ -5,7 +5,6 @@ from families import FAMILIES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sojourn as sj
-from sojourn.learn.online import OnlineEM
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 ROUGH = sj.HMM([[0.7, 0.3], [0.3, 0.7]], sj.Gaussian([1, 2], [2, 2]))
@@ -23,7 +22,7 @@ def test_wins_back_most_of_what_a_disturbed_model_loses(model, tmp_path):
     free = model.fitting(["start", "transitions.end"])
     vector = free.to_vector()
     rough = free.from_vector(vector + np.random.default_rng(0).normal(0, 0.4, len(vector)))
-    live = OnlineEM(rough, lag=2)
+    live = sj.OnlineEM(rough, lag=2)
     live.update(draw(model, 10_000)[0])
     sj.save(live.model, tmp_path / "model.json")  # loading checks every constraint
     unseen = draw(model, 3000, seed=1)[0]
@@ -35,7 +34,7 @@ def test_wins_back_most_of_what_a_disturbed_model_loses(model, tmp_path):
 
 def test_nears_the_batch_estimate():
     x = TRUE.sample(100_000)[0]
-    live, batch = OnlineEM(ROUGH), sj.fit(x, TRUE).model
+    live, batch = sj.OnlineEM(ROUGH), sj.fit(x, TRUE).model
     live.update(x)
     for name in ("mean", "variance"):
         assert_allclose(getattr(live.model.emission, name), getattr(batch.emission, name), atol=0.03)
@@ -43,7 +42,7 @@ def test_nears_the_batch_estimate():
 
 
 def test_chunks_do_not_matter_and_no_answer_looks_ahead():
-    x, whole, single = TRUE.sample(600)[0], OnlineEM(ROUGH, lag=3), OnlineEM(ROUGH, lag=3)
+    x, whole, single = TRUE.sample(600)[0], sj.OnlineEM(ROUGH, lag=3), sj.OnlineEM(ROUGH, lag=3)
     update = whole.update(x)
     assert_allclose([single.update(value).smoothed for value in x], update.smoothed, atol=1e-12)
     assert_allclose(single.model.to_vector(), whole.model.to_vector(), atol=1e-12)
@@ -52,7 +51,7 @@ def test_chunks_do_not_matter_and_no_answer_looks_ahead():
 
 
 def test_a_bad_row_undoes_what_its_chunk_taught():
-    x, live, untouched = TRUE.sample(900)[0], OnlineEM(ROUGH), OnlineEM(ROUGH)
+    x, live, untouched = TRUE.sample(900)[0], sj.OnlineEM(ROUGH), sj.OnlineEM(ROUGH)
     live.update(x[:50])
     with pytest.raises(sj.DataError, match="row 900 of the stream"):
         live.update(np.append(x[50:], np.inf))
@@ -62,7 +61,7 @@ def test_a_bad_row_undoes_what_its_chunk_taught():
 
 def test_memory_follows_a_drift_and_fixed_parameters_stay():
     x = TRUE.sample(30_000)[0] + np.linspace(0, 4, 30_000)
-    live = OnlineEM(TRUE, memory=900, fixed=["variance", "transitions"])
+    live = sj.OnlineEM(TRUE, memory=900, fixed=["variance", "transitions"])
     live.update(x)
     assert_allclose(live.model.emission.mean.ravel(), [4, 7], atol=0.25)
     assert_array_equal(live.model.emission.variance, TRUE.emission.variance)
@@ -71,14 +70,14 @@ def test_memory_follows_a_drift_and_fixed_parameters_stay():
 
 
 def test_what_is_long_unseen_stays_possible():
-    live = OnlineEM(sj.HMM(STICKY, sj.Categorical([[0.9, 0.1, 0], [0, 0.5, 0.5]])), memory=300)
+    live = sj.OnlineEM(sj.HMM(STICKY, sj.Categorical([[0.9, 0.1, 0], [0, 0.5, 0.5]])), memory=300)
     live.update(np.zeros(5000))
     assert np.isfinite(live.update([1, 2, 0]).surprise).all()
     assert_array_equal(live.model.emission.probabilities[1], [0, 0.5, 0.5])
 
 
 def test_gaps_and_a_stuck_sensor_leave_a_usable_model():
-    live = OnlineEM(TRUE, memory=300)
+    live = sj.OnlineEM(TRUE, memory=300)
     for stretch in (np.full(500, np.nan), TRUE.sample(500)[0], np.full(500, np.nan), np.zeros(8000)):
         live.update(stretch)
     assert live.model.emission.variance.min() > 1e-15

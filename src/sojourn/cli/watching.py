@@ -78,6 +78,8 @@ class Watcher:
 
     def take(self, cells: list[str], opener: Opener) -> tuple[Update, Filter] | None:
         """What a row shows; None if it only begins a difference or a window. A bad row changes nothing."""
+        if (self._by, self._time) != (None, None) and not "".join(cells).strip():
+            return None
         try:
             self.feed.check_width(cells)
             key = "" if self._by is None else cells[self._by].strip()

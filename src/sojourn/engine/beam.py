@@ -70,7 +70,7 @@ class _Search:
         return log(stepping.moves_into(self.problem, part, self.chain.outgoing.order))
 
     def _densities(self, part: slice) -> tuple[Array, Array]:
-        """Log-densities of only the states that the beam can reach in these rows; each chain state's column."""
+        """Log-densities of the states that the beam can reach in these rows; each chain state's column."""
         chain, emission, (first, stop, ended) = self.chain, self.problem.emission, self.front
         seen, found = np.zeros(chain.size, bool), np.empty(chain.size, np.intp)
         seen[self.tokens[0, first:stop]] = True

@@ -17,6 +17,7 @@ from sojourn.files.times import DateOrder
 _SEPARATORS = "\t;|,"
 _MOST_TITLES, _LONGEST_LINE = 10, 1 << 20
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u00a0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
 _DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})([ \d:.]*)")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.QqMmW ][-/.QqW:\d ]*")
 
@@ -103,7 +104,7 @@ class Feed:
         cell = cells[position].strip()
         if not cell or cell.lower() in MISSING_NUMBERS:
             return math.nan
-        text, fault = cell.replace("\u2212", "-"), "is not a plain, finite number"
+        text, fault = cell.replace("\u2212", "-"), "is not a finite number"
         if _GROUPED.fullmatch(text) and decimal:
             text = text.replace("." if decimal == "comma" else ",", "")
         elif _GROUPED.fullmatch(text) and ("," in text or self.separator == ";"):
@@ -111,6 +112,8 @@ class Feed:
                 "",
                 "may have a decimal or a thousands mark; pass --decimal point or --decimal comma",
             )
+        elif not _GROUPED.fullmatch(text) and (found := _THOUSANDS.fullmatch(text)):
+            text = text.replace(found[1], "")
         if math.isfinite(value := as_number(text.replace(",", "."))):
             return value
         raise DataError(f"column {self.header[position]!r} has {cell[:60]!r}, which {fault}")

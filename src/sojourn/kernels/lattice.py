@@ -1,6 +1,6 @@
 """A whole table of forward scores, and the ways back through it: the best, and random ones.
 
-`edges` is as in `stepping`. A sequence's last row has its end weights added, so any state may precede a first.
+`edges` is as in `stepping`. A sequence's last row includes the end weights; any state may precede a first.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Filtering and fixed-lag smoothing of rows as they arrive.
 
 `vectors` (4, chain states) has the filter's log-probabilities, then scratch. Row `t % (lag + 1)` of `origins`
-has each edge's share of its target's probability in row t. Those are all that smoothing needs, and as they lie
+has each edge's share of its target's probability in row t. Smoothing needs no more, and as they lie
 between 0 and 1, nothing that matters underflows.
 """
 

@@ -1,7 +1,7 @@
 """The forward recursion one row at a time, with its vector held in logs so that no state underflows.
 
-`edges` has the offsets, sources and probabilities of the chain's edges, grouped by target. There is one row of
-probabilities, or one for the move into each row of data.
+`edges` has the offsets, sources and probabilities of the chain's edges, grouped by target. There is one row
+of probabilities, or one for the move into each row of data.
 """
 
 import math

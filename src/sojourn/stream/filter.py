@@ -24,7 +24,7 @@ _REMEMBERED_CELLS = 1 << 14
 
 
 class Update(NamedTuple):
-    """What new rows showed. For one bare row the shapes are (K,) and a float; for a chunk, (n, K) and (n,)."""
+    """What new rows showed. A bare row gives shapes (K,) and a float; a chunk, (n, K) and (n,)."""
 
     filtered: Any
     """Each state's probability in the row, given the rows up to it."""

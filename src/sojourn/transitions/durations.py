@@ -104,9 +104,8 @@ class Durations(Transitions):
         elif ages is not None:
             ages = Parameter(FromOne(), "state").read("ages", ages, {"state": size})
             found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
-        elif self.longest is None and self.family != "free" and self.duration is not None:
-            if self.family == "poisson" or self.regularity is not None:
-                found["ages"] = self._exact_ages()
+        elif self.longest is None and all(getattr(self, name) is not None for name in _FAMILIES[self.family]):
+            found["ages"] = self._exact_ages()
         return self.replace(**found)
 
     def _exact_ages(self) -> Array:
@@ -114,8 +113,9 @@ class Durations(Transitions):
         most = np.clip(64 * self.duration, _MOST_AGES, _MOST_GIVEN_AGES).astype(int)
         ages = self._ages_needed(_EXACT, most)
         if (ages == most).any() and (cut := self._ages_needed(_CLOSE, most) == most).any():
+            state = cut.argmax()
             raise ModelError(
-                f"stays in state {cut.argmax()} are too long to follow: they need over {most[cut.argmax()]:,} "
+                f"stays in state {state} are too long to follow: they need over {most[state]:,} "
                 "ages; give longest=N to accept a constant chance of leaving after N rows"
             )
         return ages
@@ -148,7 +148,7 @@ class Durations(Transitions):
         return self._chain_of(self._hazards, np.asarray(start))
 
     def _chain_of(self, runs: Sequence[Array], start: Array) -> Chain:
-        """Each run of hazards counts the ages of a state; if there are two to a state, the first is for moves.
+        """Each run of hazards counts a state's ages; if there are two to a state, the first is for moves.
 
         Edge j of a chain state moves to state j, or if that is its own state, stays.
         """
@@ -229,7 +229,7 @@ class Durations(Transitions):
         return self.replace(ages=np.where(needed > self.ages, roomy, self.ages))
 
     def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
-        """Stays begin geometric, as in an ordinary model: a wrong shape would force moves that are not there."""
+        """Stays begin geometric, as in an ordinary model: a wrong shape would force false moves."""
         _require_several(n_states)
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
         odds, ones = rng.gamma(4, size=(n_states, n_states)) * (1 - np.eye(n_states)), np.ones(n_states)

@@ -61,10 +61,10 @@ class LeftToRight(Dense):
         return self.replace(matrix=matrix, end=end)
 
     def partition(self, position: Array, n_states: int) -> Array:
-        return np.minimum((position * n_states).astype(int), n_states - 1)
+        return np.asarray(np.minimum(position * n_states, n_states - 1), dtype=int)
 
     def initial_start(self, n_states: int) -> Array:
-        return (np.arange(n_states) == 0).astype(float)
+        return np.eye(1, n_states).ravel()
 
     def reorder(self, order: Array) -> Any:
         """In any other order the states no longer run from left to right, and the result is `Dense`."""

@@ -63,6 +63,7 @@ class Equilibrium:
         first = best = self._score(firsts, uses, lasts)
         for _ in range(_MOST_STEPS):
             chain, pull, moves = here.chain, here.pull(firsts), here._moves
+            assert chain.probabilities is not None
             counts = uses + moves * pull
             shortfall = np.maximum(-divide(counts, moves), 0)
             ballast = np.zeros(chain.size)

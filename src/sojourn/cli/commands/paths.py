@@ -53,7 +53,7 @@ def paths(
             raise DataError("paths are written beside the rows of a table, which FASTA is not", place=data)
         sequences = inputs.as_sequences(series, model)
         found = model.best_paths(sequences, best or 5) if best or not sample else []
-        drawn = model.sample_paths(sequences, sample, seed) if sample else []
+        drawn = list(model.sample_paths(sequences, sample, seed)) if sample else []
         added = {f"best_{rank}": path.states for rank, path in enumerate(found, 1)}
         added |= {f"sample_{number}": states for number, states in enumerate(drawn, 1)}
         names = inputs.state_names(model)
