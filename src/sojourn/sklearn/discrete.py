@@ -11,7 +11,9 @@ from sojourn.emissions.base import Emission, read_count
 from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
-from sojourn.sklearn.base import CHAIN, ITERATIONS, HMMEstimator, Letter, Values, count_observed
+from sojourn.sklearn.attributes import CHAIN, Letter, Values
+from sojourn.sklearn.inference import count_observed
+from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior
 
 

@@ -9,8 +9,9 @@ from sojourn.emissions import Gaussian
 from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.parameters import Prior, as_floats
-from sojourn.sklearn.base import CHAIN, ITERATIONS, HMMEstimator, Letter, Values, require_choice
+from sojourn.sklearn.attributes import CHAIN, Letter, Values, require_choice
 from sojourn.sklearn.conventions import HmmlearnGaussian
+from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior, spread_prior
 
 

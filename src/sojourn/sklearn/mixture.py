@@ -10,8 +10,9 @@ from sojourn.emissions.base import Emission, read_count
 from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.parameters import Prior
-from sojourn.sklearn.base import CHAIN, ITERATIONS, Letter, Values
+from sojourn.sklearn.attributes import CHAIN, Letter, Values
 from sojourn.sklearn.gaussian import NormalEstimator
+from sojourn.sklearn.learning import ITERATIONS
 from sojourn.sklearn.priors import read_prior, spread_prior
 
 
@@ -109,7 +110,7 @@ class GMMHMM(NormalEstimator):
         return np.broadcast_to(read_prior(self, name, shape, signed), shape)
 
     def _spread_prior(self, shape: tuple[int, ...], width: int) -> dict[str, Prior]:
-        """Inverse gamma, with shape `covars_prior` and scale `covars_weight`; or inverse Wishart, the other way."""
+        """In the inverse gamma `covars_weight` is the scale; in the inverse Wishart, `covars_prior` is."""
         if self._is_diagonal:
             counted, offset = "covars_prior", (width if self._structure == "spherical" else 1) + 2
             scatter = 2 * self._spread_out("covars_weight", shape)

@@ -9,7 +9,7 @@ from sojourn.constraints import Positive, Real
 from sojourn.errors import ModelError
 from sojourn.parameters import Prior, as_floats
 
-# A `Prior` is a valid value with a weight. These stand in for no weight and a singular value, within rounding.
+# A `Prior` is a valid value with a weight. These stand in, negligibly, for no weight or a singular value.
 _NO_WEIGHT, _RIDGE, _NO_VARIANCE = 1e-30, 1e-12, 1e-250
 
 
@@ -25,11 +25,10 @@ def read_prior(estimator: Any, name: str, shape: tuple[int, ...], signed: bool =
 
 
 def spread_prior(scatter: Array, weight: Array, n_columns: int | None = None) -> dict[str, Prior]:
-    """The prior that adds these to the squares and the rows: of variances, or of matrices with `n_columns`."""
+    """The prior that adds these to the squares and to the rows. Give `n_columns` for matrices."""
     if not (scatter.any() or weight.any()):
         return {}
     weight = np.maximum(weight, _NO_WEIGHT)
-    if n_columns:
-        diagonal = np.eye(n_columns)
-        scatter = scatter * (1 + _RIDGE * diagonal) + _NO_VARIANCE * diagonal
+    diagonal = np.eye(n_columns) if n_columns else 1.0
+    scatter = scatter * (1 + _RIDGE * diagonal) + _NO_VARIANCE * diagonal
     return {"covariance": Prior(scatter / weight, weight)}

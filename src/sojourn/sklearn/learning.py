@@ -1,0 +1,187 @@
+"""Fitting: the native search where something must be guessed, and plain EM steps where nothing is."""
+
+import logging
+import math
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sojourn.arrays import Array
+from sojourn.emissions.base import Emission, read_count
+from sojourn.errors import ModelError
+from sojourn.learn.fit import fit
+from sojourn.learn.result import Fit
+from sojourn.model import HMM
+from sojourn.parameters import Prior
+from sojourn.sequences import Sequences
+from sojourn.sklearn.attributes import Values, require_choice
+from sojourn.sklearn.conventions import with_discounts
+from sojourn.sklearn.data import choose_lengths
+from sojourn.sklearn.inference import Inference, seed_of
+from sojourn.sklearn.monitor import TOLERANCE, ConvergenceMonitor
+from sojourn.sklearn.priors import read_prior
+
+ITERATIONS = 1000
+_STRIDE = 10  # EM steps between looks at the monitor
+
+
+class HMMEstimator(Inference):
+    """`X` is rows by columns, cut into sequences by `lengths` or by `groups`, an id for each row.
+
+    It may also be a list of such tables, one for each sequence. NaN is missing.
+    """
+
+    __metadata_request__fit: ClassVar = {"lengths": True, "groups": True}
+
+    n_iter: int
+    tol: float | None
+    verbose: bool
+    params: str
+    init_params: str
+    implementation: str
+
+    def _emission_priors(self, width: int) -> dict[str, Prior]:
+        return {}
+
+    def _for_fitting(self, emission: Any, is_search: bool) -> Emission:
+        return emission  # type: ignore[no-any-return]
+
+    @property
+    def _adjusts_steps(self) -> bool:
+        """Whether `_adjusted` has something to do after every EM step."""
+        return False
+
+    def _adjusted(self, model: HMM, data: Sequences) -> HMM:
+        return model
+
+    @property
+    def monitor_(self) -> Any:
+        """The record of the last fit. One that is assigned decides when later fits stop."""
+        if "_monitor" not in vars(self):
+            self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        return self._monitor
+
+    @monitor_.setter
+    def monitor_(self, monitor: Any) -> None:
+        self._monitor = monitor
+        self._monitored = {name: getattr(self, name) for name in ("tol", "n_iter", "verbose")}
+
+    def _cleared_monitor(self) -> Any:
+        """The monitor, with no history, and with whichever arguments have changed since it was set."""
+        monitor, fresh = self.monitor_, ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        changed = [name for name, value in self._monitored.items() if getattr(self, name) != value]
+        for name in (*changed, "history", "iter", "verdict"):
+            setattr(monitor, name, getattr(fresh, name))
+        return monitor
+
+    def fit(self, X: Any, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Self:
+        """Learn the parameters in `params`, after guessing those in `init_params` and any that are not set.
+
+        The second argument is hmmlearn's `lengths`, unless it has an entry for each item of X: then it is
+        scikit-learn's target, and is ignored.
+        """
+        self._check_options()
+        data = self._data(X, choose_lengths(X, y, lengths), groups, reset=True)
+        values = self._starting_values()
+        width = self._width(values, data)
+        priors, discounts = self._priors(width)
+        monitor = self._cleared_monitor()
+
+        is_complete, is_custom = len(values) == len(self._letters), type(monitor) is not ConvergenceMonitor
+        steps_follow = is_complete or is_custom or bool(discounts) or self._adjusts_steps
+        if not is_complete:
+            found = self._search(data, values, width, priors, getattr(monitor, "tol", TOLERANCE))
+            values = self._values_of(found.model)
+            if not steps_follow:
+                for log_likelihood in found.history[1:].tolist():
+                    monitor.report(log_likelihood)
+                monitor.verdict = found.converged
+        if steps_follow:
+            model = self._template(values, width, is_search=False)
+            model = with_discounts(model, discounts) if discounts else model
+            values = self._values_of(self._step(data, model, priors, monitor))
+
+        vars(self).update({self._letters[code].attribute: np.array(value) for code, value in values.items()})
+        self.monitor_, self.n_iter_ = monitor, monitor.iter
+        return self
+
+    def _check_options(self) -> None:
+        require_choice("algorithm", self.algorithm, "viterbi", "map")
+        require_choice("implementation", self.implementation, "log", "scaling")
+        read_count("n_iter", self.n_iter, 0)
+        if self.tol is not None and (not isinstance(self.tol, Real) or math.isnan(self.tol)):
+            raise ModelError(f"tol is {self.tol!r}, but must be a number or None")
+        if strangers := set(self.params) - self._letters.keys():
+            raise ModelError(f"params has {min(strangers)!r}, but the letters are {''.join(self._letters)!r}")
+
+    def _starting_values(self) -> Values:
+        for code in self._values(code for code in self._letters if code in self.init_params):
+            name = self._letters[code].attribute.lstrip("_")
+            logging.getLogger("sojourn.sklearn").warning(
+                "%s will be overwritten, because init_params has %r; leave it out to start from there",
+                name,
+                code,
+            )
+        return self._values(code for code in self._letters if code not in self.init_params)
+
+    def _priors(self, width: int) -> tuple[dict[str, Prior], dict[str, Array]]:
+        """The native priors, and what Dirichlet priors below 1 take from the counts."""
+        shapes = self._all_shapes(width)
+        priors, discounts = self._emission_priors(width), {}
+        for code, letter in self._letters.items():
+            if letter.dirichlet and code in self.params:
+                counts = read_prior(self, letter.dirichlet, shapes[code]) - 1
+                if (counts > 0).any():
+                    priors[letter.native] = Prior(np.maximum(counts, 0))
+                if (counts < 0).any():
+                    discounts[letter.native] = np.maximum(-counts, 0)
+        return priors, discounts
+
+    @property
+    def _fixed(self) -> list[str]:
+        return [letter.native for code, letter in self._letters.items() if code not in self.params]
+
+    def _template(self, values: Values, width: int, is_search: bool) -> HMM:
+        model = self._build(values, width)
+        return model.replace(emission=self._for_fitting(model.emission, is_search))
+
+    def _search(
+        self, data: Sequences, values: Values, width: int, priors: dict[str, Prior], tol: float
+    ) -> Fit:
+        """The native fit, from many starts."""
+        seed = 0 if self.random_state is None else seed_of(self.random_state)
+        # What is to be guessed but not learnt needs its value first.
+        if held := self._letters.keys() - values.keys() - set(self.params):
+            template = self._template(values, width, is_search=True)
+            guessed = self._values_of(fit(data, template, max_iter=0, seed=seed, progress=False).model)
+            values = values | {code: guessed[code] for code in held}
+        return fit(
+            data,
+            self._template(values, width, is_search=True),
+            fixed=self._fixed,
+            priors=priors,
+            max_iter=self.n_iter,
+            tol=None if self.tol is None and tol == TOLERANCE else max(float(tol), 0.0),
+            seed=seed,
+            progress=bool(self.verbose),
+        )
+
+    def _step(self, data: Sequences, model: HMM, priors: dict[str, Prior], monitor: Any) -> HMM:
+        """Plain EM steps, until the monitor is content. It hears the log-likelihood from before each step."""
+
+        def advance(steps: int) -> Fit:
+            return fit(data, model, fixed=self._fixed, priors=priors, max_iter=steps, tol=0, progress=False)
+
+        is_watched = self._adjusts_steps or monitor.verbose or type(monitor) is not ConvergenceMonitor
+        stride = 1 if is_watched else _STRIDE if monitor.tol > 0 else max(self.n_iter, 1)
+        for made in range(0, self.n_iter, stride):
+            result = advance(min(stride, self.n_iter - made))
+            for steps, log_likelihood in enumerate(result.history[:-1].tolist(), 1):
+                monitor.report(log_likelihood)
+                if monitor.converged:
+                    return self._adjusted(
+                        (result if steps == result.n_iterations else advance(steps)).model, data
+                    )
+            model = self._adjusted(result.model, data)
+        return model
