@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from sojourn import limits
 from sojourn.arrays import Array
 from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission, read_count
@@ -32,6 +33,10 @@ class Letter(NamedTuple):
     native: str
     is_simplex: bool = False
     dirichlet: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.attribute.lstrip("_")
 
 
 CHAIN = {
@@ -81,17 +86,15 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
 
     def _all_shapes(self, width: int) -> dict[str, tuple[int, ...]]:
         size = read_count("n_components", self.n_components, 1)
+        limits.require(size, limits.DENSE_STATES, "states (n_components)")
         return {"s": (size,), "t": (size, size), **self._shapes(width)}
 
     def _checked(self, code: str, value: Array, shape: tuple[int, ...]) -> Array:
         letter = self._letters[code]
         if value.shape != shape and (1, *value.shape) != shape:
-            raise ModelError(f"{letter.attribute} has shape {value.shape}, but must have {shape}")
-        return (
-            Simplex().check(letter.attribute, value.reshape(shape))
-            if letter.is_simplex
-            else value.reshape(shape)
-        )
+            raise ModelError(f"{letter.title} has shape {value.shape}, but must have {shape}")
+        value = value.reshape(shape)
+        return Simplex().check(letter.title, value) if letter.is_simplex else value
 
     def _build(self, values: Values, width: int) -> HMM:
         shapes = self._all_shapes(width)
@@ -112,9 +115,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
     def model_(self) -> HMM:
         """The native model with the present attributes."""
         values = self._values(self._letters)
-        if missing := [
-            letter.attribute.lstrip("_") for code, letter in self._letters.items() if code not in values
-        ]:
+        if missing := [letter.title for code, letter in self._letters.items() if code not in values]:
             raise NotFittedError(
                 f"this {type(self).__name__} has no {', '.join(missing)}: fit it, or assign them"
             )

@@ -117,7 +117,7 @@ class HMMEstimator(Inference):
 
     def _starting_values(self) -> Values:
         for code in self._values(code for code in self._letters if code in self.init_params):
-            name = self._letters[code].attribute.lstrip("_")
+            name = self._letters[code].title
             logging.getLogger("sojourn.sklearn").warning(
                 "%s will be overwritten, because init_params has %r; leave it out to start from there",
                 name,
