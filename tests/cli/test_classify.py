@@ -49,6 +49,14 @@ def test_recordings_of_any_rate_channels_and_loudness(trained):
     ]
 
 
+def test_a_recording_shorter_than_the_model_still_gets_a_class(trained):
+    with wave.open("short.wav", "wb") as file:
+        file.setparams((1, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(range(100)))
+    Path("list.csv").write_text("path\nshort.wav\n")
+    assert trained("classify apply words.json list.csv").rows[0]["predicted"] in ("up", "down")
+
+
 def test_features_do_not_depend_on_the_recorder(tmp_path):
     record(tmp_path / "a.wav", "up", silence=0.1)
     record(tmp_path / "b.wav", "up", rate=48000, channels=2, gain=0.3, silence=0.6)

@@ -1,5 +1,6 @@
 """Classifying the recordings, or the tables, that a list names."""
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
+from sojourn import limits
 from sojourn.arrays import Array
 from sojourn.emissions import Categorical, Emission, Gaussian, Independent, Mixture
 from sojourn.emissions.spread import column_moments
@@ -27,7 +29,7 @@ from sojourn.sequences import Sequences
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.transitions import LeftToRight
 
-_RECORDING_STATES, _TABLE_STATES = 8, 4
+_RECORDING_STATES, _TABLE_STATES, _MOST_STATES = 8, 4, 256
 _ITERATIONS, _TOLERANCE_PER_ROW = 50, 1e-3
 _SPREAD_PRIOR_SHARE, _SPREAD_PRIOR_ROWS = 0.5, 10
 _PSEUDO_COUNT = 0.1
@@ -109,13 +111,15 @@ class Reader:
             {"rate": self.rate} if self.rate else {"recipe": self.recipe.to_dict(), "symbolic": self.symbolic}
         )
 
-    def read(self, paths: Sequence[Path]) -> Sequences:
+    def read(self, paths: Sequence[Path], n_states: int) -> Sequences:
+        """A recording with fewer frames than a model has states to pass through is slowed down."""
         for path in paths:
             if _is_recording(path) != bool(self.rate):
                 kind = f"recordings ({', '.join(audio.SUFFIXES)})" if self.rate else "tables"
                 raise DataError(f"the files must all be {kind}, but this one is not", place=str(path))
         if self.rate:
-            return Sequences([audio.read_features(path, self.rate) for path in _with_progress(paths)])
+            recordings = (audio.read_features(path, self.rate) for path in _with_progress(paths))
+            return Sequences([own.repeat(math.ceil(n_states / len(own)), axis=0) for own in recordings])
         tables = list(map(self._read_table, _with_progress(paths)))
         stacked = {name: np.concatenate([table[name] for table in tables]) for name in self.recipe.columns}
         return Sequences(stacked, lengths=[len(table[self.recipe.columns[0]]) for table in tables])
@@ -128,20 +132,24 @@ class Reader:
 def train(
     listing: Listing, reader: Reader, states: int | None, components: int, topology: str | None, seed: int
 ) -> SequenceClassifier:
-    """Recordings pass through their states in order, and by default tables do not."""
+    """By default a recording passes through all the states in order, and a table through any in any."""
     labels = listing.labels(required=True)
     _check_classes(set(map(str, labels)), listing.table.name)
-    data = reader.read(listing.paths)
+    states = states or (_RECORDING_STATES if reader.rate else _TABLE_STATES)
+    limits.require(states, _MOST_STATES, "states for a class")
+    data = reader.read(listing.paths, states)
     in_order = topology == "left-to-right" if topology else bool(reader.rate)
     emission, priors = _emission_for(data, reader.symbolic, components)
+    if in_order and reader.rate:
+        priors["transitions.end"] = Prior(_PSEUDO_COUNT)
     with listing.naming_files(data):
         return SequenceClassifier.fit(
             data,
             labels,
             emission,
-            states or (_RECORDING_STATES if reader.rate else _TABLE_STATES),
-            transitions=LeftToRight() if in_order else None,
-            priors=priors | dict.fromkeys(("start", "matrix"), Prior(_PSEUDO_COUNT)),
+            states,
+            transitions=LeftToRight(end="last" if reader.rate else None) if in_order else None,
+            priors=priors | dict.fromkeys(("start", "transitions.matrix"), Prior(_PSEUDO_COUNT)),
             restarts=1 if in_order else 4,
             max_iter=_ITERATIONS,
             tol=_TOLERANCE_PER_ROW * data.n_rows / len(set(labels)),

@@ -54,6 +54,9 @@ class Tagger:
             raise ModelError("word_states has a pair twice")
         self._tag_of = np.array([*range(len(self.tags)), *(self.tags.index(tag) for _, tag in word_states)])
         limits.require(len(self._tag_of), _MOST_STATES, "tags and word states")
+        self._states_of: dict[str, list[int]] = {}
+        for state, (word, _) in enumerate(self.word_states, len(self.tags)):
+            self._states_of.setdefault(word, []).append(state)
         self._trigrams = read_trigrams(trigrams, len(self._tag_of))
 
     @classmethod
@@ -122,10 +125,10 @@ class Tagger:
                 raise DataError(f"{word!r} is not a word: a sentence is a list of texts that are not empty")
         chances = np.zeros((len(words), len(self._tag_of)))
         chances[:, : len(self.tags)] = self.lexicon.probabilities(words, is_first)
-        lower = np.array([word.lower() for word in words], dtype=object)
-        for state, (word, _) in enumerate(self.word_states, len(self.tags)):
-            rows, tag = np.flatnonzero(lower == word), self._tag_of[state]
-            chances[rows, state], chances[rows, tag] = chances[rows, tag], 0.0
+        for row, word in enumerate(words):
+            for state in self._states_of.get(word.lower(), ()):
+                tag = self._tag_of[state]
+                chances[row, state], chances[row, tag] = chances[row, tag], 0.0
         return log(chances / self._model[1])
 
 
