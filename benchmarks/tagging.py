@@ -1,7 +1,7 @@
 """Accuracy and speed beside NLTK's TnT: `python benchmarks/tagging.py TRAIN.conllu... [--test FILE]`.
 
 The target is to tag faster than TnT. Without --test, every fifth run of 100 training sentences is held out.
-The first pass includes what a tagger builds on first use. Kernels are compiled beforehand.
+Kernels are compiled beforehand. The first pass includes whatever else a tagger builds on first use.
 """
 
 import argparse

@@ -60,7 +60,7 @@ def test_the_tags_are_those_of_the_best_of_all_paths(seed):
         [("uvw"[rng.integers(3)], "PQ"[rng.integers(2)]) for _ in range(n)] for n in rng.integers(1, 9, 38)
     ]
     model, words = Tagger.fit(training), [str(word) for word in rng.choice(list("uvwZ"), 4)]
-    hmm, evidence = model._model[0], model._evidence(words, np.arange(4) == 0)
+    hmm, evidence = model._model, model._evidence(words, np.arange(4) == 0)
     moves = hmm.transitions
     a, b, c, d = paths = np.array(list(itertools.product(range(hmm.n_states), repeat=4))).T
     chances = hmm.start[a] * moves.first_move[a, b] * moves.moves[a, b, c] * moves.moves[b, c, d]
@@ -105,7 +105,7 @@ def test_saving_keeps_everything(english, tmp_path):
     english.save(tmp_path / "a.json")
     (loaded := Tagger.load(tmp_path / "a.json")).save(tmp_path / "b.json")
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
-    np.testing.assert_array_equal(loaded._model[0].transitions.moves, english._model[0].transitions.moves)
+    np.testing.assert_array_equal(loaded._model.transitions.moves, english._model.transitions.moves)
 
 
 VERSION_1 = {

@@ -1,14 +1,14 @@
 """The tags that words have had, and from them the probability of each tag for any word."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from sojourn import limits
 from sojourn.arrays import Array, divide
 from sojourn.errors import ModelError
-from sojourn.tasks.tagging.smoothing import add_rows, witten_bell
+from sojourn.tasks.tagging.smoothing import witten_bell
 from sojourn.tasks.tagging.spelling import Spelling
 
 Counts = Mapping[str, Mapping[str, int]]
@@ -32,7 +32,9 @@ class Lexicon:
             self.counts[[self.rows[word] for word in own], column] = list(own.values())
         self.folded_rows = _numbered([word.lower() for word in self.rows])
         folds = [self.folded_rows[word.lower()] for word in self.rows]
-        self.folded = add_rows(folds, self.counts[:-1], len(self.folded_rows) + 1)
+        self.folded = np.zeros((len(self.folded_rows) + 1, len(self.tags)))
+        np.add.at(self.folded, folds, self.counts[:-1])
+        self._spelling, self._lending = self._learn_from_rare_words()
 
     def frequency(self, word: str) -> float:
         """How often the word occurred, in any letter case."""
@@ -54,23 +56,17 @@ class Lexicon:
         own = self.counts[[self.rows.get(word, -1) for word in words]]
         return own, self.folded[[self.folded_rows.get(word.lower(), -1) for word in words]] - own
 
-    @cached_property
-    def _rare_words(self) -> list[str]:
+    def _learn_from_rare_words(self) -> tuple[Spelling, list[Array]]:
+        """Their spelling; and P(tag | tag in another case), without and with a capital.
+
+        If `bush` is NOUN, `Bush` is likely to be PROPN.
+        """
         totals = self.counts[:-1].sum(axis=1)
-        is_rare = totals <= max(_RARE, totals.min())
-        return [word for word, rare in zip(self.rows, is_rare, strict=True) if rare]
-
-    @cached_property
-    def _spelling(self) -> Spelling:
-        return Spelling(self._rare_words, _shares(self._counts_of(self._rare_words)[0]))
-
-    @cached_property
-    def _lending(self) -> list[Array]:
-        """P(tag | tag in another case), without and with a capital: if `bush` is NOUN, `Bush` is PROPN."""
-        own, others = map(_shares, self._counts_of(self._rare_words))
-        capitalised = _is_capitalised(self._rare_words)
-        unchanged = np.eye(len(self.tags)) + _TRACE
-        return [_shares(others[kind].T @ own[kind] + unchanged) for kind in (~capitalised, capitalised)]
+        words = list(compress(self.rows, totals <= max(_RARE, totals.min())))
+        own, others = map(_shares, self._counts_of(words))
+        capitalised, unchanged = _is_capitalised(words), np.eye(len(self.tags)) + _TRACE
+        lending = [_shares(others[kind].T @ own[kind] + unchanged) for kind in (~capitalised, capitalised)]
+        return Spelling(words, own), lending
 
 
 def _check(by_tag: Counts) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.tasks.tagging.smoothing import add_rows, witten_bell
+from sojourn.tasks.tagging.smoothing import witten_bell
 
-_SHAPE_LENGTH, _LONGEST_SUFFIX = 4, 6
+_SHAPE_LENGTH, _KEY_LENGTH = 4, 10
+_CLUE_LENGTHS = (1, *range(_SHAPE_LENGTH, _KEY_LENGTH + 1))  # first letter's kind, shape, each suffix
 _DOUBT = 3.0
 _REPEATS = re.compile(r"(?<=(.))\1+")
 
@@ -26,32 +27,29 @@ class _LetterKinds(dict[int, str]):
 _KINDS = _LetterKinds()
 
 
-def _clues(word: str) -> list[str]:
-    """Ever narrower descriptions: none, the first letter's kind, the shape, the shape with each suffix."""
-    shape, lower = _REPEATS.sub("", word.translate(_KINDS))[:_SHAPE_LENGTH], word.lower()
-    suffixes = range(1, min(len(lower), _LONGEST_SUFFIX) + 1)
-    return ["", shape[:1], f"{shape}\t", *[f"{shape}\t{lower[-length:]}" for length in suffixes]]
+def _keys(words: Sequence[str]) -> Array:
+    """The shape, padded to one length, and then the last letters backwards: `Running` is `Aa  gninnu`."""
+    shapes = (_REPEATS.sub("", word.translate(_KINDS))[:_SHAPE_LENGTH].ljust(_SHAPE_LENGTH) for word in words)
+    keys = [shape + word.lower()[::-1] for shape, word in zip(shapes, words, strict=True)]
+    return np.array(keys, dtype=f"U{_KEY_LENGTH}")
 
 
 class Spelling:
-    """Learns from `words` with these `shares` (words, tags). Each clue is smoothed towards the one before."""
+    """Learns from `words` with these `shares` (words, tags). Sorted by key, words alike are neighbours."""
 
     def __init__(self, words: Sequence[str], shares: Array) -> None:
-        clues, n_tags = list(map(_clues, words)), shares.shape[1]
-        self._rows: dict[str, int] = {}
-        levels, parents = [np.full((1, n_tags), 1 / n_tags)], np.zeros(len(words), np.intp)
-        for depth in range(max(map(len, clues))):
-            members = [position for position, own in enumerate(clues) if len(own) > depth]
-            level: dict[str, int] = {}
-            rows = np.array([level.setdefault(clues[member][depth], len(level)) for member in members])
-            broader = np.empty((len(level), n_tags))
-            broader[rows] = levels[-1][parents[members]]
-            levels.append(witten_bell(add_rows(rows, shares[members], len(level)), broader, _DOUBT))
-            self._rows.update(zip(level, range(len(self._rows), len(self._rows) + len(level)), strict=True))
-            parents[members] = rows
-        self._table = np.concatenate(levels[1:])
+        keys = _keys(words)
+        order = keys.argsort(kind="stable")
+        self._totals = np.pad(shares[order].cumsum(axis=0), ((1, 0), (0, 0)))
+        self._clues = {length: keys[order].astype(f"U{length}") for length in _CLUE_LENGTHS}
 
     def probabilities(self, words: Sequence[str]) -> Array:
-        """(words, tags): P(tag | the narrowest clue that training showed)."""
-        known = self._rows
-        return self._table[[next(known[c] for c in reversed(_clues(word)) if c in known) for word in words]]
+        """(words, tags): P(tag | ever more of the key), each smoothed towards the one before."""
+        keys, totals = _keys(words), self._totals
+        chances = np.tile(witten_bell(totals[-1], 1 / totals.shape[1], _DOUBT), (len(words), 1))
+        for length, known in self._clues.items():
+            rows = np.flatnonzero(np.strings.str_len(keys) >= length)
+            clues = keys[rows].astype(known.dtype)
+            counts = totals[known.searchsorted(clues, "right")] - totals[known.searchsorted(clues, "left")]
+            chances[rows] = witten_bell(counts, chances[rows], _DOUBT)
+        return chances

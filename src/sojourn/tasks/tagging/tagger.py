@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from functools import cached_property
+from itertools import chain
 from typing import Self, TypeVar
 
 import numpy as np
@@ -58,6 +58,8 @@ class Tagger:
         for state, (word, _) in enumerate(self.word_states, len(self.tags)):
             self._states_of.setdefault(word, []).append(state)
         self._trigrams = read_trigrams(trigrams, len(self._tag_of))
+        transitions, start, self._shares = estimate_chain(self._trigrams, len(self._tag_of))
+        self._model = HMM(transitions, _Evidence(np.arange(len(start))), start)
 
     @classmethod
     def fit(cls, sentences: Iterable[Sequence[tuple[str, str]]], column: TagColumn = "upos") -> Self:
@@ -101,22 +103,17 @@ class Tagger:
     def __repr__(self) -> str:
         return f"<Tagger of {len(self.tags)} tags and {len(self.lexicon.rows):,} words>"
 
-    @cached_property
-    def _model(self) -> tuple[HMM, Array]:
-        """The model, and each state's share of the words."""
-        transitions, start, shares = estimate_chain(self._trigrams, len(self._tag_of))
-        return HMM(transitions, _Evidence(np.arange(len(start))), start), shares
-
     def _decode(self, sentences: list[Sequence[str]]) -> list[str]:
+        """Evidence is found once for each different word, and again for each sentence's first."""
         if not sentences:
             return []
-        kinds: dict[tuple[str, bool], int] = {}
-        rows = [kinds.setdefault((w, at == 0), len(kinds)) for own in sentences for at, w in enumerate(own)]
-        evidence = self._evidence([word for word, _ in kinds], np.array([first for _, first in kinds]))
-        data = Sequences(evidence.astype(np.float32)[rows], lengths=list(map(len, sentences)))
-        return [
-            self.tags[tag] for tag in self._tag_of[self._model[0].decode(data, beam=_BEAM).states].tolist()
-        ]
+        words, lengths = list(chain(*sentences)), np.array(list(map(len, sentences)))
+        different, firsts = list(dict.fromkeys(words)), [sentence[0] for sentence in sentences]
+        rows = np.array(list(map({word: row for row, word in enumerate(different)}.get, words)))
+        rows[lengths.cumsum() - lengths] = len(different) + np.arange(len(firsts))
+        evidence = self._evidence(different + firsts, np.repeat([False, True], [len(different), len(firsts)]))
+        path = self._model.decode(Sequences(evidence.astype(np.float32)[rows], lengths), beam=_BEAM)
+        return [self.tags[tag] for tag in self._tag_of[path.states].tolist()]
 
     def _evidence(self, words: list[str], is_first: Array) -> Array:
         """(words, states): log P(state | word) / P(state), by Bayes' rule as good as P(word | state)."""
@@ -129,7 +126,7 @@ class Tagger:
             for state in self._states_of.get(word.lower(), ()):
                 tag = self._tag_of[state]
                 chances[row, state], chances[row, tag] = chances[row, tag], 0.0
-        return log(chances / self._model[1])
+        return log(chances / self._shares)
 
 
 class _Evidence(Emission):
