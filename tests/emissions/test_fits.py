@@ -82,9 +82,7 @@ def test_the_mixture_with_duplicate_rows(shared_data):
     x = np.array(
         json.loads((shared_data.parent / "cases/gmm_duplicate_rows.json").read_text())["data"]["values"]
     )
-    model = sj.fit(
-        x, sj.Mixture(sj.Gaussian(structure="full"), components=3), states=2, max_iter=100
-    ).model
+    model = sj.fit(x, sj.Mixture(sj.Gaussian(structure="full"), components=3), states=2, max_iter=100).model
     assert np.linalg.eigvalsh(model.emission.family.covariance).min() > 1e-12
     assert np.isfinite([model.log_likelihood(x), model.decode(x).log_probability]).all()
 

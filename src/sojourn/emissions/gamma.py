@@ -97,11 +97,11 @@ def _shape_for(gap: Array) -> Array:
     shape = np.minimum(first, 2 * _LARGE_SHAPE)
     for _ in range(_NEWTON_STEPS - 2):
         shape = 1 / (1 / shape + (log_minus_digamma(shape) - gap) / (shape - shape**2 * zeta(2, shape)))
-    return np.where(first > _LARGE_SHAPE, first, shape)
+    return np.asarray(np.where(first > _LARGE_SHAPE, first, shape))
 
 
 def _inverse_digamma(value: Array) -> Array:
     shape = np.where(value > -2, np.exp(value) + 0.5, -1 / (np.minimum(value, -2) + np.euler_gamma))
     for _ in range(_NEWTON_STEPS):
         shape = shape - (digamma(shape) - value) / zeta(2, shape)
-    return np.asarray(shape)
+    return shape
