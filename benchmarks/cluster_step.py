@@ -50,6 +50,7 @@ def main():
     options = parser.parse_args()
     model, n_rows = make_model(options.states), options.rows // LENGTH * LENGTH
     x = model.sample(n_rows)[0]
+    np.empty(4_000_000)  # once freed, glibc keeps the blocks' arrays here too, as it does on the workers
     data = sj.Sequences(x, [LENGTH] * (n_rows // LENGTH))
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -69,22 +70,18 @@ def main():
     apart = abs(runs[1].history[-1] / runs[0].history[-1] - 1)
     print(f"{n_rows:,} rows, {options.states} Gaussian states, {n_parts} parts")
     print(f"a step on two threads   {local * 1e3:9.1f} ms")
-    print(
-        f"a step on two workers   {remote * 1e3:9.1f} ms  ({remote / local - 1:+.0%}; the target is at most +30%)"
-    )
+    print(f"a step on two workers   {remote * 1e3:9.1f} ms  ({remote / local - 1:+.0%}; target +30% at most)")
     print(f"the log-likelihoods differ by {apart:.1e} of their size")
     print(f"r, a row on one thread  {per_row * 1e9:9.2f} ns")
     print(f"a, overhead of a step   {fixed * 1e3:9.2f} ms")
     print(f"b, overhead of a part   {per_part * 1e3:9.2f} ms")
-    print(
-        f"B, bytes for a part     {sent + returned:9,}     ({sent:,} out and {returned:,} back, without Dask's framing)"
-    )
+    print(f"B, bytes for a part     {sent + returned:9,}     ({sent:,} out, {returned:,} back)")
     for rows in ROWS_ESTIMATED:
         parts = WORKERS * -(-rows // (WORKERS * 2**24))
         seconds = rows * per_row / WORKERS + fixed + parts * (per_part + (sent + returned) / NETWORK)
         speed_up = rows * per_row / seconds
         print(
-            f"ESTIMATE for {WORKERS} workers, {rows:,} rows: {seconds:.2f} s a step, {speed_up:.0f} times one thread"
+            f"ESTIMATE, {WORKERS} workers, {rows:,} rows: {seconds:.2f} s a step, {speed_up:.0f}x one thread"
         )
 
 
