@@ -12,12 +12,13 @@ from sojourn.files import audio
 rng = np.random.default_rng
 
 
-def record(path, word, seed=0, rate=8000, channels=1, gain=1.0, silence=0.0):
+def record(path, word, seed=0, rate=8000, channels=1, gain=1.0, silence=0.0, noise=0.0):
     """A hum that glides up or down."""
     own = rng(seed)
     pitch = np.linspace(300, 1100, int(rate * own.uniform(0.3, 0.5))) * own.uniform(0.9, 1.1)
     phase = 2 * np.pi * pitch[:: 1 if word == "up" else -1].cumsum() / rate
     samples = np.pad(gain * 9000 * (np.sin(phase) + np.sin(2 * phase) / 2), int(silence * rate))
+    samples += own.normal(0, 9000 * noise, len(samples))
     Path(path).parent.mkdir(exist_ok=True)
     with wave.open(str(path), "wb") as file:
         file.setparams((channels, 2, rate, 0, "NONE", ""))
@@ -63,6 +64,13 @@ def test_features_do_not_depend_on_the_recorder(tmp_path):
     a, b = (audio.read_features(tmp_path / name) for name in ("a.wav", "b.wav"))
     assert a.shape == b.shape == (len(a), 26)
     assert np.abs(a - b).mean() < 0.1 * np.abs(a).mean()
+
+
+def test_steady_noise_around_a_word_is_dropped_like_silence(tmp_path):
+    record(tmp_path / "a.wav", "up", silence=0.5)
+    record(tmp_path / "b.wav", "up", silence=0.5, noise=0.06)
+    quiet, noisy = (len(audio.read_features(tmp_path / name)) for name in ("a.wav", "b.wav"))
+    assert abs(quiet - noisy) <= 2 < quiet < 55
 
 
 def test_a_recording_streamed_through_a_pipe_is_not_taken_for_a_cut_one(tmp_path):

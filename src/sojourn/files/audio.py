@@ -16,12 +16,14 @@ RATE, LOWEST_RATE, HIGHEST_RATE = 8000, 4000, 192_000
 _WINDOW, _STEP = 0.025, 0.010  # seconds
 _COEFFICIENTS, _BANDS, _SLOPE_FRAMES = 13, 26, 9
 _TOP_OF_BANDS = 0.45  # of the rate; above it, resampling leaves its mark
-_SILENCE = 30  # decibels below the loudest frame
+_SILENCE, _LOUDEST_SILENCE, _ABOVE_NOISE, _STEADY = 30, 15, 5, 3  # decibels
+_NOISE_FRAMES = 20
 _LONGEST = 30 * 60  # seconds
 
 # libsndfile reads what there is of a cut file, and only notes in its log that the header promised more.
 _PROMISED = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _PLACEHOLDER = 0x7F000000  # programs that write to a pipe promise about this much, or more
+_ESTIMATED = 0.95  # an MP3 file's length may be only an estimate
 
 
 def read_features(path: Path, rate: int = RATE) -> Array:
@@ -34,7 +36,9 @@ def read_features(path: Path, rate: int = RATE) -> Array:
         )
     window, step = round(_WINDOW * rate), round(_STEP * rate)
     samples = librosa.resample(samples / np.abs(samples).max(), orig_sr=own_rate, target_sr=rate)
-    samples, _ = librosa.effects.trim(samples, top_db=_SILENCE, frame_length=window, hop_length=step)
+    levels = librosa.feature.rms(y=samples, frame_length=window, hop_length=step)[0]
+    silence = _depth_of_silence(librosa.amplitude_to_db(levels, ref=np.max))
+    samples, _ = librosa.effects.trim(samples, top_db=silence, frame_length=window, hop_length=step)
     size = 1 << window.bit_length()
     cepstra = librosa.feature.mfcc(
         y=np.pad(samples, (0, max(0, size - len(samples)))),
@@ -51,17 +55,25 @@ def read_features(path: Path, rate: int = RATE) -> Array:
     return np.vstack([cepstra, slopes]).T.astype(float)
 
 
+def _depth_of_silence(decibels: Array) -> float:
+    """How far below the loudest frame silence begins: less far if the quietest frames are a steady noise."""
+    quietest = np.sort(decibels[1:-1])[:_NOISE_FRAMES]
+    if len(quietest) < _NOISE_FRAMES or np.ptp(quietest) > _STEADY or quietest[-1] > -_LOUDEST_SILENCE:
+        return _SILENCE
+    return float(np.clip(-quietest[-1] - _ABOVE_NOISE, _LOUDEST_SILENCE, _SILENCE))
+
+
 def _read_samples(path: Path) -> tuple[Array, int]:
     """The mean of the channels, less any constant offset; and the rate."""
     soundfile = require("soundfile", "audio")
     try:
         with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            sizes = _PROMISED.findall(sound.extra_info)
-            if any(int(present) < int(promised) < _PLACEHOLDER for promised, present in sizes):
-                raise DataError("the recording is cut short", place=str(path))
             if sound.frames > _LONGEST * sound.samplerate:
                 raise DataError(f"a recording cannot last over {_LONGEST // 60} minutes", place=str(path))
             samples, rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
+            sizes = [*_PROMISED.findall(sound.extra_info), (_ESTIMATED * sound.frames, len(samples))]
+            if any(int(present) < int(promised) < _PLACEHOLDER for promised, present in sizes):
+                raise DataError("the recording is cut short", place=str(path))
     except soundfile.SoundFileError:
         raise DataError("this is not a sound file, or it is empty or damaged", place=str(path)) from None
     if not np.isfinite(samples).all():
