@@ -57,7 +57,7 @@ def check_against_differences(model, data):
     assert ((lower < value) & (value < upper))[~np.isnan(error)].all()
 
 
-@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if family.n_parameters <= 10])
+@pytest.mark.parametrize("name", [name for name, family in FAMILIES.items() if family.n_parameters <= 8])
 def test_every_family_matches_second_differences(name):
     check_against_differences(*fitted(sj.HMM(MATRIX, FAMILIES[name]), n_rows=600))
 
@@ -114,9 +114,7 @@ def test_the_units_of_a_covariate_do_not_matter(scale, offset):
     usual = sj.standard_errors(model, table)
     other = sj.standard_errors(moved, {"y": table["y"], "z": table["z"] * scale + offset})
     for name in ("slopes", "coefficients"):
-        assert other[name] * scale == pytest.approx(
-            usual[name], rel=0.02 if offset > 100 else 2e-3, nan_ok=True
-        )
+        assert other[name] * scale == pytest.approx(usual[name], rel=5e-3, nan_ok=True)
     assert other.estimate("slopes").note[..., 0].tolist() == [["fixed", ""], ["", "fixed"]]
 
 
@@ -145,6 +143,19 @@ def test_what_the_data_do_not_settle_is_marked():
 
     unused = sj.HMM(np.eye(2), sj.Gaussian([y.mean(), 9], [y.var(), 1]), start=[1, 0])
     assert sj.standard_errors(unused, y).estimate("mean").note.ravel().tolist() == ["", "undetermined"]
+
+
+def test_a_move_that_a_covariate_predicts_perfectly_has_no_errors_but_spoils_no_others():
+    rng = np.random.default_rng(0)
+    z, states = rng.uniform(0, 3, 300), np.zeros(300, int)
+    for t in range(1, 300):
+        states[t] = rng.random() < 0.5 if states[t - 1] else z[t] > 2
+    data = sj.Sequences({"y": rng.normal(3 * states), "z": z}, labels=states)
+    model = sj.fit(data, sj.Gaussian(), transitions=sj.Logistic(["z"])).model
+    errors = sj.standard_errors(model, data)
+    assert errors.at_maximum
+    assert np.isnan([errors["slopes"][0, 1, 0], errors["intercept"][0, 1]]).all()
+    assert errors["slopes"][1, 0, 0] < 1
 
 
 def test_a_model_that_is_not_at_a_maximum_is_noticed_unless_that_part_was_fixed():

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, divide
+from sojourn.arrays import Array
 from sojourn.errors import SojournError
 from sojourn.learn.em import evaluate
 from sojourn.learn.gradient import Surface
@@ -14,7 +14,7 @@ STEP = 0.03  # of a direction's length, for central differences
 FAR = 15.0  # in a logarithm or a logit, as good as infinite
 
 _NO_LOSS, _CLEAR_GAIN = 1e-3, 0.1  # in log-likelihood
-_FLAT = 0.02  # the curvature below which a direction is stretched and measured again, or at last given up
+_SLIGHT, _FLAT = 0.2, 0.02  # the curvatures below which a direction is measured again, and at last given up
 _STRETCH, _STRETCHES = 100.0, 3
 _LONGEST_LOG = 5.0
 
@@ -34,17 +34,19 @@ class Curvature:
 
     @classmethod
     def of(cls, surface: Surface) -> Self:
-        point, gradient = surface.at(surface.origin)
+        point, gradient = surface.at(surface.origin, STEP)
         reach = FAR * np.where(surface.has_units, surface.scales, 1.0)
         steps = np.vstack([np.diag(reach), -np.diag(reach)])
         gains = np.reshape([_height(surface, step) - point.objective for step in steps], (2, -1))
         outward = reach * _boundary_sides(surface, gains)
-        bends, directions = _principal_directions(surface, np.diag(surface.scales)[outward == 0])
+        bends, directions = _principal_directions(surface, gradient, np.diag(surface.scales)[outward == 0])
         curved = bends > _FLAT
         axes = directions[curved] / np.sqrt(bends[curved, None])
         newton_gain = np.square(axes @ gradient).sum() / 2
-        at_maximum = max(newton_gain, gains.max(initial=0)) < _CLEAR_GAIN and (bends > -_FLAT).all()
-        return cls(surface.origin, axes, directions[~curved], outward, bool(at_maximum))
+        flat = directions[~curved]
+        off_saddle = [_height(surface, step) - point.objective for step in (*flat, *-flat)]
+        at_maximum = max([newton_gain, *gains.flat, *off_saddle]) < _CLEAR_GAIN
+        return cls(surface.origin, axes, flat, outward, bool(at_maximum))
 
 
 def _height(surface: Surface, step: Array) -> float:
@@ -63,28 +65,31 @@ def _boundary_sides(surface: Surface, gains: Array) -> Array:
     return np.where(already_there, np.sign(surface.origin), up.astype(float) - down)
 
 
-def _principal_directions(surface: Surface, directions: Array) -> tuple[Array, Array]:
-    """Directions that span the given ones and make the Hessian diagonal, after the curvature along each.
+def _principal_directions(surface: Surface, gradient: Array, directions: Array) -> tuple[Array, Array]:
+    """The curvature along directions that span the given ones and make the Hessian diagonal; and those.
 
     Differences cannot tell a slight curvature from none, as between an intercept and the slope on a calendar
-    year. So a direction that looks flat is measured again with a longer step.
+    year. So a direction that looks flat is measured again with a longer step, unless that meets a wall.
     """
 
-    def turn_along(direction: Array) -> Array:
-        ahead, behind = (surface.at(surface.origin + side * STEP * direction)[1] for side in (1, -1))
-        return (behind - ahead) / (2 * STEP)
+    def measure(direction: Array) -> tuple[Array, bool]:
+        """How the gradient turns along a direction, and whether it does so alike on both sides."""
+        ahead, behind = (surface.at(surface.origin + side * STEP * direction, STEP)[1] for side in (1, -1))
+        turn, skew = (behind - ahead) / (2 * STEP), (ahead + behind - 2 * gradient) / (2 * STEP)
+        return turn, abs(skew @ direction) < max(abs(turn @ direction) / 2, _FLAT / 2)
 
-    turns, stale = np.zeros(directions.shape), np.ones(len(directions), bool)
-    for stretches in range(_STRETCHES + 1):
-        for i in np.flatnonzero(stale):
-            turns[i] = turn_along(directions[i])
+    turns = np.reshape([measure(direction)[0] for direction in directions], directions.shape)
+    for stretches_left in range(_STRETCHES, -1, -1):
         information = turns @ directions.T
         bends, rotation = np.linalg.eigh((information + information.T) / 2)
         directions, turns = rotation.T @ directions, rotation.T @ turns
         in_logs = np.abs(directions[:, ~surface.has_units]).max(axis=1, initial=0)
-        room = np.minimum(divide(_LONGEST_LOG, in_logs, np.inf), divide(1.0, np.sqrt(np.abs(bends)), np.inf))
-        stale = (np.abs(bends) <= _FLAT) & (room > 1.5)
-        if stretches == _STRETCHES or not stale.any():
+        room = 1 / np.maximum(np.maximum(in_logs / _LONGEST_LOG, np.sqrt(np.abs(bends))), 1 / _STRETCH)
+        doubtful = np.flatnonzero((np.abs(bends) <= _SLIGHT) & (room > 1.5))
+        if not (stretches_left and len(doubtful)):
             break
-        directions[stale] *= np.minimum(room[stale, None], _STRETCH)
+        for i in doubtful:
+            turn, is_smooth = measure(longer := directions[i] * room[i])
+            if is_smooth:
+                directions[i], turns[i] = longer, turn
     return bends, directions

@@ -30,12 +30,13 @@ _NOTES = {
 }
 _NOT_AT_MAXIMUM = (
     "the model is not at a maximum of the likelihood of these data, so its standard errors do not hold: "
-    "use the data that it was fitted to, name what was fixed, or fit further"
+    "use the data that it was fitted to, name what was fixed, "
+    "or fit further (a collapsed state has no maximum)"
 )
 
 
 class Estimate(NamedTuple):
-    """Arrays of one shape. `note` is "boundary", "undetermined" or "fixed" where the error is NaN, else ""."""
+    """Arrays of one shape. Where the error is NaN, `note` is "boundary", "undetermined" or "fixed"."""
 
     value: Array
     error: Array
@@ -45,7 +46,7 @@ class Estimate(NamedTuple):
 
 
 class StandardErrors(Mapping[str, Array]):
-    """`errors["mean"]` has the shape of that parameter, and NaN where `errors.estimate("mean").note` says why.
+    """`errors["mean"]` has that parameter's shape, and NaN where `errors.estimate("mean").note` says why.
 
     A name is a parameter's, as for `fixed`, or the title of a line in the model's summary, such as "sd".
     """
@@ -166,7 +167,7 @@ def standard_errors(
     priors: Mapping[str, Prior | ArrayLike] | None = None,
     engine: Threads | None = None,
 ) -> StandardErrors:
-    """The uncertainty of a model that was fitted to `x`, with the same `fixed` and `priors` as in that fit."""
+    """The uncertainty of a model that was fitted to `x`, given the `fixed` and `priors` of that fit."""
     if not isinstance(model, HMM):
         raise ModelError(f"standard_errors takes a model, such as fit.model, not a {type(model).__name__}")
     _half_width(level)

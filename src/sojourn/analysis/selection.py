@@ -148,7 +148,7 @@ def _read_counts(states: Any) -> list[int]:
 
 
 def _start_for(x: Any, emission: Emission, most: int, options: dict[str, Any]) -> Any:
-    """A fit of no steps counts the sequences of any source, and refuses too many states before work begins."""
+    """A fit of no steps counts the sequences of any source, and refuses too many states at once."""
     start = options.get("start")
     if isinstance(start, str) and start == "free":
         return None

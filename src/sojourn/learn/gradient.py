@@ -34,7 +34,8 @@ class Surface:
         self.scales = self._calibrate()
 
     def _calibrate(self) -> Array:
-        scales, short, long = np.array([[1.0], [0.0], [np.inf]]).repeat(len(self.origin), axis=1)
+        scales: Array = np.ones(len(self.origin))
+        short, long = 0 * scales, np.inf * scales  # the latest steps that cost too little, and too much
         for _ in range(_CALIBRATIONS):
             _, (up, down) = self._changes(self.origin, scales)
             with np.errstate(all="ignore"):
@@ -50,9 +51,9 @@ class Surface:
                 break
         return scales
 
-    def at(self, vector: Array) -> tuple[Point, Array]:
-        """The score and its gradient."""
-        steps = np.maximum(_STEP * self.scales, np.spacing(np.abs(vector)))
+    def at(self, vector: Array, step: float = _STEP) -> tuple[Point, Array]:
+        """The score and its gradient. A longer `step` has less rounding noise, and more bias."""
+        steps = np.maximum(step * self.scales, np.spacing(np.abs(vector)))
         point, (up, down) = self._changes(vector, steps)
         return point, (up - down) / ((vector + steps) - (vector - steps))
 

@@ -69,7 +69,7 @@ def _from_best(ax: Axes, linear_up_to: float) -> None:
 
 
 def qq(residuals: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Sorted residuals against normal quantiles. Under the true model, each lies in the band 95 times in 100."""
+    """Sorted residuals against normal quantiles. Under the true model, 95% lie in the band."""
     values = _one_column(residuals)
     values = np.sort(values[np.isfinite(values)])
     count, ax = len(values), axes_or_new(ax, _SIZE)
@@ -88,7 +88,7 @@ def qq(residuals: ArrayLike, *, ax: Axes | None = None) -> Axes:
 def autocorrelation(
     residuals: ArrayLike, lags: int = 20, *, lengths: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Correlations with earlier residuals, and the 95% band for none. With `lengths`, pairs share a sequence."""
+    """The correlation at each lag, and the 95% band for none. With `lengths`, pairs share a sequence."""
     values = _one_column(residuals)
     present = np.isfinite(values)
     centred = np.where(present, values - values.mean(where=present), 0.0)

@@ -45,7 +45,7 @@ def densities(model: HMM, x: Any, *, column: str | int = 0, ax: Axes | None = No
     for curve, color in zip(curves.T, state_colors(model.n_states), strict=True):
         ax.plot(at, curve, color=color, **style)
     total = {"marker": "_", "markersize": 12, "linewidth": 0} if isinstance(support, tuple) else {"lw": 1}
-    ax.plot(at, curves.sum(axis=1), color=INK, **total)  # type: ignore[arg-type]
+    ax.plot(at, curves.sum(axis=1), color=INK, **total)
     ax.set_xlabel(title)
     ax.set_ylim(bottom=0)
     add_state_legend(ax, model.states)
@@ -75,11 +75,12 @@ class _States:
         """(3, n, K): the share of rows that are in each state and below, at and above each value."""
         tails = self._by_row(values)
         weights = np.where(np.isnan(tails), 0.0, self._weights)
-        return self._shares * divide((np.nan_to_num(tails) * weights).sum(axis=2), weights.sum(axis=2))
+        means = divide((np.nan_to_num(tails) * weights).sum(axis=2), weights.sum(axis=2))
+        return np.asarray(self._shares * means)
 
     def between(self, edges: Array) -> Array:
         """(n - 1, K): the share of rows that are in each state and from one edge up to the next."""
-        return np.diff(self.tails(edges)[0], axis=0)
+        return np.asarray(np.diff(self.tails(edges)[0], axis=0))
 
     def _by_row(self, values: Array) -> Array:
         """(3, values, rows, K)."""

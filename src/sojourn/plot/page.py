@@ -32,7 +32,7 @@ from sojourn.plot.recursions import heat_map, trellis
 from sojourn.sequences import Sequences
 
 _MOST_COLUMNS, _MOST_STAYS, _STEPS_AHEAD = 6, 200, 12
-_MOST_WORK = 2e9  # for intervals: rows, times states, times parameters squared
+_MOST_WORK = 5e8  # for intervals: rows, times states, times parameters squared
 _WIDE, _HALF, _DPI = 10.0, (5.0, 3.3), 150
 
 _PAGE = """<!doctype html>
@@ -40,7 +40,8 @@ _PAGE = """<!doctype html>
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{title}</title>
 <style>{style}</style>
 </head>

@@ -51,7 +51,9 @@ def heat_map(
     if data.n_rows <= _NUMBERED_STEPS and size <= _NUMBERED_STATES:
         for (k, t), value in np.ndenumerate(means):
             color = "white" if tints[k, t].mean() < 0.45 else INK
-            ax.text(axis.positions[t], k, f"{value:.2f}", ha="center", va="center", color=color, size="small")
+            ax.text(
+                axis.positions.item(t), k, f"{value:.2f}", ha="center", va="center", color=color, size="small"
+            )
     ax.set_title(_TITLES[table], loc="left", size="medium")
     divide_sequences(ax, axis, data.lengths)
     label_states(ax, model.states)

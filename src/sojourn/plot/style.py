@@ -25,7 +25,7 @@ def state_colors(n_states: int) -> list[str]:
 
 
 def as_text(name: object) -> str:
-    """Escaped, so that Matplotlib does not take `$x_1$` for mathematics, and cut to leave room for the plot."""
+    """Escaped, so that Matplotlib does not take `$x_1$` for mathematics, and cut if long."""
     words = printable(name)
     return (words if len(words) <= _LONGEST_NAME else words[: _LONGEST_NAME - 1] + "…").replace("$", r"\$")
 

@@ -77,7 +77,7 @@ def shade(
 def paint_states(
     ax: Axes, axis: TimeAxis, path: NDArray[Any], n_states: int, band: tuple[float, float], alpha: float
 ) -> None:
-    """Colour a band, given as its bottom and height in the axes, by each bin's commonest state; -1 is blank."""
+    """Colour a band, (bottom, height) in the axes, by each bin's commonest state; -1 is blank."""
     commonest = np.array([np.bincount(steps + 1).argmax() - 1 for steps in np.split(path, axis.starts[1:])])
     changes = np.flatnonzero(np.r_[True, np.diff(commonest) != 0, True])
     spans = list(zip(axis.edges[changes[:-1]], np.diff(axis.edges[changes]), strict=True))
