@@ -93,6 +93,16 @@ def test_decode(run, parted, options):
     assert not list(Path().glob(".*"))
 
 
+@pytest.mark.parametrize("options", ["", "--transform diff", "--window 4"])
+def test_a_column_may_be_empty_in_a_part_but_not_in_all(run, options):
+    cells = np.random.default_rng(0).normal(size=(80, 2))
+    rows = [f"{i // 40},{x},{y if i >= 40 else 'NA'}," for i, (x, y) in enumerate(cells)]
+    Path("late.csv").write_text("\n".join(["id,x,y,z", *rows]))
+    command = f"fit late.csv --by id -k 1 --restarts 1 --max-iter 2 --structure diag --json {options}"
+    assert_same_json(run(f"{command} -c y,x --part-rows 40"), run(f"{command} -c y,x"))
+    assert "late.csv: the column 'z' has no values" in run(f"{command} -c x,z --part-rows 40", 1)
+
+
 def test_segments_without_times_count_the_rows_of_the_file(run):
     command = "decode start.json whole.parquet --by id -c x --file-order --segments"
     assert run(f"{command} --part-rows 900") == run(command)

@@ -18,9 +18,10 @@ from sojourn.files.labels import step_labels
 from sojourn.files.large.finding import files_of, is_large, is_pattern, open_bounded
 from sojourn.files.large.on_cluster import OnCluster
 from sojourn.files.large.on_disk import OnDisk
+from sojourn.files.large.series import read_part
 from sojourn.files.reading import STANDARD_INPUT
 from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series, read_series
+from sojourn.files.series import Series
 from sojourn.files.symbols import read_symbols
 from sojourn.files.table import Table
 from sojourn.model import HMM
@@ -91,14 +92,14 @@ class Reader(NamedTuple):
         return parts
 
     def _place(self, table: Table, step: int) -> str:
-        return read_series(table, self.recipe, self.symbolic).place(step)
+        return read_part(table, self.recipe, self.symbolic).place(step)
 
     def then(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """From a function of a part's series and sequences, to one of its table."""
         return partial(self._apply, function)
 
     def _apply(self, function: Callable[..., Any], table: Table, *arguments: Any) -> Any:
-        series = read_series(table, self.recipe, self.symbolic)
+        series = read_part(table, self.recipe, self.symbolic)
         return function(series, self._sequences(series), *arguments)
 
     def _sequences(self, series: Series) -> Sequences:

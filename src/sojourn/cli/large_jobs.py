@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from typer import echo
@@ -23,6 +23,7 @@ from sojourn.cli.training import Training
 from sojourn.errors import DataError, SojournError
 from sojourn.files import model_file
 from sojourn.files.large import output
+from sojourn.files.large.series import Size
 from sojourn.files.recipe import Recipe, listed_columns
 from sojourn.files.series import Series
 from sojourn.files.table import Table
@@ -30,20 +31,6 @@ from sojourn.files.windows import Windows
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
-
-
-class Size(NamedTuple):
-    n_rows: int
-    n_sequences: int
-    n_missing: int
-
-    @classmethod
-    def of(cls, series: Series) -> "Size":
-        return cls(len(series.rows), len(series.lengths), series.n_missing)
-
-    @classmethod
-    def total(cls, sizes: Sequence["Size"]) -> "Size":
-        return cls(*map(sum, zip(*sizes, strict=True)))
 
 
 @contextmanager
@@ -72,6 +59,7 @@ def open_training(
         tables = reader.tables(files, request.part_rows)
         read = tables.converted(reader._replace(with_labels=True).then(_described))
         sizes, examples, labelled = zip(*read.map(itemgetter(1)), strict=True)
+        total = Size.total(sizes)
         if reader.recipe.labels and not any(labelled):
             raise DataError(f"the column {reader.recipe.labels!r} has no labels")
         values = {name: np.concatenate([own[name] for own in examples]) for name in examples[0]}
@@ -81,7 +69,7 @@ def open_training(
         )
         parts: Any = read.converted(itemgetter(0))
         del read
-        yield Training(series, parts, model or emission.build(series), chain.build(head)), Size.total(sizes)
+        yield Training(series, parts, model or emission.build(series), chain.build(head)), total
 
 
 def deliver(result: Fit | Selection, series: Series, size: Size, path: Path | None, as_json: bool) -> None:
@@ -127,7 +115,7 @@ def score(request: Request, model: HMM, remembered: Recipe, changes: Recipe) -> 
         reader = Reader.for_model(files.head(), model, remembered, changes)
         found = reader.tables(files, request.part_rows).map(reader.then(partial(_score, model)))
         scores, sizes = zip(*found, strict=True)
-    return math.fsum(scores), Size.total(sizes)
+        return math.fsum(scores), Size.total(sizes)
 
 
 def _score(model: HMM, series: Series, sequences: Sequences) -> tuple[float, Size]:
@@ -162,7 +150,7 @@ def decode(
             path if path and request.scheduler else files.database.scratch / "out"
         ) as folder:
             parts = [folder / f"part-{number:05}.parquet" for number in range(tables.count())]
-            list(tables.map(reader.then(partial(_decode, write, adapt)), dict(enumerate(parts))))
+            Size.total(list(tables.map(reader.then(partial(_decode, write, adapt)), dict(enumerate(parts)))))
             if path and is_folder:
                 for stray in set(folder.iterdir()) - set(parts):  # from a worker that died while writing
                     stray.unlink()
@@ -177,9 +165,10 @@ def decode(
                 )
 
 
-def _decode(write: Write, adapt: Any, series: Series, sequences: Sequences, path: Path) -> None:
+def _decode(write: Write, adapt: Any, series: Series, sequences: Sequences, path: Path) -> Size:
     if not path.parent.is_dir():
         raise SojournError(
             f"a worker has no folder {path.parent.parent}; all must see the output under the same path"
         )
     write(adapt(series) if adapt else series, sequences, path)
+    return Size.of(series)

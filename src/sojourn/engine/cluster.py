@@ -116,7 +116,7 @@ class OnWorkers(Parts):
             _require_running(self.client)
             try:
                 with explaining_deaths():
-                    return iter(self.client.gather(self.submit(function, only)))
+                    return iter(list(self.client.gather(self.submit(function, only))))
             except CancelledError:
                 self._forget()
         raise SojournError(f"the cluster lost the data {_TRIES} times in a row; see the workers' logs")

@@ -38,7 +38,8 @@ class Source(Parts):
 
     def __iter__(self) -> Iterator[Sequences]:
         """One pass. Its faults are no DataErrors, which a fit would put down to the model being tried."""
-        sizes, keys = [], []
+        sizes: list[int] = []
+        keys = []
         for part in self._open():
             if not isinstance(part, Sequences):
                 raise SojournError(

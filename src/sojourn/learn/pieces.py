@@ -49,7 +49,7 @@ def bearing(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool) -> Ar
     order = rows.labels.argsort(kind="stable")
     firsts = rows.labels[order].searchsorted(list(ranks))
     found = order[np.concatenate([first + own for first, own in zip(firsts, ranks.values(), strict=True)])]
-    return cut(rows, whole_sequences)[0].searchsorted(found, side="right") - 1
+    return np.asarray(cut(rows, whole_sequences)[0].searchsorted(found, side="right") - 1)
 
 
 def stacked(samples: list[Sample]) -> Sample:

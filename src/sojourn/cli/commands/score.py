@@ -30,7 +30,7 @@ def score(
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     if (request := Request(data, scheduler, part_rows)).is_in_parts({}):
-        total, (count, n_sequences, _) = large_jobs.score(request, model, recipe, changes)
+        total, (count, n_sequences, *_) = large_jobs.score(request, model, recipe, changes)
     else:
         with inputs.open_series(data, model, recipe, changes) as series:
             sequences = inputs.as_sequences(series, model)

@@ -115,5 +115,9 @@ class _Selection(Table):
 
 
 def sequence_key(by: Column) -> str:
-    """SQL for what tells sequences apart, as the reader has it; NULL for an empty cell."""
-    return f"nfc_normalize({by.text})" if by.type == "VARCHAR" else by.sql
+    """SQL for a number that a sequence's rows share; NULL for an empty cell.
+
+    It only chooses a part, in which the reader tells sequences apart, so two may have the same.
+    """
+    name = f"nfc_normalize({by.text})" if by.type == "VARCHAR" else by.sql
+    return f"CASE WHEN {by.text if by.type == 'VARCHAR' else by.sql} NOT NULL THEN hash({name}) END"

@@ -41,7 +41,7 @@ class OnCluster:
         filled = {number: None for number, file in enumerate(self.union.files) if file.n_rows}
         meta = self._files.one(next(iter(filled)), common, 0)
         frame = require("dask.dataframe", "dask").from_delayed(self._files.submit(common, filled), meta=meta)
-        parts = regrouped(self.client, frame, by and _KEY, part_rows)
+        parts = regrouped(self.client, frame, _KEY if by else None, part_rows)
         del self._files
         return _Tables(self.client, parts, self.union, kept)
 

@@ -74,7 +74,7 @@ class OnDisk:
             CREATE TABLE sizes AS SELECT {key} AS key, min(record) AS first, count(*) AS n
                 FROM ({rows}) GROUP BY ALL
         """)
-        _require_room(self.union.name, *execute("SELECT max(n) FROM sizes").fetchall()[0], len(kept), by)
+        _require_room(self.union.name, execute("SELECT max(n) FROM sizes").fetchall()[0][0], len(kept), by)
         # Rows without a key join the first part, whose reader says whether they may be left out.
         execute(f"""
             CREATE TABLE places AS SELECT key,
