@@ -10,6 +10,7 @@ from sojourn.emissions import *  # noqa: F403
 from sojourn.engine.threads import Threads
 from sojourn.engine.trellis import Trellis
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
+from sojourn.files.checkpoint import Checkpoint
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
 from sojourn.learn.online import OnlineEM
@@ -18,12 +19,13 @@ from sojourn.model import HMM
 from sojourn.parameters import Parameter, Prior
 from sojourn.path import Path, Segment
 from sojourn.sequences import Sequences
-from sojourn.stream import Filter
+from sojourn.stream import Filter, Update
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.transitions import *  # noqa: F403
 
 __all__ = [
     "HMM",
+    "Checkpoint",
     "Covariance",
     "DataError",
     "Estimate",
@@ -50,6 +52,7 @@ __all__ = [
     "Threads",
     "Tied",
     "Trellis",
+    "Update",
     "fit",
     "forecast",
     "load",

@@ -41,6 +41,15 @@ def test_several_sequences_hold_out_the_last_whole():
     assert chosen.table["held_out"][0] == pytest.approx(earlier.log_likelihood(parts[2]))
 
 
+def test_a_source_of_parts_is_fitted_like_the_same_sequences_but_cannot_be_split():
+    parts = np.split(COUNTS, [100])
+    source = [sj.Sequences(part) for part in parts]
+    expected = sj.select(parts, sj.Poisson(), [1, 2], **QUICK).table["bic"]
+    assert sj.select(source, sj.Poisson(), [1, 2], **QUICK).table["bic"] == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(sj.SojournError, match="needs the data in memory"):
+        sj.select(source, sj.Poisson(), held_out=0.2)
+
+
 def test_a_collapsed_fit_loses_whatever_its_likelihood():
     values = np.r_[np.random.default_rng(0).normal(size=100), np.full(40, 9.0)]
     with warnings.catch_warnings():
@@ -64,6 +73,7 @@ def test_a_symbol_only_in_the_held_out_rows_cannot_decide():
         ({"states": range(1, 10**12)}, "from 1 to 200"),
         ({"states": [0, 1]}, "states is 0"),
         ({"criterion": "hqc"}, "'hqc'"),
+        ({"checkpoint": sj.Checkpoint("fit.json")}, "keeps one fit"),
         ({"held_out": 20}, "between 0 and 1"),
         ({"held_out": 1e-9}, "too few"),
     ],

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn import limits, text
 from sojourn.analysis.curvature import STEP, Curvature
+from sojourn.analysis.loaded import in_memory
 from sojourn.arrays import Array, ArrayLike
 from sojourn.constraints import Angle
 from sojourn.engine.threads import Threads, engine_or_default, single_threaded_blas
@@ -18,7 +19,6 @@ from sojourn.learn.gradient import Surface, has_units
 from sojourn.learn.template import check_priors, with_settings
 from sojourn.model import HMM
 from sojourn.parameters import Prior
-from sojourn.sequences import Sequences
 
 MOST_PARAMETERS = 500
 
@@ -173,7 +173,7 @@ def standard_errors(
     _half_width(level)
     if unset := model.unset():
         raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
-    layout, data = with_settings(model, fixed, priors or {}), Sequences.of(x)
+    layout, data = with_settings(model, fixed, priors or {}), in_memory(x, "a standard error")
     check_priors(layout)
     limits.require(layout.n_parameters, MOST_PARAMETERS, "parameters for standard errors")
     with data.locating_errors(), single_threaded_blas():

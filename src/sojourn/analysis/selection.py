@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from sojourn import limits, text
+from sojourn.analysis.loaded import in_memory
 from sojourn.arrays import Array
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, FitWarning, ModelError, SojournError
@@ -112,10 +113,12 @@ def select(
         raise ModelError("select takes an emission such as Poisson(), as a whole model has its own states")
     if criterion not in get_args(Criterion):
         raise SojournError(f"criterion is {criterion!r}, but must be 'bic', 'aic' or 'held_out'")
+    if options.get("checkpoint") is not None:
+        raise SojournError("a checkpoint keeps one fit, so it goes with fit, not with select")
     counts = _read_counts(states)
     if held_out is None and criterion == "held_out":
         held_out = _USUAL_SHARE
-    split = None if held_out is None else _Split(Sequences.of(x), held_out)
+    split = None if held_out is None else _Split(in_memory(x, "a held-out likelihood"), held_out)
     options["start"] = _start_for(x, emission, counts[-1], options)
 
     fits, doubts, scores = {}, {}, []
