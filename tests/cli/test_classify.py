@@ -58,6 +58,13 @@ def test_a_recording_shorter_than_the_model_still_gets_a_class(trained):
     assert trained("classify apply words.json list.csv").rows[0]["predicted"] in ("up", "down")
 
 
+def test_a_whole_number_is_one_label_with_or_without_a_point(trained):
+    Path("a.csv").write_text("path,label\ndata/0.wav,1\ndata/1.wav,2\ndata/2.wav,1.0\n")
+    Path("b.csv").write_text("path,label\ndata/0.wav,1.0\ndata/1.wav,2.0\n")
+    assert "2 classes" in trained("classify train a.csv -o c.json").err
+    assert "(2 of 2" in trained("classify apply c.json b.csv").err
+
+
 def test_features_do_not_depend_on_the_recorder(tmp_path):
     record(tmp_path / "a.wav", "up", silence=0.1)
     record(tmp_path / "b.wav", "up", rate=48000, channels=2, gain=0.3, silence=0.6)

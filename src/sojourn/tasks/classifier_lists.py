@@ -1,6 +1,7 @@
 """Classifying the recordings, or the tables, that a list names."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ _RECORDING_STATES, _TABLE_STATES, _MOST_STATES = 8, 4, 256
 _ITERATIONS, _TOLERANCE_PER_ROW = 50, 1e-3
 _SPREAD_PRIOR_SHARE, _SPREAD_PRIOR_ROWS = 0.5, 10
 _PSEUDO_COUNT = 0.1
+_WHOLE = re.compile(r"^(-?\d+)[.,]0+$")
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,15 @@ class Listing:
         table.reject_any(absent, column, f"is not a file; paths begin at the list's folder, {folder}")
         return cls(table, paths)
 
-    def labels(self, required: bool) -> list[str | None]:
-        """None where a row has none."""
+    def labels(self, required: bool, classes: Sequence[str] = ()) -> list[str | None]:
+        """None where a row has none. 2 and 2.0 are one label, spelled as in `classes` or its first row."""
         if not (required or self.table.find("label")):
             return [None] * len(self.paths)
         cells = self.table.array((column := self.table.column("label")).text)
         if required:
             self.table.reject_any(np.ma.getmaskarray(cells), column, "is not a label, which training needs")
-        return cells.tolist()  # type: ignore[no-any-return]
+        spellings = {_WHOLE.sub(r"\1", name): name for name in classes}
+        return [cell and spellings.setdefault(_WHOLE.sub(r"\1", cell), cell) for cell in cells.tolist()]
 
     @contextmanager
     def naming_files(self, data: Sequences) -> Iterator[None]:

@@ -87,7 +87,7 @@ def apply(
     with open_table(source) as table:
         listing = task.Listing.of(table, source)
         check_outputs([output], listing.paths)
-        labels = listing.labels(required=False)
+        labels = listing.labels(required=False, classes=names)
         data = reader.read(listing.paths, max(model.n_states for model in classifier.models.values()))
         with listing.naming_files(data):
             predicted = classifier.log_probabilities(data).argmax(axis=1)
