@@ -211,6 +211,11 @@ def test_an_incomplete_model_says_what_it_lacks(X):
         model.score(X)
 
 
+def test_overriding_a_hook_is_refused():
+    with pytest.raises(TypeError, match="_do_mstep"):
+        type("Mine", (GaussianHMM,), {"_do_mstep": lambda self, stats: None})
+
+
 def test_a_part_of_hmmlearns_own_tests():
     """The script, run without options, covers all of them."""
     pytest.importorskip("hmmlearn")

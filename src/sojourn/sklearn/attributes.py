@@ -73,7 +73,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchecked, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _values(self, letters: Iterable[str]) -> Values:
         """Those of these parameters that are set."""
@@ -142,7 +142,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
 
     @n_features.setter
     def n_features(self, count: Any) -> None:
-        vars(self)["n_features"] = count
+        self.__dict__["n_features"] = count
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(getattr(self, letter.attribute, None) is not None for letter in self._letters.values())

@@ -54,7 +54,7 @@ def _table(X: Any) -> Array:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iuf":
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     table: Array = check_array(X, ensure_all_finite=False, input_name="X")
     return table
 

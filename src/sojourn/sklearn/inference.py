@@ -17,8 +17,10 @@ from sojourn.sklearn.data import choose_lengths
 
 
 class Inference(Attributes):
-    __metadata_request__score: ClassVar = {"lengths": True, "groups": True}
-    __metadata_request__predict = __metadata_request__predict_proba = __metadata_request__score
+    __metadata_request__predict: ClassVar = {"lengths": True, "groups": True}
+    __metadata_request__predict_proba = __metadata_request__predict
+    # `Pipeline.score` always routes sample_weight. None lets that pass, and makes real weights an error.
+    __metadata_request__score: ClassVar = __metadata_request__predict | {"sample_weight": None}
 
     algorithm: str
     random_state: Any

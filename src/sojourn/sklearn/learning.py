@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -24,6 +25,9 @@ from sojourn.sklearn.priors import read_prior
 
 ITERATIONS = 1000
 _STRIDE = 10  # EM steps between looks at the monitor
+_HOOKS = re.compile(
+    r"_(init|check|do_[em]step|compute_(log_)?likelihood|generate_sample_from_state|\w+_sufficient_statistics)"
+)
 
 
 class HMMEstimator(Inference):
@@ -40,6 +44,15 @@ class HMMEstimator(Inference):
     params: str
     init_params: str
     implementation: str
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A hook that is never called would leave its author with another model than the one they wrote."""
+        if hook := next(filter(_HOOKS.fullmatch, vars(cls)), None):
+            raise TypeError(
+                f"{cls.__name__} overrides hmmlearn's private {hook}, which sojourn never calls; "
+                "write the family as a subclass of sojourn.Emission instead"
+            )
+        super().__init_subclass__(**options)
 
     def _emission_priors(self, width: int) -> dict[str, Prior]:
         return {}
@@ -102,7 +115,9 @@ class HMMEstimator(Inference):
             model = with_discounts(model, discounts) if discounts else model
             values = self._values_of(self._step(data, model, priors, monitor))
 
-        vars(self).update({self._letters[code].attribute: np.array(value) for code, value in values.items()})
+        self.__dict__.update(
+            {self._letters[code].attribute: np.array(value) for code, value in values.items()}
+        )
         self.monitor_, self.n_iter_ = monitor, monitor.iter
         return self
 
