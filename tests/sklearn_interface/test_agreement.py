@@ -81,6 +81,8 @@ class Case:
         estimator = getattr(module, self.name)(**self.options | options)
         for attribute, value in self.values.items():
             setattr(estimator, attribute, value.copy())
+        if module is theirs and self.name == "GMMHMM":
+            estimator._init = lambda *_: None  # it runs k-means even when nothing is to be initialised
         return estimator
 
     def compare_fits(self, **options):
@@ -128,6 +130,17 @@ def test_steps_without_priors(name, kind, seed):
 def test_steps_with_priors(name, kind, seed):
     case = Case(name, kind, seed)
     case.compare_fits(n_iter=6, tol=-np.inf, **case.priors)
+
+
+@pytest.mark.parametrize(("name", "kind"), [KINDS[0], KINDS[3], KINDS[4], KINDS[7]])
+def test_a_search_with_priors_ends_where_hmmlearn_would_stay(name, kind):
+    case = Case(name, kind, 11)
+    found = case.build(ours, n_iter=60, **case.priors).set_params(init_params="c").fit(case.X, case.lengths)
+    case.values = {attribute: getattr(found, attribute) for attribute in case.values}
+    if name == "GaussianHMM":
+        case.values["covars_"] = found._covars_
+    stepped = case.build(theirs, n_iter=1, **case.priors).fit(case.X, case.lengths)
+    assert stepped.score(case.X, case.lengths) == pytest.approx(found.score(case.X, case.lengths), abs=0.01)
 
 
 @pytest.mark.parametrize("kind", TYPES)
