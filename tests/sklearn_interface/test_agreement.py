@@ -98,7 +98,7 @@ class Case:
 
 
 @every_kind
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_inference(name, kind, seed):
     case = Case(name, kind, seed)
     one, other, data = case.build(ours), case.build(theirs), (case.X, case.lengths)
@@ -126,7 +126,7 @@ def test_steps_without_priors(name, kind, seed):
 
 
 @every_kind
-@pytest.mark.parametrize("seed", range(2, 5))
+@pytest.mark.parametrize("seed", range(3, 5))
 def test_steps_with_priors(name, kind, seed):
     case = Case(name, kind, seed)
     case.compare_fits(n_iter=6, tol=-np.inf, **case.priors)

@@ -175,6 +175,7 @@ def changed(**attributes):
         (lambda X: changed(covars_=np.ones((2, 3))).score(X), r"^covars_ has shape \(2, 3\)"),
         (lambda X: built().score(X[:, :1]), "expects 2 columns"),
         (lambda X: built().score(X[:, 0]), "Reshape your data"),
+        (lambda X: built().score([X[:, 0], X[:9, 0]]), "as rows by columns"),
         (lambda X: built().score(X, [100, 100]), "add up to 200"),
         (lambda X: built().score(X, groups=np.arange(300) % 2), "row 2: group 0 comes back"),
         (lambda X: built().score(X, groups=[1, 2]), "each of 300 rows"),

@@ -81,7 +81,7 @@ def test_every_way_of_marking_sequences_agrees(sequences):
         model.score(list(map(pd.DataFrame, sequences))),
     )
     assert_allclose(scores, wanted)
-    assert model.score(list(X)) == model.score(X.tolist()) == model.score(X)
+    assert model.score(list(X)) == model.score(X.tolist()) == model.score(X, len(X)) == model.score(X)
     assert model.score(X[:80].reshape(2, 40, 2)) == model.score(X[:80], [40, 40])
     assert model.score(X[:3], [1, 1, 1]) == pytest.approx(sum(model.score([row]) for row in X[:3]))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import validate_data
 
 from sojourn.arrays import Array
 from sojourn.errors import DataError
@@ -15,17 +15,13 @@ def read_rows(estimator: Any, X: Any, lengths: Any, groups: Any, reset: bool) ->
     if lengths is not None and groups is not None:
         raise DataError("give lengths or groups, not both")
     if not holds_sequences(X):
-        rows = _table(X)
-        validate_data(
-            estimator, rows if isinstance(X, list | tuple) else X, reset=reset, skip_check_array=True
-        )
-        return Sequences(rows, lengths if groups is None else _lengths_of_groups(groups, len(rows)))
+        rows = _table(estimator, X, reset)
+        if groups is not None:
+            lengths = _lengths_of_groups(groups, len(rows))
+        return Sequences(rows, None if lengths is None else np.ravel(lengths))
     if lengths is not None:
         raise DataError("lengths go with stacked rows, but X is already separate sequences")
-    tables = [_table(sequence) for sequence in X]
-    for number, sequence in enumerate(X):
-        validate_data(estimator, sequence, reset=reset and number == 0, skip_check_array=True)
-    return Sequences(tables)
+    return Sequences([_table(estimator, table, reset and number == 0) for number, table in enumerate(X)])
 
 
 def holds_sequences(X: Any) -> bool:
@@ -50,12 +46,20 @@ def _count(X: Any) -> int:
     return len(X) if isinstance(X, list | tuple) else np.shape(X if hasattr(X, "shape") else np.asarray(X))[0]
 
 
-def _table(X: Any) -> Array:
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iuf":
-        return X
+def _table(estimator: Any, X: Any, reset: bool) -> Array:
+    known = vars(estimator)
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "iuf"
+    if (
+        is_plain
+        and not (reset or "feature_names_in_" in known)
+        and known.get("n_features_in_") in (None, X.shape[1])
+    ):
+        return np.asarray(X)  # scikit-learn would find nothing to say, and take as long as a short call
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    table: Array = check_array(X, ensure_all_finite=False, input_name="X")
+    if isinstance(X, list | tuple) and len(X) > 1 and np.shape(X[0]) != np.shape(X[1]):
+        raise DataError("the rows differ in length; give each of several sequences as rows by columns")
+    table: Array = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
     return table
 
 
