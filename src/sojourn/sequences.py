@@ -254,7 +254,8 @@ class LazySequences(Sequences):
             raise AttributeError(name)
         raise SojournError(
             "these sequences are in a Dask frame, which only fit, select, log_likelihood, log_likelihoods "
-            "and decode can read, given engine=client; for anything else, call the frame's compute() first"
+            "and decode can read, given engine=client; for anything else, held-out rows included, call the "
+            "frame's compute() first"
         )
 
 

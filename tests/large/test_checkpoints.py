@@ -52,7 +52,7 @@ def test_resuming_gives_the_same_bits(name, path, assert_same_fit):
     expected, interruptions = sj.fit(X, **CALLS[name]), 0
     while True:
         try:
-            found = sj.fit(X, **CALLS[name], checkpoint=Interrupting(path, 3 if interruptions else 1))
+            found = sj.fit(X, **CALLS[name], checkpoint=Interrupting(path, 4 if interruptions else 1))
             break
         except KeyboardInterrupt:
             interruptions += 1

@@ -39,7 +39,7 @@ def run(capsys, monkeypatch, tmp_path, events, start):
 @pytest.fixture(params=["here", "on workers"])
 def parted(request):
     if request.param == "here":
-        return "--part-rows 600"
+        return "--part-rows 900"
     return f"--scheduler {request.getfixturevalue('client').scheduler.address}"
 
 
@@ -122,26 +122,31 @@ def test_workers_write_a_folder(run, client):
     assert "pass -o a folder or a file" in run(command, 1)
 
 
-def write_sheets(last="2,5"):
+def test_columns_of_any_type_come_back_from_the_workers(run, client):
+    cells = "range % 2 AS id, range / 3 AS x, ['a, b', NULL] AS list, {'k': range} AS pair, 1.50 AS price"
+    duckdb.sql(f"SELECT {cells} FROM range(9)").write_parquet("typed.parquet")
+    command = "decode start.json typed.parquet --by id -c x"
+    run(f"{command} -o found.csv --scheduler {client.scheduler.address}")
+    assert Path("found.csv").read_text() == run(command)
+
+
+def test_sheets_as_people_save_them(run, start):
     Path("a.csv").write_text("Export\n\nID;Date;X\nb;14.01.2024;0,5\na;13.01.2024;1,5\n;;\na;11.01.2024;-1\n")
-    Path("b.csv").write_text(f"x;id;date\n0,25; b;12.01.2024\n{last};a;12.01.2024\n3;c;01.01.2024\n")
-
-
-def test_sheets_as_people_save_them(run, parted, start):
-    write_sheets()
-    found = json.loads(run(f"score start.json ?.csv --by id --json {parted.replace('600', '2')}"))
+    Path("b.csv").write_text("x;id;date\n0,25; b;12.01.2024\n2,5;a;12.01.2024\n3;c;01.01.2024\n")
+    found = json.loads(run("score start.json ?.csv --by id --json --part-rows 3"))
     expected = start.log_likelihood(sj.Sequences([0.25, 0.5, -1, 2.5, 1.5, 3], [2, 3, 1]))
     assert (found["n_sequences"], found["log_likelihood"]) == (3, pytest.approx(expected))
 
 
 def test_a_bad_row_is_named_by_its_file(run, parted):
-    command = f"fit ?.csv --by id -k 1 {parted.replace('600', '2')}"
-    write_sheets("oops")
+    command = f"fit ?.csv --by id --time t -c x -k 1 {parted}"
+    Path("a.csv").write_text("Export\n\nid,t,X\nb,1,4\na,7,1\n")
+    Path("b.csv").write_text("id,t,x\nb,2,3\na,2,oops\n")
     assert run(command, 1).startswith("error: b.csv, row 3, column 'X': 'oops' is not a number")
-    write_sheets()
-    assert run(f"{command} -e poisson", 1).startswith("error: b.csv, row 2: column 'X' has 0.25")
-    Path("c.csv").write_text("x;id;date\n1;a;13.01.2024\n")
-    assert "c.csv, row 2, column 'Date': '13.01.2024' is also the time of row 5 of a.csv" in run(command, 1)
+    Path("b.csv").write_text("id,t,x\nb,2,3\na,2,0.25\n")
+    assert run(f"{command} -e poisson", 1).startswith("error: b.csv, row 3: column 'X' has 0.25")
+    Path("b.csv").write_text("id,t,x\na,7,3\n")
+    assert "b.csv, row 2, column 't': '7' is also the time of row 5 of a.csv" in run(command, 1)
 
 
 def test_a_large_file_is_read_in_parts_unasked(run, monkeypatch):
@@ -163,12 +168,14 @@ def test_a_large_file_is_read_in_parts_unasked(run, monkeypatch):
         (f"fit whole.parquet {READ} -k 2 --checkpoint a.json -o a.json", "would overwrite the other output"),
         (f"fit whole.parquet {READ} -k 2 --checkpoint start.json", "not a whole checkpoint"),
         ("fit *.parquet -k 2", "but the first file has 'y'"),
+        ("fit other.* --by y -c y2 -k 1", "other.parquet: the column 'y' is not text here"),
         ("fit cut.* -k 2", "cut.pq: the Parquet file is cut short or damaged"),
         ("fit events/3.* -k 2", "the table has no data rows"),
     ],
 )
 def test_refusals(run, command, message):
-    duckdb.sql("SELECT 1 AS y").write_parquet("other.parquet")
+    duckdb.sql("SELECT 1 AS y, 2 AS y2").write_parquet("other.parquet")
+    Path("other.csv").write_text("y,y2\n001,3\n")
     Path("cut.pq").write_bytes(Path("whole.parquet").read_bytes()[:999])
     assert message in run(command, 1)
 

@@ -85,6 +85,8 @@ class Reader(NamedTuple):
         recipe, columns = self.recipe, files.union.columns
         used = {*recipe.columns, *recipe.covariates, recipe.by, recipe.time, recipe.labels}
         by = next((column for column in columns if column.name == recipe.by), None)
+        if by:
+            files.union.require_alike(by)
         parts = files.tables(
             by, [column for column in columns if whole_rows or column.name in used], part_rows
         )

@@ -62,6 +62,13 @@ class Union:
         )
         raise DataError(cause, place=file.name)
 
+    def require_alike(self, by: Column) -> None:
+        """As text, the numbers 7 and 7.0 would not match each other, nor 007, and divide a sequence."""
+        for file in self.files:
+            if file.n_rows and by.type == "VARCHAR" != self._matching(file)[self.columns.index(by)].type:
+                cause = f"the column {by.name!r} is not text here, but is in other files; save them all alike"
+                raise DataError(cause, place=file.name)
+
     def selecting(self, file: File, kept: Collection[Column]) -> str:
         """SQL that selects, from a file's own columns, the record and those `kept` of the common ones."""
         pairs = zip(self._matching(file), self.columns, strict=True)

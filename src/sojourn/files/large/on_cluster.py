@@ -1,6 +1,7 @@
 """Files read by a cluster's workers, and their rows shared out into parts that stay there."""
 
 import os
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 from operator import call, itemgetter
@@ -17,6 +18,7 @@ from sojourn.files.large.layout import File, Union, numbered, sequence_key
 from sojourn.files.table import Column, Table
 
 _KEY = "key"
+_FLAT = re.compile(r"VARCHAR|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIMESTAMP[\w ]*")
 
 
 class OnCluster:
@@ -81,9 +83,11 @@ def _head(union: Union, read: tuple[File, Any], count: int) -> Any:
 
 
 def _as_frame(union: Union, kept: Collection[Column], by: Column | None, read: Any, count: Any) -> Any:
-    """Arrow's types carry every cell through the shuffle as it is."""
+    """Arrow's types carry cells through the shuffle as they are. It takes lists and the like only as text."""
+    others = (column.sql for column in kept if not _FLAT.fullmatch(column.type))
+    texts = ", ".join(f"{sql}::VARCHAR AS {sql}" for sql in others)
     key = f", {sequence_key(by)} AS {_KEY}" if by else ""
-    frame = _selected(union, kept, key, read, count).to_pandas(
+    frame = _selected(union, kept, f" REPLACE ({texts})" * bool(texts) + key, read, count).to_pandas(
         types_mapper=require("pandas", "dask").ArrowDtype
     )
     return frame.rename(columns={"record": RECORD}).astype({RECORD: "int64"})
