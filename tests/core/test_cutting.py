@@ -15,9 +15,8 @@ from sojourn.engine import plan, sweep
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Cut a few thousand rows as often as millions would be."""
-    for name, value in {"_LONGEST": 100, "_SHORTEST_CUT": 50, "_WORTH_CUTTING": 0}.items():
+    for name, value in {"_LONGEST": 100, "_SHORTEST_CUT": 50, "_WORTH_CUTTING": 0, "_LEAST_OVERLAP": 40}.items():
         monkeypatch.setattr(plan, name, value)
-    monkeypatch.setattr(sweep, "OVERLAP", 40)
 
 
 def gaussian(size, gap=1.0):
@@ -61,7 +60,7 @@ def test_ragged_sequences(name):
 
 
 def test_wrong_guesses_are_mended_without_running_in_order(monkeypatch):
-    monkeypatch.delattr(sweep.Sweep, "_run_in_order")
+    monkeypatch.delattr(sweep.Sweep, "_forward_in_order")
     model = sj.HMM(sticky(np.random.default_rng(0), 3), gaussian(3, 3))
     x = model.sample(4000)[0]
     x[1000:1300] = np.nan

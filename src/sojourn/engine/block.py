@@ -11,6 +11,7 @@ from sojourn.kernels.backtrace import backtrace
 from sojourn.kernels.backward import backward, count_edges
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.forward import forward
+from sojourn.kernels.primitives.densities import Cells, Table
 from sojourn.kernels.primitives.layouts import TILE, Tiles
 from sojourn.kernels.primitives.rings import Best, Log, Ring, Scaled
 from sojourn.kernels.sums import products
@@ -29,18 +30,18 @@ class Block:
 
     def __init__(self, problem: Problem, begins: Array, lengths: Array) -> None:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
-        self.used = len(begins)
+        self.begins, self.lengths, self.used = begins, lengths, len(begins)
         self.width = 1 if self.used == 1 else LANES
-        self.begins, self.lengths = np.zeros((2, self.width), np.intp)
-        self.begins[: self.used], self.lengths[: self.used] = begins, lengths
+        self.numbers = Scaled((0,) * self.width)
+        self.n_stretches = self.used + -self.used % self.width
         # An odd multiple, so that the states' rows fall in different sets of the cache.
-        self.n = (-(-int(lengths.max()) * self.width // ROW_MULTIPLE) | 1) * ROW_MULTIPLE
-        self.sequences = rows.stops.searchsorted(self.begins, side="right")
-        self.marks = np.empty(self.n, np.uint8)
-        reorder.mark_ends(rows.stops, self.sequences, self.begins, self.lengths, self.marks)
+        unit = max(ROW_MULTIPLE // self.width, 1)
+        self.n = (-(-int(lengths.max()) // unit) | 1) * unit * self.n_stretches
+        self.sequences = rows.stops.searchsorted(begins, side="right")
+        self.marks, self.spans = np.empty(self.n, np.uint8), np.empty((2, self.n_stretches))
+        reorder.mark_ends(rows.stops, self.sequences, begins, lengths, self.width, self.spans, self.marks)
 
         self.values = self.gather(rows.values).T
-        self.log_density = columns(self._log_density())
         self.covariates = self.edge_probabilities = None
         if rows.covariates is not None:
             self.covariates = self._next_covariates(rows.covariates)
@@ -48,70 +49,62 @@ class Block:
         padded = self.chain.size + TILE
         self.scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
 
-    def _log_density(self) -> Array:
+    def _cells(self) -> Cells:
         emission, labels = self.problem.emission, self.problem.rows.labels
         density = np.asarray(emission.log_density(self.values))
         if density.shape != (shape := (self.n, self.chain.n_emitters)):
             raise ModelError(f"{type(emission).__name__}.log_density gave shape {density.shape}, not {shape}")
-        if labels is None:
-            return density
-        known = self.gather(labels[:, None])
-        return np.asarray(
-            density.T + np.where((known < 0) | (known == np.arange(shape[1])[:, None]), 0, -np.inf)
-        ).T
+        if labels is not None:
+            known = self.gather(labels[:, None])
+            density = (density.T + np.where((known < 0) | (known == np.arange(shape[1])[:, None]), 0, -np.inf)).T
+        return Cells(columns(density))
 
     def _next_covariates(self, covariates: Array) -> Array:
         """Each row's move is governed by the covariates of the row after; those of no move are set to 0."""
-        if len(covariates) == 1:
-            return np.zeros((self.n, covariates.shape[1]))
-        last = len(covariates) - 2
-        begins = np.minimum(self.begins, last)
-        following = self.gather(covariates[1:], begins, np.minimum(self.lengths, last + 1 - begins))
+        following = self.gather(covariates, np.minimum(self.spans + 1, len(covariates) - 1))
         return np.where(np.isfinite(following), following, 0.0).T
 
-    def gather(self, values: Array, begins: Array | None = None, lengths: Array | None = None) -> Array:
+    def gather(self, values: Array, spans: Array | None = None) -> Array:
         block, source = aligned(values.shape[1], self.n), np.asarray(values).view()
         source.flags.writeable = False  # so that one compiled kernel serves writable and read-only data
-        if begins is None or lengths is None:
-            begins, lengths = self.begins, self.lengths
-        reorder.interleave(source, begins, lengths, block)
+        reorder.interleave(self.numbers, source, self.spans if spans is None else spans, block)
         return block
 
     def scatter(self, block: Array, values: Array) -> None:
-        reorder.deinterleave(block, self.begins, self.lengths, values)
+        reorder.deinterleave(self.numbers, block, self.spans, values)
 
     def _lanes_of(self, vectors: Array) -> Array:
-        lanes = np.full((self.chain.size, self.width), -np.inf)
-        lanes[:, : self.used] = vectors.T
+        lanes = np.empty((self.chain.size, self.n_stretches))
+        lanes[:, : self.used], lanes[:, self.used :] = vectors.T, -np.inf
         return lanes
 
     def forward(self, entries: Array, best: bool, keep: tuple[str, ...] = ()) -> tuple[Array, Array]:
         """Return the exits and the evidence, and keep the named tables. Fall back on logs where needed."""
         for name in keep:
             setattr(self, name, aligned(1 if name == "row_evidence" else self.chain.size, self.n))
-        lanes = (0,) * self.width
-        for self.ring in (Best(lanes),) if best else (Scaled(lanes), Log(lanes)):
-            boundary, evidence = self._lanes_of(entries), np.zeros((1, self.width))
-            self.moves = self.chain.moves(self.ring, self.edge_probabilities)
-            model = self.ring, self.moves, *self.chain.ends(self.ring), self.chain.emitters
+        chain, lanes = self.chain, self.numbers.lanes
+        densities: Cells | Table | None = None
+        for self.ring in (Best(lanes),) if best else (self.numbers, Log(lanes)):
+            boundary, evidence = self._lanes_of(entries), np.zeros((1, self.n_stretches))
+            self.moves = chain.moves(self.ring, self.edge_probabilities)
+            model = self.ring, self.moves, chain.weakest, *chain.ends(self.ring), chain.emitters
             tables = self.filtered, self.predicted, self.row_evidence
-            if forward(*model, self.log_density, self.marks, boundary, evidence, *tables, self.scratch):
+            table = table_for(self.problem, self.ring)
+            densities = (densities or self._cells()) if table is None else Table(self.values.T, table)
+            if forward(*model, densities, self.marks, boundary, evidence, *tables, self.scratch):
                 break
         return boundary.T[: self.used], evidence[0, : self.used]
 
     def backward(self, later: Array, keep_filtered: bool) -> Array:
         """Go back from the state in the row after each stretch; return the state in its first row."""
-        end = self.chain.ends(self.ring)[1]
+        chain, boundary, end = self.chain, self._lanes_of(later), self.chain.ends(self.ring)[1]
         if isinstance(self.ring, Best):
-            states, self.path = self._lanes_of(later).argmax(axis=0).astype(np.uint32), aligned(1, self.n)
-            edges = self.chain.edges(self.ring, self.edge_probabilities)
-            backtrace(
-                edges, end, self.chain.emitters, self.marks, self.filtered, self.lengths, states, self.path
-            )
-            return np.where(states[: self.used, None] == np.arange(self.chain.size), 0.0, -np.inf)
-        boundary = self._lanes_of(later)
-        self.smoothed = aligned(self.chain.size, self.n) if keep_filtered else self.filtered
-        moves = self.chain.moves(self.ring, self.edge_probabilities, reverse=True)
+            states, self.path = boundary.argmax(axis=0)[None].astype(float), aligned(1, self.n)
+            model = self.ring, self.moves, end, chain.emitters
+            backtrace(*model, self.marks, states, self.filtered, self.path, self.scratch)
+            return np.where(states.T[: self.used] == np.arange(chain.size), 0.0, -np.inf)
+        self.smoothed = aligned(chain.size, self.n) if keep_filtered else self.filtered
+        moves = chain.moves(self.ring, self.edge_probabilities, reverse=True)
         tables = self.filtered, self.predicted, self.smoothed
         backward(
             self.ring, moves, end, self.marks, boundary, *tables, self.scratch, isinstance(self.ring, Log)
@@ -140,8 +133,21 @@ class Block:
         return uses[:, 0] if self.covariates is None else uses.T
 
     def first_and_last_rows(self) -> tuple[Array, Array]:
-        """Where in the block sequences begin, and where they end."""
+        """Where in a block of one bundle sequences begin, and where they end."""
         lasts = np.flatnonzero((self.marks & reorder.ENDS_SEQUENCE).view(bool))
         begins = np.where(self.sequences > 0, self.problem.rows.stops[self.sequences - 1], 0)
         following = lasts[self.marks[lasts] == reorder.ENDS_SEQUENCE] + self.width
-        return np.concatenate([np.flatnonzero((begins == self.begins)[: self.used]), following]), lasts
+        return np.concatenate([np.flatnonzero(begins == self.begins), following]), lasts
+
+
+def table_for(problem, ring):
+    from sojourn.emissions.categorical import Categorical
+    e = problem.emission
+    if type(e) is not Categorical or problem.rows.labels is not None or e._table.shape[1] > len(problem.rows):
+        return None
+    cache = vars(problem).setdefault("_t", {})
+    if type(ring) not in cache:
+        logs = e._table.T
+        peaks = np.nan_to_num(logs.max(axis=1, keepdims=True), nan=np.nan, neginf=0.0)
+        cache[type(ring)] = np.ascontiguousarray(np.hstack([ring.encode_logs(logs - peaks), peaks]))
+    return cache[type(ring)]

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array
+from sojourn.arrays import Array, divide
 from sojourn.engine.block import Block
 from sojourn.engine.problem import Problem
 from sojourn.engine.sweep import Job, Sweep
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError
-from sojourn.kernels.backtrace import TIE
+from sojourn.kernels.primitives.layouts import TIE
 from sojourn.kernels.primitives.rings import SAFE, Log
 
 _BOTH_WAYS = ("filtered", "predicted")
@@ -48,8 +48,9 @@ def filtered(problem: Problem, engine: Threads) -> Array:
     def collect(block: Block) -> None:
         held = block.filtered
         if isinstance(block.ring, Log):
-            np.exp(held, out=held)
-        else:
+            np.exp(held - np.nan_to_num(held.max(axis=0)), out=held)
+        held *= divide(1.0, held.sum(axis=0))
+        if not isinstance(block.ring, Log):
             held *= held > SAFE  # anything smaller may be only the ring's floor
         block.scatter(block.by_state(held), result)
 

@@ -13,10 +13,10 @@ from sojourn.arrays import Array, ranges
 from sojourn.engine.problem import Problem
 
 LANES = 8
-OVERLAP = 256  # rows run on each side of a cut to guess what crosses it
 
 _BLOCK_CELLS = 1 << 18  # densities in a block: about the size of the cache that one core can use
-_LONGEST, _SHORTEST_CUT = 8192, 2 * OVERLAP
+_LONGEST, _SHORTEST_CUT = 8192, 512
+_LEAST_OVERLAP, _OVERLAPS_IN_STRETCH = 256, 10
 _MOST_STATES_IN_LANES = 512
 _SERIAL_BLOCK_CELLS = 1 << 21
 _WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
@@ -34,6 +34,19 @@ class Plan:
     lengths: Array
     cuts: Array
     lanes: int
+
+    @cached_property
+    def overlap(self) -> int:
+        """The rows run on each side of a cut to guess what crosses it."""
+        return max(_LEAST_OVERLAP, int(self.lengths[self.cuts].mean()) // _OVERLAPS_IN_STRETCH)
+
+    @cached_property
+    def after_cuts(self) -> list[Array]:
+        """The stretches that follow a cut, in groups whose overlaps are no larger than a block."""
+        n_bundles = -(-len(self.cuts) // self.lanes)
+        most = max(int(self.lengths.max()) // self.overlap, 1)
+        size = self.lanes * -(-n_bundles // (2 * -(-n_bundles // (2 * most))))
+        return [self.cuts[first : first + size] + 1 for first in range(0, len(self.cuts), size)]
 
     def bundles(self, stretches: Array) -> list[Array]:
         """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from sojourn.arrays import Array, log
 from sojourn.engine.block import Block
-from sojourn.engine.plan import OVERLAP, Plan, plan_for
+from sojourn.engine.plan import plan_for
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import Threads, unless_stopped
 
@@ -70,10 +70,13 @@ class Sweep:
 
     def run(self) -> "Sweep":
         """Fill `evidence`; and if that is finite, the job's output or the `total` of its statistics."""
+        may_guess = self.plan.lanes > 1
         if not len(self.plan.cuts):
             self.total = reduce(add, self._visit(self._tasks(self.plan.everything)))
-        elif not (self.plan.lanes > 1 and self.problem.chain.is_irreducible and self._run_at_once()):
-            self._run_in_order()
+        elif not (may_guess and self.problem.chain.is_irreducible and self._run_at_once(knows_entries=False)):
+            self._forward_in_order()
+            if self.job.goes_back and not (may_guess and self._run_at_once(knows_entries=True)):
+                self._back_in_order()
         return self
 
     def _tasks(self, stretches: Array) -> list[list[Array]]:
@@ -97,26 +100,28 @@ class Sweep:
 
         return self.engine.map(lambda task: reduce(add, map(run_bundle, unless_stopped(task))), tasks)
 
-    def _run_in_order(self) -> None:
+    def _forward_in_order(self) -> None:
+        """Find every true entry; and unless the job goes back, do it on the way."""
         waves, goes_back = self.plan.waves, self.job.goes_back
         for wave, following in zip(waves, [*waves[1:], self.plan.cuts[:0]], strict=True):
             self._visit(self._tasks(following - 1 if goes_back else wave), whole_job=not goes_back)
             self.enters[following] = self.exits[following - 1]
-        for depth in reversed(range(len(waves) * goes_back)):
-            wave = waves[depth]
+
+    def _back_in_order(self) -> None:
+        for depth, wave in reversed(list(enumerate(self.plan.waves))):
             self.total = reduce(add, self._visit(self._tasks(wave)), self.total)
             if depth:
                 self.later[wave - 1] = self.earlier[wave]
 
-    def _run_at_once(self) -> bool:
+    def _run_at_once(self, knows_entries: bool) -> bool:
         """Return False if the guesses could not be mended at a reasonable cost."""
         job, cuts = self.job, self.plan.cuts
-        self._guess_boundaries()
+        self._guess_boundaries(knows_entries)
         tasks = self._tasks(self.plan.everything)
         totals = self._visit(tasks)
 
         stale = np.zeros(len(self.evidence), bool)
-        if not self._mend(self.exits, self.enters, cuts, 1, stale, whole_job=not job.goes_back):
+        if not (knows_entries or self._mend(self.exits, self.enters, cuts, 1, stale, not job.goes_back)):
             return False
         if job.goes_back and self.is_possible:
             self._visit(self._tasks(np.flatnonzero(stale)))
@@ -129,22 +134,20 @@ class Sweep:
             self.total = reduce(add, totals)
         return True
 
-    def _guess_boundaries(self) -> None:
-        job, after = self.job, self.plan.cuts + 1
-        at, size = self.plan.begins[after], self.problem.chain.size
-        windows = Plan(at, np.minimum(self.plan.lengths[after], OVERLAP), after[:0], self.plan.lanes)
+    def _guess_boundaries(self, knows_entries: bool) -> None:
+        job, plan, size = self.job, self.plan, self.problem.chain.size
 
-        def guess(chosen: Array) -> None:
-            lengths = np.minimum(at[chosen], OVERLAP)
-            uniform = np.full((len(chosen), size), -np.log(size))
-            entries, _ = Block(self.problem, at[chosen] - lengths, lengths).forward(uniform, job.best)
-            self.enters[after[chosen]] = entries
+        def guess(after: Array) -> None:
+            at = plan.begins[after]
+            if not knows_entries:
+                lengths, uniform = np.minimum(at, plan.overlap), np.full((len(after), size), -np.log(size))
+                self.enters[after] = Block(self.problem, at - lengths, lengths).forward(uniform, job.best)[0]
             if job.goes_back:
-                block = Block(self.problem, at[chosen], windows.lengths[chosen])
-                exits, _ = block.forward(entries, job.best, job.keep)
-                self.later[after[chosen] - 1] = block.backward(exits, keep_filtered=False)
+                block = Block(self.problem, at, np.minimum(plan.lengths[after], plan.overlap))
+                exits, _ = block.forward(self.enters[after], job.best, job.keep)
+                self.later[after - 1] = block.backward(exits, keep_filtered=False)
 
-        self.engine.map(guess, windows.bundles(windows.everything))
+        self.engine.map(guess, plan.after_cuts)
 
     def _mend(
         self, gave: Array, took: Array, givers: Array, step: int, stale: Array, whole_job: bool

@@ -2,55 +2,53 @@
 
 import math
 
-import numpy as np
-
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.lanes import load, sum_of_lanes
-from sojourn.kernels.primitives.layouts import Edges
+from sojourn.kernels.primitives.lanes import (
+    any_lane,
+    flagged,
+    gather,
+    load_numbers,
+    maximum,
+    numbers,
+    store,
+    where,
+)
+from sojourn.kernels.primitives.layouts import TIE, Edges, Tiles, best_source
 from sojourn.kernels.primitives.rings import Best
-from sojourn.kernels.rows import ENDS_SEQUENCE
-
-# Paths with the same factors in another order differ by rounding alone. They tie, and the lowest state wins.
-TIE = 1e-12
-
-_ONE_LANE = Best((0,))
+from sojourn.kernels.rows import ENDS_SEQUENCE, ENDS_STRETCH
 
 
 @kernel
 def backtrace(
-    moves: Edges,
+    ring: Best,
+    moves: Tiles | Edges,
     end: Array,
     emits: Array,
     marks: Array,
+    boundary: Array,
     scores: Array,
-    lengths: Array,
-    states: Array,
     path: Array,
+    scratch: Array,
 ) -> None:
     """Follow the best path back through each stretch, into `path` (1, n).
 
-    `states` brings each lane's state in the row after its stretch, and takes away that of its first row.
+    `boundary` (1, stretches) brings the state in the row after each stretch, and takes away that of its first.
     """
-    offsets, sources, weights = moves
-    width = len(lengths)
-    for step in range(len(marks) // width - 1, -1, -1):
-        for lane in range(width):
-            if step >= lengths[lane]:
-                continue
-            row, best, chosen = np.uintp(step * width + lane), -math.inf, np.uint32(0)
-            if marks[row] & ENDS_SEQUENCE:
-                for state in range(len(end) - 1, -1, -1):
-                    score = scores[state, row] + end[state]
-                    chosen = np.uint32(state) if score >= best - TIE else chosen
-                    best = max(best, score)
-            else:
-                edge, first = offsets[states[lane] + np.uint32(1)], offsets[states[lane]]
-                while edge > first:
-                    edge -= np.uintp(1)
-                    source = sources[edge]
-                    score = scores[source, row] + sum_of_lanes(load(_ONE_LANE, weights, edge, row))
-                    chosen = source if score >= best - TIE else chosen
-                    best = max(best, score)
-            states[lane] = chosen
-            path[0, row] = emits[chosen]
+    width, n_stretches = len(ring.lanes), boundary.shape[1]
+    steps = len(marks) // n_stretches
+    for first in range(0, n_stretches, width):
+        states = given = load_numbers(ring, boundary, 0, first)
+        for row in range((first + width) * steps - width, first * steps - 1, -width):
+            states = where(flagged(ring, marks, row, ENDS_STRETCH), given, states)
+            states = best_source(ring, moves, scores, row, states, scratch[0])
+            ends = flagged(ring, marks, row, ENDS_SEQUENCE)
+            if any_lane(ends):
+                best, last = numbers(ring, -math.inf), numbers(ring, 0.0)
+                for j in range(len(end) - 1, -1, -1):
+                    score = load_numbers(ring, scores, j, row) + end[j]
+                    last = where(best - TIE > score, last, j)
+                    best = maximum(best, score)
+                states = where(ends, last, states)
+            store(path, 0, row, gather(ring, emits, states, 0))
+        store(boundary, 0, first, states)

@@ -13,7 +13,9 @@ from sojourn.kernels.primitives.lanes import (
     inverse,
     load,
     load_numbers,
+    minimum,
     numbers,
+    one,
     prefetch,
     significant,
     store,
@@ -43,51 +45,54 @@ def backward(
 ) -> None:
     """Fill `smoothed` (which may be `filtered`) with probabilities, zero on padding.
 
-    `boundary` (states, lanes) brings the smoothed log-probabilities of the row after each stretch, and takes
+    `boundary` (states, stretches) brings the smoothed log-probabilities of the row after each stretch, and takes
     away those of its first row. `predicted` is overwritten with the next row's smoothed over predicted.
     """
-    width, n_states = len(ring.lanes), len(end)
+    width, n_states, n_stretches = len(ring.lanes), len(end), boundary.shape[1]
     later, ratio, pulled = scratch[0], scratch[1], scratch[2]
-    for j in range(n_states):
-        store(later, j, 0, zero(ring))
+    steps = len(marks) // n_stretches
 
-    for row in range(len(marks) - width, -1, -width):
-        enters = flagged(ring, marks, row, ENDS_STRETCH)
-        if any_lane(enters):
-            for j in range(n_states):
-                given = from_log(ring, load_numbers(ring, boundary, j, 0))
-                store(later, j, 0, where(enters, given, load(ring, later, j, 0)))
+    for first in range(0, n_stretches, width):
         for j in range(n_states):
-            prefetch(predicted, j, row - 16)
-            prefetch(filtered, j, row - 16)
-            quotient = load(ring, later, j, 0) * inverse(load(ring, predicted, j, row))
-            store(ratio, j, 0, quotient)
-            store(predicted, j, row, quotient)
-        move(ring, reversed_moves, ratio, pulled, row)
+            store(later, j, 0, zero(ring))
 
-        ends = flagged(ring, marks, row, ENDS_SEQUENCE)
-        if any_lane(ends):
-            ending = zero(ring)
+        for row in range((first + width) * steps - width, first * steps - 1, -width):
+            enters = flagged(ring, marks, row, ENDS_STRETCH)
+            if any_lane(enters):
+                for j in range(n_states):
+                    given = from_log(ring, load_numbers(ring, boundary, j, first))
+                    store(later, j, 0, where(enters, given, load(ring, later, j, 0)))
             for j in range(n_states):
-                ending += load(ring, filtered, j, row) * end[j]
-            for j in range(n_states):
-                store(pulled, j, 0, where(ends, inverse(ending) * end[j], load(ring, pulled, j, 0)))
-                store(predicted, j, row, where(ends, zero(ring), load(ring, predicted, j, row)))
+                prefetch(predicted, j, row - 32)
+                quotient = load(ring, later, j, 0) * inverse(load(ring, predicted, j, row))
+                store(ratio, j, 0, quotient)
+                store(predicted, j, row, quotient)
+            move(ring, reversed_moves, ratio, pulled, row)
 
-        if renormalise:  # large logarithms round coarsely, and the total would drift
-            total = zero(ring)
+            ends = flagged(ring, marks, row, ENDS_SEQUENCE)
+            if any_lane(ends):
+                ending = zero(ring)
+                for j in range(n_states):
+                    ending += load(ring, filtered, j, row) * end[j]
+                for j in range(n_states):
+                    store(pulled, j, 0, where(ends, inverse(ending) * end[j], load(ring, pulled, j, 0)))
+                    store(predicted, j, row, where(ends, zero(ring), load(ring, predicted, j, row)))
+
+            scale = one(ring)
+            if renormalise:  # large logarithms round coarsely, and the total would drift
+                total = zero(ring)
+                for j in range(n_states):
+                    total += load(ring, filtered, j, row) * load(ring, pulled, j, 0)
+                scale = inverse(total)
             for j in range(n_states):
-                total += load(ring, filtered, j, row) * load(ring, pulled, j, 0)
-            for j in range(n_states):
-                store(pulled, j, 0, load(ring, pulled, j, 0) * inverse(total))
+                prefetch(filtered, j, row - 32)
+                prefetch(smoothed, j, row - 32)
+                mass = significant(load(ring, filtered, j, row) * scale * load(ring, pulled, j, 0))
+                store(later, j, 0, mass)
+                store(smoothed, j, row, minimum(to_probability(mass), 1.0))
+
         for j in range(n_states):
-            mass = significant(load(ring, filtered, j, row) * load(ring, pulled, j, 0))
-            store(later, j, 0, mass)
-            probability = to_probability(mass)
-            store(smoothed, j, row, where(probability > 1.0, 1.0, probability))
-
-    for j in range(n_states):
-        store(boundary, j, 0, to_log(load(ring, later, j, 0)))
+            store(boundary, j, first, to_log(load(ring, later, j, 0)))
 
 
 @kernel

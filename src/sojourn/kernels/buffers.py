@@ -1,5 +1,8 @@
 """Arrays in the form that kernels take: a row for each state or column, holding the n rows of a block."""
 
+import sys
+import threading
+
 import numpy as np
 
 from sojourn.arrays import Array
@@ -7,17 +10,47 @@ from sojourn.arrays import Array
 ROW_MULTIPLE = 16
 
 _LINE = 8  # float64 values in a cache line
-_WORTH_ALIGNING = 4096
+_WORTH_ALIGNING = 512
+_MOST_KEPT, _MOST_BUFFERS = 6_000_000, 24  # values and buffers, for each thread
+
+
+class _Pool(threading.local):
+    """Memory that this thread has used before. Touching fresh pages would cost more than most kernels do."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Array] = []  # the latest used comes last
+        self.idle = self._references([_lined_up(1)][0])
+
+    @staticmethod
+    def _references(buffer: Array) -> int:
+        """Every view refers to the array that owns the memory, so this shows whether any is still alive."""
+        return sys.getrefcount(buffer.base)
+
+    def take(self, size: int) -> Array:
+        buffers = self.buffers
+        for place in range(len(buffers) - 1, -1, -1):
+            if size <= len(buffers[place]) <= 4 * size and self._references(buffers[place]) == self.idle:
+                buffers.append(buffers.pop(place))
+                return buffers[-1][:size]
+        buffers.append(fresh := _lined_up(size + size // 16))  # blocks differ a little in length
+        while len(buffers) > _MOST_BUFFERS or sum(map(len, buffers)) > _MOST_KEPT:
+            del buffers[0]
+        return fresh[:size]
+
+
+def _lined_up(size: int) -> Array:
+    flat = np.empty(size + _LINE)
+    return flat[-flat.ctypes.data // flat.itemsize % _LINE :][:size]
+
+
+_pool = _Pool()
 
 
 def aligned(height: int, n: int) -> Array:
     """An uninitialised (height, n) array that begins on a cache line, so that no vector straddles two."""
-    size = height * n
-    if size < _WORTH_ALIGNING and n > _LINE:
+    if height * n < _WORTH_ALIGNING and n != _LINE:
         return np.empty((height, n))
-    flat = np.empty(size + _LINE)
-    skip = -flat.ctypes.data // flat.itemsize % _LINE
-    return flat[skip : skip + size].reshape(height, n)
+    return _pool.take(height * n).reshape(height, n)
 
 
 def columns(block: Array) -> Array:
@@ -25,6 +58,6 @@ def columns(block: Array) -> Array:
     n, held = len(block), block.T
     if n % ROW_MULTIPLE == 0 and held.dtype == np.float64 and held.flags.carray:
         return held
-    padded = np.zeros((len(held), n + -n % ROW_MULTIPLE))
-    padded[:, :n] = held
+    padded = aligned(len(held), n + -n % ROW_MULTIPLE)
+    padded[:, :n], padded[:, n:] = held, 0.0
     return padded

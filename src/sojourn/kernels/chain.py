@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.layouts import TILE, Edges, Tiles
-from sojourn.kernels.primitives.rings import Log, Ring
+from sojourn.kernels.primitives.rings import FLOOR, Best, Log, Ring
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
 _TILE_ADVANTAGE = 4
@@ -65,6 +65,13 @@ class Chain:
         return (
             np.arange(len(self.sources)) if self.probabilities is None else np.flatnonzero(self.probabilities)
         )
+
+    @cached_property
+    def weakest(self) -> float:
+        """The least probability of a move between any two states, as `Scaled` holds it."""
+        if self.probabilities is None or len(self.sources) < self.size**2:
+            return FLOOR
+        return max(float(self.matrix(self.probabilities).min()), FLOOR)
 
     @cached_property
     def incoming(self) -> SortedEdges:
@@ -125,8 +132,9 @@ class Chain:
             padded = np.zeros((self.size, self.size + -self.size % TILE))
             matrix = self.matrix(self.probabilities)
             padded[:, : self.size] = matrix.T if reverse else matrix
-            panels = ring.encode(padded).reshape(self.size, -1, TILE).swapaxes(0, 1)
-            self._laid_out[key] = Tiles(panels.copy())
+            encoded = ring.encode(padded)
+            panels = encoded.reshape(self.size, -1, TILE).swapaxes(0, 1)
+            self._laid_out[key] = Tiles(panels.copy(), encoded.T[: self.size * isinstance(ring, Best)].copy())
         return self._laid_out[key]  # type: ignore[no-any-return]
 
     def edges(self, ring: Ring, by_row: Array | None, reverse: bool = False) -> Edges:

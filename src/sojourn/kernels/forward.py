@@ -1,21 +1,22 @@
-"""The forward recursion, in any ring and either layout. In `Best` it is the first half of Viterbi."""
-
-import math
-import sys
+"""The forward recursion, in any ring and any layout. In `Best` it is the first half of Viterbi."""
 
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.densities import Cells, Table, density_of, read_row
 from sojourn.kernels.primitives.lanes import (
     any_lane,
+    coarse_log,
+    fine_part,
     flagged,
     from_log,
     inverse,
-    is_nan,
     load,
     load_numbers,
     maximum,
     numbers,
+    one,
     prefetch,
+    rough_sum,
     store,
     to_log,
     unsafe_part,
@@ -26,17 +27,16 @@ from sojourn.kernels.primitives.layouts import Edges, Tiles, move
 from sojourn.kernels.primitives.rings import Ring
 from sojourn.kernels.rows import ENDS_SEQUENCE, ENDS_STRETCH
 
-_LOWEST = -sys.float_info.max
-
 
 @kernel
 def forward(
     ring: Ring,
     moves: Tiles | Edges,
+    weakest: float,
     start: Array,
     end: Array,
     emits: Array,
-    log_density: Array,
+    densities: Cells | Table,
     marks: Array,
     boundary: Array,
     evidence: Array,
@@ -47,68 +47,67 @@ def forward(
 ) -> bool:
     """Filter the stretches of a block. Return False, at once, if the ring cannot do so exactly.
 
-    `boundary` (states, lanes) brings each stretch's log prediction for its first row, and takes away the
-    one for the row after its last. `evidence` (1, lanes) takes the stretches' log-likelihoods: NaN if a
-    density was. The next three are filled unless they are empty: the state given the rows so far, the
-    next state given the same rows, and each row's share of the evidence.
+    `boundary` (states, stretches) brings each stretch's log prediction for its first row, and takes away the
+    one for the row after its last. `evidence` (1, stretches) takes the log-likelihoods: NaN if a density was.
+    The next three are filled unless they are empty: the state given the rows so far and the next state given
+    the same rows, both up to one factor for each row; and each row's share of the evidence.
+    No transition is less likely than `weakest`.
     """
-    width, n_states = len(ring.lanes), len(start)
+    width, n_states, n_stretches = len(ring.lanes), len(start), boundary.shape[1]
     prior, joint, density = scratch[0], scratch[1], scratch[2]
-    for j in range(n_states):
-        store(prior, j, 0, from_log(ring, load_numbers(ring, boundary, j, 0)))
-    running = numbers(ring, 0.0)
+    steps = len(marks) // n_stretches
 
-    for row in range(0, len(marks), width):
-        peak, nan_catcher = numbers(ring, _LOWEST), numbers(ring, 0.0)
-        for k in range(log_density.shape[0]):
-            prefetch(log_density, k, row + 16)
-            value = load_numbers(ring, log_density, k, row)
-            peak = maximum(peak, value)
-            nan_catcher += value
-        for k in range(log_density.shape[0]):
-            store(density, k, 0, from_log(ring, load_numbers(ring, log_density, k, row) - peak))
-
-        total = zero(ring)
+    for first in range(0, n_stretches, width):
         for j in range(n_states):
-            mass = load(ring, prior, j, 0) * load(ring, density, emits[j], 0)
-            store(joint, j, 0, mass)
-            total += mass
-        scale = inverse(total)
-        if filtered.size:
-            for j in range(n_states):
-                store(filtered, j, row, load(ring, joint, j, 0) * scale)
+            store(prior, j, 0, from_log(ring, load_numbers(ring, boundary, j, first)))
+        scale = product = one(ring)  # the likelihood so far is exp(running) * product
+        running = numbers(ring, 0.0)
 
-        move(ring, moves, joint, prior, row)
-        unsafe = numbers(ring, 0.0)
-        for j in range(n_states):
-            mass = load(ring, prior, j, 0)
-            unsafe = maximum(unsafe, unsafe_part(mass))
-            store(prior, j, 0, mass * scale)
-
-        restarts = flagged(ring, marks, row, ENDS_SEQUENCE)
-        if any_lane(restarts):
-            ending = zero(ring)
+        for row in range(first * steps, (first + width) * steps, width):
+            peak, found = read_row(ring, densities, row, density)
+            total = zero(ring)
             for j in range(n_states):
-                ending += load(ring, joint, j, 0) * end[j]
-                store(prior, j, 0, where(restarts, start[j], load(ring, prior, j, 0)))
-            total = where(restarts, ending, total)
-            unsafe = where(restarts, unsafe_part(ending), unsafe)
-        if any_lane(unsafe > 0.0):
-            return False
+                mass = load(ring, prior, j, 0) * (density_of(ring, densities, emits[j], found, density) * scale)
+                store(joint, j, 0, mass)
+                total = rough_sum(total, mass)
+            move(ring, moves, joint, prior, row)
 
-        gain = where(is_nan(nan_catcher), math.nan, to_log(total) + peak)
-        running += gain
-        if row_evidence.size:
-            store(row_evidence, 0, row, gain)
-        if predicted.size:
-            for j in range(n_states):
-                store(predicted, j, row, load(ring, prior, j, 0))
+            if filtered.size:
+                for j in range(n_states):
+                    prefetch(filtered, j, row + 32)
+                    store(filtered, j, row, load(ring, joint, j, 0))
+            if predicted.size:
+                for j in range(n_states):
+                    prefetch(predicted, j, row + 32)
+                    store(predicted, j, row, load(ring, prior, j, 0))
+            if any_lane(unsafe_part(total * weakest) > 0.0):
+                unsafe = numbers(ring, 0.0)
+                for j in range(n_states):
+                    unsafe = maximum(unsafe, unsafe_part(load(ring, prior, j, 0)))
+                if any_lane(where(flagged(ring, marks, row, ENDS_SEQUENCE), 0.0, unsafe) > 0.0):
+                    return False
 
-        leaves = flagged(ring, marks, row, ENDS_STRETCH)
-        if any_lane(leaves):
-            store(evidence, 0, 0, where(leaves, running, load_numbers(ring, evidence, 0, 0)))
-            for j in range(n_states):
-                mass = load(ring, prior, j, 0)
-                store(boundary, j, 0, where(leaves, to_log(mass), load_numbers(ring, boundary, j, 0)))
-                store(prior, j, 0, where(leaves, zero(ring), mass))  # so that padding carries no mass
+            if row_evidence.size or any_lane(flagged(ring, marks, row, ENDS_SEQUENCE | ENDS_STRETCH)):
+                restarts, total = flagged(ring, marks, row, ENDS_SEQUENCE), zero(ring)
+                for j in range(n_states):
+                    total += load(ring, joint, j, 0) * where(restarts, end[j], one(ring))
+                    store(prior, j, 0, where(restarts, start[j], load(ring, prior, j, 0)))
+                if any_lane(where(restarts, unsafe_part(total), 0.0) > 0.0):
+                    return False
+                scale = where(restarts, one(ring), inverse(total))
+                if row_evidence.size:
+                    store(row_evidence, 0, row, to_log(total) + peak)
+            else:
+                scale = inverse(total)
+            running += peak + coarse_log(product * total)
+            product = fine_part(product * total)
+
+            leaves = flagged(ring, marks, row, ENDS_STRETCH)
+            if any_lane(leaves):
+                kept = load_numbers(ring, evidence, 0, first)
+                store(evidence, 0, first, where(leaves, running + to_log(product), kept))
+                for j in range(n_states):
+                    mass, kept = load(ring, prior, j, 0), load_numbers(ring, boundary, j, first)
+                    store(boundary, j, first, where(leaves, to_log(mass * scale), kept))
+                    store(prior, j, 0, where(leaves, zero(ring), mass))  # so that padding carries no mass
     return True

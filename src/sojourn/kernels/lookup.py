@@ -8,51 +8,42 @@ import numpy as np
 from sojourn.arrays import Array
 from sojourn.kernels.buffers import aligned, columns
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.densities import entries_for
+from sojourn.kernels.primitives.lanes import gather, load, prefetch, scatter_add, store
+from sojourn.kernels.primitives.rings import Scaled
 
-_ROWS_AT_ONCE = 2048
+_WIDTH = 8
+_RING = Scaled((0,) * _WIDTH)
 
 
 def look_up(codes: Array, table: Array) -> Array:
     """(n, K): the entries of `table` (K, V + 2) for a block of codes (n, 1)."""
-    entries = _entries(codes, table.shape[1] - 2)
-    result = aligned(len(table), len(entries))
-    _look_up(entries, table, result)
+    held = columns(codes)
+    result = aligned(len(table), held.shape[1])
+    _look_up(held, table.T, result)
     return result.T[: len(codes)]
 
 
 def tally(codes: Array, weights: Array, n_codes: int) -> Array:
     """(K, V): the total of `weights` (n, K) on each code."""
     totals = np.zeros((n_codes + 2, weights.shape[1]))
-    _tally(_entries(codes, n_codes), columns(weights), totals)
+    _tally(columns(codes), columns(weights), totals)
     return totals[:n_codes].T
 
 
-def _entries(codes: Array, n_codes: int) -> Array:
-    held = columns(codes)
-    entries = np.empty(held.shape[1], np.uint32)
-    _find_entries(held, n_codes, entries)
-    return entries
+@kernel
+def _look_up(codes: Array, table: Array, result: Array) -> None:
+    for row in range(0, codes.shape[1], _WIDTH):
+        entries = entries_for(_RING, load(_RING, codes, 0, row), len(table) - 2)
+        for k in range(len(result)):
+            prefetch(result, k, row + 32)
+            store(result, k, row, gather(_RING, table, entries, k))
 
 
 @kernel
-def _find_entries(codes: Array, n_codes: int, entries: Array) -> None:
-    for row in range(len(entries)):
-        code = codes[0, row]
-        known = (code >= 0) & (code < n_codes) & (code == np.trunc(code))
-        entries[row] = np.int32(code if known else n_codes + (1.0 if code == code else 0.0))
-
-
-@kernel
-def _look_up(entries: Array, table: Array, result: Array) -> None:
-    for first in range(0, len(entries), _ROWS_AT_ONCE):
-        for k in range(len(table)):
-            for row in range(np.uintp(first), np.uintp(min(first + _ROWS_AT_ONCE, len(entries)))):
-                result[k, row] = table[k, entries[row]]
-
-
-@kernel
-def _tally(entries: Array, weights: Array, totals: Array) -> None:
-    for row in range(len(entries)):
-        entry = entries[row]
+def _tally(codes: Array, weights: Array, totals: Array) -> None:
+    for row in range(0, codes.shape[1], _WIDTH):
+        entries = entries_for(_RING, load(_RING, codes, 0, row), len(totals) - 2)
         for k in range(len(weights)):
-            totals[entry, k] += weights[k, row]
+            prefetch(weights, k, row + 32)
+            scatter_add(totals, entries, k, load(_RING, weights, k, row))

@@ -1,60 +1,69 @@
 """Moving rows between their stacked order and the order of a block.
 
-A block runs several stretches side by side: its row `step * width + lane` is row `begins[lane] + step` of
-the data. A lane that ends early is padded with copies of its last row; an unused one has length 0.
-"""
+A block runs a bundle of stretches side by side, and perhaps more bundles after it, all for the same number
+of steps. Within a bundle, row `step * width + lane` is that step of that lane's stretch. A stretch that ends
+early is padded with copies of its last row.
 
-import numpy as np
+`spans` (2, stretches) holds the numbers of each stretch's first and last rows.
+"""
 
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.lanes import gather, load, minimum, prefetch, scatter, store
+from sojourn.kernels.primitives.rings import Scaled
 
 ENDS_SEQUENCE, ENDS_STRETCH = 1, 2
 
-_STEPS_AT_ONCE = 64  # keeps the part of the block being written in the first-level cache
-
 
 @kernel
-def interleave(values: Array, begins: Array, lengths: Array, block: Array) -> None:
+def interleave(ring: Scaled, values: Array, spans: Array, block: Array) -> None:
     """Copy the stretches of `values` (rows, columns) into `block` (columns, n), converting their type."""
-    width = len(begins)
-    steps = block.shape[1] // width
-    for first in range(0, steps, _STEPS_AT_ONCE):
-        stop = min(first + _STEPS_AT_ONCE, steps)
-        for column in range(values.shape[1]):
-            for lane in range(width):
-                begin, last = begins[lane], max(lengths[lane] - 1, 0)
-                for step in range(first, stop):
-                    row = np.uintp(begin + min(step, last))
-                    block[column, np.uintp(step * width + lane)] = values[row, column]
+    width, steps = len(ring.lanes), block.shape[1] // spans.shape[1]
+    for first in range(0, spans.shape[1], width):
+        begins, lasts = load(ring, spans, 0, first), load(ring, spans, 1, first)
+        for step in range(steps):
+            rows, row = minimum(begins + step, lasts), first * steps + step * width
+            for column in range(len(block)):
+                prefetch(block, column, row + 32)
+                store(block, column, row, gather(ring, values, rows, column))
 
 
 @kernel
-def deinterleave(block: Array, begins: Array, lengths: Array, values: Array) -> None:
-    """Copy `block` (columns, n) back to its rows of `values` (rows, columns)."""
-    width = len(begins)
-    for first in range(0, block.shape[1] // width, _STEPS_AT_ONCE):
-        for column in range(values.shape[1]):
-            for lane in range(width):
-                begin = begins[lane]
-                for step in range(first, min(first + _STEPS_AT_ONCE, lengths[lane])):
-                    values[np.uintp(begin + step), column] = block[column, np.uintp(step * width + lane)]
+def deinterleave(ring: Scaled, block: Array, spans: Array, values: Array) -> None:
+    """Copy `block` (columns, n) back to `values`: backwards, so that real rows overwrite their padding."""
+    width, steps = len(ring.lanes), block.shape[1] // spans.shape[1]
+    for first in range(spans.shape[1] - width, -1, -width):
+        begins, lasts = load(ring, spans, 0, first), load(ring, spans, 1, first)
+        for step in range(steps - 1, -1, -1):
+            rows, row = minimum(begins + step, lasts), first * steps + step * width
+            for column in range(len(block)):
+                prefetch(block, column, row - 32)
+                scatter(values, rows, column, load(ring, block, column, row))
 
 
 @kernel
-def mark_ends(stops: Array, sequences: Array, begins: Array, lengths: Array, marks: Array) -> None:
-    """Flag the rows that end a sequence or a stretch. `sequences` holds the sequence each lane begins in."""
-    width = len(begins)
+def mark_ends(
+    stops: Array, sequences: Array, begins: Array, lengths: Array, width: int, spans: Array, marks: Array
+) -> None:
+    """Fill `spans`, and flag the rows that end a sequence or a stretch.
+
+    `sequences` holds the sequence that each stretch begins in. Spare lanes repeat the first row of all.
+    """
+    steps = len(marks) // spans.shape[1]
     for row in range(len(marks)):
         marks[row] = 0
-    for lane in range(width):
-        if lengths[lane]:
-            marks[(lengths[lane] - 1) * width + lane] = ENDS_STRETCH
-        for sequence in range(sequences[lane], len(stops)):
-            step = stops[sequence] - 1 - begins[lane]
-            if step >= lengths[lane]:
+    for spare in range(len(begins), spans.shape[1]):
+        spans[0, spare] = spans[1, spare] = begins[0]
+    for stretch in range(len(begins)):
+        begin, last, lane = begins[stretch], lengths[stretch] - 1, stretch % width
+        spans[0, stretch], spans[1, stretch] = begin, begin + last
+        top = (stretch - lane) * steps + lane
+        marks[top + last * width] = ENDS_STRETCH
+        for sequence in range(sequences[stretch], len(stops)):
+            step = stops[sequence] - 1 - begin
+            if step > last:
                 break
-            marks[step * width + lane] |= ENDS_SEQUENCE
+            marks[top + step * width] |= ENDS_SEQUENCE
 
 
 @kernel

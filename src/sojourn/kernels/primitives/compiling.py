@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +27,21 @@ def kernel(function: Function) -> Function:
     with contextlib.suppress(RuntimeError):  # raised if neither the package nor the home folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel, compiled into each kernel that calls it."""
+    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def chosen_by_type(choose: Callable[..., Any]) -> Any:
+    """A part of a kernel that has one version for each layout: `choose` picks it from the arguments' types."""
+
+    def part(*arguments: Any) -> None:
+        raise TypeError(f"{choose.__name__} exists only inside kernels")
+
+    overload(part, strict=False, jit_options={**OPTIONS, "forceinline": True})(choose)
+    return part
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -26,6 +26,13 @@ class Vector:
         self.builder, self.value, self.width = builder, value, value.type.count
 
     @staticmethod
+    def of(builder: Any, scalars: Sequence[Any]) -> "Vector":
+        value = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
+        for lane, scalar in enumerate(scalars):
+            value = builder.insert_element(value, scalar, _INT32(lane))
+        return Vector(builder, value)
+
+    @staticmethod
     def filled(builder: Any, scalar: Any, width: int) -> "Vector":
         empty = ir.Constant(ir.VectorType(scalar.type, width), None)
         first = builder.insert_element(empty, scalar, _INT32(0))
@@ -76,9 +83,17 @@ class Vector:
         packed = ir.IntType(self.width)
         return self.builder.icmp_unsigned("!=", self.builder.bitcast(self.value, packed), packed(0))
 
+    def lanes(self) -> list[Any]:
+        return [self.builder.extract_element(self.value, _INT32(lane)) for lane in range(self.width)]
+
+    def indices(self) -> list[Any]:
+        """The lanes as integers. They must hold whole numbers from 0."""
+        bits = (self + 2.0**52).on_bits("and_", 2**52 - 1).value
+        return Vector(self.builder, self.builder.bitcast(bits, ir.VectorType(_INT64, self.width))).lanes()
+
     def sum(self) -> Any:
         """Add the lanes pairwise, in the same order on every processor."""
-        terms = [self.builder.extract_element(self.value, _INT32(lane)) for lane in range(self.width)]
+        terms = self.lanes()
         while (half := len(terms) // 2) > 0:
             terms = [self.builder.fadd(*pair) for pair in zip(terms[:half], terms[half:], strict=True)]
         return terms[0]
@@ -122,12 +137,17 @@ def _log_near_one(excess: Vector) -> Vector:
     return s * _polynomial(s * s, [2 / (2 * power + 1) for power in range(10)])
 
 
-def log(x: Vector) -> Vector:
-    """log(x) for zero and for positive normal floats, as n log 2 + log m with m near 1."""
+def split(x: Vector) -> tuple[Vector, Vector]:
+    """n log 2, and m near 1, such that a positive normal x is 2^n m."""
     biased = (x * math.sqrt(2)).on_bits("lshr", 52)
     exponent = biased.on_bits("or_", x.constant(2.0**52)) - (2.0**52 + 1023)
-    mantissa = x.on_bits("sub", biased.on_bits("sub", 1023).on_bits("shl", 52))
-    return (x > 0.0).choose(exponent * math.log(2) + _log_near_one(mantissa - 1.0), -math.inf)
+    return exponent * math.log(2), x.on_bits("sub", biased.on_bits("sub", 1023).on_bits("shl", 52))
+
+
+def log(x: Vector) -> Vector:
+    """log(x) for zero and for positive normal floats."""
+    coarse, mantissa = split(x)
+    return (x > 0.0).choose(coarse + _log_near_one(mantissa - 1.0), -math.inf)
 
 
 def log_add(a: Vector, b: Vector) -> Vector:

@@ -109,6 +109,11 @@ def zero(arithmetic: Any, ring: Vector) -> Any:
     return ring
 
 
+@_primitive()
+def one(arithmetic: Any, ring: Vector) -> Any:
+    return ring.constant(arithmetic.one)
+
+
 @_primitive(_ordinary)
 def numbers(arithmetic: Any, ring: Vector, value: Vector) -> Any:
     """`value` as ordinary numbers, in as many lanes as `ring` has."""
@@ -119,6 +124,23 @@ def numbers(arithmetic: Any, ring: Vector, value: Vector) -> Any:
 def inverse(arithmetic: Any, x: Vector) -> Any:
     """One over x, and zero for zero."""
     return arithmetic.inverse(x)
+
+
+@_primitive()
+def rough_sum(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    """The sum where that is cheap, and otherwise the larger term: enough to rescale by."""
+    return arithmetic.rough_plus(a, b)
+
+
+@_primitive(_ordinary)
+def coarse_log(arithmetic: Any, x: Vector) -> Any:
+    """The cheap part of a logarithm: `to_log(x)` is `coarse_log(x) + to_log(fine_part(x))`."""
+    return arithmetic.coarse_log(x)
+
+
+@_primitive()
+def fine_part(arithmetic: Any, x: Vector) -> Any:
+    return arithmetic.fine_part(x)
 
 
 @_primitive()
@@ -159,6 +181,11 @@ def maximum(arithmetic: Any, a: Vector, b: Vector) -> Any:
 
 
 @_primitive()
+def minimum(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    return a.minimum(b)
+
+
+@_primitive()
 def where(arithmetic: Any, mask: Vector, if_true: Vector, if_false: Vector) -> Any:
     return mask.choose(if_true, if_false)
 
@@ -176,6 +203,15 @@ def sum_of_lanes(arithmetic: Any, x: Vector) -> Any:
 def _address(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> Any:
     held = context.make_array(kind)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, kind, held, indices[: kind.ndim])
+
+
+def _addresses(context: Any, builder: Any, kind: Any, array: Any, rows: Any, column: Any) -> list[Any]:
+    return [_address(context, builder, kind, array, [row, column]) for row in Vector(builder, rows).indices()]
+
+
+def _cells_and_addresses(context: Any, builder: Any, kind: Any, arguments: Any) -> list[Any]:
+    addresses = _addresses(context, builder, kind, *arguments[:3])
+    return list(zip(addresses, Vector(builder, arguments[3]).lanes(), strict=True))
 
 
 def _any_lane(typing_context: Any, mask: Any) -> Any:
@@ -207,6 +243,37 @@ def _store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -
         builder.store(arguments[3], builder.bitcast(address, arguments[3].type.as_pointer()), align=8)
 
     return types.void(array, types.intp, types.intp, value), emit
+
+
+def _gather(typing_context: Any, ring: Any, array: Any, rows: Any, column: Any) -> Any:
+    """`array[rows[lane], column]` in each lane, whatever the array's type; of a 1-D array, `array[rows[lane]]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _addresses(context, builder, array, *arguments[1:])
+        cells = [context.cast(builder, builder.load(at, align=1), array.dtype, types.float64) for at in addresses]
+        return Vector.of(builder, cells).value
+
+    return _lanes_among([ring])(ring, array, rows, types.intp), emit
+
+
+def _scatter(typing_context: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
+    """The reverse of `gather`. Of lanes that share a row, the lowest wins."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for address, cell in reversed(_cells_and_addresses(context, builder, array, arguments)):
+            builder.store(context.cast(builder, cell, types.float64, array.dtype), address)
+
+    return types.void(array, rows, types.intp, value), emit
+
+
+def _scatter_add(typing_context: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
+    """`array[rows[lane], column] += value[lane]`, for one lane after another."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for address, cell in _cells_and_addresses(context, builder, array, arguments):
+            builder.store(builder.fadd(builder.load(address), cell), address)
+
+    return types.void(array, rows, types.intp, value), emit
 
 
 def _flagged(typing_context: Any, ring: Any, flags: Any, position: Any, bits: Any) -> Any:
@@ -242,5 +309,8 @@ any_lane = intrinsic(_any_lane)
 load = intrinsic(_load)
 load_numbers = intrinsic(_load_numbers)
 store = intrinsic(_store)
+gather = intrinsic(_gather)
+scatter = intrinsic(_scatter)
+scatter_add = intrinsic(_scatter_add)
 flagged = intrinsic(_flagged)
 prefetch = intrinsic(_prefetch)

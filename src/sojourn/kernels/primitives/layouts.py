@@ -1,21 +1,37 @@
-"""The two layouts of transition probabilities, and one step of the chain in each."""
+"""The two layouts of transition probabilities, and in each one step of the chain and one step back."""
 
+import math
 from typing import Any, NamedTuple
 
-from numba.extending import overload
-
 from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import OPTIONS
-from sojourn.kernels.primitives.lanes import load, store, zero
-from sojourn.kernels.primitives.rings import Ring
+from sojourn.kernels.primitives.compiling import chosen_by_type
+from sojourn.kernels.primitives.lanes import (
+    gather,
+    load,
+    load_numbers,
+    maximum,
+    numbers,
+    prefetch,
+    store,
+    sum_of_lanes,
+    where,
+    zero,
+)
+from sojourn.kernels.primitives.rings import Best, Ring
 
 TILE = 4
 
+# Paths with the same factors in another order differ by rounding alone. They tie, and the lowest state wins.
+TIE = 1e-12
+
+_ONE_LANE = Best((0,))
+
 
 class Tiles(NamedTuple):
-    """A dense matrix, in panels of TILE columns: `panels[p, i, c]` leads from state i to state TILE p + c."""
+    """A dense matrix, twice: `panels[p, i, c]` and `into[j, i]` lead from state i to state j = TILE p + c."""
 
     panels: Array
+    into: Array
 
 
 class Edges(NamedTuple):
@@ -54,11 +70,36 @@ def _move_by_edges(ring: Ring, moves: Any, before: Array, after: Array, row: int
         store(after, j, 0, total)
 
 
-def move(ring: Ring, moves: Tiles | Edges, before: Array, after: Array, row: int) -> None:
-    """In a kernel: after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
-    raise TypeError("move exists only inside kernels")
-
-
-@overload(move, strict=False, jit_options={**OPTIONS, "forceinline": True})  # type: ignore[untyped-decorator]
-def _choose_move(ring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
+@chosen_by_type
+def move(ring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
+    """after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
     return _move_by_tiles if moves.instance_class is Tiles else _move_by_edges
+
+
+def _source_by_tiles(ring: Ring, moves: Any, scores: Array, row: int, states: Any, scratch: Array) -> Any:
+    best, chosen = numbers(ring, -math.inf), numbers(ring, 0.0)
+    for i in range(len(scores) - 1, -1, -1):
+        prefetch(scores, i, row - 32)
+        score = load_numbers(ring, scores, i, row) + numbers(ring, gather(ring, moves.into, states, i))
+        chosen = where(best - TIE > score, chosen, i)
+        best = maximum(best, score)
+    return chosen
+
+
+def _source_by_edges(ring: Ring, moves: Any, scores: Array, row: int, states: Any, scratch: Array) -> Any:
+    offsets, sources, weights = moves
+    store(scratch, 0, 0, states)
+    for lane in range(len(ring.lanes)):
+        best, chosen, state = -math.inf, 0, int(scratch[0, lane])
+        for edge in range(int(offsets[state + 1]) - 1, int(offsets[state]) - 1, -1):
+            score = scores[sources[edge], row + lane] + sum_of_lanes(load(_ONE_LANE, weights, edge, row + lane))
+            chosen = sources[edge] if score >= best - TIE else chosen
+            best = max(best, score)
+        scratch[0, lane] = chosen
+    return load_numbers(ring, scratch, 0, 0)
+
+
+@chosen_by_type
+def best_source(ring: Any, moves: Any, scores: Any, row: Any, states: Any, scratch: Any) -> Any:
+    """For each lane, the state in `row` from which its state in the next row is best reached."""
+    return _source_by_tiles if moves.instance_class is Tiles else _source_by_edges

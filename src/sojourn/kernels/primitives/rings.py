@@ -28,15 +28,18 @@ class Scaled(NamedTuple):
     def encode(probabilities: Array) -> Array:
         return np.where(probabilities > 0, np.maximum(probabilities, FLOOR), 0.0)
 
+    @staticmethod
+    def encode_logs(logs: Array) -> Array:
+        return np.where(logs > -np.inf, np.exp(np.maximum(logs, math.log(FLOOR))), 0.0)
+
 
 class Log(NamedTuple):
     """Log-probabilities: exact over any range."""
 
     lanes: tuple[int, ...]
 
-    @staticmethod
-    def encode(probabilities: Array) -> Array:
-        return log(probabilities)
+    encode = staticmethod(log)  # type: ignore[misc]
+    encode_logs = staticmethod(np.asarray)  # type: ignore[misc]
 
 
 class Best(NamedTuple):
@@ -44,9 +47,8 @@ class Best(NamedTuple):
 
     lanes: tuple[int, ...]
 
-    @staticmethod
-    def encode(probabilities: Array) -> Array:
-        return log(probabilities)
+    encode = staticmethod(log)  # type: ignore[misc]
+    encode_logs = staticmethod(np.asarray)  # type: ignore[misc]
 
 
 Ring: TypeAlias = Scaled | Log | Best
@@ -55,8 +57,8 @@ Ring: TypeAlias = Scaled | Log | Best
 class ScaledArithmetic:
     """The instructions behind `Scaled`, which are those of ordinary numbers."""
 
-    zero = 0.0
-    plus = staticmethod(Vector.__add__)
+    zero, one = 0.0, 1.0
+    plus = rough_plus = staticmethod(Vector.__add__)
     times = staticmethod(Vector.__mul__)
     to_log = staticmethod(instructions.log)
 
@@ -67,6 +69,14 @@ class ScaledArithmetic:
     @staticmethod
     def from_log(x: Vector) -> Vector:
         return (x > -math.inf).choose(instructions.exp_in_range(x.maximum(math.log(FLOOR))), 0.0)
+
+    @staticmethod
+    def coarse_log(x: Vector) -> Vector:
+        return instructions.split(x)[0]
+
+    @staticmethod
+    def fine_part(x: Vector) -> Vector:
+        return (x > 0.0).choose(instructions.split(x)[1], 0.0)
 
     @staticmethod
     def to_probability(x: Vector) -> Vector:
@@ -84,8 +94,9 @@ class ScaledArithmetic:
 class LogArithmetic:
     """The instructions behind `Log`."""
 
-    zero = -math.inf
+    zero, one = -math.inf, 0.0
     plus = staticmethod(instructions.log_add)
+    rough_plus = staticmethod(Vector.maximum)
     times = staticmethod(Vector.__add__)
     to_probability = staticmethod(instructions.exp)
 
@@ -97,11 +108,13 @@ class LogArithmetic:
     def from_log(x: Vector) -> Vector:
         return x
 
-    to_log = significant = from_log
+    to_log = coarse_log = significant = from_log
 
     @staticmethod
     def unsafe_part(x: Vector) -> Vector:
         return x.constant(0.0)
+
+    fine_part = unsafe_part
 
 
 class BestArithmetic(LogArithmetic):
