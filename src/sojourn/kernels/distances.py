@@ -3,7 +3,7 @@
 from sojourn.arrays import Array
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.lanes import any_lane, is_nan, load, numbers, store, where, zero
+from sojourn.kernels.primitives.lanes import any_lane, is_nan, load, numbers, prefetch, store, where, zero
 from sojourn.kernels.primitives.rings import Scaled
 
 WIDE = Scaled((0,) * ROW_MULTIPLE)
@@ -23,6 +23,9 @@ def weighted_squares(block: Array, terms: Array) -> Array:
 @kernel
 def _weighted_squares(block: Array, terms: Array, constants: Array, result: Array) -> None:
     for row in range(0, block.shape[1], ROW_MULTIPLE):
+        for d in range(len(block)):
+            prefetch(block, d, row + 2 * ROW_MULTIPLE)
+            prefetch(block, d, row + 2 * ROW_MULTIPLE + 8)
         for k in range(len(terms)):
             total = numbers(WIDE, constants[k])
             for d in range(len(block)):

@@ -3,12 +3,12 @@
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.kernels.buffers import columns
+from sojourn.kernels.buffers import ROW_MULTIPLE, columns
 from sojourn.kernels.primitives.compiling import kernel
 from sojourn.kernels.primitives.lanes import is_nan, load, sum_of_lanes, where, zero
 from sojourn.kernels.primitives.rings import Scaled
 
-_EIGHT, _FOUR = Scaled((0,) * 8), Scaled((0,) * 4)
+_WIDE, _FOUR = Scaled((0,) * ROW_MULTIPLE), Scaled((0,) * 4)
 _ROWS_AT_ONCE = 512
 
 
@@ -56,20 +56,22 @@ def centred_moments(block: Array, weights: Array, centres: Array) -> Array:
 def _centred_moments(block: Array, weights: Array, centres: Array, result: Array) -> None:
     for first in range(0, block.shape[1], _ROWS_AT_ONCE):
         stop = min(first + _ROWS_AT_ONCE, block.shape[1])
-        for d in range(len(block)):
-            for k in range(len(weights)):
-                count = linear = square = zero(_EIGHT)
-                centre = centres[k, d]
-                for row in range(first, stop, 8):
-                    weight, offset = load(_EIGHT, weights, k, row), load(_EIGHT, block, d, row) - centre
-                    count += weight
-                    linear += weight * offset
-                    square += weight * offset * offset
+        for k in range(len(weights)):
+            total = zero(_WIDE)
+            for row in range(first, stop, ROW_MULTIPLE):
+                total += load(_WIDE, weights, k, row)
+            for d in range(len(block)):
+                centre, count, linear, square = centres[k, d], total, zero(_WIDE), zero(_WIDE)
+                for row in range(first, stop, ROW_MULTIPLE):
+                    offset = load(_WIDE, block, d, row) - centre
+                    moment = load(_WIDE, weights, k, row) * offset
+                    linear += moment
+                    square += moment * offset
                 if np.isnan(sum_of_lanes(linear)):
-                    count = linear = square = zero(_EIGHT)
-                    for row in range(first, stop, 8):
-                        offset = load(_EIGHT, block, d, row) - centre
-                        weight = where(is_nan(offset), 0.0, load(_EIGHT, weights, k, row))
+                    count = linear = square = zero(_WIDE)
+                    for row in range(first, stop, ROW_MULTIPLE):
+                        offset = load(_WIDE, block, d, row) - centre
+                        weight = where(is_nan(offset), 0.0, load(_WIDE, weights, k, row))
                         offset = where(is_nan(offset), 0.0, offset)
                         count += weight
                         linear += weight * offset

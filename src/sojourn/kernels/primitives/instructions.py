@@ -93,10 +93,10 @@ class Vector:
 
     def sum(self) -> Any:
         """Add the lanes pairwise, in the same order on every processor."""
-        terms = self.lanes()
-        while (half := len(terms) // 2) > 0:
-            terms = [self.builder.fadd(*pair) for pair in zip(terms[:half], terms[half:], strict=True)]
-        return terms[0]
+        if self.width == 1:
+            return self.lanes()[0]
+        lanes, half = self.lanes(), self.width // 2
+        return (Vector.of(self.builder, lanes[:half]) + Vector.of(self.builder, lanes[half:])).sum()
 
     def on_bits(self, instruction: str, other: "Vector | int") -> "Vector":
         """Apply an integer instruction to the bit patterns."""
