@@ -84,6 +84,10 @@ class Emission(Component):
     def support(self, column: int) -> Support:
         return "line"
 
+    def log_table(self) -> Array | None:
+        """(K, V + 2), if `log_density` is no more than a look-up in it, as `kernels.lookup` describes."""
+        return None
+
     def inputs(self) -> tuple[str, ...] | None:
         """The columns that this emission reads by name, or None if it takes whichever it is given."""
         return None

@@ -121,6 +121,9 @@ class Categorical(Emission):
     def log_density(self, block: Array) -> Array:
         return look_up(block, self._table)
 
+    def log_table(self) -> Array | None:
+        return self._table if type(self).log_density is Categorical.log_density else None
+
     def statistics(self, block: Array, weights: Array) -> Array:
         return tally(block, weights, self.probabilities.shape[1])
 

@@ -89,7 +89,7 @@ class Block:
             self.moves = chain.moves(self.ring, self.edge_probabilities)
             model = self.ring, self.moves, chain.weakest, *chain.ends(self.ring), chain.emitters
             tables = self.filtered, self.predicted, self.row_evidence
-            table = table_for(self.problem, self.ring)
+            table = self.problem.table(self.ring)
             densities = (densities or self._cells()) if table is None else Table(self.values.T, table)
             if forward(*model, densities, self.marks, boundary, evidence, *tables, self.scratch):
                 break
@@ -138,16 +138,3 @@ class Block:
         begins = np.where(self.sequences > 0, self.problem.rows.stops[self.sequences - 1], 0)
         following = lasts[self.marks[lasts] == reorder.ENDS_SEQUENCE] + self.width
         return np.concatenate([np.flatnonzero(begins == self.begins), following]), lasts
-
-
-def table_for(problem, ring):
-    from sojourn.emissions.categorical import Categorical
-    e = problem.emission
-    if type(e) is not Categorical or problem.rows.labels is not None or e._table.shape[1] > len(problem.rows):
-        return None
-    cache = vars(problem).setdefault("_t", {})
-    if type(ring) not in cache:
-        logs = e._table.T
-        peaks = np.nan_to_num(logs.max(axis=1, keepdims=True), nan=np.nan, neginf=0.0)
-        cache[type(ring)] = np.ascontiguousarray(np.hstack([ring.encode_logs(logs - peaks), peaks]))
-    return cache[type(ring)]

@@ -11,7 +11,10 @@ from sojourn.emissions.base import Emission, refuse_cells
 from sojourn.engine.parts import Only
 from sojourn.errors import DataError
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.primitives.rings import Ring
 from sojourn.transitions.base import Transitions
+
+_SMALL_TABLE = 256  # codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,3 +80,15 @@ class Problem:
     chain: Chain
     emission: Emission
     transitions: Transitions
+    _tables: dict[type, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def table(self, ring: Ring) -> Array | None:
+        """The rows of a `Table` of densities, where there can be one and it repays the making."""
+        logs = self.emission.log_table()
+        if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
+            return None
+        if type(ring) not in self._tables:
+            peaks = logs.max(axis=0)
+            peaks[peaks == -np.inf] = 0.0
+            self._tables[type(ring)] = np.vstack([ring.encode_logs(logs - peaks), peaks]).T.copy()
+        return self._tables[type(ring)]
