@@ -50,7 +50,6 @@ def main():
     options = parser.parse_args()
     model, n_rows = make_model(options.states), options.rows // LENGTH * LENGTH
     x = model.sample(n_rows)[0]
-    np.empty(4_000_000)  # once freed, glibc keeps the blocks' arrays here too, as it does on the workers
     data = sj.Sequences(x, [LENGTH] * (n_rows // LENGTH))
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

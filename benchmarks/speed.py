@@ -36,7 +36,7 @@ def agree(job, ours, theirs, model, data):
     if job == "viterbi":  # paths may differ where they tie
         scores = (model.log_likelihood(sj.Sequences(*data, labels=path)) for path in (ours, theirs))
         return bool(np.isclose(*scores, rtol=1e-11, atol=0))
-    # hmmlearn's mixture M-step centres variances on the old means, so its later steps drift from the textbook's.
+    # hmmlearn's mixture M-step centres variances on the old means, so its later steps drift from ours.
     slack = 1e-3 if job == "em" and isinstance(model.emission, sj.Mixture) else 1e-6
     return np.allclose(ours, theirs, rtol=1e-9, atol=slack)
 

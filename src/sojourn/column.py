@@ -1,6 +1,7 @@
 """One column of data, read as numbers or as symbols."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
@@ -40,6 +41,10 @@ def read_symbols(name: str, given: Iterable[Any]) -> tuple[Symbol, ...]:
 
 
 def _as_number(symbol: Any) -> float | None:
+    """Whole numbers stay integers: floats would merge those past 2^53."""
+    with suppress(ValueError):
+        if isinstance(symbol, str | int):
+            return int(symbol)
     try:
         number = float(symbol)
     except (TypeError, ValueError):
@@ -117,7 +122,7 @@ class Column:
         """
         positions: dict[Any, int] = {symbol: position for position, symbol in enumerate(symbols)}
         spelled = {number: p for s, p in positions.items() if (number := _as_number(s)) is not None}
-        by_number = spelled or {float(position): position for position in positions.values()}
+        by_number = spelled or {position: position for position in positions.values()}
         result: Array = np.empty(len(self.cells), _code_type(max(len(symbols), missing)))
         if self.is_numeric:
             keys = np.array(sorted(by_number))

@@ -1,7 +1,7 @@
 """The hidden Markov model."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
@@ -73,6 +73,7 @@ class HMM(Component):
         if isinstance(start, str) and start != "stationary":
             raise ModelError(f'start is {start!r}, but must be probabilities or "stationary"')
         transitions = transitions.beginning(stationary=isinstance(start, str))
+        limits.require(len(states) if isinstance(states, Sized) else 0, limits.CHAIN_STATES, "states")
         names = None if states is None else read_symbols("states", states)
         size = _agreed_size(
             transitions=transitions.n_states, emission=emission.n_states, states=names and len(names)

@@ -15,7 +15,12 @@ from sojourn.engine import plan, sweep
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Cut a few thousand rows as often as millions would be."""
-    for name, value in {"_LONGEST": 100, "_SHORTEST_CUT": 50, "_WORTH_CUTTING": 0, "_LEAST_OVERLAP": 40}.items():
+    for name, value in {
+        "_LONGEST": 100,
+        "_SHORTEST_CUT": 50,
+        "_WORTH_CUTTING": 0,
+        "_LEAST_OVERLAP": 40,
+    }.items():
         monkeypatch.setattr(plan, name, value)
 
 

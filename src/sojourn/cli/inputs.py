@@ -54,8 +54,8 @@ def open_series(data: str, model: HMM, remembered: Recipe, changes: Recipe) -> I
         return
     with open_table(data) as table:
         recipe = remembered.reused(table, changes).completed(table)
-        known = _as_model_names(recipe.columns, remembered.columns)
-        symbolic = [name for name in recipe.columns if _has_text(model, known.get(name))]
+        known = as_model_names(recipe.columns, remembered.columns)
+        symbolic = [name for name in recipe.columns if reads_text(model, known.get(name))]
         series = read_series(table, recipe, symbolic)
         with series.naming_rows():
             yield series
@@ -70,16 +70,16 @@ def _categorical(emission: Emission, column: str | None = None) -> Categorical |
     return emission if isinstance(emission, Categorical) else None
 
 
-def _symbols(model: HMM, column: str | None = None) -> tuple[Symbol, ...]:
+def symbols_of(model: HMM, column: str | None = None) -> tuple[Symbol, ...]:
     family = _categorical(model.emission, column)
     return family.symbols or () if family else ()
 
 
-def _has_text(model: HMM, column: str | None) -> bool:
-    return any(isinstance(symbol, str) for symbol in _symbols(model, column))
+def reads_text(model: HMM, column: str | None) -> bool:
+    return any(isinstance(symbol, str) for symbol in symbols_of(model, column))
 
 
-def _as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+def as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
     """Pair columns with the model's by name, and those that are left over in order."""
     spelled = {loosely(name): name for name in wanted} | {name: name for name in wanted}
     pairs = {name: match for name in given if (match := spelled.get(name) or spelled.get(loosely(name)))}
@@ -91,14 +91,14 @@ def as_sequences(series: Series, model: HMM | None = None, labels: Array | None 
     """The table may spell the model's columns in another case, or --column may have named others."""
     sequences = Sequences(series.values, lengths=series.lengths, labels=labels)
     if isinstance(series, Genome):
-        levels = spelled_as(_symbols(model) if model else BASES)
+        levels = spelled_as(symbols_of(model) if model else BASES)
         sequences.columns[0] = Column(series.values[BASE], "the sequence", levels)
     if model is None:
         return sequences
     covariates = _covariates(model)
     modelled = [name for name in model.columns or model.emission.inputs() or () if name not in covariates]
     model.emission.require_columns(sequences.select(list(series.modelled)), len(modelled) or None)
-    names = _as_model_names(series.modelled, modelled) | _as_model_names(series.recipe.covariates, covariates)
+    names = as_model_names(series.modelled, modelled) | as_model_names(series.recipe.covariates, covariates)
     sequences = sequences.named([names.get(name, name) for name in series.values])
     return sequences.select(model.columns) if model.columns else sequences
 

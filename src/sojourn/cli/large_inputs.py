@@ -76,9 +76,9 @@ class Reader(NamedTuple):
     @classmethod
     def for_model(cls, head: Table, model: HMM, remembered: Recipe, changes: Recipe) -> "Reader":
         recipe = remembered.reused(head, changes).completed(head)
-        known = inputs._as_model_names(recipe.columns, remembered.columns)
+        known = inputs.as_model_names(recipe.columns, remembered.columns)
         return cls(
-            recipe, [name for name in recipe.columns if inputs._has_text(model, known.get(name))], model
+            recipe, [name for name in recipe.columns if inputs.reads_text(model, known.get(name))], model
         )
 
     def tables(self, files: OnDisk | OnCluster, part_rows: int | None, whole_rows: bool = False) -> Parts:

@@ -16,7 +16,7 @@ from sojourn.files.atomic import replacing
 from sojourn.files.feed import Feed, as_number, time_readings
 from sojourn.files.numbers import MISSING_NUMBERS
 from sojourn.files.recipe import Recipe
-from sojourn.files.symbols import _MISSING_SYMBOLS
+from sojourn.files.symbols import MISSING_SYMBOLS
 from sojourn.files.windows import Windows
 from sojourn.model import HMM
 from sojourn.stream import Filter, Update
@@ -47,8 +47,8 @@ class Watcher:
         count = len(recipe.columns) or model.emission.n_columns or 1
         if columns and len(columns) != count:
             raise SojournError(f"the model reads {count} column{'s' * (count > 1)}, not {len(columns)}")
-        known = inputs._as_model_names(columns, recipe.columns)
-        symbols = {str(s) for name in recipe.columns or [None] for s in inputs._symbols(model, name)}
+        known = inputs.as_model_names(columns, recipe.columns)
+        symbols = {str(s) for name in recipe.columns or [None] for s in inputs.symbols_of(model, name)}
 
         def is_value(cell: str) -> bool:
             return cell in symbols or cell.lower() in MISSING_NUMBERS or not math.isnan(as_number(cell))
@@ -58,7 +58,7 @@ class Watcher:
         self.feed = Feed(source, name, wanted, count + len(recipe.covariates), is_value)
         self._positions = list(map(self._column, wanted)) or list(range(len(self.feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
-        self._is_text = [inputs._has_text(model, name) for name in self._names[:count]]
+        self._is_text = [inputs.reads_text(model, name) for name in self._names[:count]]
         self._is_named = bool(model.columns or model.emission.inputs() or recipe.covariates)
         self._by = (
             self._column(changes.by) if changes.by else self.feed.find(recipe.by) if recipe.by else None
@@ -116,7 +116,7 @@ class Watcher:
         for at, position in enumerate(self._positions):
             cell, is_modelled = cells[position].strip(), at < len(self._is_text)
             if is_modelled and self._is_text[at]:
-                values.append(cell if cell and f"'{cell}'" not in _MISSING_SYMBOLS.split(", ") else None)
+                values.append(cell if cell and f"'{cell}'" not in MISSING_SYMBOLS.split(", ") else None)
                 continue
             value = self.feed.number(cells, position, self.recipe.decimal)
             if is_modelled and self.recipe.transform in ("log", "log-return"):

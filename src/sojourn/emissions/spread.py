@@ -68,6 +68,9 @@ def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
     return np.where(low[:, None, None], matrices + (lift + lift.swapaxes(1, 2)) / 2 * outer, matrices)
 
 
+_MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
+
+
 class Spread(Emission):
     """A family with Gaussian noise: it stores `variance` (K, D) or `covariance` (K, D, D), and has both."""
 
@@ -192,7 +195,7 @@ class Spread(Emission):
     def describe_spread(self, names: list[str]) -> dict[str, Array]:
         sd = np.sqrt(self.variance)
         lines = {f"sd {name}".strip(): sd[:, d] for d, name in enumerate(names)}
-        if not self.is_diagonal:
+        if not self.is_diagonal and len(names) <= _MOST_COLUMNS_CORRELATED:
             for i, j in zip(*np.triu_indices(len(names), 1), strict=True):
                 lines[f"correlation {names[i]}, {names[j]}"] = self.covariance[:, i, j] / (
                     sd[:, i] * sd[:, j]

@@ -11,6 +11,9 @@ from sojourn.engine import stepping
 from sojourn.engine.problem import Problem
 from sojourn.errors import SojournError
 from sojourn.kernels.beam import advance, reach, trace
+from sojourn.kernels.primitives.rings import Log
+
+_LOGS = Log((0,))
 
 
 def beam_viterbi(problem: Problem, beam: float) -> tuple[Array, float]:
@@ -39,9 +42,11 @@ class _Search:
 
     def run(self) -> tuple[Array, float]:
         chain, rows = self.chain, self.rows
-        order, offsets, targets = chain.outgoing
+        _, offsets, targets = chain.outgoing
         starts, end = (self.openers, log(chain.start[self.openers])), log(chain.end)
-        weights = None if chain.probabilities is None else log(chain.probabilities[order])[None]
+        weights = (
+            None if chain.probabilities is None else chain.edges(_LOGS, None, reverse=True).weights[None]
+        )
         for part in slices(len(rows), stepping.rows_at_once(self.problem)):
             (density, columns), done = self._densities(part), 0
             while done < len(density):

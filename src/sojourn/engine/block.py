@@ -56,7 +56,9 @@ class Block:
             raise ModelError(f"{type(emission).__name__}.log_density gave shape {density.shape}, not {shape}")
         if labels is not None:
             known = self.gather(labels[:, None])
-            density = (density.T + np.where((known < 0) | (known == np.arange(shape[1])[:, None]), 0, -np.inf)).T
+            density = (
+                density.T + np.where((known < 0) | (known == np.arange(shape[1])[:, None]), 0, -np.inf)
+            ).T
         return Cells(columns(density))
 
     def _next_covariates(self, covariates: Array) -> Array:

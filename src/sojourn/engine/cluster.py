@@ -1,13 +1,10 @@
 """Parts that stay on the workers of a Dask cluster. Dask does all the scheduling."""
 
-import ctypes
-import os
-import platform
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -20,8 +17,6 @@ PATIENCE = 10  # seconds to wait for a scheduler's answer
 _WORKER_PATIENCE = 60
 _PART_CELLS = 1 << 24
 _TRIES = 4
-_DASKS_TRIM = "65536"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def is_client(engine: object) -> bool:
@@ -134,23 +129,8 @@ class OnWorkers(Parts):
 
 def _run(function: Callable[..., Any], part: Any, *arguments: Any) -> Any:
     """A task has one of its worker's threads."""
-    _keep_freed_blocks()
     with on_this_thread():
         return attempt(function, part, *arguments)
-
-
-@cache
-def _keep_freed_blocks() -> None:
-    """Dask has glibc give freed memory back at once. Every block's arrays are then paged in afresh, which
-    takes longer than the arithmetic. These are the thresholds that glibc, left alone, would come to.
-    """
-    if (
-        platform.libc_ver()[0] == "glibc"
-        and os.environ.get("MALLOC_TRIM_THRESHOLD_", _DASKS_TRIM) == _DASKS_TRIM
-    ):
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 @contextmanager

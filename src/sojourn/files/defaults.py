@@ -39,7 +39,7 @@ def default_column(table: Table, taken: list[Column]) -> Column:
     free = [column for column in table.columns if column not in taken and not holds_dates(table, column)]
     filled = [column for column in free if table.shares(column, ["true"])[0]]
     if len(filled) > 1:
-        filled = [column for column in filled if not _counts_rows(table, column)]
+        filled = [column for column in filled if not counts_rows(table, column)]
     candidates = [column for column in filled if holds_numbers(table, column)] or filled
     if len(candidates) == 1:
         return candidates[0]
@@ -58,6 +58,6 @@ def _places_each_row(table: Table, column: Column, by: Column | None) -> bool:
     return bool(0 < cells == distinct)
 
 
-def _counts_rows(table: Table, column: Column) -> bool:
+def counts_rows(table: Table, column: Column) -> bool:
     values = table.array(f"try_cast({column.text} AS DOUBLE)").compressed()
     return len(values) > 2 and bool((np.diff(values) == 1).all() or (np.diff(values) == -1).all())

@@ -40,13 +40,13 @@ def open_table(path: PathLike) -> Iterator[Table]:
         if magic == b"PAR1":
             table = _load_parquet(database, copy, name)
         else:
-            table = load_delimited(database, _decode(copy, magic.startswith(b"\x1f\x8b"), name), name)
+            table = load_delimited(database, as_plain_text(copy, magic.startswith(b"\x1f\x8b"), name), name)
         if len(table) == 0:
             raise DataError("the table has no data rows; give each observation a row of its own", place=name)
         yield table
 
 
-def _decode(raw: Path, is_gzip: bool, name: str) -> Path:
+def as_plain_text(raw: Path, is_gzip: bool, name: str) -> Path:
     """Rewrite as plain text with one kind of line end, which DuckDB requires."""
     decoded = raw.with_suffix(".txt")
     try:

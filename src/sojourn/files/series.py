@@ -56,7 +56,7 @@ class Series:
 
     @property
     def n_missing(self) -> int:
-        return sum(int(_is_missing(values).sum()) for values in self.by_row.values.values())
+        return sum(int(is_missing(values).sum()) for values in self.by_row.values.values())
 
     def place(self, step: int) -> str:
         """Where a step is in the file, for a message."""
@@ -92,7 +92,7 @@ def read_series(table: Table, recipe: Recipe, symbolic: Collection[str] = ()) ->
     series = Series(table, recipe, values, lengths, rows, None if times is None else times[rows])
     if recipe.transform in ("diff", "log-return"):
         series = _differenced(series)
-    return _windowed(series, recipe.window) if recipe.window else series
+    return windowed(series, recipe.window) if recipe.window else series
 
 
 def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> NDArray[Any]:
@@ -100,7 +100,7 @@ def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> ND
         lacking = recipe.transform or "mean over a window"
         raise DataError(f"{column.name!r} holds symbols, which have no {lacking}", place=table.name)
     values = read_symbols(table, column) if is_symbolic else read_numbers(table, column, recipe.decimal)
-    if _is_missing(values).all():
+    if is_missing(values).all():
         raise DataError(f"the column {column.name!r} has no values", place=table.name)
     if not is_symbolic:
         _warn_of_total(table, column, values)
@@ -110,7 +110,7 @@ def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> ND
     return values
 
 
-def _is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
+def is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values))
 
 
@@ -138,7 +138,7 @@ def _differenced(series: Series) -> Series:
     )
 
 
-def _windowed(series: Series, size: int) -> Series:
+def windowed(series: Series, size: int) -> Series:
     if size > (longest := int(series.lengths.max())):
         cause = f"a window has {size:,} rows, but the longest sequence has only {longest:,}"
         raise DataError(cause, place=series.table.name)

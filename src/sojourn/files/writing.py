@@ -41,7 +41,7 @@ def write_columns(
     database: Database, columns: Mapping[str, NDArray[Any] | Labels | Cells], path: Path | None
 ) -> None:
     """Write a new table to `path`, in the format of its suffix, or as CSV to standard output."""
-    _export(database, [], columns, "added", path, ",")
+    export(database, [], columns, "added", path, ",")
 
 
 def write_rows(
@@ -55,7 +55,7 @@ def write_rows(
         for column in table.columns
     ]
     spread = {name: _spread(column, rows, len(table)) for name, column in columns.items()}
-    _export(table.database, kept, spread, "cells POSITIONAL JOIN added", path, table.separator)
+    export(table.database, kept, spread, "cells POSITIONAL JOIN added", path, table.separator)
 
 
 def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: int) -> NDArray[Any] | Labels:
@@ -68,7 +68,7 @@ def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: in
     return values
 
 
-def _export(
+def export(
     database: Database,
     kept: list[tuple[str, str]],
     added: Mapping[str, NDArray[Any] | Labels | Cells],
@@ -90,7 +90,7 @@ def _export(
         if is_parquet
         else f"FORMAT csv, DELIMITER {literal(separator)}, COMPRESSION {compression}"
     )
-    as_text = str if is_parquet else _defused
+    as_text = str if is_parquet else defused
 
     arrays, selected = {}, list(kept)
     for i, (name, column) in enumerate(added.items()):
@@ -103,9 +103,10 @@ def _export(
         else:
             arrays[f"n{i}"], sql = np.ascontiguousarray(column), f"n{i}"
         selected.append((as_text(name), sql))
-    database.connection.register("added", arrays)
+    if arrays:
+        database.connection.register("added", arrays)
 
-    names = _distinct([name for name, _ in selected])
+    names = distinct_names([name for name, _ in selected])
     select = ", ".join(f"{sql} AS {identifier(name)}" for name, (_, sql) in zip(names, selected, strict=True))
     result = database.scratch / "output"
     query = f"SELECT {select} FROM {source}"
@@ -113,12 +114,12 @@ def _export(
     _deliver(result, path)
 
 
-def _defused(text: str) -> str:
+def defused(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(names: list[str]) -> list[str]:
     distinct: dict[str, str] = {}
     for name in names:
         unique, copies = name, 1

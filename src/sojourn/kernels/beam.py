@@ -7,8 +7,8 @@ it came from.
 import math
 
 from sojourn.arrays import Array
-from sojourn.kernels.backtrace import TIE
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.layouts import TIE
 
 
 @kernel

@@ -67,7 +67,9 @@ def forward(
             peak, found = read_row(ring, densities, row, density)
             total = zero(ring)
             for j in range(n_states):
-                mass = load(ring, prior, j, 0) * (density_of(ring, densities, emits[j], found, density) * scale)
+                mass = load(ring, prior, j, 0) * (
+                    density_of(ring, densities, emits[j], found, density) * scale
+                )
                 store(joint, j, 0, mass)
                 total = rough_sum(total, mass)
             move(ring, moves, joint, prior, row)

@@ -6,8 +6,8 @@
 import math
 
 from sojourn.arrays import Array
-from sojourn.kernels.backtrace import TIE
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.layouts import TIE
 from sojourn.kernels.stepping import observe, predict
 
 Edges = tuple[Array, Array, Array]

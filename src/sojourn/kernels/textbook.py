@@ -3,8 +3,8 @@
 import math
 
 from sojourn.arrays import Array
-from sojourn.kernels.backtrace import TIE
 from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.layouts import TIE
 
 
 @kernel

@@ -85,7 +85,7 @@ def fit(
         rows = given.converted(template.prepare) if isinstance(given, Parts) else template.prepare(given)
         data = Data(rows, template)
         if not data.counts.scored.any():
-            raise DataError("there is nothing to fit: every row is missing")
+            raise DataError("there is nothing to fit: every row is missing, or lacks a lag or covariate")
         effort = Effort(restarts, max_iter, tol, random_generator(seed), threads, on_step)
         keeper = None if checkpoint is None else Keeper(checkpoint, template, data, effort, seed)
         found = maximise_likelihood(template, data, effort, method, keeper)

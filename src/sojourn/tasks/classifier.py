@@ -13,9 +13,9 @@ from sojourn.constraints import Simplex
 from sojourn.emissions.base import Emission
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError
-from sojourn.files import task_file
+from sojourn.files import documents
 from sojourn.files.atomic import PathLike
-from sojourn.files.model_file import decode
+from sojourn.files.documents import decode
 from sojourn.learn.fit import fit
 from sojourn.learn.template import make_template
 from sojourn.model import HMM
@@ -100,7 +100,7 @@ class SequenceClassifier:
     def save(self, path: PathLike, reader: dict[str, Any] | None = None) -> None:
         """Write JSON, atomically. `reader` is how the command line gets sequences from files."""
         fields = {"classes": self.classes, "shares": self.shares, "models": list(self.models.values())}
-        task_file.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
+        documents.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
 
     @staticmethod
     def load(path: PathLike) -> "SequenceClassifier":
@@ -118,7 +118,7 @@ def read_classifier(path: PathLike) -> tuple[SequenceClassifier, dict[str, Any]]
             raise ModelError(f"there are {len(classes)} classes but {len(models)} models")
         return SequenceClassifier(dict(zip(classes, map(decode, models), strict=True)), shares), reader or {}
 
-    return task_file.read(path, "classifier", classifier)  # type: ignore[no-any-return]
+    return documents.read(path, "classifier", classifier)  # type: ignore[no-any-return]
 
 
 def _read_classes(y: Iterable[Any], n_sequences: int) -> tuple[tuple[Symbol, ...], Array]:

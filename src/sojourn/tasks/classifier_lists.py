@@ -19,7 +19,7 @@ from sojourn.emissions import Categorical, Emission, Gaussian, Independent, Mixt
 from sojourn.emissions.spread import column_moments
 from sojourn.errors import DataError, ModelError
 from sojourn.files import audio
-from sojourn.files.defaults import _counts_rows, default_column
+from sojourn.files.defaults import counts_rows, default_column
 from sojourn.files.numbers import holds_numbers
 from sojourn.files.reading import STANDARD_INPUT, open_table
 from sojourn.files.recipe import Recipe
@@ -184,7 +184,7 @@ def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
     """All columns of numbers but the time and row counters; failing that, the only one of text."""
     taken = [table.column(recipe.time)] if recipe.time else []
     numeric = [column for column in table.columns if column not in taken and holds_numbers(table, column)]
-    measured = [column for column in numeric if not _counts_rows(table, column)]
+    measured = [column for column in numeric if not counts_rows(table, column)]
     return tuple(column.name for column in measured or [default_column(table, taken)])
 
 

@@ -23,7 +23,8 @@ def decode(
     probabilities: Annotated[
         Literal["smoothed", "filtered"] | None,
         Option(
-            help="Add each state's probability, given all rows (smoothed) or only those so far (filtered)."
+            help="Add each state's probability, given all rows (smoothed) or only those so far (filtered). "
+            "The state column always draws on all rows."
         ),
     ] = None,
     segments: Annotated[

@@ -41,24 +41,20 @@ def paths(
 
     from sojourn import text
     from sojourn.cli import inputs
-    from sojourn.errors import DataError
-    from sojourn.files.genome import Genome
     from sojourn.files.recipe import Recipe
-    from sojourn.files.writing import Labels, write_rows
+    from sojourn.files.states import write_steps
+    from sojourn.files.writing import Labels
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     with inputs.open_series(data, model, recipe, changes) as series:
-        if isinstance(series, Genome):
-            raise DataError("paths are written beside the rows of a table, which FASTA is not", place=data)
         sequences = inputs.as_sequences(series, model)
         found = model.best_paths(sequences, best or 5) if best or not sample else []
         drawn = list(model.sample_paths(sequences, sample, seed)) if sample else []
         added = {f"best_{rank}": path.states for rank, path in enumerate(found, 1)}
         added |= {f"sample_{number}": states for number, states in enumerate(drawn, 1)}
         names = inputs.state_names(model)
-        labels = {title: Labels(series.for_rows(states), names) for title, states in added.items()}
-        write_rows(series.table, series.by_row.rows, labels, output)
+        write_steps(series, {title: Labels(states, names) for title, states in added.items()}, output)
         if found:
             total, lines = (
                 model.log_likelihood(sequences),

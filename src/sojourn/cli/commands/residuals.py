@@ -25,16 +25,12 @@ def residuals(
 
     from sojourn.analysis.residuals import by_column
     from sojourn.cli import inputs
-    from sojourn.errors import DataError
-    from sojourn.files.genome import Genome
     from sojourn.files.recipe import Recipe
-    from sojourn.files.writing import write_rows
+    from sojourn.files.states import write_steps
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     with inputs.open_series(data, model, recipe, changes) as series:
-        if isinstance(series, Genome):
-            raise DataError("residuals are written beside a table's rows, but this is FASTA", place=data)
         found = by_column(model, inputs.as_sequences(series, model), seed)
-        added = {"residual" + f"_{name}" * (len(found) > 1): series.for_rows(found[name]) for name in found}
-        write_rows(series.table, series.by_row.rows, added, output)
+        added = {"residual" + f"_{name}" * (len(found) > 1): found[name] for name in found}
+        write_steps(series, added, output)

@@ -58,7 +58,7 @@ def watch(
     from sojourn.files import model_file
     from sojourn.files.atomic import check_outputs
     from sojourn.files.recipe import Recipe
-    from sojourn.files.writing import _defused, _distinct
+    from sojourn.files.writing import defused, distinct_names
     from sojourn.learn.online import OnlineEM
     from sojourn.stream import Filter
 
@@ -85,7 +85,7 @@ def watch(
                 watcher.save(state)
 
     names = inputs.state_names(model)
-    titles, shown = ["state", *(f"p_{name}" for name in names)], list(map(_defused, names))
+    titles, shown = ["state", *(f"p_{name}" for name in names)], list(map(defused, names))
     added = [*titles, "surprise", "log_likelihood", *(f"lagged_{title}" for title in titles if lag)]
 
     def verdict(chances: Any) -> list[Any]:
@@ -99,7 +99,7 @@ def watch(
             watcher.restore(state, opener)
         header, saved = watcher.feed.header, model
         writer = csv.writer(sys.stdout, delimiter=watcher.feed.separator, lineterminator="\n")
-        writer.writerow(_distinct([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
+        writer.writerow(distinct_names([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
         sys.stdout.flush()
         try:
             for cells in watcher.feed:

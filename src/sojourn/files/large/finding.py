@@ -15,7 +15,7 @@ import duckdb
 from sojourn.errors import DataError
 from sojourn.files.database import Database, literal, open_database
 from sojourn.files.delimited import load_delimited
-from sojourn.files.reading import STANDARD_INPUT, _decode
+from sojourn.files.reading import STANDARD_INPUT, as_plain_text
 from sojourn.files.table import Column, Table
 
 _MEMORY, _THREADS = "400MB", 2  # DuckDB's share; past it, DuckDB spills to the scratch folder
@@ -65,7 +65,7 @@ def loaded(database: Database, path: str, name: str) -> Iterator[Table]:
     with tempfile.TemporaryDirectory(dir=database.scratch) as folder:
         copy = _within(Path(folder, "input"), path)
         if (magic := _magic(copy)) != b"PAR1":
-            yield load_delimited(database, _decode(copy, magic.startswith(b"\x1f\x8b"), name), name)
+            yield load_delimited(database, as_plain_text(copy, magic.startswith(b"\x1f\x8b"), name), name)
             database.connection.execute("DROP TABLE cells")
             return
         source = f"read_parquet({literal(str(copy))}, hive_partitioning = false)"

@@ -8,15 +8,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from sojourn.engine.regrouping import RECORD, ROW_BITS
 from sojourn.errors import SojournError
 from sojourn.files.database import Database, literal
 from sojourn.files.large.finding import columns_of
 from sojourn.files.series import Series
 from sojourn.files.table import Column
-from sojourn.files.writing import _defused, _export
+from sojourn.files.writing import defused, export
 
 _RECORD = Column(RECORD, "record", "BIGINT")
 _ROW = Column("sojourn row", f"(record & {(1 << ROW_BITS) - 1}) + 1", "BIGINT")
@@ -66,7 +64,7 @@ def merge(
     columns = columns_of(database, source)
     names = [column.name for column in columns]
     rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"
-    as_text = str if path and path.suffix.lower() == ".parquet" else _defused
+    as_text = str if path and path.suffix.lower() == ".parquet" else defused
     if RECORD in names:
         record, state = columns[names.index(RECORD) :][:2]
         rows += f" ORDER BY {record.sql}"
@@ -76,8 +74,7 @@ def merge(
         f"WHEN {literal(name)} THEN {literal(as_text(name))}" for name in states if as_text(name) != name
     )
     shown = {state: f"CASE {state.sql} {cases} ELSE {state.sql} END"} if cases else {}
-    *kept, (title, last) = (
+    kept = [
         (name, shown.get(own, own.sql)) for name, own in zip(names, columns, strict=True) if name != RECORD
-    )
-    # The writer wants a column to add, and finds it in the source as n0.
-    _export(database, kept, {title: np.zeros(1)}, f"(SELECT *, {last} AS n0 {rows})", path, separator)
+    ]
+    export(database, kept, {}, f"(SELECT * {rows})", path, separator)

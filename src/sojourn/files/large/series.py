@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sojourn.errors import DataError
 from sojourn.files.numbers import read_numbers
 from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series, _is_missing, _windowed, read_series
+from sojourn.files.series import Series, is_missing, read_series, windowed
 from sojourn.files.symbols import read_symbols
 from sojourn.files.table import Table
 
@@ -26,7 +26,7 @@ def read_part(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series
             else read_numbers(table, column, recipe.decimal)
             for name, column in columns.items()
         }
-        if not (empty := {name: own for name, own in cells.items() if _is_missing(own).all()}):
+        if not (empty := {name: own for name, own in cells.items() if is_missing(own).all()}):
             raise
     modelled, covariates = (
         tuple(n for n in own if n not in empty) for own in (recipe.columns, recipe.covariates)
@@ -36,7 +36,7 @@ def read_part(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series
     )
     values = {name: empty[name][series.rows] if name in empty else series.values[name] for name in names}
     series = replace(series, recipe=recipe, values=values)
-    return _windowed(series, recipe.window) if recipe.window else series
+    return windowed(series, recipe.window) if recipe.window else series
 
 
 class Size(NamedTuple):
@@ -47,7 +47,7 @@ class Size(NamedTuple):
 
     @classmethod
     def of(cls, series: Series) -> "Size":
-        empty = frozenset(name for name, cells in series.by_row.values.items() if _is_missing(cells).all())
+        empty = frozenset(name for name, cells in series.by_row.values.items() if is_missing(cells).all())
         return cls(len(series.rows), len(series.lengths), series.n_missing, empty)
 
     @classmethod

@@ -250,7 +250,9 @@ def _gather(typing_context: Any, ring: Any, array: Any, rows: Any, column: Any) 
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         addresses = _addresses(context, builder, array, *arguments[1:])
-        cells = [context.cast(builder, builder.load(at, align=1), array.dtype, types.float64) for at in addresses]
+        cells = [
+            context.cast(builder, builder.load(at, align=1), array.dtype, types.float64) for at in addresses
+        ]
         return Vector.of(builder, cells).value
 
     return _lanes_among([ring])(ring, array, rows, types.intp), emit

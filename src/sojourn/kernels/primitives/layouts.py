@@ -92,7 +92,9 @@ def _source_by_edges(ring: Ring, moves: Any, scores: Array, row: int, states: An
     for lane in range(len(ring.lanes)):
         best, chosen, state = -math.inf, 0, int(scratch[0, lane])
         for edge in range(int(offsets[state + 1]) - 1, int(offsets[state]) - 1, -1):
-            score = scores[sources[edge], row + lane] + sum_of_lanes(load(_ONE_LANE, weights, edge, row + lane))
+            score = scores[sources[edge], row + lane] + sum_of_lanes(
+                load(_ONE_LANE, weights, edge, row + lane)
+            )
             chosen = sources[edge] if score >= best - TIE else chosen
             best = max(best, score)
         scratch[0, lane] = chosen

@@ -11,7 +11,7 @@ from sojourn import limits
 from sojourn.arrays import Array, ArrayLike, log
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
-from sojourn.files import task_file
+from sojourn.files import documents
 from sojourn.files.atomic import PathLike
 from sojourn.files.treebank import TAG_COLUMNS, TagColumn
 from sojourn.model import HMM
@@ -94,11 +94,11 @@ class Tagger:
 
     def save(self, path: PathLike) -> None:
         fields = {"column": self.column, "word_states": self.word_states, "lexicon": self._counts}
-        task_file.write(path, "tagger", fields | {"trigrams": self._trigrams})
+        documents.write(path, "tagger", fields | {"trigrams": self._trigrams})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        return task_file.read(path, "tagger", cls)
+        return documents.read(path, "tagger", cls)
 
     def __repr__(self) -> str:
         return f"<Tagger of {len(self.tags)} tags and {len(self.lexicon.rows):,} words>"
