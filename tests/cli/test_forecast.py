@@ -82,10 +82,10 @@ def test_a_window_gives_its_residuals_to_each_of_its_rows(run):
     assert found[1] == found[4] != found[5]
 
 
-def test_bases_have_a_forecast_but_no_table_for_residuals(run):
+def test_bases_have_a_forecast_and_residuals(run):
     sj.save(sj.HMM([[1]], sj.Categorical([[0.1, 0.2, 0.3, 0.4]], "ACGT")), "dna.json")
     Path("dna.fa").write_text(">one\nACGT\n>two\nGGNA\n")
     rows = run("forecast dna.json dna.fa --steps 1").rows
     assert [row["record"] for row in rows] == ["one", "two"]
     assert float([*rows[0].values()][-1]) == pytest.approx(0.4)
-    assert "FASTA" in run("residuals dna.json dna.fa").error
+    assert run("residuals dna.json dna.fa").out.startswith("record,position,base,residual\n")

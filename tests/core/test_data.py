@@ -96,7 +96,7 @@ def test_several_sequences_are_stacked_in_order():
 def test_columns_are_found_by_name():
     frame = pd.DataFrame({"note": list("xyz"), "b": [1, 2, 3], "a": [0.5, 4, 6]})
     assert PLANE.log_likelihood(frame) == PLANE.log_likelihood([[0.5, 1], [4, 2], [6, 3]])
-    with pytest.raises(sj.DataError, match="no column 'a'.*'note', 'b'"):
+    with pytest.raises(sj.DataError, match=r"no column 'a'.*'note', 'b'"):
         PLANE.log_likelihood(frame[["note", "b"]])
     fitted = sj.fit(pd.DataFrame({"v": two_levels(), "u": two_levels()[::-1]}), sj.Gaussian(), states=1).model
     assert fitted.columns == ("v", "u")

@@ -96,7 +96,7 @@ def test_rows_rounded_for_print_are_normalised(row):
 def test_a_sequence_that_no_path_explains():
     model = sj.HMM([[0.5, 0.5], [0, 1]], sj.Categorical(np.eye(2)), start=[1, 0])
     assert model.log_likelihood([0, 1, 0, 1]) == -np.inf
-    with pytest.raises(sj.ImpossibleSequenceError, match="row 2: .*impossible"):
+    with pytest.raises(sj.ImpossibleSequenceError, match=r"row 2: .*impossible"):
         model.decode([0, 1, 0, 1])
 
 

@@ -86,7 +86,7 @@ class Block:
             setattr(self, name, aligned(1 if name == "row_evidence" else self.chain.size, self.n))
         chain, lanes = self.chain, self.numbers.lanes
         densities: Cells | Table | None = None
-        for self.ring in (Best(lanes),) if best else (self.numbers, Log(lanes)):
+        for self.ring in (Best(lanes),) if best else (Scaled(lanes), Log(lanes)):
             boundary, evidence = self._lanes_of(entries), np.zeros((1, self.n_stretches))
             self.moves = chain.moves(self.ring, self.edge_probabilities)
             model = self.ring, self.moves, chain.weakest, *chain.ends(self.ring), chain.emitters

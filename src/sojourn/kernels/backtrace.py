@@ -33,7 +33,7 @@ def backtrace(
 ) -> None:
     """Follow the best path back through each stretch, into `path` (1, n).
 
-    `boundary` (1, stretches) brings the state in the row after each stretch, and takes away that of its first.
+    `boundary` (1, stretches) brings the state in the row after each stretch, and takes away its first.
     """
     width, n_stretches = len(ring.lanes), boundary.shape[1]
     steps = len(marks) // n_stretches

@@ -45,8 +45,8 @@ def backward(
 ) -> None:
     """Fill `smoothed` (which may be `filtered`) with probabilities, zero on padding.
 
-    `boundary` (states, stretches) brings the smoothed log-probabilities of the row after each stretch, and takes
-    away those of its first row. `predicted` is overwritten with the next row's smoothed over predicted.
+    `boundary` (states, stretches) brings the smoothed log-probabilities of the row after each stretch, and
+    takes away those of its first row. `predicted` is overwritten with the next row's smoothed over predicted.
     """
     width, n_states, n_stretches = len(ring.lanes), len(end), boundary.shape[1]
     later, ratio, pulled = scratch[0], scratch[1], scratch[2]

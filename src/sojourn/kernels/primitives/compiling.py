@@ -35,7 +35,7 @@ def inlined(function: Function) -> Function:
 
 
 def chosen_by_type(choose: Callable[..., Any]) -> Any:
-    """A part of a kernel that has one version for each layout: `choose` picks it from the arguments' types."""
+    """A part of a kernel with a version for each layout: `choose` picks one by the arguments' types."""
 
     def part(*arguments: Any) -> None:
         raise TypeError(f"{choose.__name__} exists only inside kernels")

@@ -246,7 +246,7 @@ def _store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -
 
 
 def _gather(typing_context: Any, ring: Any, array: Any, rows: Any, column: Any) -> Any:
-    """`array[rows[lane], column]` in each lane, whatever the array's type; of a 1-D array, `array[rows[lane]]`."""
+    """`array[rows[lane], column]` in each lane, whatever the array's type. A 1-D array has no column."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         addresses = _addresses(context, builder, array, *arguments[1:])
