@@ -137,6 +137,8 @@ class Emission(Component):
 
     def scored(self, values: Array) -> Array:
         """Which prepared rows add to the likelihood. BIC counts them."""
+        if values.dtype.kind != "f":
+            return np.ones(len(values), bool)
         observed = values[:, 0] == values[:, 0]
         if not observed.all():
             observed[~observed] = ~np.isnan(values[~observed]).all(axis=1)

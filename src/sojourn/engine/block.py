@@ -30,16 +30,15 @@ class Block:
 
     def __init__(self, problem: Problem, begins: Array, lengths: Array) -> None:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
-        self.begins, self.lengths, self.used = begins, lengths, len(begins)
+        self.used = len(begins)
         self.width = 1 if self.used == 1 else LANES
         self.numbers = Scaled((0,) * self.width)
         self.n_stretches = self.used + -self.used % self.width
         # An odd multiple, so that the states' rows fall in different sets of the cache.
         unit = max(ROW_MULTIPLE // self.width, 1)
-        self.n = (-(-int(lengths.max()) // unit) | 1) * unit * self.n_stretches
-        self.sequences = rows.stops.searchsorted(begins, side="right")
+        self.n = (-(-max(lengths.tolist()) // unit) | 1) * unit * self.n_stretches
         self.marks, self.spans = np.empty(self.n, np.uint8), np.empty((2, self.n_stretches))
-        reorder.mark_ends(rows.stops, self.sequences, begins, lengths, self.width, self.spans, self.marks)
+        reorder.lay_out(rows.stops, begins, lengths, self.width, self.spans, self.marks)
 
         self.values = self.gather(rows.values).T
         self.covariates = self.edge_probabilities = None
@@ -134,9 +133,8 @@ class Block:
         uses[chain.incoming.order] = counts
         return uses[:, 0] if self.covariates is None else uses.T
 
-    def first_and_last_rows(self) -> tuple[Array, Array]:
-        """Where in a block of one bundle sequences begin, and where they end."""
-        lasts = np.flatnonzero((self.marks & reorder.ENDS_SEQUENCE).view(bool))
-        begins = np.where(self.sequences > 0, self.problem.rows.stops[self.sequences - 1], 0)
-        following = lasts[self.marks[lasts] == reorder.ENDS_SEQUENCE] + self.width
-        return np.concatenate([np.flatnonzero(begins == self.begins), following]), lasts
+    def firsts_and_lasts(self) -> Array:
+        """After `backward`: (2, chain states), the expected number of sequences that begin and end in each."""
+        totals = np.zeros((2, self.chain.size))
+        reorder.sum_at_ends(self.smoothed, self.marks, totals)
+        return totals

@@ -97,13 +97,13 @@ def expectations(
     move_statistics = of_moves or problem.transitions.statistics
 
     def collect(block: Block) -> Expectations:
-        uses, (firsts, lasts) = block.edge_uses(), block.first_and_last_rows()
+        uses, (firsts, lasts) = block.edge_uses(), block.firsts_and_lasts()
         return Expectations(
             emission_statistics(block.values, block.by_state(block.smoothed).T),
             move_statistics(block.covariates, uses),
-            block.smoothed[:, firsts].sum(axis=1),
+            firsts,
             uses if uses.ndim == 1 else uses.sum(axis=0),
-            block.smoothed[:, lasts].sum(axis=1),
+            lasts,
         )
 
     return _run(problem, Job(collect, _BOTH_WAYS, goes_back=True, adds=True), engine)
@@ -140,4 +140,4 @@ def _rows_of_first(sweep: Sweep, failed: Array) -> tuple[int, Array]:
     stretch = [np.argmax(failed)]
     block = Block(sweep.problem, sweep.plan.begins[stretch], sweep.plan.lengths[stretch])
     block.forward(sweep.enters[stretch], sweep.job.best, ("row_evidence",))
-    return int(block.begins[0]), block.row_evidence[0]
+    return int(block.spans[0, 0]), block.row_evidence[0]

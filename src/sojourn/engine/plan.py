@@ -14,9 +14,9 @@ from sojourn.engine.problem import Problem
 
 LANES = 8
 
-_BLOCK_CELLS = 1 << 18  # densities in a block: about the size of the cache that one core can use
-_LONGEST, _SHORTEST_CUT = 8192, 512
-_LEAST_OVERLAP, _OVERLAPS_IN_STRETCH = 256, 10
+_BLOCK_CELLS = 1 << 19  # values and densities in a block: few enough for the cache, and enough to outweigh Python
+_LONGEST, _SHORTEST_CUT = 16384, 512
+_LEAST_OVERLAP, _OVERLAPS_IN_STRETCH = 256, 16
 _MOST_STATES_IN_LANES = 512
 _SERIAL_BLOCK_CELLS = 1 << 21
 _WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
@@ -78,7 +78,7 @@ def plan_for(problem: Problem) -> Plan:
 
 
 def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_vary: bool) -> Plan:
-    n_rows, cells = int(stops[-1]), n_states + n_columns // 2 + n_edges * edges_vary
+    n_rows, cells = int(stops[-1]), n_states + n_columns + n_edges * edges_vary
     work = n_rows * (n_edges + (16 + n_columns) * n_states)
     if cells > _MOST_STATES_IN_LANES:
         lanes, length = 1, max(_SERIAL_BLOCK_CELLS // cells, 32)

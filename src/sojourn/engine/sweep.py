@@ -5,6 +5,7 @@ stretches run at once. Each guess is then compared with what the neighbour reall
 again. A chain that does not forget is run in order instead.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -21,6 +22,8 @@ from sojourn.engine.threads import Threads, unless_stopped
 _AGREEMENT = 1e-12
 _MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in order
 _REPAIRS_PER_STRETCH = 2
+# Best paths merge sooner than sums agree; and a wrong guess costs most in a job that sums both ways.
+_VITERBI_OVERLAP, _RETURN_OVERLAP = 0.75, 1.25
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class Sweep:
             self.exits[stretches], evidence = block.forward(self.enters[stretches], job.best, job.keep)
             self.evidence[stretches] = evidence
             if job.goes_back:
-                if not np.isfinite(evidence).all():
+                if not math.isfinite(sum(evidence.tolist())):
                     return None
                 self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
             return job.collect(block)
@@ -137,13 +140,15 @@ class Sweep:
     def _guess_boundaries(self, knows_entries: bool) -> None:
         job, plan, size = self.job, self.plan, self.problem.chain.size
 
+        overlap = int(plan.overlap * (_VITERBI_OVERLAP if job.best else _RETURN_OVERLAP if job.goes_back else 1))
+
         def guess(after: Array) -> None:
             at = plan.begins[after]
             if not knows_entries:
-                lengths, uniform = np.minimum(at, plan.overlap), np.full((len(after), size), -np.log(size))
+                lengths, uniform = np.minimum(at, overlap), np.full((len(after), size), -np.log(size))
                 self.enters[after] = Block(self.problem, at - lengths, lengths).forward(uniform, job.best)[0]
             if job.goes_back:
-                block = Block(self.problem, at, np.minimum(plan.lengths[after], plan.overlap))
+                block = Block(self.problem, at, np.minimum(plan.lengths[after], overlap))
                 exits, _ = block.forward(self.enters[after], job.best, job.keep)
                 self.later[after - 1] = block.backward(exits, keep_filtered=False)
 

@@ -8,6 +8,7 @@ from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
 from sojourn.kernels.primitives.lanes import (
     any_lane,
+    assume,
     flagged,
     from_log,
     inverse,
@@ -49,6 +50,7 @@ def backward(
     takes away those of its first row. `predicted` is overwritten with the next row's smoothed over predicted.
     """
     width, n_states, n_stretches = len(ring.lanes), len(end), boundary.shape[1]
+    assume(scratch.shape[2] == width)
     later, ratio, pulled = scratch[0], scratch[1], scratch[2]
     steps = len(marks) // n_stretches
 

@@ -5,6 +5,7 @@ from sojourn.kernels.primitives.compiling import kernel
 from sojourn.kernels.primitives.densities import Cells, Table, density_of, read_row
 from sojourn.kernels.primitives.lanes import (
     any_lane,
+    assume,
     coarse_log,
     fine_part,
     flagged,
@@ -54,6 +55,7 @@ def forward(
     No transition is less likely than `weakest`.
     """
     width, n_states, n_stretches = len(ring.lanes), len(start), boundary.shape[1]
+    assume(scratch.shape[2] == width)
     prior, joint, density = scratch[0], scratch[1], scratch[2]
     steps = len(marks) // n_stretches
 

@@ -8,11 +8,14 @@ early is padded with copies of its last row.
 """
 
 from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.lanes import gather, load, minimum, prefetch, scatter, store
+from sojourn.kernels.buffers import ROW_MULTIPLE
+from sojourn.kernels.primitives.compiling import brief_kernel, inlined, kernel
+from sojourn.kernels.primitives.lanes import any_lane, flagged, gather, load, minimum, prefetch, scatter, store
 from sojourn.kernels.primitives.rings import Scaled
 
-ENDS_SEQUENCE, ENDS_STRETCH = 1, 2
+ENDS_SEQUENCE, ENDS_STRETCH, BEGINS_SEQUENCE = 1, 2, 4
+
+_MARKS = Scaled((0,) * ROW_MULTIPLE)
 
 
 @kernel
@@ -41,14 +44,9 @@ def deinterleave(ring: Scaled, block: Array, spans: Array, values: Array) -> Non
                 scatter(values, rows, column, load(ring, block, column, row))
 
 
-@kernel
-def mark_ends(
-    stops: Array, sequences: Array, begins: Array, lengths: Array, width: int, spans: Array, marks: Array
-) -> None:
-    """Fill `spans`, and flag the rows that end a sequence or a stretch.
-
-    `sequences` holds the sequence that each stretch begins in. Spare lanes repeat the first row of all.
-    """
+@brief_kernel
+def lay_out(stops: Array, begins: Array, lengths: Array, width: int, spans: Array, marks: Array) -> None:
+    """Fill `spans`, and flag the rows at which a sequence or a stretch turns. Spare lanes repeat one row."""
     steps = len(marks) // spans.shape[1]
     for row in range(len(marks)):
         marks[row] = 0
@@ -57,13 +55,35 @@ def mark_ends(
     for stretch in range(len(begins)):
         begin, last, lane = begins[stretch], lengths[stretch] - 1, stretch % width
         spans[0, stretch], spans[1, stretch] = begin, begin + last
-        top = (stretch - lane) * steps + lane
+        top, earliest = (stretch - lane) * steps + lane, _bisect_right(stops, begin)
         marks[top + last * width] = ENDS_STRETCH
-        for sequence in range(sequences[stretch], len(stops)):
-            step = stops[sequence] - 1 - begin
-            if step > last:
+        for sequence in range(earliest, len(stops)):
+            opens, closes = (stops[sequence - 1] if sequence else 0) - begin, stops[sequence] - 1 - begin
+            if 0 <= opens <= last:
+                marks[top + opens * width] |= BEGINS_SEQUENCE
+            if closes > last:
                 break
-            marks[top + step * width] |= ENDS_SEQUENCE
+            marks[top + closes * width] |= ENDS_SEQUENCE
+
+
+@inlined
+def _bisect_right(ordered: Array, value: int) -> int:
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if value < ordered[middle] else (middle + 1, high)
+    return low
+
+
+@brief_kernel
+def sum_at_ends(block: Array, marks: Array, totals: Array) -> None:
+    """Add the rows that begin a sequence into `totals[0]`, and those that end one into `totals[1]`."""
+    for first in range(0, len(marks), ROW_MULTIPLE):
+        if any_lane(flagged(_MARKS, marks, first, BEGINS_SEQUENCE | ENDS_SEQUENCE)):
+            for row in range(first, first + ROW_MULTIPLE):
+                for side, flag in enumerate((BEGINS_SEQUENCE, ENDS_SEQUENCE)):
+                    for state in range(len(block) if marks[row] & flag else 0):
+                        totals[side, state] += block[state, row]
 
 
 @kernel

@@ -20,13 +20,18 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile on first use, release the GIL, and keep the machine code for later runs."""
     function.__qualname__ += f"_{_STAMP:08x}"
-    compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS)
+    compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS | {"nogil": nogil})
     with contextlib.suppress(RuntimeError):  # raised if neither the package nor the home folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def brief_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, as winning it back from another thread would take longer than its work."""
+    return kernel(function, nogil=False)
 
 
 def inlined(function: Function) -> Function:

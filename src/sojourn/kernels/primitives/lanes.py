@@ -201,6 +201,8 @@ def sum_of_lanes(arithmetic: Any, x: Vector) -> Any:
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> Any:
+    # Loops over states are often short, and unrolling them costs more than it saves.
+    builder.function.attributes.add("optsize")
     held = context.make_array(kind)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, kind, held, indices[: kind.ndim])
 
@@ -212,6 +214,15 @@ def _addresses(context: Any, builder: Any, kind: Any, array: Any, rows: Any, col
 def _cells_and_addresses(context: Any, builder: Any, kind: Any, arguments: Any) -> list[Any]:
     addresses = _addresses(context, builder, kind, *arguments[:3])
     return list(zip(addresses, Vector(builder, arguments[3]).lanes(), strict=True))
+
+
+def _assume(typing_context: Any, fact: Any) -> Any:
+    """Tell the compiler something, such as an array's shape, that lets it simplify addresses."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.assume(arguments[0])
+
+    return types.void(fact), emit
 
 
 def _any_lane(typing_context: Any, mask: Any) -> Any:
@@ -307,6 +318,7 @@ def _prefetch(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
     return types.void(array, types.intp, types.intp), emit
 
 
+assume = intrinsic(_assume)
 any_lane = intrinsic(_any_lane)
 load = intrinsic(_load)
 load_numbers = intrinsic(_load_numbers)

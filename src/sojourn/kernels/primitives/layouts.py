@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import chosen_by_type
 from sojourn.kernels.primitives.lanes import (
+    assume,
     gather,
     load,
     load_numbers,
@@ -47,6 +48,7 @@ class Edges(NamedTuple):
 
 def _move_by_tiles(ring: Ring, moves: Any, before: Array, after: Array, row: int) -> None:
     panels = moves.panels
+    assume(panels.shape[2] == TILE)
     for p in range(panels.shape[0]):
         a = b = c = d = zero(ring)
         for i in range(panels.shape[1]):
@@ -61,6 +63,28 @@ def _move_by_tiles(ring: Ring, moves: Any, before: Array, after: Array, row: int
         store(after, TILE * p + 3, 0, d)
 
 
+def _move_alone_by_tiles(across: Ring) -> Any:
+    """A lone stretch leaves the lanes free for a panel's states. Panels past the last repeat it."""
+
+    def move_alone(ring: Ring, moves: Any, before: Array, after: Array, row: int) -> None:
+        panels, last = moves.panels, len(moves.panels) - 1
+        assume(panels.shape[2] == TILE)
+        for p in range(0, len(panels), 4):
+            q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
+            a = b = c = d = zero(across)
+            for i in range(panels.shape[1]):
+                a += load(across, panels[p], i, 0) * before[i, 0]
+                b += load(across, panels[q], i, 0) * before[i, 0]
+                c += load(across, panels[r], i, 0) * before[i, 0]
+                d += load(across, panels[s], i, 0) * before[i, 0]
+            store(after, TILE * p, 0, a)
+            store(after, TILE * q, 0, b)
+            store(after, TILE * r, 0, c)
+            store(after, TILE * s, 0, d)
+
+    return move_alone
+
+
 def _move_by_edges(ring: Ring, moves: Any, before: Array, after: Array, row: int) -> None:
     offsets, sources, weights = moves
     for j in range(len(offsets) - 1):
@@ -73,7 +97,9 @@ def _move_by_edges(ring: Ring, moves: Any, before: Array, after: Array, row: int
 @chosen_by_type
 def move(ring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
     """after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
-    return _move_by_tiles if moves.instance_class is Tiles else _move_by_edges
+    if moves.instance_class is Edges:
+        return _move_by_edges
+    return _move_by_tiles if len(ring.types[0]) > 1 else _move_alone_by_tiles(ring.instance_class((0,) * TILE))
 
 
 def _source_by_tiles(ring: Ring, moves: Any, scores: Array, row: int, states: Any, scratch: Array) -> Any:
