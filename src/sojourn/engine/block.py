@@ -10,11 +10,12 @@ from sojourn.kernels import rows as reorder
 from sojourn.kernels.backtrace import backtrace
 from sojourn.kernels.backward import backward, count_edges
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
-from sojourn.kernels.forward import forward
+from sojourn.kernels.forward import FAILED, RESCUED, forward
 from sojourn.kernels.primitives.densities import Cells, Table
 from sojourn.kernels.primitives.layouts import TILE, Tiles
-from sojourn.kernels.primitives.rings import Best, Log, Ring, Scaled
+from sojourn.kernels.primitives.rings import GIVE_UP, Best, Log, Rescue, Ring, Scaled
 from sojourn.kernels.sums import products
+from sojourn.kernels.tabulate import tabulate
 
 _NOT_KEPT = np.empty((0, 0))
 
@@ -26,12 +27,14 @@ class Block:
     """
 
     ring: Ring
+    was_rescued: bool
     filtered = predicted = smoothed = row_evidence = path = _NOT_KEPT
 
-    def __init__(self, problem: Problem, begins: Array, lengths: Array) -> None:
+    def __init__(self, problem: Problem, begins: Array, lengths: Array, in_a_row: bool = False) -> None:
+        """Stretches `in_a_row` run one after another, each from the exit of the last."""
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
-        self.used = len(begins)
-        self.width = 1 if self.used == 1 else LANES
+        self.used, self.in_a_row = len(begins), in_a_row
+        self.width = 1 if self.used == 1 or in_a_row else LANES
         self.numbers = Scaled((0,) * self.width)
         self.n_stretches = self.used + -self.used % self.width
         # An odd multiple, so that the states' rows fall in different sets of the cache.
@@ -47,6 +50,12 @@ class Block:
             self.edge_probabilities = problem.transitions.probabilities_by_row(self.covariates).T
         padded = self.chain.size + TILE
         self.scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
+
+    def _densities(self) -> Cells | Table:
+        """They are not kept for a second ring: their memory is better used again while in the cache."""
+        if (table := self.problem.table(self.ring)) is not None:
+            return Table(self.values.T, table)
+        return self._cells() if self.width > 1 else tabulate(self.ring, self._cells())
 
     def _cells(self) -> Cells:
         emission, labels = self.problem.emission, self.problem.rows.labels
@@ -79,21 +88,22 @@ class Block:
         lanes[:, : self.used], lanes[:, self.used :] = vectors.T, -np.inf
         return lanes
 
-    def forward(self, entries: Array, best: bool, keep: tuple[str, ...] = ()) -> tuple[Array, Array]:
+    def forward(
+        self, entries: Array, best: bool, keep: tuple[str, ...] = (), rescue: Rescue = GIVE_UP
+    ) -> tuple[Array, Array]:
         """Return the exits and the evidence, and keep the named tables. Fall back on logs where needed."""
         for name in keep:
             setattr(self, name, aligned(1 if name == "row_evidence" else self.chain.size, self.n))
         chain, lanes = self.chain, self.numbers.lanes
-        densities: Cells | Table | None = None
         for self.ring in (Best(lanes),) if best else (Scaled(lanes), Log(lanes)):
             boundary, evidence = self._lanes_of(entries), np.zeros((1, self.n_stretches))
             self.moves = chain.moves(self.ring, self.edge_probabilities)
-            model = self.ring, self.moves, chain.weakest, *chain.ends(self.ring), chain.emitters
+            model = self.ring, self.moves, chain.weakest, rescue, *chain.ends(self.ring), chain.emitters
+            data = self._densities(), self.marks, self.in_a_row
             tables = self.filtered, self.predicted, self.row_evidence
-            table = self.problem.table(self.ring)
-            densities = (densities or self._cells()) if table is None else Table(self.values.T, table)
-            if forward(*model, densities, self.marks, boundary, evidence, *tables, self.scratch):
+            if (outcome := forward(*model, *data, boundary, evidence, *tables, self.scratch)) != FAILED:
                 break
+        self.was_rescued = outcome == RESCUED
         return boundary.T[: self.used], evidence[0, : self.used]
 
     def backward(self, later: Array, keep_filtered: bool) -> Array:

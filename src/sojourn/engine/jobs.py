@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn import limits
 from sojourn.arrays import Array, divide
+from sojourn.engine import bracket
 from sojourn.engine.block import Block
 from sojourn.engine.problem import Problem
 from sojourn.engine.sweep import Job, Sweep
@@ -120,7 +121,7 @@ def _run(problem: Problem, job: Job, engine: Threads, must_be_possible: bool = T
 
     A bad value makes the likelihood -inf or NaN, so only then are the data searched for one.
     """
-    sweep = Sweep(problem, job, engine).run()
+    sweep = bracket.sweep(problem, job, engine)
     if sweep.is_possible:
         return math.fsum(sweep.evidence.tolist()), sweep.total
     problem.rows.check(problem.emission)

@@ -12,15 +12,16 @@ import numpy as np
 from sojourn.arrays import Array, ranges
 from sojourn.engine.problem import Problem
 
-LANES = 8
+LANES, FEWEST_LANES_USED = 8, 3
 
-_BLOCK_CELLS = 1 << 19  # values and densities in a block: few enough for the cache, and enough to outweigh Python
+_BLOCK_CELLS = (
+    1 << 19
+)  # values and densities in a block: few enough for the cache, and enough to outweigh Python
 _LONGEST, _SHORTEST_CUT = 16384, 512
 _LEAST_OVERLAP, _OVERLAPS_IN_STRETCH = 256, 16
 _MOST_STATES_IN_LANES = 512
 _SERIAL_BLOCK_CELLS = 1 << 21
 _WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
-_FEWEST_LANES_USED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Plan:
         """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""
         ordered = stretches[np.argsort(-self.lengths[stretches], kind="stable")]
         left_over = len(ordered) % self.lanes
-        together = len(ordered) - left_over * (left_over < _FEWEST_LANES_USED)
+        together = len(ordered) - left_over * (left_over < FEWEST_LANES_USED)
         groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
         return groups + list(ordered[together:, None])
 

@@ -8,16 +8,17 @@ again. A chain that does not forget is run in order instead.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array, log
 from sojourn.engine.block import Block
-from sojourn.engine.plan import plan_for
+from sojourn.engine.plan import FEWEST_LANES_USED, plan_for
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import Threads, unless_stopped
+from sojourn.kernels.primitives.rings import GIVE_UP, Rescue
 
 _AGREEMENT = 1e-12
 _MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in order
@@ -57,8 +58,9 @@ class Sweep:
     the smoothed state in the row after it (`later`) and in its first row (`earlier`).
     """
 
-    def __init__(self, problem: Problem, job: Job, engine: Threads) -> None:
-        self.problem, self.job, self.engine = problem, job, engine
+    def __init__(self, problem: Problem, job: Job, engine: Threads, rescue: Rescue = GIVE_UP) -> None:
+        self.problem, self.job, self.engine, self.rescue = problem, job, engine, rescue
+        self.was_rescued = False
         self.plan = plan_for(problem)
         self.enters, self.exits, self.later, self.earlier = np.zeros(
             (4, len(self.plan.begins), problem.chain.size)
@@ -89,26 +91,47 @@ class Sweep:
 
     def _visit(self, tasks: list[list[Array]], whole_job: bool = True) -> list[Any]:
         """Run each task's bundles from their present boundaries; return each task's statistics."""
-        job, plan = self.job if whole_job else Job(best=self.job.best), self.plan
+        run = partial(self._run_block, whole_job=whole_job)
+        return self.engine.map(lambda task: reduce(add, map(run, unless_stopped(task))), tasks)
 
-        def run_bundle(stretches: Array) -> Any:
-            block = Block(self.problem, plan.begins[stretches], plan.lengths[stretches])
-            self.exits[stretches], evidence = block.forward(self.enters[stretches], job.best, job.keep)
-            self.evidence[stretches] = evidence
-            if job.goes_back:
-                if not math.isfinite(sum(evidence.tolist())):
-                    return None
-                self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
-            return job.collect(block)
-
-        return self.engine.map(lambda task: reduce(add, map(run_bundle, unless_stopped(task))), tasks)
+    def _run_block(self, stretches: Array, whole_job: bool, in_a_row: bool = False) -> Any:
+        job = self.job if whole_job else Job(best=self.job.best)
+        block = Block(self.problem, self.plan.begins[stretches], self.plan.lengths[stretches], in_a_row)
+        self.exits[stretches], evidence = block.forward(
+            self.enters[stretches], job.best, job.keep, self.rescue
+        )
+        self.evidence[stretches] = evidence
+        if block.was_rescued:
+            self.was_rescued = True
+        if job.goes_back:
+            if not math.isfinite(sum(evidence.tolist())):
+                return None
+            self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
+        return job.collect(block)
 
     def _forward_in_order(self) -> None:
         """Find every true entry; and unless the job goes back, do it on the way."""
-        waves, goes_back = self.plan.waves, self.job.goes_back
-        for wave, following in zip(waves, [*waves[1:], self.plan.cuts[:0]], strict=True):
-            self._visit(self._tasks(following - 1 if goes_back else wave), whole_job=not goes_back)
-            self.enters[following] = self.exits[following - 1]
+        plan, whole_job = self.plan, not self.job.goes_back
+        is_cut = np.isin(plan.everything, plan.cuts)
+        waves = plan.waves if whole_job else [wave[is_cut[wave]] for wave in plan.waves]
+
+        def hand_on(stretches: Array) -> None:
+            givers = stretches[is_cut[stretches]]
+            self.enters[givers + 1] = self.exits[givers]
+
+        def run_to_end(first: int) -> None:
+            stop = first + int(np.argmin(is_cut[first:])) + whole_job
+            for begin in unless_stopped(range(first, stop, plan.lanes)):
+                stretches = np.arange(begin, min(begin + plan.lanes, stop))
+                self._run_block(stretches, whole_job, in_a_row=True)
+                hand_on(stretches)
+
+        for wave in waves:
+            if len(wave) < FEWEST_LANES_USED:
+                self.engine.map(run_to_end, wave.tolist())
+                break
+            self._visit(self._tasks(wave), whole_job)
+            hand_on(wave)
 
     def _back_in_order(self) -> None:
         for depth, wave in reversed(list(enumerate(self.plan.waves))):
@@ -140,7 +163,9 @@ class Sweep:
     def _guess_boundaries(self, knows_entries: bool) -> None:
         job, plan, size = self.job, self.plan, self.problem.chain.size
 
-        overlap = int(plan.overlap * (_VITERBI_OVERLAP if job.best else _RETURN_OVERLAP if job.goes_back else 1))
+        overlap = int(
+            plan.overlap * (_VITERBI_OVERLAP if job.best else _RETURN_OVERLAP if job.goes_back else 1)
+        )
 
         def guess(after: Array) -> None:
             at = plan.begins[after]
@@ -149,7 +174,7 @@ class Sweep:
                 self.enters[after] = Block(self.problem, at - lengths, lengths).forward(uniform, job.best)[0]
             if job.goes_back:
                 block = Block(self.problem, at, np.minimum(plan.lengths[after], overlap))
-                exits, _ = block.forward(self.enters[after], job.best, job.keep)
+                exits, _ = block.forward(self.enters[after], job.best, job.keep, self.rescue)
                 self.later[after - 1] = block.backward(exits, keep_filtered=False)
 
         self.engine.map(guess, plan.after_cuts)

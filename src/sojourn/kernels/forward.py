@@ -1,5 +1,7 @@
 """The forward recursion, in any ring and any layout. In `Best` it is the first half of Viterbi."""
 
+import math
+
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
 from sojourn.kernels.primitives.densities import Cells, Table, density_of, read_row
@@ -25,8 +27,10 @@ from sojourn.kernels.primitives.lanes import (
     zero,
 )
 from sojourn.kernels.primitives.layouts import Edges, Tiles, move
-from sojourn.kernels.primitives.rings import Ring
+from sojourn.kernels.primitives.rings import Rescue, Ring
 from sojourn.kernels.rows import ENDS_SEQUENCE, ENDS_STRETCH
+
+FAILED, EXACT, RESCUED = 0, 1, 2
 
 
 @kernel
@@ -34,34 +38,37 @@ def forward(
     ring: Ring,
     moves: Tiles | Edges,
     weakest: float,
+    rescue: Rescue,
     start: Array,
     end: Array,
     emits: Array,
     densities: Cells | Table,
     marks: Array,
+    follows_on: bool,
     boundary: Array,
     evidence: Array,
     filtered: Array,
     predicted: Array,
     row_evidence: Array,
     scratch: Array,
-) -> bool:
-    """Filter the stretches of a block. Return False, at once, if the ring cannot do so exactly.
+) -> int:
+    """Filter the stretches of a block. Return EXACT, RESCUED, or at once FAILED if the ring will not do.
 
     `boundary` (states, stretches) brings each stretch's log prediction for its first row, and takes away the
     one for the row after its last. `evidence` (1, stretches) takes the log-likelihoods: NaN if a density was.
     The next three are filled unless they are empty: the state given the rows so far and the next state given
     the same rows, both up to one factor for each row; and each row's share of the evidence.
-    No transition is less likely than `weakest`.
+    With `follows_on`, each bundle enters as the one before it left. No move is less likely than `weakest`.
     """
     width, n_states, n_stretches = len(ring.lanes), len(start), boundary.shape[1]
     assume(scratch.shape[2] == width)
     prior, joint, density = scratch[0], scratch[1], scratch[2]
-    steps = len(marks) // n_stretches
+    steps, outcome = len(marks) // n_stretches, EXACT
 
     for first in range(0, n_stretches, width):
+        entry = first - width if follows_on and first else first
         for j in range(n_states):
-            store(prior, j, 0, from_log(ring, load_numbers(ring, boundary, j, first)))
+            store(prior, j, 0, from_log(ring, load_numbers(ring, boundary, j, entry)))
         scale = product = one(ring)  # the likelihood so far is exp(running) * product
         running = numbers(ring, 0.0)
 
@@ -87,9 +94,14 @@ def forward(
             if any_lane(unsafe_part(total * weakest) > 0.0):
                 unsafe = numbers(ring, 0.0)
                 for j in range(n_states):
-                    unsafe = maximum(unsafe, unsafe_part(load(ring, prior, j, 0)))
+                    mass = load_numbers(ring, prior, j, 0)
+                    tiny = where(mass > rescue.limit, 0.0, mass)
+                    unsafe = maximum(unsafe, tiny)
+                    store(prior, j, 0, where(tiny > 0.0, rescue.stand_in, mass))
                 if any_lane(where(flagged(ring, marks, row, ENDS_SEQUENCE), 0.0, unsafe) > 0.0):
-                    return False
+                    if math.isnan(rescue.stand_in):
+                        return FAILED
+                    outcome = RESCUED
 
             if row_evidence.size or any_lane(flagged(ring, marks, row, ENDS_SEQUENCE | ENDS_STRETCH)):
                 restarts, total = flagged(ring, marks, row, ENDS_SEQUENCE), zero(ring)
@@ -97,7 +109,7 @@ def forward(
                     total += load(ring, joint, j, 0) * where(restarts, end[j], one(ring))
                     store(prior, j, 0, where(restarts, start[j], load(ring, prior, j, 0)))
                 if any_lane(where(restarts, unsafe_part(total), 0.0) > 0.0):
-                    return False
+                    return FAILED
                 scale = where(restarts, one(ring), inverse(total))
                 if row_evidence.size:
                     store(row_evidence, 0, row, to_log(total) + peak)
@@ -114,4 +126,4 @@ def forward(
                     mass, kept = load(ring, prior, j, 0), load_numbers(ring, boundary, j, first)
                     store(boundary, j, first, where(leaves, to_log(mass * scale), kept))
                     store(prior, j, 0, where(leaves, zero(ring), mass))  # so that padding carries no mass
-    return True
+    return outcome

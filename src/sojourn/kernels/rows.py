@@ -10,7 +10,16 @@ early is padded with copies of its last row.
 from sojourn.arrays import Array
 from sojourn.kernels.buffers import ROW_MULTIPLE
 from sojourn.kernels.primitives.compiling import brief_kernel, inlined, kernel
-from sojourn.kernels.primitives.lanes import any_lane, flagged, gather, load, minimum, prefetch, scatter, store
+from sojourn.kernels.primitives.lanes import (
+    any_lane,
+    flagged,
+    gather,
+    load,
+    minimum,
+    prefetch,
+    scatter,
+    store,
+)
 from sojourn.kernels.primitives.rings import Scaled
 
 ENDS_SEQUENCE, ENDS_STRETCH, BEGINS_SEQUENCE = 1, 2, 4

@@ -99,7 +99,9 @@ def move(ring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
     """after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
     if moves.instance_class is Edges:
         return _move_by_edges
-    return _move_by_tiles if len(ring.types[0]) > 1 else _move_alone_by_tiles(ring.instance_class((0,) * TILE))
+    return (
+        _move_by_tiles if len(ring.types[0]) > 1 else _move_alone_by_tiles(ring.instance_class((0,) * TILE))
+    )
 
 
 def _source_by_tiles(ring: Ring, moves: Any, scores: Array, row: int, states: Any, scratch: Array) -> Any:

@@ -19,6 +19,18 @@ FLOOR = 1e-100
 SAFE = 1e-80
 
 
+class Rescue(NamedTuple):
+    """What `Scaled` puts in place of a positive prediction below `limit`. With NaN, it gives up instead."""
+
+    limit: float
+    stand_in: float
+
+
+# The likelihood lies between those under DROP and RAISE. RAISE adds 1e20 times what DROP takes away, so if
+# the two are close, DROP was exact.
+GIVE_UP, DROP, RAISE = Rescue(SAFE, math.nan), Rescue(SAFE, 0.0), Rescue(1e-60, 1e-60)
+
+
 class Scaled(NamedTuple):
     """Probabilities as they are, rescaled at each step: fast, and exact while every sum is SAFE or zero."""
 
