@@ -30,7 +30,12 @@ def sojourn(workload, model, x, lengths):
 def estimator_for(hmm, workload, model, **options):
     """The model as one of the classes in `hmm`, a module with hmmlearn's interface, with no priors."""
     emission = model.emission
-    options |= {"n_components": model.n_states, "init_params": "", "n_iter": EM_STEPS, "tol": -np.inf}
+    options = {
+        "n_components": model.n_states,
+        "init_params": "",
+        "n_iter": EM_STEPS,
+        "tol": -np.inf,
+    } | options
     if workload.kind == "symbols":
         estimator = hmm.CategoricalHMM(n_features=workload.width, **options)
         estimator.emissionprob_ = emission.probabilities.copy()

@@ -45,7 +45,7 @@ def long_data():
     fit = sj.fit(x, sj.Gaussian(), 3)
     print(f"Default fit of 1,000,000 rows: {time.perf_counter() - began:.2f} s, to {fit.log_likelihood:.2f}")
 
-    peer = estimator_for(hmm, workload, model, implementation="scaling").set_params(n_iter=1000, tol=0.01)
+    peer = estimator_for(hmm, workload, model, implementation="scaling", n_iter=1000, tol=0.01)
     peer.means_ += 0.1 * np.sqrt(model.emission.variance)
     began = time.perf_counter()
     peer.fit(x)

@@ -7,7 +7,7 @@ import time
 import contenders
 import numpy as np
 from contenders import JOBS
-from workloads import EXTRAS, SUITE
+from workloads import EXTRAS, OTHER_SIZES, SUITE
 
 import sojourn as sj
 
@@ -113,9 +113,13 @@ def main():
     options = parser.parse_args()
     rate = matrix_product_rate()
     print(f"Matrix product on all cores: {rate:.0f} GFLOP/s")
-    for workloads, second in ((SUITE, contenders.dynamax), (EXTRAS, contenders.hmmlearn_log)):
+    for workloads, peers in (
+        (SUITE, (contenders.hmmlearn, contenders.dynamax)),
+        (EXTRAS, (contenders.hmmlearn, contenders.hmmlearn_log)),
+        (OTHER_SIZES, (contenders.hmmlearn,)),
+    ):
         if chosen := [each for each in workloads if each.name in (options.names or [each.name])]:
-            ratios = table(chosen, () if options.alone else (contenders.hmmlearn, second), rate)
+            ratios = table(chosen, () if options.alone else peers, rate)
             if options.plot and workloads is SUITE:
                 plot(ratios, options.plot)
 

@@ -67,6 +67,8 @@ EXTRAS = [
     Workload("mixture", 5, "mixture", 13, 200, 500),
     Workload("underflow", 10, "diag", 1, 1, 100_000, left_to_right=True),
     Workload("tiny", 4, "diag", 1, 50, 100),
+]
+OTHER_SIZES = [
     Workload("five", 5, "diag", 2, 1, 500_000),
     Workload("ragged", 13, "symbols", 20, 1000, 300, ragged=True),
     Workload("hundred", 100, "symbols", 50, 1, 30_000),

@@ -9,7 +9,7 @@ from checks import assert_exact, sticky
 from numpy.testing import assert_array_equal
 
 import sojourn as sj
-from sojourn.engine import plan, sweep
+from sojourn.engine import block, plan, sweep
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +62,24 @@ def test_ragged_sequences(name):
     rng = np.random.default_rng(2)
     lengths = rng.permutation([1, 1, 2, 700, 201, 200, 450, *rng.integers(1, 60, 25)])
     assert_exact(MODELS[name], [MODELS[name].sample(n, seed=rng)[0] for n in lengths])
+
+
+@pytest.mark.parametrize("long_sequences", [0, 1, 4])
+def test_states_that_underflow_for_good_need_no_logs(monkeypatch, long_sequences):
+    model = sj.HMM(left_to_right(4, 0.97), gaussian(4, 5), start=np.eye(4)[0])
+    lengths = [900] * long_sequences or [90] * 9
+    data = [model.sample(n, seed=seed)[0] for seed, n in enumerate(lengths)]
+    expected = model.trellis(data)
+    monkeypatch.setattr(block, "Log", type("Unused", (), {}))  # cannot be made from lanes
+    assert model.log_likelihood(data) == pytest.approx(expected.log_scales.sum(), rel=1e-13)
+    np.testing.assert_allclose(model.smooth(data), expected.gamma, atol=1e-11)
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+@pytest.mark.parametrize("length", [40, 700])
+def test_a_dropped_state_that_comes_back_is_noticed(length, copies):
+    model = sj.HMM(left_to_right(3, 0.9), gaussian(3, 5), start=np.eye(3)[0])
+    assert_exact(model, [np.repeat([0.0, 5, 0], [5, length, 2 * length])] * copies)
 
 
 def test_wrong_guesses_are_mended_without_running_in_order(monkeypatch):

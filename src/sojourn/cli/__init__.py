@@ -1,5 +1,7 @@
 """The `sojourn` command. Each command imports the library inside its function, so that --help is quick."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from collections.abc import Sequence
@@ -48,5 +50,8 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if arguments is None:  # a process of our own, in which collecting would be a fifth of the start-up
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     with plain_messages():
         app(arguments, prog_name="sojourn")

@@ -30,7 +30,9 @@ class Block:
     was_rescued: bool
     filtered = predicted = smoothed = row_evidence = path = _NOT_KEPT
 
-    def __init__(self, problem: Problem, begins: Array, lengths: Array, in_a_row: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, begins: Array, lengths: Array, best: bool, in_a_row: bool = False
+    ) -> None:
         """Stretches `in_a_row` run one after another, each from the exit of the last."""
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
         self.used, self.in_a_row = len(begins), in_a_row
@@ -50,9 +52,10 @@ class Block:
             self.edge_probabilities = problem.transitions.probabilities_by_row(self.covariates).T
         padded = self.chain.size + TILE
         self.scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
+        self.ring = Best(self.numbers.lanes) if best else self.numbers
+        self.densities = self._densities()
 
     def _densities(self) -> Cells | Table:
-        """They are not kept for a second ring: their memory is better used again while in the cache."""
         if (table := self.problem.table(self.ring)) is not None:
             return Table(self.values.T, table)
         return self._cells() if self.width > 1 else tabulate(self.ring, self._cells())
@@ -89,20 +92,23 @@ class Block:
         return lanes
 
     def forward(
-        self, entries: Array, best: bool, keep: tuple[str, ...] = (), rescue: Rescue = GIVE_UP
+        self, entries: Array, keep: tuple[str, ...] = (), rescue: Rescue = GIVE_UP
     ) -> tuple[Array, Array]:
         """Return the exits and the evidence, and keep the named tables. Fall back on logs where needed."""
+        chain = self.chain
         for name in keep:
-            setattr(self, name, aligned(1 if name == "row_evidence" else self.chain.size, self.n))
-        chain, lanes = self.chain, self.numbers.lanes
-        for self.ring in (Best(lanes),) if best else (Scaled(lanes), Log(lanes)):
+            setattr(self, name, aligned(1 if name == "row_evidence" else chain.size, self.n))
+        while True:
             boundary, evidence = self._lanes_of(entries), np.zeros((1, self.n_stretches))
             self.moves = chain.moves(self.ring, self.edge_probabilities)
             model = self.ring, self.moves, chain.weakest, rescue, *chain.ends(self.ring), chain.emitters
-            data = self._densities(), self.marks, self.in_a_row
+            data = self.densities, self.marks, self.in_a_row
             tables = self.filtered, self.predicted, self.row_evidence
             if (outcome := forward(*model, *data, boundary, evidence, *tables, self.scratch)) != FAILED:
                 break
+            self.ring = Log(self.ring.lanes)
+            self.densities = self._densities()
+        del data, self.densities  # their memory serves what comes next, while it is in the cache
         self.was_rescued = outcome == RESCUED
         return boundary.T[: self.used], evidence[0, : self.used]
 
@@ -144,7 +150,7 @@ class Block:
         return uses[:, 0] if self.covariates is None else uses.T
 
     def firsts_and_lasts(self) -> Array:
-        """After `backward`: (2, chain states), the expected number of sequences that begin and end in each."""
+        """After `backward`: how many sequences that begin, and that end, in each chain state."""
         totals = np.zeros((2, self.chain.size))
         reorder.sum_at_ends(self.smoothed, self.marks, totals)
         return totals

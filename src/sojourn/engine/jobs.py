@@ -139,6 +139,6 @@ def _run(problem: Problem, job: Job, engine: Threads, must_be_possible: bool = T
 def _rows_of_first(sweep: Sweep, failed: Array) -> tuple[int, Array]:
     """The first failed stretch's first row, and the evidence of each of its rows."""
     stretch = [np.argmax(failed)]
-    block = Block(sweep.problem, sweep.plan.begins[stretch], sweep.plan.lengths[stretch])
-    block.forward(sweep.enters[stretch], sweep.job.best, ("row_evidence",))
+    block = Block(sweep.problem, sweep.plan.begins[stretch], sweep.plan.lengths[stretch], sweep.job.best)
+    block.forward(sweep.enters[stretch], ("row_evidence",))
     return int(block.spans[0, 0]), block.row_evidence[0]

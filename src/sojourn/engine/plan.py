@@ -57,6 +57,23 @@ class Plan:
         groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
         return groups + list(ordered[together:, None])
 
+    def in_order(self, only_cut: bool) -> tuple[list[Array], list[Array]]:
+        """Bundles in which no stretch comes before the one it follows. The first list runs side by side,
+        while enough sequences go on; each bundle of the second is a run of stretches from one sequence.
+        """
+        waves = [wave[self.is_cut[wave]] for wave in self.waves] if only_cut else self.waves
+        wide = [wave for wave in waves if len(wave) >= FEWEST_LANES_USED]
+        runs = []
+        for first in waves[len(wide)].tolist() if len(wide) < len(waves) else ():
+            rest = np.arange(first, first + np.argmin(self.is_cut[first:]) + (not only_cut))
+            runs += [(begin, rest[begin : begin + self.lanes]) for begin in range(0, len(rest), self.lanes)]
+        runs.sort(key=lambda run: run[0])
+        return [bundle for wave in wide for bundle in self.bundles(wave)], [run for _, run in runs]
+
+    @cached_property
+    def is_cut(self) -> Array:
+        return np.bincount(self.cuts, minlength=len(self.begins)) > 0
+
     @cached_property
     def everything(self) -> Array:
         return np.arange(len(self.begins))

@@ -15,8 +15,9 @@ import numpy as np
 
 from sojourn.arrays import Array, log
 from sojourn.engine.block import Block
-from sojourn.engine.plan import FEWEST_LANES_USED, plan_for
+from sojourn.engine.plan import plan_for
 from sojourn.engine.problem import Problem
+from sojourn.engine.relay import Turn, relay
 from sojourn.engine.threads import Threads, unless_stopped
 from sojourn.kernels.primitives.rings import GIVE_UP, Rescue
 
@@ -94,50 +95,60 @@ class Sweep:
         run = partial(self._run_block, whole_job=whole_job)
         return self.engine.map(lambda task: reduce(add, map(run, unless_stopped(task))), tasks)
 
-    def _run_block(self, stretches: Array, whole_job: bool, in_a_row: bool = False) -> Any:
+    def _run_block(self, stretches: Array, whole_job: bool) -> Any:
         job = self.job if whole_job else Job(best=self.job.best)
-        block = Block(self.problem, self.plan.begins[stretches], self.plan.lengths[stretches], in_a_row)
-        self.exits[stretches], evidence = block.forward(
-            self.enters[stretches], job.best, job.keep, self.rescue
-        )
-        self.evidence[stretches] = evidence
-        if block.was_rescued:
-            self.was_rescued = True
+        block = self._block(stretches)
+        is_possible = self._forward(block, stretches, job)
         if job.goes_back:
-            if not math.isfinite(sum(evidence.tolist())):
+            if not is_possible:
                 return None
             self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
         return job.collect(block)
 
+    def _block(self, stretches: Array, in_a_row: bool = False) -> Block:
+        plan = self.plan
+        return Block(self.problem, plan.begins[stretches], plan.lengths[stretches], self.job.best, in_a_row)
+
+    def _forward(self, block: Block, stretches: Array, job: Job) -> bool:
+        self.exits[stretches], evidence = block.forward(self.enters[stretches], job.keep, self.rescue)
+        self.evidence[stretches] = evidence
+        if block.was_rescued:
+            self.was_rescued = True
+        return math.isfinite(sum(evidence.tolist()))
+
     def _forward_in_order(self) -> None:
         """Find every true entry; and unless the job goes back, do it on the way."""
-        plan, whole_job = self.plan, not self.job.goes_back
-        is_cut = np.isin(plan.everything, plan.cuts)
-        waves = plan.waves if whole_job else [wave[is_cut[wave]] for wave in plan.waves]
+        job, is_cut = Job(best=self.job.best) if self.job.goes_back else self.job, self.plan.is_cut
+        side_by_side, in_a_row = self.plan.in_order(only_cut=self.job.goes_back)
+        bundles = side_by_side + in_a_row
 
-        def hand_on(stretches: Array) -> None:
-            givers = stretches[is_cut[stretches]]
-            self.enters[givers + 1] = self.exits[givers]
+        def run(number: int, turn: Turn) -> None:
+            stretches = bundles[number]
+            block, givers = self._block(stretches, number >= len(side_by_side)), stretches[is_cut[stretches]]
+            with turn:
+                self._forward(block, stretches, job)
+                self.enters[givers + 1] = self.exits[givers]
+            job.collect(block)
 
-        def run_to_end(first: int) -> None:
-            stop = first + int(np.argmin(is_cut[first:])) + whole_job
-            for begin in unless_stopped(range(first, stop, plan.lanes)):
-                stretches = np.arange(begin, min(begin + plan.lanes, stop))
-                self._run_block(stretches, whole_job, in_a_row=True)
-                hand_on(stretches)
-
-        for wave in waves:
-            if len(wave) < FEWEST_LANES_USED:
-                self.engine.map(run_to_end, wave.tolist())
-                break
-            self._visit(self._tasks(wave), whole_job)
-            hand_on(wave)
+        relay(self.engine, run, bundles, 1)
 
     def _back_in_order(self) -> None:
-        for depth, wave in reversed(list(enumerate(self.plan.waves))):
-            self.total = reduce(add, self._visit(self._tasks(wave)), self.total)
-            if depth:
-                self.later[wave - 1] = self.earlier[wave]
+        job, is_cut = self.job, self.plan.is_cut
+        bundles = [bundle for wave in reversed(self.plan.waves) for bundle in self.plan.bundles(wave)]
+
+        def run(batch: list[Array], number: int, turn: Turn) -> Any:
+            block = self._block(stretches := batch[number])
+            if not self._forward(block, stretches, job):
+                return None
+            with turn:
+                takers = stretches[is_cut[stretches]]
+                self.later[takers] = self.earlier[takers + 1]
+                self.earlier[stretches] = block.backward(self.later[stretches], keep_filtered=job.adds)
+            return job.collect(block)
+
+        for first in range(0, len(bundles), _MOST_TASKS):
+            batch = bundles[first : first + _MOST_TASKS]
+            self.total = reduce(add, relay(self.engine, partial(run, batch), batch, -1), self.total)
 
     def _run_at_once(self, knows_entries: bool) -> bool:
         """Return False if the guesses could not be mended at a reasonable cost."""
@@ -171,10 +182,10 @@ class Sweep:
             at = plan.begins[after]
             if not knows_entries:
                 lengths, uniform = np.minimum(at, overlap), np.full((len(after), size), -np.log(size))
-                self.enters[after] = Block(self.problem, at - lengths, lengths).forward(uniform, job.best)[0]
+                self.enters[after] = Block(self.problem, at - lengths, lengths, job.best).forward(uniform)[0]
             if job.goes_back:
-                block = Block(self.problem, at, np.minimum(plan.lengths[after], overlap))
-                exits, _ = block.forward(self.enters[after], job.best, job.keep, self.rescue)
+                block = Block(self.problem, at, np.minimum(plan.lengths[after], overlap), job.best)
+                exits, _ = block.forward(self.enters[after], job.keep, self.rescue)
                 self.later[after - 1] = block.backward(exits, keep_filtered=False)
 
         self.engine.map(guess, plan.after_cuts)

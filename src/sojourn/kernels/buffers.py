@@ -58,6 +58,6 @@ def columns(block: Array) -> Array:
     n, held = len(block), block.T
     if n % ROW_MULTIPLE == 0 and held.dtype == np.float64 and held.flags.carray:
         return held
-    padded = aligned(len(held), n + -n % ROW_MULTIPLE)
-    padded[:, :n], padded[:, n:] = held, 0.0
+    padded = np.zeros((len(held), n + -n % ROW_MULTIPLE))
+    padded[:, :n] = held
     return padded

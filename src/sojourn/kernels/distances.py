@@ -1,5 +1,7 @@
 """Squared distances from each row of a block to each of K centres."""
 
+import numpy as np
+
 from sojourn.arrays import Array
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.primitives.compiling import kernel
@@ -16,12 +18,15 @@ def weighted_squares(block: Array, terms: Array) -> Array:
     """
     held = columns(block)
     result = aligned(len(terms), held.shape[1])
-    _weighted_squares(held, terms, terms[:, :, 2].sum(axis=1), result)
+    _weighted_squares(held, terms, np.zeros(len(terms)), result)
     return result.T[: len(block)]
 
 
 @kernel
 def _weighted_squares(block: Array, terms: Array, constants: Array, result: Array) -> None:
+    for k in range(len(terms)):
+        for d in range(len(block)):
+            constants[k] += terms[k, d, 2]
     for row in range(0, block.shape[1], ROW_MULTIPLE):
         for d in range(len(block)):
             prefetch(block, d, row + 2 * ROW_MULTIPLE)
