@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.arrays import Array, ranges
+from sojourn.arrays import Array
 from sojourn.engine.problem import Problem
 
 LANES, FEWEST_LANES_USED = 8, 3
@@ -18,7 +18,7 @@ _BLOCK_CELLS = (
     1 << 19
 )  # values and densities in a block: few enough for the cache, and enough to outweigh Python
 _LONGEST, _SHORTEST_CUT = 16384, 512
-_LEAST_OVERLAP, _OVERLAPS_IN_STRETCH = 256, 16
+_LEAST_OVERLAP = 256
 _MOST_STATES_IN_LANES = 512
 _SERIAL_BLOCK_CELLS = 1 << 21
 _WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
@@ -38,8 +38,8 @@ class Plan:
 
     @cached_property
     def overlap(self) -> int:
-        """The rows run on each side of a cut to guess what crosses it."""
-        return max(_LEAST_OVERLAP, int(self.lengths[self.cuts].mean()) // _OVERLAPS_IN_STRETCH)
+        """The rows run on each side of a cut to guess what crosses it. Long stretches can afford more."""
+        return max(_LEAST_OVERLAP, 4 * math.isqrt(int(self.lengths[self.cuts[0]])))
 
     @cached_property
     def after_cuts(self) -> list[Array]:
@@ -108,10 +108,11 @@ def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_
         longest = max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST
 
     # Group whole sequences up to the first end past each multiple of the length; then split long groups.
-    ends = np.union1d(stops[stops.searchsorted(np.arange(length, n_rows, length))], [n_rows])
-    spans = np.diff(ends, prepend=0)
-    parts = np.where(spans > 2 * longest, -(-spans // longest), 1)
-    part = ranges(np.zeros_like(parts), parts)
-    begins = np.repeat(ends - spans, parts) + np.repeat(spans, parts) * part // np.repeat(parts, parts)
-    cuts = np.flatnonzero(stops[stops.searchsorted(begins[1:])] != begins[1:])
-    return Plan(begins, np.diff(begins, append=n_rows), cuts, lanes)
+    ends = stops[stops.searchsorted(np.minimum(np.arange(length, n_rows + length, length), n_rows))]
+    spans = ends - np.concatenate(([0], ends[:-1]))
+    parts = np.where(spans > 2 * longest, -(-spans // longest), spans > 0)
+    group = np.arange(len(parts)).repeat(parts)
+    to_come = parts.cumsum()[group] - np.arange(1, len(group) + 1)
+    ends = ends[group] - spans[group] * to_come // parts[group]
+    begins = np.concatenate(([0], ends[:-1]))
+    return Plan(begins, ends - begins, (stops[stops.searchsorted(ends)] != ends).nonzero()[0], lanes)

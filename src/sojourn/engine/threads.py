@@ -123,10 +123,10 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas() -> Any:
+def _blas_libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasUsers:
@@ -134,7 +134,7 @@ class _BlasUsers:
 
     lock = threading.Lock()
     count = 0
-    limit: Any = None
+    usual: tuple[int, ...] = ()
 
 
 @contextmanager
@@ -142,7 +142,9 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep NumPy's own threads from competing with ours, or from changing the order of a sum."""
     with _BlasUsers.lock:
         if _BlasUsers.count == 0:
-            _BlasUsers.limit = _blas().limit(limits=1)
+            _BlasUsers.usual = tuple(library.get_num_threads() for library in _blas_libraries())
+            for library in _blas_libraries():
+                library.set_num_threads(1)
         _BlasUsers.count += 1
     try:
         yield
@@ -150,4 +152,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _BlasUsers.lock:
             _BlasUsers.count -= 1
             if _BlasUsers.count == 0:
-                _BlasUsers.limit.restore_original_limits()
+                for library, count in zip(_blas_libraries(), _BlasUsers.usual, strict=True):
+                    library.set_num_threads(count)

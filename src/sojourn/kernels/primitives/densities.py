@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import chosen_by_type, inlined
 from sojourn.kernels.primitives.lanes import (
+    equal,
     from_log,
     gather,
     is_nan,
@@ -45,8 +46,7 @@ class Table(NamedTuple):
 def entries_for(ring: Ring, codes: Any, n_codes: int) -> Any:
     """Places in a table for V codes, which has two more: V for NaN, and V + 1 for anything else."""
     nearest = minimum(maximum(codes, 0.0), n_codes - 1.0) + _ROUNDER - _ROUNDER
-    strays = maximum(nearest - codes, codes - nearest) > 0.0
-    return where(is_nan(codes), n_codes, where(strays, n_codes + 1.0, nearest))
+    return where(equal(nearest, codes), nearest, where(is_nan(codes), n_codes, numbers(ring, n_codes + 1.0)))
 
 
 def _read_cells(ring: Ring, densities: Any, row: int, scratch: Array) -> Any:

@@ -16,6 +16,7 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _MAY_FUSE = ("contract",)
 _ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest integer in the low bits
 _SMALLEST_EXPONENT = -708.0  # below it, exp leaves the normal floats
+_PADE = [math.comb(6, power) / math.perm(12, power) for power in range(7)]  # exp(r) = p(r) / p(-r)
 _NEGLIGIBLE_EXPONENT = -40.0  # below it, 1 + exp rounds to 1
 
 
@@ -66,6 +67,9 @@ class Vector:
 
     def __lt__(self, other: Operand) -> "Vector":
         return Vector(self.builder, self.builder.fcmp_ordered("<", self.value, self._raw(other)))
+
+    def equals(self, other: Operand) -> "Vector":
+        return Vector(self.builder, self.builder.fcmp_ordered("==", self.value, self._raw(other)))
 
     def is_nan(self) -> "Vector":
         return Vector(self.builder, self.builder.fcmp_unordered("uno", self.value, self.value))
@@ -122,8 +126,9 @@ def exp_in_range(x: Vector) -> Vector:
     """exp(x) for |x| <= 708, as 2^n exp(r) with |r| <= log(2) / 2."""
     rounded = x * math.log2(math.e) + _ROUNDER
     remainder = (rounded - _ROUNDER) * -math.log(2) + x
-    series = _polynomial(remainder, [1 / math.factorial(power) for power in range(13)])
-    return series.on_bits("add", rounded.on_bits("shl", 52))
+    square = remainder * remainder
+    even, odd = _polynomial(square, _PADE[::2]), _polynomial(square, _PADE[1::2]) * remainder
+    return ((even + odd) / (even - odd)).on_bits("add", rounded.on_bits("shl", 52))
 
 
 def exp(x: Vector) -> Vector:

@@ -191,6 +191,11 @@ def where(arithmetic: Any, mask: Vector, if_true: Vector, if_false: Vector) -> A
 
 
 @_primitive(_mask)
+def equal(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    return a.equals(b)
+
+
+@_primitive(_mask)
 def is_nan(arithmetic: Any, x: Vector) -> Any:
     return x.is_nan()
 
