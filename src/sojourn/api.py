@@ -21,6 +21,7 @@ from sojourn.path import Path, Segment
 from sojourn.sequences import Sequences
 from sojourn.stream import Filter, Update
 from sojourn.tasks.classifier import SequenceClassifier
+from sojourn.tasks.tagging import Tagger
 from sojourn.transitions import *  # noqa: F403
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "Simplex",
     "SojournError",
     "StandardErrors",
+    "Tagger",
     "Threads",
     "Tied",
     "Trellis",

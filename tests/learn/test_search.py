@@ -95,3 +95,26 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
     monkeypatch.setattr(progress, "_PATIENCE", -1)
     sj.fit(two_levels(), sj.Gaussian(), states=2, restarts=1)
     assert ("fitting" in screen.getvalue()) == is_terminal
+
+
+@pytest.mark.parametrize("fill", [1e12, 1e20, 1e37])
+@pytest.mark.parametrize(("structure", "width"), [("full", 1), ("full", 2), ("diag", 2)])
+def test_a_fill_value_does_not_spoil_the_other_states(fill, structure, width):
+    truth = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Gaussian(np.outer([0, 3], [1] * width), np.ones((2, width))))
+    x = truth.sample(600)[0].reshape(600, -1)
+    x[7, 0] = fill
+    with pytest.warns(sj.FitWarning, match="floor"):
+        emission = sj.fit(x, sj.Gaussian(structure=structure), states=3, restarts=6).model.emission
+    np.testing.assert_allclose(emission.mean[:, 0], [0, 3, fill], atol=0.2)
+    np.testing.assert_allclose(emission.variance[:2], 1, atol=0.3)
+
+
+def test_a_value_too_large_to_square_is_named():
+    with pytest.raises(sj.DataError, match=r"row 2: .*1e\+200.*too large"):
+        sj.fit([0.1, 0.5, 1e200, 0.3], sj.Gaussian(), states=2)
+
+
+def test_whole_numbers_past_the_floats_stay_apart():
+    symbols = np.array([2**53, 2**53 + 1] * 5)
+    probabilities = sj.fit(symbols, sj.Categorical(), states=1).model.emission.probabilities
+    np.testing.assert_allclose(probabilities, 0.5)

@@ -58,5 +58,5 @@ class Agreement:
         ):
             counts = (f"{count:,}" if count else "." for count in self.confusion[k, shown])
             percentages = ("-" if np.isnan(share) else f"{share:.1%}" for share in shares)
-            rows.append([f"[{number}] {self.names[k]}", *counts, *percentages])
+            rows.append([f"[{number}] {self.names[int(k)]}", *counts, *percentages])
         return f"{verdict}\n\n{text.grid(rows)}"

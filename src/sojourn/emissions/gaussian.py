@@ -8,6 +8,7 @@ from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.component import NO_DATA
 from sojourn.constraints import Real
 from sojourn.emissions import tails
+from sojourn.emissions.base import refuse_cells
 from sojourn.emissions.incomplete import complete
 from sojourn.emissions.spread import Spread, random_rows
 from sojourn.kernels.distances import weighted_squares, whitened_squares
@@ -15,6 +16,7 @@ from sojourn.kernels.sums import centred_moments, products
 from sojourn.parameters import Parameter, as_floats, derived
 
 _LOG_TAU = np.log(2 * np.pi)
+_LARGEST, _CANCELLATION = 1e152, 1e-13
 
 Moments = tuple[Array, Array, Array]
 
@@ -135,12 +137,21 @@ class Gaussian(Spread):
                 - _outer(first - weight * shift, shift)
                 + _outer(pull * miss, miss)
             )
-        moved = self.replace(mean=self.mean + shift)
+        moved, scatter = self.replace(mean=self.mean + shift), _resolved(scatter, weight * shift**2)
         return moved.with_estimated_spread(scatter, weight if self.is_diagonal else weight[:, 0])
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         standard = (values[:, None] - self.mean[:, column]) / np.sqrt(self.variance[:, column])
         return tails.continuous(*tails.normal(standard))
+
+    def rounding_variance(self) -> Array:
+        return np.asarray(np.square(4 * np.spacing(self.mean)))
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        super().check(block, titles)
+        refuse_cells(
+            block, np.abs(block) > _LARGEST, titles, "which is too large to square; use NaN if missing"
+        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = self.noise(states, rng)
@@ -167,6 +178,17 @@ class Gaussian(Spread):
         if self.is_diagonal:
             return -0.5 * float((miss**2 / self.variance).sum())
         return -0.5 * float(np.einsum("ki,kij,kj->", miss, self._precisions, miss))
+
+
+def _resolved(scatter: Array, cancelled: Array) -> Array:
+    """A mean that leaps far beyond its new spread leaves only rounding in the scatter. Such a column gets a
+    bound on that instead, and the next step, centred nearer, finds the truth.
+    """
+    bound = _CANCELLATION * cancelled
+    if scatter.ndim == 2:
+        return np.asarray(np.maximum(scatter, bound))
+    lost = scatter.diagonal(axis1=1, axis2=2) < bound
+    return np.where(lost[:, :, None] | lost[:, None], bound[:, None] * np.eye(lost.shape[1]), scatter)
 
 
 def _gaps(block: Array) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ STRUCTURES = {
 _FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
+_MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
 
 
 def variance_floor(block: Array) -> Array:
@@ -66,9 +67,6 @@ def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
     values, vectors = np.linalg.eigh(relative)
     lift = (vectors * np.maximum(least - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
     return np.where(low[:, None, None], matrices + (lift + lift.swapaxes(1, 2)) / 2 * outer, matrices)
-
-
-_MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
 
 
 class Spread(Emission):
@@ -172,14 +170,20 @@ class Spread(Emission):
             scatter, weight = scatter.sum(axis=0, keepdims=True), weight.sum(keepdims=True)
         free = self.estimate(self.spread_name, scatter, weight if self.is_diagonal else weight[:, None, None])
         floor = np.full(free.shape[1], np.finfo(float).tiny) if self.floor is None else self.floor
+        if self.structure in ("diag", "full"):
+            floor = np.maximum(floor, self.rounding_variance())
         if self.is_diagonal or free.shape[1] == 1:
-            held = np.maximum(free, floor)
+            held = np.maximum(free, floor if self.is_diagonal else floor[..., None])
         else:
             held = _raise_eigenvalues((free + free.swapaxes(1, 2)) / 2, np.sqrt(floor), 1.0)
             own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
             held = _raise_eigenvalues(held, own_scale, _SMALLEST_CORRELATION_EIGENVALUE)
         raised = held > free if self.is_diagonal else (held > free).diagonal(axis1=1, axis2=2)
         return self.replace(floored=int(raised.sum()), **{self.spread_name: held})
+
+    def rounding_variance(self) -> Array | float:
+        """(K, D): a smaller variance would measure only how a state's centre was rounded."""
+        return 0.0
 
     def noise(self, states: Array, rng: np.random.Generator) -> Array:
         """(n, D): zero-mean draws."""

@@ -42,7 +42,8 @@ class Recipe:
         for key, value in saved.items():
             if problem := _problem(key, value):
                 raise SojournError(f"{source}: the recipe's {key!r} is {value!r}, but {problem}")
-        return cls(**saved | {key: tuple(saved.get(key, ())) for key in _LISTS})
+        lists: dict[str, Any] = {key: tuple(saved.get(key, ())) for key in _LISTS}
+        return cls(**{**saved, **lists})
 
     def to_dict(self) -> dict[str, Any]:
         return {key: list(value) if key in _LISTS else value for key, value in asdict(self).items() if value}

@@ -50,8 +50,13 @@ class Log(NamedTuple):
 
     lanes: tuple[int, ...]
 
-    encode = staticmethod(log)  # type: ignore[misc]
-    encode_logs = staticmethod(np.asarray)  # type: ignore[misc]
+    @staticmethod
+    def encode(probabilities: Array) -> Array:
+        return log(probabilities)
+
+    @staticmethod
+    def encode_logs(logs: Array) -> Array:
+        return logs
 
 
 class Best(NamedTuple):
@@ -59,8 +64,13 @@ class Best(NamedTuple):
 
     lanes: tuple[int, ...]
 
-    encode = staticmethod(log)  # type: ignore[misc]
-    encode_logs = staticmethod(np.asarray)  # type: ignore[misc]
+    @staticmethod
+    def encode(probabilities: Array) -> Array:
+        return log(probabilities)
+
+    @staticmethod
+    def encode_logs(logs: Array) -> Array:
+        return logs
 
 
 Ring: TypeAlias = Scaled | Log | Best
