@@ -105,8 +105,19 @@ def test_a_fill_value_does_not_spoil_the_other_states(fill, structure, width):
     x[7, 0] = fill
     with pytest.warns(sj.FitWarning, match="floor"):
         emission = sj.fit(x, sj.Gaussian(structure=structure), states=3, restarts=6).model.emission
-    np.testing.assert_allclose(emission.mean[:, 0], [0, 3, fill], atol=0.2)
-    np.testing.assert_allclose(emission.variance[:2], 1, atol=0.3)
+    assert_allclose(emission.mean[:, 0], [0, 3, fill], atol=0.2)
+    assert_allclose(emission.variance[:2], 1, atol=0.3)
+
+
+@pytest.mark.parametrize("fill", [1e12, 1e20])
+def test_a_fill_value_does_not_spoil_a_regression(fill):
+    y = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Gaussian([5, 8], [1, 1])).sample(600)[0]
+    y[7] = fill
+    data, family = {"y": y, "c": np.sin(np.arange(600))}, sj.Regression("y", covariates=["c"])
+    with pytest.warns(sj.FitWarning, match="floor"):
+        emission = sj.fit(data, family, states=3, restarts=6).model.emission
+    assert_allclose(emission.intercept[:2, 0], [5, 8], atol=0.2)
+    assert_allclose(emission.variance[:2], 1, atol=0.3)
 
 
 def test_a_value_too_large_to_square_is_named():
@@ -117,4 +128,4 @@ def test_a_value_too_large_to_square_is_named():
 def test_whole_numbers_past_the_floats_stay_apart():
     symbols = np.array([2**53, 2**53 + 1] * 5)
     probabilities = sj.fit(symbols, sj.Categorical(), states=1).model.emission.probabilities
-    np.testing.assert_allclose(probabilities, 0.5)
+    assert_allclose(probabilities, 0.5)

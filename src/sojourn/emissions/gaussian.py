@@ -10,13 +10,13 @@ from sojourn.constraints import Real
 from sojourn.emissions import tails
 from sojourn.emissions.base import refuse_cells
 from sojourn.emissions.incomplete import complete
-from sojourn.emissions.spread import Spread, random_rows
+from sojourn.emissions.spread import Spread, random_rows, resolved
 from sojourn.kernels.distances import weighted_squares, whitened_squares
 from sojourn.kernels.sums import centred_moments, products
 from sojourn.parameters import Parameter, as_floats, derived
 
 _LOG_TAU = np.log(2 * np.pi)
-_LARGEST, _CANCELLATION = 1e152, 1e-13
+_LARGEST = 1e152
 
 Moments = tuple[Array, Array, Array]
 
@@ -137,7 +137,7 @@ class Gaussian(Spread):
                 - _outer(first - weight * shift, shift)
                 + _outer(pull * miss, miss)
             )
-        moved, scatter = self.replace(mean=self.mean + shift), _resolved(scatter, weight * shift**2)
+        moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift**2)
         return moved.with_estimated_spread(scatter, weight if self.is_diagonal else weight[:, 0])
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
@@ -178,17 +178,6 @@ class Gaussian(Spread):
         if self.is_diagonal:
             return -0.5 * float((miss**2 / self.variance).sum())
         return -0.5 * float(np.einsum("ki,kij,kj->", miss, self._precisions, miss))
-
-
-def _resolved(scatter: Array, cancelled: Array) -> Array:
-    """A mean that leaps far beyond its new spread leaves only rounding in the scatter. Such a column gets a
-    bound on that instead, and the next step, centred nearer, finds the truth.
-    """
-    bound = _CANCELLATION * cancelled
-    if scatter.ndim == 2:
-        return np.asarray(np.maximum(scatter, bound))
-    lost = scatter.diagonal(axis1=1, axis2=2) < bound
-    return np.where(lost[:, :, None] | lost[:, None], bound[:, None] * np.eye(lost.shape[1]), scatter)
 
 
 def _gaps(block: Array) -> tuple[Array, Array]:

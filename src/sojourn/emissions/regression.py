@@ -14,7 +14,7 @@ from sojourn.constraints import Real
 from sojourn.emissions import tails
 from sojourn.emissions.base import read_count
 from sojourn.emissions.gaussian import Gaussian
-from sojourn.emissions.spread import Spread, column_moments, random_rows
+from sojourn.emissions.spread import Spread, column_moments, random_rows, resolved, variance_floor
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.autoregression import add_lags
 from sojourn.kernels.sums import products
@@ -199,6 +199,7 @@ class Regression(Spread):
         if count and "coefficients" not in self.fixed:
             change = _least_squares(spread, raw.diagonal(axis1=1, axis2=2)[:, :count])
         scatter = (spread[:, count:, count:] - change @ spread[:, :count, count:]) * weight[:, None, None]
+        scatter = resolved(scatter, raw.diagonal(axis1=1, axis2=2)[:, count:] * weight[:, None])
         moved = self.replace(centre=centre, coefficients=self._slopes + change if count else None)
         if "intercept" not in self.fixed:
             moved = moved.replace(intercept=self.intercept + miss - np.einsum("kdp,kp->kd", change, centre))
@@ -225,9 +226,12 @@ class Regression(Spread):
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         pooled, residuals = self._pooled(block)
         limits.require(n_states * (1 + block.shape[1]) ** 2, limits.PARAMETERS, "regression moments")
-        largest = np.nan_to_num(np.abs(block[:, : self._size(block)])).max(axis=0)
+        responses = block[:, : self._size(block)]
+        large = np.quantile(np.nan_to_num(np.abs(responses)), 0.99, axis=0, method="lower")
         centre = np.repeat(pooled._centres, n_states, axis=0)
-        guessed = self.with_guessed_spread(residuals, n_states, least=(_ROUNDING * largest) ** 2)
+        # One wild response spoils every pooled residual, but not the spacing of the other responses.
+        floor = np.minimum(variance_floor(residuals), variance_floor(responses))
+        guessed = self.with_guessed_spread(residuals, n_states, np.maximum(floor, (_ROUNDING * large) ** 2))
         level = pooled._mean_responses + random_rows(residuals, n_states, rng)
         if pooled.coefficients is not None:
             guessed = guessed.filled(coefficients=np.repeat(pooled.coefficients, n_states, axis=0))

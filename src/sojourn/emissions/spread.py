@@ -19,6 +19,7 @@ STRUCTURES = {
 }
 
 _FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
+_CANCELLATION = 1e-13
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
 _MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
@@ -52,6 +53,17 @@ def random_rows(block: Array, count: int, rng: np.random.Generator) -> Array:
     """Rows drawn at random, with their missing cells at the column's mean."""
     rows = block[rng.choice(len(block), count, replace=count > len(block))]
     return np.where(np.isnan(rows), column_moments(block)[0], rows)
+
+
+def resolved(scatter: Array, cancelled: Array) -> Array:
+    """A mean that leaps far beyond its new spread leaves only rounding in the scatter. Such a column gets a
+    bound on that instead, and the next step, centred nearer, finds the truth.
+    """
+    bound = _CANCELLATION * cancelled
+    if scatter.ndim == 2:
+        return np.asarray(np.maximum(scatter, bound))
+    lost = scatter.diagonal(axis1=1, axis2=2) < bound
+    return np.where(lost[:, :, None] | lost[:, None], bound[:, None] * np.eye(lost.shape[1]), scatter)
 
 
 def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
@@ -133,9 +145,9 @@ class Spread(Emission):
     def cholesky(self) -> Array:
         return np.linalg.cholesky(self.covariance)
 
-    def with_guessed_spread(self, residuals: Array, n_states: int, least: ArrayLike = 0.0) -> Self:
-        """A copy with the floor that `residuals` (n, D) call for, and with their variance if it has none."""
-        floor = np.maximum(variance_floor(residuals), least)
+    def with_guessed_spread(self, residuals: Array, n_states: int, floor: Array | None = None) -> Self:
+        """A copy with a floor, by default that of `residuals` (n, D), and their variance if it has none."""
+        floor = variance_floor(residuals) if floor is None else floor.copy()
         if self.structure == "spherical":
             floor[:] = floor.min()
         if getattr(self, self.spread_name) is not None:
