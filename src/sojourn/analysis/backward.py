@@ -5,6 +5,7 @@ import numpy as np
 from sojourn import limits
 from sojourn.analysis.prediction import Past
 from sojourn.arrays import Array, log
+from sojourn.engine import stepping
 from sojourn.kernels.prediction import predict
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
@@ -24,11 +25,7 @@ def relative_beta(model: HMM, data: Sequences) -> Array:
     belief, scratch = np.zeros(chain.size), np.empty((2, chain.size))
     for piece in reversed(past.pieces(0, len(rows))):
         back = np.arange(piece.start, piece.stop)[::-1]
-        density = model.emission.log_density(np.asfortranarray(rows.values[back], dtype=float))
-        density = np.array(density, dtype=float, order="C")
-        if rows.labels is not None:
-            known = rows.labels[back, None]
-            density[(known >= 0) & (known != np.arange(model.n_states))] = -np.inf
+        density = stepping.densities(model.problem(rows), back)
         if rows.covariates is None:
             weights = np.asarray(chain.probabilities)[None]
         else:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sojourn.arrays import Array, log, slices
 from sojourn.emissions.base import log_sum
-from sojourn.engine import jobs
+from sojourn.engine import jobs, stepping
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import Threads
 from sojourn.kernels.prediction import predict
@@ -45,10 +45,7 @@ class Past:
     def advance(self, piece: slice) -> tuple[Array, Array]:
         """Pass the next rows. Return them, and their states' log-probabilities given the rows before."""
         block, rows, chain = np.asfortranarray(self.rows.values[piece], dtype=float), self.rows, self.chain
-        density = np.array(self.model.emission.log_density(block), dtype=float, order="C")
-        if rows.labels is not None:
-            known = rows.labels[piece, None]
-            density[(known >= 0) & (known != np.arange(density.shape[1]))] = -np.inf
+        density = stepping.densities(self.model.problem(rows), piece)
         is_first, (order, offsets, sources) = self._is_first[piece], chain.incoming
         if rows.covariates is None:
             weights = np.asarray(chain.probabilities)[None]

@@ -8,7 +8,7 @@ from sojourn import limits
 from sojourn.arrays import Array, log, slices
 from sojourn.component import Component
 from sojourn.engine import stepping
-from sojourn.engine.problem import Problem
+from sojourn.engine.problem import Problem, label_mask
 from sojourn.errors import SojournError
 from sojourn.kernels.beam import advance, reach, trace
 from sojourn.kernels.primitives.rings import Log
@@ -91,8 +91,7 @@ class _Search:
             needed[:] = True
         density = emission.log_density(block)
         if self.rows.labels is not None:
-            known = self.rows.labels[part, None]
-            density = density + np.where((known < 0) | (known == np.flatnonzero(needed)), 0, -np.inf)
+            density = density + label_mask(self.rows.labels[part, None], np.flatnonzero(needed))
         return np.asarray(density, dtype=float), (needed.cumsum() - 1)[chain.emits]
 
     def _make_room_or_fail(self, row: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.engine.plan import LANES
-from sojourn.engine.problem import Problem
+from sojourn.engine.problem import Problem, label_mask
 from sojourn.errors import ModelError
 from sojourn.kernels import rows as reorder
 from sojourn.kernels.backtrace import backtrace
@@ -66,10 +66,7 @@ class Block:
         if density.shape != (shape := (self.n, self.chain.n_emitters)):
             raise ModelError(f"{type(emission).__name__}.log_density gave shape {density.shape}, not {shape}")
         if labels is not None:
-            known = self.gather(labels[:, None])
-            density = (
-                density.T + np.where((known < 0) | (known == np.arange(shape[1])[:, None]), 0, -np.inf)
-            ).T
+            density = (density.T + label_mask(self.gather(labels[:, None]), np.arange(shape[1])[:, None])).T
         return Cells(columns(density))
 
     def _next_covariates(self, covariates: Array) -> Array:

@@ -12,6 +12,7 @@ from sojourn.arrays import Array, divide
 from sojourn.engine import bracket
 from sojourn.engine.block import Block
 from sojourn.engine.problem import Problem
+from sojourn.engine.stepping import NO_PATH
 from sojourn.engine.sweep import Job, Sweep
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError
@@ -131,8 +132,7 @@ def _run(problem: Problem, job: Job, engine: Threads, must_be_possible: bool = T
         raise DataError(f"{family} gave a log-density of NaN or +inf", row + int(np.argmin(gains < np.inf)))
     if must_be_possible:
         row, gains = _rows_of_first(sweep, sweep.evidence == -np.inf)
-        cause = "the sequence is impossible under this model: no path of states is left here"
-        raise ImpossibleSequenceError(cause, row + int(np.argmin(np.isfinite(gains))))
+        raise ImpossibleSequenceError(NO_PATH, row + int(np.argmin(np.isfinite(gains))))
     return -math.inf, None
 
 

@@ -14,9 +14,7 @@ from sojourn.engine.problem import Problem
 
 LANES, FEWEST_LANES_USED = 8, 3
 
-_BLOCK_CELLS = (
-    1 << 19
-)  # values and densities in a block: few enough for the cache, and enough to outweigh Python
+_BLOCK_CELLS = 1 << 19  # values and densities: few enough for the cache, and enough to outweigh Python
 _LONGEST, _SHORTEST_CUT = 16384, 512
 _LEAST_OVERLAP = 256
 _MOST_STATES_IN_LANES = 512

@@ -74,6 +74,11 @@ class Rows:
             refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
 
 
+def label_mask(labels: Array, states: Array) -> Array:
+    """What labels add to log-densities: -inf for a state that a known label rules out. The two broadcast."""
+    return np.where((labels < 0) | (labels == states), 0, -np.inf)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     rows: Rows

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.engine.problem import Problem
+from sojourn.engine.problem import Problem, label_mask
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError
 
 _BLOCK_CELLS, _FEWEST_ROWS = 1 << 18, 16
@@ -20,7 +20,7 @@ def rows_at_once(problem: Problem, extra_cells: int = 0) -> int:
     return max(_FEWEST_ROWS, _BLOCK_CELLS // (cells + problem.rows.values.shape[1] + extra_cells))
 
 
-def densities(problem: Problem, part: slice) -> Array:
+def densities(problem: Problem, part: slice | Array) -> Array:
     """(rows, K) log-densities, with known labels masking the other states."""
     emission, rows, size = problem.emission, problem.rows, problem.chain.n_emitters
     block = np.asfortranarray(rows.values[part], dtype=float)
@@ -28,8 +28,7 @@ def densities(problem: Problem, part: slice) -> Array:
     if density.shape != (shape := (len(block), size)):
         raise ModelError(f"{type(emission).__name__}.log_density gave shape {density.shape}, not {shape}")
     if rows.labels is not None:
-        known = rows.labels[part, None]
-        density += np.where((known < 0) | (known == np.arange(size)), 0, -np.inf)
+        density += label_mask(rows.labels[part, None], np.arange(size))
     return density
 
 

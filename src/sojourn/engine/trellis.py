@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn import limits
 from sojourn.arrays import Array, log
-from sojourn.engine import jobs
+from sojourn.engine import jobs, stepping
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import Threads
 from sojourn.kernels.textbook import fill_trellis
@@ -46,9 +46,7 @@ def trellis(problem: Problem, engine: Threads) -> Trellis:
     limits.require(n_rows * size**2, limits.TRELLIS_CELLS, "trellis cells (rows times states squared)")
     log_likelihood = jobs.log_likelihood(problem, engine, must_be_possible=True)
 
-    density = problem.emission.log_density(rows.values.astype(float))[:, chain.emits]
-    if rows.labels is not None:
-        density[(rows.labels[:, None] >= 0) & (rows.labels[:, None] != chain.emits)] = -np.inf
+    density = stepping.densities(problem, slice(None))[:, chain.emits]
     peaks = density.max(axis=1)
     density = np.ascontiguousarray(density - peaks[:, None])
     matrices = np.zeros((n_rows, size, size))
