@@ -1,1 +1,1 @@
-"""What kernels are built from. Code that one kernel file calls in another belongs here: see `compiling`."""
+"""What kernels are built from: vector lanes, semirings, layouts, and how they are compiled."""

@@ -2,30 +2,27 @@
 
 import contextlib
 import sys
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from sojourn.kernels.primitives.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without Numba's reference counting, which is slow in inner loops.
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
-# Numba's cache notices edits to a kernel's own file only. This stamp, in the cached name, covers the rest.
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile on first use, release the GIL, and keep the machine code for later runs."""
-    function.__qualname__ += f"_{_STAMP:08x}"
     compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS | {"nogil": nogil})
     with contextlib.suppress(RuntimeError):  # raised if neither the package nor the home folder is writable
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
