@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import sojourn as sj
-from sojourn.engine import stepping
+from sojourn.engine import sequential
 
 
 def band(size):
@@ -23,7 +23,7 @@ def along(model, x, states):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(stepping, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(sequential, "_BLOCK_CELLS", 1)
 
 
 @pytest.mark.filterwarnings("ignore:no data fell")

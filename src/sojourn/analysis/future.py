@@ -28,8 +28,9 @@ class Future:
         transitions = self.past.model.transitions
         driving = [self.covariates[name] for name in transitions.covariate_names()]
         for step in range(self.steps):
-            if self.chain.probabilities is None:
-                yield transitions.probabilities_by_row(np.array([[cells[step] for cells in driving]]))[0]
+            if self.chain.varies:
+                covariates = np.array([[cells[step] for cells in driving]])
+                yield np.exp(self.chain.log_probabilities_into(covariates)[0])
             else:
                 yield self.chain.probabilities
 

@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from sojourn.arrays import Array, log, slices
+from sojourn.arrays import Array
 from sojourn.emissions.base import log_sum
-from sojourn.engine import jobs, stepping
-from sojourn.engine.problem import Problem
+from sojourn.engine import jobs, sequential
 from sojourn.engine.threads import Threads
-from sojourn.kernels.prediction import predict
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
-
-_CELLS_AT_ONCE = 1 << 17
 
 
 class Past:
@@ -21,41 +17,32 @@ class Past:
     """
 
     def __init__(self, model: HMM, data: Sequences) -> None:
-        self.model, self.chain = model, model.chain
+        self.model = model
         with data.locating_errors():
-            self.rows = model.prepare(data)
-            going_on = Problem(self.rows, self.chain.unending, model.emission, model.transitions)
-            jobs.log_likelihood(going_on, Threads(), must_be_possible=True)
+            self.problem = model.problem_for(data, Threads())
+            jobs.log_likelihood(self.problem.unending(), Threads(), must_be_possible=True)
+        self.rows, self.chain = self.problem.rows, self.problem.chain
+        self._filter = sequential.LogFilter(self.problem.unending())
         driving, count = model.transitions.covariate_names(), len(self.rows.titles)
         named = [name for name in model.columns or data.names or () if name not in driving]
         numbered = ["x"] if count == 1 else [f"x{d}" for d in range(count)]
         self.inputs = list(model.emission.inputs() or named or numbered)
         self.columns = [name for name in self.inputs if name not in model.emission.covariate_names()]
         self.sources = model.emission.sources(self.inputs)
-        self.belief = np.zeros(self.chain.size)
-        """The log-probability of each chain state in the last row passed, up to a constant."""
-        self._is_first = np.zeros(len(self.rows), bool)
-        self._is_first[data.begins] = True
+
+    @property
+    def belief(self) -> Array:
+        """The log-probability of each chain state in the last row passed."""
+        return self._filter.log_probabilities
 
     def pieces(self, begin: int, stop: int) -> list[slice]:
-        varying = len(self.chain.sources) * (self.chain.probabilities is None)
-        size = _CELLS_AT_ONCE // max(self.model.n_states, len(self.sources), varying) + 1
-        return [slice(begin + piece.start, begin + piece.stop) for piece in slices(stop - begin, size)]
+        return sequential.blocks(self.problem, begin, stop)
 
     def advance(self, piece: slice) -> tuple[Array, Array]:
         """Pass the next rows. Return them, and their states' log-probabilities given the rows before."""
-        block, rows, chain = np.asfortranarray(self.rows.values[piece], dtype=float), self.rows, self.chain
-        density = stepping.densities(self.model.problem(rows), piece)
-        is_first, (order, offsets, sources) = self._is_first[piece], chain.incoming
-        if rows.covariates is None:
-            weights = np.asarray(chain.probabilities)[None]
-        else:
-            driving = np.where(is_first[:, None], 0.0, rows.covariates[piece])
-            weights = self.model.transitions.probabilities_by_row(driving)
-        predicted, moves = np.empty(density.shape), (offsets, sources, weights.take(order, axis=1))
-        scratch = np.empty((2, chain.size))
-        predict(*moves, chain.emitters, log(chain.start), is_first, density, self.belief, predicted, scratch)
-        return block, predicted
+        predicted = np.empty((piece.stop - piece.start, self.model.n_states))
+        self._filter.advance(piece, predicted=predicted)
+        return np.asfortranarray(self.rows.values[piece], dtype=float), predicted
 
     def log_tails(self, values: Array, block: Array, column: int, log_states: Array) -> Array:
         """(3, n): the log-probability that a column is below, at and above `values`; NaN if not known."""

@@ -5,15 +5,12 @@ import math
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, log, slices
+from sojourn.arrays import Array
 from sojourn.component import Component
-from sojourn.engine import stepping
-from sojourn.engine.problem import Problem, label_mask
+from sojourn.engine import sequential
+from sojourn.engine.problem import Problem
 from sojourn.errors import SojournError
 from sojourn.kernels.beam import advance, reach, trace
-from sojourn.kernels.primitives.rings import Log
-
-_LOGS = Log((0,))
 
 
 def beam_viterbi(problem: Problem, beam: float) -> tuple[Array, float]:
@@ -36,18 +33,15 @@ class _Search:
         self.front = np.array([0, 0, 1])
         self.scores, self.links = np.empty((2, size)), np.full((2, size), -1, np.int32)
         self.gains = np.zeros(len(self.rows))
-        self.is_last = np.zeros(len(self.rows), bool)
-        self.is_last[self.rows.stops - 1] = True
-        self.openers = np.flatnonzero(self.chain.start)
+        self.is_last = self.rows.is_last
+        self.openers = np.flatnonzero(self.chain.log_start > -np.inf)
 
     def run(self) -> tuple[Array, float]:
         chain, rows = self.chain, self.rows
         _, offsets, targets = chain.outgoing
-        starts, end = (self.openers, log(chain.start[self.openers])), log(chain.end)
-        weights = (
-            None if chain.probabilities is None else chain.edges(_LOGS, None, reverse=True).weights[None]
-        )
-        for part in slices(len(rows), stepping.rows_at_once(self.problem)):
+        starts, end = (self.openers, chain.log_start[self.openers]), chain.log_end
+        weights = None if chain.varies else self._weights(slice(0))
+        for part in sequential.blocks(self.problem):
             (density, columns), done = self._densities(part), 0
             while done < len(density):
                 left = slice(part.start + done, part.stop)
@@ -72,7 +66,7 @@ class _Search:
         return path, float(self.gains.sum())
 
     def _weights(self, part: slice) -> Array:
-        return log(stepping.moves_into(self.problem, part, self.chain.outgoing.order))
+        return self.problem.log_transitions_into(part).take(self.chain.outgoing.order, axis=1)
 
     def _densities(self, part: slice) -> tuple[Array, Array]:
         """Log-densities of the states that the beam can reach in these rows; each chain state's column."""
@@ -84,15 +78,11 @@ class _Search:
         count = reach(*chain.outgoing[1:], part.stop - part.start, found, count, seen)
         needed = np.zeros(chain.n_emitters, bool)
         needed[chain.emits[found[:count]]] = True
-        block = np.asfortranarray(self.rows.values[part], dtype=float)
         if 2 * needed.sum() < len(needed) and _is_built_in(emission):
-            emission = emission.reorder(np.flatnonzero(needed))
-        else:
-            needed[:] = True
-        density = emission.log_density(block)
-        if self.rows.labels is not None:
-            density = density + label_mask(self.rows.labels[part, None], np.flatnonzero(needed))
-        return np.asarray(density, dtype=float), (needed.cumsum() - 1)[chain.emits]
+            return self.problem.log_densities(part, np.flatnonzero(needed)), (needed.cumsum() - 1)[
+                chain.emits
+            ]
+        return self.problem.log_densities(part), chain.emits
 
     def _make_room_or_fail(self, row: int) -> None:
         if math.isfinite(self.gains[row]):
@@ -105,4 +95,4 @@ class _Search:
         cause = (
             f"no path within the beam of {self.beam:g} is left here: widen the beam, or decode without one"
         )
-        stepping.fail(self.problem, row, self.gains[row], cause)
+        sequential.fail(self.problem, row, self.gains[row], cause)

@@ -4,8 +4,7 @@ import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.engine.plan import LANES
-from sojourn.engine.problem import Problem, label_mask
-from sojourn.errors import ModelError
+from sojourn.engine.problem import Problem
 from sojourn.kernels import rows as reorder
 from sojourn.kernels.backtrace import backtrace
 from sojourn.kernels.backward import backward, count_edges
@@ -13,11 +12,12 @@ from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.forward import FAILED, RESCUED, forward
 from sojourn.kernels.primitives.densities import Cells, Table
 from sojourn.kernels.primitives.layouts import TILE, Tiles
-from sojourn.kernels.primitives.rings import GIVE_UP, Best, Log, Rescue, Ring, Scaled
+from sojourn.kernels.primitives.rings import FLOOR, GIVE_UP, Best, Log, Rescue, Ring, Scaled
 from sojourn.kernels.sums import products
 from sojourn.kernels.tabulate import tabulate
 
 _NOT_KEPT = np.empty((0, 0))
+_LOG_FLOOR = np.log(FLOOR)
 
 
 class Block:
@@ -46,10 +46,11 @@ class Block:
         reorder.lay_out(rows.stops, begins, lengths, self.width, self.spans, self.marks)
 
         self.values = self.gather(rows.values).T
-        self.covariates = self.edge_probabilities = None
-        if rows.covariates is not None:
-            self.covariates = self._next_covariates(rows.covariates)
-            self.edge_probabilities = problem.transitions.probabilities_by_row(self.covariates).T
+        self.covariates = self._log_transitions = None
+        if (covariates := rows.finite_covariates) is not None:
+            # The move out of a row is governed by the covariates of the row after it.
+            self.covariates = self.gather(covariates, np.minimum(self.spans + 1, len(covariates) - 1)).T
+            self._log_transitions = self.chain.log_probabilities_into(self.covariates).T
         padded = self.chain.size + TILE
         self.scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
         self.ring = Best(self.numbers.lanes) if best else self.numbers
@@ -61,18 +62,9 @@ class Block:
         return self._cells() if self.width > 1 else tabulate(self.ring, self._cells())
 
     def _cells(self) -> Cells:
-        emission, labels = self.problem.emission, self.problem.rows.labels
-        density = np.asarray(emission.log_density(self.values))
-        if density.shape != (shape := (self.n, self.chain.n_emitters)):
-            raise ModelError(f"{type(emission).__name__}.log_density gave shape {density.shape}, not {shape}")
-        if labels is not None:
-            density = (density.T + label_mask(self.gather(labels[:, None]), np.arange(shape[1])[:, None])).T
-        return Cells(columns(density))
-
-    def _next_covariates(self, covariates: Array) -> Array:
-        """Each row's move is governed by the covariates of the row after; those of no move are set to 0."""
-        following = self.gather(covariates, np.minimum(self.spans + 1, len(covariates) - 1))
-        return np.where(np.isfinite(following), following, 0.0).T
+        labels = self.problem.rows.labels
+        labels = None if labels is None else self.gather(labels[:, None])[0]
+        return Cells(columns(self.problem.log_densities_of(self.values, labels)))
 
     def gather(self, values: Array, spans: Array | None = None) -> Array:
         block, source = aligned(values.shape[1], self.n), np.asarray(values).view()
@@ -97,7 +89,8 @@ class Block:
             setattr(self, name, aligned(1 if name == "row_evidence" else chain.size, self.n))
         while True:
             boundary, evidence = self._lanes_of(entries), np.zeros((1, self.n_stretches))
-            self.moves = chain.moves(self.ring, self.edge_probabilities)
+            self._by_row = None if self._log_transitions is None else self.ring.encode(self._log_transitions)
+            self.moves = chain.moves(self.ring, self._by_row)
             model = self.ring, self.moves, chain.weakest, rescue, *chain.ends(self.ring), chain.emitters
             data = self.densities, self.marks, self.in_a_row
             tables = self.filtered, self.predicted, self.row_evidence
@@ -118,7 +111,7 @@ class Block:
             backtrace(*model, self.marks, states, self.filtered, self.path, self.scratch)
             return np.where(states.T[: self.used] == np.arange(chain.size), 0.0, -np.inf)
         self.smoothed = aligned(chain.size, self.n) if keep_filtered else self.filtered
-        moves = chain.moves(self.ring, self.edge_probabilities, reverse=True)
+        moves = chain.moves(self.ring, self._by_row, reverse=True)
         tables = self.filtered, self.predicted, self.smoothed
         backward(
             self.ring, moves, end, self.marks, boundary, *tables, self.scratch, isinstance(self.ring, Log)
@@ -137,13 +130,18 @@ class Block:
         """After `backward`: the expected uses of each edge, (E,), or (n, E) if their probabilities vary."""
         chain = self.chain
         if isinstance(self.moves, Tiles):
-            assert chain.probabilities is not None
             pairs = products(self.filtered.T, self.predicted.T)
-            return np.asarray(pairs[chain.sources, chain.targets] * self.ring.encode(chain.probabilities))
+            return np.asarray(pairs[chain.sources, chain.targets] * chain.probabilities)
         counts = np.empty((len(chain.incoming.order), 1 if self.covariates is None else self.n))
         count_edges(self.ring, self.moves, self.filtered, self.predicted, counts)
         uses = np.zeros((len(chain.sources), counts.shape[1]))
         uses[chain.incoming.order] = counts
+        if isinstance(self.ring, Scaled) and chain.least_log_probability < _LOG_FLOOR:
+            logs = (
+                chain.log_probabilities[:, None] if self._log_transitions is None else self._log_transitions
+            )
+            was_raised = logs < _LOG_FLOOR
+            uses[was_raised] *= np.exp(logs[was_raised] - _LOG_FLOOR)
         return uses[:, 0] if self.covariates is None else uses.T
 
     def firsts_and_lasts(self) -> Array:

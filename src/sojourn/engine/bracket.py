@@ -10,7 +10,7 @@ from sojourn.engine.plan import FEWEST_LANES_USED, plan_for
 from sojourn.engine.problem import Problem
 from sojourn.engine.sweep import Job, Sweep
 from sojourn.engine.threads import Threads
-from sojourn.kernels.primitives.rings import DROP, FLOOR, RAISE
+from sojourn.kernels.primitives.rings import DROP, FLOOR, RAISE, SAFE
 
 _AGREEMENT = 1e-6
 
@@ -25,7 +25,9 @@ def _may_drop(problem: Problem, job: Job) -> bool:
     chain = problem.chain
     if job.best or (job.keep and not job.goes_back) or chain.weakest > FLOOR:
         return False
-    return not (len(plan_for(problem).cuts) and chain.is_irreducible)
+    # The count of a tiny move is made of just the terms that would be dropped.
+    counts_tiny_moves = job.adds and not chain.varies and chain.least_log_probability < np.log(SAFE)
+    return not ((counts_tiny_moves or len(plan_for(problem).cuts)) and chain.is_irreducible)
 
 
 def _dropping(problem: Problem, job: Job, engine: Threads) -> Sweep | None:

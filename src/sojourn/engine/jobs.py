@@ -12,7 +12,7 @@ from sojourn.arrays import Array, divide
 from sojourn.engine import bracket
 from sojourn.engine.block import Block
 from sojourn.engine.problem import Problem
-from sojourn.engine.stepping import NO_PATH
+from sojourn.engine.sequential import NO_PATH
 from sojourn.engine.sweep import Job, Sweep
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError
@@ -56,7 +56,7 @@ def filtered(problem: Problem, engine: Threads) -> Array:
             held *= held > SAFE  # anything smaller may be only the ring's floor
         block.scatter(block.by_state(held), result)
 
-    _run(replace(problem, chain=problem.chain.unending), Job(collect, ("filtered",)), engine)
+    _run(problem.unending(), Job(collect, ("filtered",)), engine)
     return result
 
 
@@ -94,15 +94,14 @@ def expectations(
     of_emission: Callable[[Array, Array], Any] | None = None,
     of_moves: Callable[[Array | None, Array], Any] | None = None,
 ) -> tuple[float, Expectations]:
-    """The E-step. The two functions stand in for the `statistics` of the emission and the transitions."""
+    """The E-step. `of_moves` is the transitions' `statistics`; `of_emission` stands in for the emission's."""
     emission_statistics = of_emission or problem.emission.statistics
-    move_statistics = of_moves or problem.transitions.statistics
 
     def collect(block: Block) -> Expectations:
         uses, (firsts, lasts) = block.edge_uses(), block.firsts_and_lasts()
         return Expectations(
             emission_statistics(block.values, block.by_state(block.smoothed).T),
-            move_statistics(block.covariates, uses),
+            None if of_moves is None else of_moves(block.covariates, uses),
             firsts,
             uses if uses.ndim == 1 else uses.sum(axis=0),
             lasts,

@@ -3,15 +3,16 @@
 import heapq
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, log, slices
+from sojourn.arrays import Array
 from sojourn.emissions.base import read_count
-from sojourn.engine import stepping
+from sojourn.engine import sequential
 from sojourn.engine.problem import Problem
-from sojourn.kernels import lattice
+from sojourn.kernels import backward_paths
 
 
 def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
@@ -52,7 +53,9 @@ def sample_paths(problem: Problem, count: int, rng: np.random.Generator) -> Arra
     paths = np.empty((count, len(problem.rows)), np.int32)
     for part, edges in table.backward(len(problem.rows), count):
         uniforms = rng.random((part.stop - part.start, count))
-        lattice.trace_random(edges, table.scores, table.is_last, part.start, uniforms, paths, *table.listed)
+        backward_paths.trace_random(
+            edges, table.scores, table.is_last, part.start, uniforms, paths, *table.listed
+        )
     return table.spoken(paths)
 
 
@@ -69,43 +72,35 @@ class _Lattice:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
         chain, n_rows = self.chain, len(rows)
         limits.require(n_rows * chain.size, limits.RESULT_CELLS, "scores (rows times states)")
-        self.scores, gains = np.empty((n_rows, chain.size)), np.empty(n_rows)
-        self.is_last = np.zeros(n_rows, bool)
-        self.is_last[rows.stops - 1] = True
+        self.scores, self.is_last = np.empty((n_rows, chain.size)), rows.is_last
         self.listed = np.empty(chain.size, np.int32), np.empty(chain.size)
-        order, offsets, sources = chain.incoming
-        constant = None if chain.probabilities is None else chain.probabilities[order][None]
-        self._logs = None if constant is None else log(constant)
-        ends = log(chain.start), log(chain.end)
-        for part in slices(n_rows, stepping.rows_at_once(problem)):
-            moves = stepping.moves_into(problem, part, order) if constant is None else constant
-            edges, density = (
-                (offsets, sources, log(moves) if best else moves),
-                stepping.densities(problem, part),
-            )
-            tables = self.scores, gains, self.listed[1]
-            done = lattice.fill(edges, ends, chain.emitters, density, part.start, self.is_last, best, *tables)
-            if done < len(density):
-                stepping.fail(problem, part.start + done, gains[part.start + done])
-        self.top = math.fsum([gains.sum(), self.scores[self.is_last].max(axis=1).sum()])
+        forward = sequential.LogFilter(problem, maximise=best)
+        totals = [
+            forward.advance(part, filtered=self.scores[part]).sum() for part in sequential.blocks(problem)
+        ]
+        self.top = math.fsum([*totals, self.scores[self.is_last].max(axis=1).sum()])
 
-    def _edges_out_of(self, part: slice) -> lattice.Edges:
+    @cached_property
+    def _constant_logs(self) -> Array:
+        return self.chain.log_probabilities[self.chain.incoming.order][None]
+
+    def _edges_out_of(self, part: slice) -> backward_paths.Edges:
         order, offsets, sources = self.chain.incoming
-        if self._logs is not None:
-            return offsets, sources, self._logs
+        if not self.chain.varies:
+            return offsets, sources, self._constant_logs
         following = np.minimum(np.arange(part.start, part.stop) + 1, len(self.scores) - 1)
-        return offsets, sources, log(stepping.moves_into(self.problem, following, order))
+        return offsets, sources, self.problem.log_transitions_into(following).take(order, axis=1)
 
-    def backward(self, stop: int, extra_cells: int = 0) -> Iterator[tuple[slice, lattice.Edges]]:
+    def backward(self, stop: int, extra_cells: int = 0) -> Iterator[tuple[slice, backward_paths.Edges]]:
         """The rows before `stop` in blocks, the latest first, each with the moves out of its rows."""
-        for part in reversed(list(slices(stop, stepping.rows_at_once(self.problem, extra_cells)))):
+        for part in reversed(sequential.blocks(self.problem, 0, stop, extra_cells)):
             yield part, self._edges_out_of(part)
 
     def trace_best(self, path: Array, stop: int) -> Array:
         """Make the best choices in the rows before `stop`. Return what the second best would lose in each."""
         regrets = np.empty(stop)
         for part, edges in self.backward(stop):
-            lattice.trace_best(
+            backward_paths.trace_best(
                 edges, self.scores, self.is_last, part.start, part.stop, path, regrets, *self.listed
             )
         return regrets
@@ -114,7 +109,7 @@ class _Lattice:
         """The states that `path` could have in a row, its own first, and what each would lose."""
         offsets, sources, logs = self._edges_out_of(slice(row, row + 1))
         following = -1 if self.is_last[row] else int(path[row + 1])
-        count = lattice.choices(offsets, sources, logs[0], self.scores[row], following, *self.listed)
+        count = backward_paths.choices(offsets, sources, logs[0], self.scores[row], following, *self.listed)
         states, scores = (values[:count] for values in self.listed)
         regrets = scores.max() - scores
         order = np.lexsort((regrets, states != path[row]))[: np.isfinite(regrets).sum()]

@@ -87,7 +87,7 @@ class Plan:
 
 def plan_for(problem: Problem) -> Plan:
     chain, rows = problem.chain, problem.rows
-    key = chain.size, len(chain.sources), chain.probabilities is None
+    key = chain.size, len(chain.sources), chain.varies
     if key not in rows.plans:
         rows.plans[key] = _make_plan(rows.stops, rows.values.shape[1], *key)
     return rows.plans[key]  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from sojourn.arrays import Array, ranges, slices
 from sojourn.emissions.base import Emission, refuse_cells
 from sojourn.engine.parts import Only
-from sojourn.errors import DataError
+from sojourn.errors import DataError, ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.primitives.rings import Ring
-from sojourn.transitions.base import Transitions
 
 _SMALL_TABLE = 256  # codes
 
@@ -47,6 +47,20 @@ class Rows:
     def lengths(self) -> Array:
         return np.diff(self.stops, prepend=0)
 
+    @cached_property
+    def is_last(self) -> Array:
+        """(T,): which rows end a sequence."""
+        is_last = np.zeros(len(self), bool)
+        is_last[self.stops - 1] = True
+        return is_last
+
+    @cached_property
+    def finite_covariates(self) -> Array | None:
+        """The covariates with 0 for missing ones, which only a first row has, as no move leads into it."""
+        if self.covariates is None or (is_finite := np.isfinite(self.covariates)).all():
+            return self.covariates
+        return np.where(is_finite, self.covariates, 0.0)
+
     def pieces(self, begins: Array, lengths: Array) -> "Rows":
         """These runs of rows, each as a sequence of its own."""
         rows = ranges(begins, lengths)
@@ -74,18 +88,54 @@ class Rows:
             refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
 
 
-def label_mask(labels: Array, states: Array) -> Array:
-    """What labels add to log-densities: -inf for a state that a known label rules out. The two broadcast."""
-    return np.where((labels < 0) | (labels == states), 0, -np.inf)
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """Data under a model: the one source of their log-densities and of the weights of each row's move."""
+
     rows: Rows
     chain: Chain
     emission: Emission
-    transitions: Transitions
     _tables: dict[type, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def log_densities(self, rows: slice, states: Array | None = None) -> Array:
+        """(n, K) for a run of rows, in C order; or a column for each of `states` alone."""
+        values, labels = np.asfortranarray(self.rows.values[rows], dtype=float), self.rows.labels
+        log_densities = self.log_densities_of(values, None if labels is None else labels[rows], states)
+        return np.array(log_densities, dtype=float, order="C")
+
+    def log_densities_of(self, block: Array, labels: Array | None, states: Array | None = None) -> Array:
+        """(n, K) for a block of values (n, D), with -inf for each state that a known label (n,) rules out."""
+        emission = self.emission if states is None else self.emission.reorder(states)
+        states = np.arange(self.chain.n_emitters) if states is None else states
+        log_densities = np.asarray(emission.log_density(block))
+        if log_densities.shape != (shape := (len(block), len(states))):
+            family = type(self.emission).__name__
+            raise ModelError(f"{family}.log_density gave shape {log_densities.shape}, not {shape}")
+        if labels is None:
+            return log_densities
+        is_allowed = (labels < 0) | (labels == states[:, None])
+        return np.asarray((log_densities.T + np.where(is_allowed, 0, -np.inf)).T)
+
+    def log_transitions_into(self, rows: slice | Array) -> Array:
+        """The edges' log-weights for the move into each of these rows: (n, E), or (1, E) for all of them."""
+        covariates = self.rows.finite_covariates
+        return self.chain.log_probabilities_into(None if covariates is None else covariates[rows])
+
+    def unending(self) -> "Problem":
+        """The same problem, for sequences that are still going on."""
+        return replace(self, chain=self.chain.unending)
+
+    def reversed(self) -> "Problem":
+        """The same problem from its last row to its first, so that a forward pass is this one's backward."""
+        rows, covariates = self.rows, self.rows.covariates
+        backwards = Rows(
+            rows.values[::-1],
+            rows.lengths[::-1].cumsum(),
+            rows.titles,
+            None if covariates is None else np.roll(covariates[::-1], 1, axis=0),
+            None if rows.labels is None else rows.labels[::-1],
+        )
+        return Problem(backwards, self.chain.reversed(), self.emission)
 
     def table(self, ring: Ring) -> Array | None:
         """The rows of a `Table` of densities, where there can be one and it repays the making."""
@@ -95,5 +145,5 @@ class Problem:
         if type(ring) not in self._tables:
             peaks = logs.max(axis=0)
             peaks[peaks == -np.inf] = 0.0
-            self._tables[type(ring)] = np.vstack([ring.encode_logs(logs - peaks), peaks]).T.copy()
+            self._tables[type(ring)] = np.vstack([ring.encode(logs - peaks), peaks]).T.copy()
         return self._tables[type(ring)]

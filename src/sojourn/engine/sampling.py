@@ -44,7 +44,7 @@ def sample(
         if names := transitions.covariate_names():
             driving = np.column_stack([given[name] for name in names])
             Rows(driving, np.array([n_rows]), [], driving).check_covariates([f"column {n!r}" for n in names])
-        path = draw_states(chain, transitions, n_rows, driving, rng)
+        path = draw_states(chain, n_rows, driving, rng)
     states = path if chain.is_plain else chain.emits.astype(np.int32)[path]
     given = {name: values[: len(states)] for name, values in given.items()}
 
@@ -79,9 +79,7 @@ def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> di
     return {name: table.column(name).numbers().astype(float) for name in names}
 
 
-def draw_states(
-    chain: Chain, transitions: Transitions, n_rows: int, covariates: Array | None, rng: np.random.Generator
-) -> Array:
+def draw_states(chain: Chain, n_rows: int, covariates: Array | None, rng: np.random.Generator) -> Array:
     """Chain states for one sequence that goes on for `n_rows`, or until a state that must end it."""
     order, offsets, targets = chain.outgoing
     path = np.empty(n_rows, np.int32)
@@ -89,10 +87,7 @@ def draw_states(
     for moves in slices(
         n_rows - 1, _CELLS_AT_ONCE if covariates is None else _CELLS_AT_ONCE // len(order) + 1
     ):
-        if covariates is not None:
-            by_row = transitions.probabilities_by_row(covariates[1:][moves])
-        else:
-            by_row = np.asarray(chain.probabilities)[None]
+        by_row = np.exp(chain.log_probabilities_into(None if covariates is None else covariates[1:][moves]))
         weights, uniforms = np.ascontiguousarray(by_row[:, order]), rng.random(moves.stop - moves.start)
         made = walk(offsets, targets, weights, uniforms, int(path[moves.start]), path[1:][moves])
         if made < len(uniforms):
@@ -107,7 +102,7 @@ def draw_until_end(chain: Chain, transitions: Transitions, rng: np.random.Genera
     moving, stopping = rng.integers(1 << 62, size=2)
     n_rows = 64
     while True:  # the same seeds give the same path, only longer
-        path = draw_states(chain, transitions, n_rows, None, np.random.default_rng(moving))
+        path = draw_states(chain, n_rows, None, np.random.default_rng(moving))
         stops = np.random.default_rng(stopping).random(len(path)) < chain.end[path]
         if stops.any():
             return path[: stops.argmax() + 1]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array, log
+from sojourn.arrays import Array
 from sojourn.engine.block import Block
 from sojourn.engine.plan import plan_for
 from sojourn.engine.problem import Problem
@@ -66,7 +66,7 @@ class Sweep:
         self.enters, self.exits, self.later, self.earlier = np.zeros(
             (4, len(self.plan.begins), problem.chain.size)
         )
-        self.enters[:] = log(problem.chain.start)
+        self.enters[:] = problem.chain.log_start
         self.evidence = np.zeros(len(self.plan.begins))
         self.total: Any = None
 

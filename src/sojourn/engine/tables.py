@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, log
 from sojourn.emissions.categorical import Categorical
 from sojourn.engine import jobs
 from sojourn.engine.problem import Problem, Rows
 from sojourn.engine.threads import Threads
 from sojourn.kernels.chain import Chain
-from sojourn.transitions.dense import Dense
 
 
 def decode_tables(start: Array, matrix: Array, probabilities: Array, symbols: Array) -> tuple[Array, float]:
@@ -16,5 +15,5 @@ def decode_tables(start: Array, matrix: Array, probabilities: Array, symbols: Ar
     start, matrix, probabilities = (np.array(table, dtype=float) for table in (start, matrix, probabilities))
     rows = Rows(np.asarray(symbols)[:, None], np.array([len(symbols)]), ["the sequence"])
     emission = Categorical().replace(probabilities=probabilities)
-    problem = Problem(rows, Chain.complete(start, matrix), emission, Dense())
+    problem = Problem(rows, Chain.complete(log(start), log(matrix)), emission)
     return jobs.viterbi(problem, Threads())[0], jobs.log_likelihood(problem, Threads())

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, log
-from sojourn.engine import jobs, stepping
+from sojourn.arrays import Array
+from sojourn.engine import jobs
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import Threads
 from sojourn.kernels.textbook import fill_trellis
@@ -46,36 +46,17 @@ def trellis(problem: Problem, engine: Threads) -> Trellis:
     limits.require(n_rows * size**2, limits.TRELLIS_CELLS, "trellis cells (rows times states squared)")
     log_likelihood = jobs.log_likelihood(problem, engine, must_be_possible=True)
 
-    density = stepping.densities(problem, slice(None))[:, chain.emits]
-    peaks = density.max(axis=1)
-    density = np.ascontiguousarray(density - peaks[:, None])
-    matrices = np.zeros((n_rows, size, size))
-    if rows.covariates is None:
-        matrices[:, chain.sources, chain.targets] = chain.probabilities
-    elif n_rows > 1:
-        by_row = problem.transitions.probabilities_by_row(
-            np.nan_to_num(rows.covariates[1:], posinf=0, neginf=0)
-        )
-        matrices[:-1, chain.sources, chain.targets] = by_row
-    matrices, is_last = log(matrices), np.isin(np.arange(n_rows), rows.stops - 1)
-
-    tables, pointers = np.empty((3, n_rows, size)), np.empty((n_rows, size), int)
-    constants = np.tile(peaks, (3, 1))
+    density = np.ascontiguousarray(problem.log_densities(slice(None))[:, chain.emits])
+    matrices, is_last = np.full((n_rows, size, size), -np.inf), rows.is_last
+    matrices[:, chain.sources, chain.targets] = problem.log_transitions_into(np.roll(np.arange(n_rows), -1))
+    tables, constants = np.empty((3, n_rows, size)), np.empty((4, n_rows))
+    pointers, terms = np.empty((n_rows, size), int), np.empty(size)
     fill_trellis(
-        log(chain.start),
-        matrices,
-        log(chain.end),
-        density,
-        is_last,
-        tables,
-        constants,
-        pointers,
-        np.empty(size),
+        chain.log_start, matrices, chain.log_end, density, is_last, tables, constants, pointers, terms
     )
-    (alpha, beta, delta), (scales, alpha_taken, delta_taken) = tables, constants
-
+    (alpha, beta, delta), (scales, alpha_taken, delta_taken, peaks) = tables, constants
     last, moving = np.repeat(rows.stops - 1, rows.lengths), np.flatnonzero(~is_last)
-    ending = np.logaddexp.reduce(alpha + log(chain.end), axis=1)[last, None]
+    ending = np.logaddexp.reduce(alpha + chain.log_end, axis=1)[last, None]
     ahead = (density + beta - ending - scales[:, None])[moving + 1]
     with np.errstate(over="ignore"):
         return Trellis(

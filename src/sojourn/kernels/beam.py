@@ -74,15 +74,18 @@ def advance(
                             origins[state] = token
                         arriving[state] = max(arriving[state], score)
 
-        peak, best, broken = -math.inf, -math.inf, False
+        shift, best, broken = 0.0, -math.inf, False  # the shift is the likeliest state's log-density
         for state in touched[:count]:
             value = density[row, columns[state]]
-            peak, broken = max(peak, value), broken or not value < math.inf
+            broken = broken or not value < math.inf
+            if arriving[state] + value > best:
+                shift, best = value, arriving[state] + value
+        best = -math.inf
         for state in touched[:count]:
-            arriving[state] += density[row, columns[state]] - peak + (end[state] if is_last[row] else 0.0)
+            arriving[state] += density[row, columns[state]] - shift + (end[state] if is_last[row] else 0.0)
             if arriving[state] > best:
                 best = arriving[state]
-        gains[row] = math.nan if broken else best + peak
+        gains[row] = math.nan if broken else best + shift
         if not math.isfinite(gains[row]):
             return row
 

@@ -1,12 +1,13 @@
 """A Markov chain as the kernels see it: numbered states and weighted edges, laid out on demand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.arrays import Array, log
 from sojourn.kernels.primitives.layouts import TILE, Edges, Tiles
 from sojourn.kernels.primitives.rings import FLOOR, Best, Log, Ring
 
@@ -15,7 +16,10 @@ _TILE_ADVANTAGE = 4
 
 
 class SortedEdges(NamedTuple):
-    """Edges grouped by one of their ends: `order` lists them, and `others` their other ends."""
+    """The possible edges, grouped by one of their ends as in a compressed sparse matrix.
+
+    State j has the edges `order[offsets[j]:offsets[j + 1]]`, whose other ends are that slice of `others`.
+    """
 
     order: Array
     offsets: Array
@@ -24,54 +28,103 @@ class SortedEdges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """Edge e leads from chain state `sources[e]` to `targets[e]`; chain state j emits as state `emits[j]`.
+    """S chain states and E edges. Weights are logarithms, so none is too small to hold, and none is above 0.
 
-    `probabilities` is None if they change from row to row. `end` weighs a sequence's last state.
+    Edge e leads from chain state `sources[e]` to `targets[e]`, and chain state j emits as the model's state
+    `emits[j]`. `log_start` and `log_end`, both (S,), weigh a sequence's first and last states.
+
+    `log_weights` is (E,); or, if the weights change from row to row, a function from the (n, C) covariates of
+    the rows moved into to (n, E).
     """
 
-    start: Array
-    end: Array
+    log_start: Array
+    log_end: Array
     emits: Array
     sources: Array
     targets: Array
-    probabilities: Array | None
+    log_weights: Array | Callable[[Array], Array]
     _laid_out: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
-    def complete(start: Array, matrix: Array | None, end: Array | None = None) -> "Chain":
-        """Every state leads to every state; the edges are those of the matrix, row by row."""
-        states = np.arange(len(start))
+    def complete(
+        log_start: Array, log_matrix: Array | Callable[[Array], Array], log_end: Array | None = None
+    ) -> "Chain":
+        """The chain in which every state leads to every state. Its edges are the matrix's, row by row."""
+        states = np.arange(len(log_start))
         return Chain(
-            start,
-            np.ones(len(start)) if end is None else end,
+            log_start,
+            np.zeros(len(states)) if log_end is None else log_end,
             states,
             np.repeat(states, len(states)),
             np.tile(states, len(states)),
-            None if matrix is None else matrix.ravel(),
+            log_matrix if callable(log_matrix) else log_matrix.ravel(),
         )
 
     @property
     def size(self) -> int:
-        return len(self.start)
+        return len(self.log_start)
+
+    @property
+    def varies(self) -> bool:
+        """Whether the edges' weights change from row to row."""
+        return callable(self.log_weights)
+
+    @property
+    def log_probabilities(self) -> Array:
+        """(E,): the edges' log-weights, for a chain in which they do not vary."""
+        assert not callable(self.log_weights)
+        return self.log_weights
+
+    def log_probabilities_into(self, covariates: Array | None) -> Array:
+        """The edges' log-weights for the moves into rows with these covariates: (n, E), or (1, E) for all."""
+        if not callable(self.log_weights):
+            return self.log_weights[None]
+        assert covariates is not None
+        return self.log_weights(covariates)
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return np.asarray(np.exp(self.log_probabilities))
+
+    @cached_property
+    def start(self) -> Array:
+        return np.asarray(np.exp(self.log_start))
+
+    @cached_property
+    def end(self) -> Array:
+        return np.asarray(np.exp(self.log_end))
+
+    def with_start(self, start: Array) -> "Chain":
+        """The same chain, beginning in its states with these probabilities."""
+        return replace(self, log_start=log(start))
 
     @cached_property
     def unending(self) -> "Chain":
         """The same chain, for sequences that are still going on."""
-        return self if (self.end == 1).all() else replace(self, end=np.ones(self.size))
+        return replace(self, log_end=np.zeros(self.size)) if self.log_end.any() else self
+
+    def reversed(self) -> "Chain":
+        """The chain that weighs each path, read backwards, as this one weighs it forwards."""
+        return Chain(self.log_end, self.log_start, self.emits, self.targets, self.sources, self.log_weights)
 
     @cached_property
     def possible(self) -> Array:
-        """The edges that can be taken."""
-        return (
-            np.arange(len(self.sources)) if self.probabilities is None else np.flatnonzero(self.probabilities)
-        )
+        """The numbers of the edges that can be taken."""
+        if self.varies:
+            return np.arange(len(self.sources))
+        return np.flatnonzero(self.log_probabilities > -np.inf)
+
+    @cached_property
+    def least_log_probability(self) -> float:
+        """That of the least likely edge that can be taken; -inf if they vary."""
+        return -np.inf if self.varies else float(self.log_probabilities[self.possible].min(initial=0.0))
 
     @cached_property
     def weakest(self) -> float:
         """The least probability of a move between any two states, as `Scaled` holds it."""
-        if self.probabilities is None or len(self.sources) < self.size**2:
+        if len(self.possible) < self.size**2:
             return FLOOR
-        return max(float(self.matrix(self.probabilities).min()), FLOOR)
+        return max(float(np.exp(self.least_log_probability)), FLOOR)
 
     @cached_property
     def incoming(self) -> SortedEdges:
@@ -88,6 +141,7 @@ class Chain:
 
     @cached_property
     def emitters(self) -> Array:
+        """`emits`, in the integer type that the kernels take."""
         return self.emits.astype(np.uint32)
 
     @cached_property
@@ -96,7 +150,7 @@ class Chain:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether chain states and emission states are the same."""
+        """Whether the chain's states are the model's."""
         return bool((self.emits == np.arange(self.size)).all())
 
     @cached_property
@@ -111,38 +165,39 @@ class Chain:
         return bool(csgraph.connected_components(graph, connection="strong")[0] == 1)
 
     def matrix(self, weights: Array) -> Array:
-        """The edges' weights as a dense matrix."""
-        cells = np.bincount(self.sources * self.size + self.targets, weights, self.size**2)
-        return cells.reshape(self.size, self.size)
+        """(S, S): a weight for each edge, and zero where there is no edge."""
+        cells = np.zeros((self.size, self.size))
+        cells[self.sources, self.targets] = weights
+        return cells
 
     def ends(self, ring: Ring) -> tuple[Array, Array]:
-        """`start` and `end` in the ring."""
+        """The start and end weights in the ring."""
         key = type(ring)
         if key not in self._laid_out:
-            self._laid_out[key] = ring.encode(self.start), ring.encode(self.end)
+            self._laid_out[key] = ring.encode(self.log_start), ring.encode(self.log_end)
         return self._laid_out[key]  # type: ignore[no-any-return]
 
     def moves(self, ring: Ring, by_row: Array | None, reverse: bool = False) -> Tiles | Edges:
-        """The quicker layout. `by_row` (edges, n) gives the probabilities if they change."""
-        dense = len(self.possible) * _TILE_ADVANTAGE >= self.size**2
-        if self.probabilities is None or not dense or isinstance(ring, Log):
-            return self.edges(ring, by_row, reverse)
-        key = Tiles, type(ring), reverse
+        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their weights in the ring."""
+        if by_row is not None:
+            order, offsets, others = self.outgoing if reverse else self.incoming
+            return Edges(offsets, others, np.ascontiguousarray(by_row[order]))
+        key = type(ring), reverse
         if key not in self._laid_out:
-            padded = np.zeros((self.size, self.size + -self.size % TILE))
-            matrix = self.matrix(self.probabilities)
-            padded[:, : self.size] = matrix.T if reverse else matrix
-            encoded = ring.encode(padded)
-            panels = encoded.reshape(self.size, -1, TILE).swapaxes(0, 1)
-            self._laid_out[key] = Tiles(panels.copy(), encoded.T[: self.size * isinstance(ring, Best)].copy())
+            is_dense = len(self.possible) * _TILE_ADVANTAGE >= self.size**2
+            lay_out = self._tiles if is_dense and not isinstance(ring, Log) else self._edges
+            self._laid_out[key] = lay_out(ring, reverse)
         return self._laid_out[key]  # type: ignore[no-any-return]
 
-    def edges(self, ring: Ring, by_row: Array | None, reverse: bool = False) -> Edges:
+    def _tiles(self, ring: Ring, reverse: bool) -> Tiles:
+        padded = np.full((self.size, self.size + -self.size % TILE), -np.inf)
+        cells = (self.targets, self.sources) if reverse else (self.sources, self.targets)
+        padded[cells] = self.log_probabilities
+        encoded = ring.encode(padded)
+        panels = encoded.reshape(self.size, -1, TILE).swapaxes(0, 1)
+        n_traced = self.size if isinstance(ring, Best) else 0  # only the traceback reads `into`
+        return Tiles(panels.copy(), encoded.T[:n_traced].copy())
+
+    def _edges(self, ring: Ring, reverse: bool) -> Edges:
         order, offsets, others = self.outgoing if reverse else self.incoming
-        if self.probabilities is None:
-            assert by_row is not None
-            return Edges(offsets, others, np.ascontiguousarray(ring.encode(by_row[order])))
-        key = Edges, type(ring), reverse
-        if key not in self._laid_out:
-            self._laid_out[key] = Edges(offsets, others, ring.encode(self.probabilities[order]))
-        return self._laid_out[key]  # type: ignore[no-any-return]
+        return Edges(offsets, others, ring.encode(self.log_probabilities[order]))

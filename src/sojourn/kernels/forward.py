@@ -1,9 +1,10 @@
 """The forward recursion, in any ring and any layout. In `Best` it is the first half of Viterbi."""
 
 import math
+from typing import Any
 
 from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.primitives.compiling import inlined, kernel
 from sojourn.kernels.primitives.densities import Cells, Table, density_of, read_row
 from sojourn.kernels.primitives.lanes import (
     any_lane,
@@ -13,6 +14,7 @@ from sojourn.kernels.primitives.lanes import (
     flagged,
     from_log,
     inverse,
+    is_far,
     load,
     load_numbers,
     maximum,
@@ -31,6 +33,41 @@ from sojourn.kernels.primitives.rings import Rescue, Ring
 from sojourn.kernels.rows import ENDS_SEQUENCE, ENDS_STRETCH
 
 FAILED, EXACT, RESCUED = 0, 1, 2
+
+
+@inlined
+def _observe(
+    ring: Ring,
+    densities: Cells | Table,
+    found: Any,
+    density: Array,
+    emits: Array,
+    prior: Array,
+    shift: Any,
+    scale: Any,
+    joint: Array,
+) -> Any:
+    """joint[j] = prior[j] * density[j] * shift * scale. Return their sum, or in logs the largest."""
+    total = zero(ring)
+    for j in range(len(emits)):
+        shifted = density_of(ring, densities, emits[j], found, density) * shift
+        mass = load(ring, prior, j, 0) * (shifted * scale)
+        store(joint, j, 0, mass)
+        total = rough_sum(total, mass)
+    return total
+
+
+@inlined
+def _density_of_likeliest(
+    ring: Ring, densities: Cells | Table, found: Any, density: Array, emits: Array, prior: Array
+) -> Any:
+    """The density of the state with the largest prior times density."""
+    best = chosen = zero(ring)
+    for j in range(len(emits)):
+        own = density_of(ring, densities, emits[j], found, density)
+        mass = load(ring, prior, j, 0) * own
+        chosen, best = where(mass > best, own, chosen), maximum(best, mass)
+    return chosen
 
 
 @kernel
@@ -74,13 +111,13 @@ def forward(
 
         for row in range(first * steps, (first + width) * steps, width):
             peak, found = read_row(ring, densities, row, density)
-            total = zero(ring)
-            for j in range(n_states):
-                mass = load(ring, prior, j, 0) * (
-                    density_of(ring, densities, emits[j], found, density) * scale
-                )
-                store(joint, j, 0, mass)
-                total = rough_sum(total, mass)
+            total = _observe(ring, densities, found, density, emits, prior, one(ring), scale, joint)
+            if any_lane(is_far(total)):
+                # The largest density was that of a state that cannot be reached, or all but.
+                shift = _density_of_likeliest(ring, densities, found, density, emits, prior)
+                shift = where(is_far(total), shift, one(ring))
+                total = _observe(ring, densities, found, density, emits, prior, inverse(shift), scale, joint)
+                peak += to_log(shift)
             move(ring, moves, joint, prior, row)
 
             if filtered.size:

@@ -31,15 +31,16 @@ def fill_trellis(
     pointers: Array,
     terms: Array,
 ) -> None:
-    """All in logs. `matrices[t]` leads out of row t. Each row of `density` has had its peak taken off.
+    """All in logs. `matrices[t]` leads out of row t.
 
-    `tables` (3, T, K) takes alpha, beta and delta, each rescaled at every row. `constants` (3, T) brings the
-    peaks in its first row; it takes the scales there, and then the running totals taken off alpha and delta.
+    Each row of `density` has a shift taken off in place: the log-density of its likeliest state. `tables`
+    (3, T, K) takes alpha, beta and delta, each rescaled at every row. `constants` (4, T) takes the scales, the
+    running totals taken off alpha and delta, and the shifts.
     """
     alpha, beta, delta = tables[0], tables[1], tables[2]
     n_rows, n_states = density.shape
     for t in range(n_rows):
-        first, best = t == 0 or is_last[t - 1], -math.inf
+        first, likeliest, shift = t == 0 or is_last[t - 1], -math.inf, 0.0
         for j in range(n_states):
             arriving, winning, pointers[t, j] = start[j], start[j], -1
             if not first:
@@ -51,15 +52,22 @@ def fill_trellis(
                         pointers[t, j] = i
                     winning = max(winning, score)
                 arriving = _log_sum(terms)
-            alpha[t, j], delta[t, j] = arriving + density[t, j], winning + density[t, j]
+            alpha[t, j], delta[t, j] = arriving, winning
+            if arriving + density[t, j] > likeliest:
+                likeliest, shift = arriving + density[t, j], density[t, j]
+        best = -math.inf
+        for j in range(n_states):
+            density[t, j] -= shift
+            alpha[t, j] += density[t, j]
+            delta[t, j] += density[t, j]
             best = max(best, delta[t, j])
         scale = _log_sum(alpha[t])
         for j in range(n_states):
             alpha[t, j] -= scale
             delta[t, j] -= best
-        constants[1, t] = scale + constants[0, t] + (0.0 if first else constants[1, t - 1])
-        constants[2, t] = best + constants[0, t] + (0.0 if first else constants[2, t - 1])
-        constants[0, t] = scale
+        constants[1, t] = scale + shift + (0.0 if first else constants[1, t - 1])
+        constants[2, t] = best + shift + (0.0 if first else constants[2, t - 1])
+        constants[0, t], constants[3, t] = scale, shift
 
     for t in range(n_rows - 1, -1, -1):
         for i in range(n_states):

@@ -96,10 +96,12 @@ class Data:
 AnyRows: TypeAlias = Rows | Data
 
 
-def expectations(model: HMM, rows: AnyRows, engine: Threads, *statistics: Any) -> tuple[float, Expectations]:
+def expectations(model: HMM, rows: AnyRows, engine: Threads) -> tuple[float, Expectations]:
     """`jobs.expectations`, added over the parts."""
     scores, total = [], None
-    for score, expected in rows.map(partial(_run, jobs.expectations, model, engine, statistics)):
+    for score, expected in rows.map(
+        partial(_run, jobs.expectations, model, engine, (None, model.transitions.statistics))
+    ):
         scores.append(score)
         total = add(total, expected)
     assert total is not None

@@ -22,10 +22,11 @@ from sojourn.learn.progress import progress_bar
 from sojourn.learn.result import Fit
 from sojourn.learn.resuming import Keeper, Store
 from sojourn.learn.strategy import maximise_likelihood
-from sojourn.learn.template import make_template, require_count, states_are_interchangeable, with_settings
+from sojourn.learn.template import make_template, require_count, states_are_interchangeable
 from sojourn.model import HMM, Seed, random_generator
 from sojourn.parameters import Prior
 from sojourn.transitions.base import Transitions
+from sojourn.transitions.dense import Dense
 
 _MOST_RESTARTS = 10_000
 _TOLERANCE, _TOLERANCE_PER_ROW = 1e-6, 1e-10
@@ -38,7 +39,7 @@ def fit(
     states: int | Iterable[Symbol] | None = None,
     *,
     transitions: ArrayLike | Transitions | None = None,
-    start: ArrayLike | None = None,
+    start: ArrayLike | Literal["free", "stationary", "uniform"] | None = None,
     fixed: Iterable[str] | str = (),
     priors: Mapping[str, Prior | ArrayLike] | None = None,
     method: Literal["em", "direct"] = "em",
@@ -55,6 +56,10 @@ def fit(
     Given an emission and `states` (a number, or names; by default the data's labels), parameters without a
     value are guessed from the data, `restarts` times, and the best result is kept. Given a whole model, one
     run begins exactly there.
+
+    A lone sequence cannot inform the start, which by default is then stationary, or uniform if the chain has
+    no stationary distribution; `start="free"` fits it all the same. With labels, the counts of moves and of
+    first states are smoothed.
 
     `fixed` names parameters, or parts such as "transitions", to leave alone. A run has converged when an
     iteration gains less than `tol`; with `tol=0` it makes exactly `max_iter` plain Baum-Welch steps.
@@ -81,7 +86,7 @@ def fit(
 
     locating = nullcontext() if isinstance(given, Parts) else given.locating_errors()
     with locating, single_threaded_blas(), progress_bar(progress) as on_step:
-        template = with_settings(make_template(whole, model, states, transitions, start), fixed, priors or {})
+        template = make_template(whole, model, states, transitions, start, fixed, priors or {})
         rows = given.converted(template.prepare) if isinstance(given, Parts) else template.prepare(given)
         data = Data(rows, template)
         if not data.counts.scored.any():
@@ -95,14 +100,19 @@ def fit(
     if states_are_interchangeable(template, data.has_labels):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
+    n_rows, longest = int(data.counts.scored.sum()), int(whole.lengths.max())
+    fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
+    if longest == 1 and type(template.transitions) is Dense and template.transitions.matrix is None:
+        # No move was seen. In place of a random guess, every row is drawn as the first rows were.
+        fitted = fitted.with_values({"transitions.matrix": np.tile(fitted.start, (fitted.n_states, 1))})
     _warn(fitted, rows_held)
     return Fit(
         model=fitted,
         log_likelihood=run.point.log_likelihood,
         history=np.array(run.history),
         converged=run.converged,
-        n_parameters=found.n_parameters,
-        n_rows=int(data.counts.scored.sum()),
+        n_parameters=found.layout.replace(longest_seen=longest).n_parameters,
+        n_rows=n_rows,
         n_sequences=int(data.counts.sequences.sum()),
         shares=rows_held / len(data),
         restarts=tuple(map(np.array, found.histories)),

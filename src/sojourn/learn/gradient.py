@@ -6,7 +6,7 @@ only log-densities, so central differences of it serve any family and any tying 
 
 import numpy as np
 
-from sojourn.arrays import Array, log
+from sojourn.arrays import Array
 from sojourn.component import Declared
 from sojourn.engine import jobs
 from sojourn.engine.problem import Rows
@@ -77,9 +77,9 @@ class Surface:
         def of_moves(block: Array | None, uses: Array) -> Array:
             changes = np.zeros(len(near))
             if block is not None:
-                before = log(here.transitions.probabilities_by_row(block))
+                before = here.chain.log_probabilities_into(block)
                 for i in np.flatnonzero(~emits):
-                    changes[i] = _gain(uses, log(near[i].transitions.probabilities_by_row(block)), before)
+                    changes[i] = _gain(uses, near[i].chain.log_probabilities_into(block), before)
             return changes
 
         log_likelihood, expected = jobs.expectations(
@@ -88,13 +88,11 @@ class Surface:
         prior = here.log_prior()
         changes = expected.emission + expected.transitions + [model.log_prior() - prior for model in near]
         for i in np.flatnonzero(~emits):
-            for name, counts in (
-                ("start", expected.firsts),
-                ("probabilities", expected.uses),
-                ("end", expected.lasts),
-            ):
-                if (before := getattr(here.chain, name)) is not None:
-                    changes[i] += _gain(counts, log(getattr(near[i].chain, name)), log(before))
+            before, after = here.chain, near[i].chain
+            changes[i] += _gain(expected.firsts, after.log_start, before.log_start)
+            changes[i] += _gain(expected.lasts, after.log_end, before.log_end)
+            if not before.varies:
+                changes[i] += _gain(expected.uses, after.log_probabilities, before.log_probabilities)
         return Point(here, log_likelihood, log_likelihood + prior, expected), changes.reshape(2, -1)
 
 

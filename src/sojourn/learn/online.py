@@ -34,9 +34,9 @@ _HALVINGS = 6
 class OnlineEM(Filter):
     """A `Filter` whose `model` learns from the rows. Each row is answered before it is learnt from.
 
-    `seen` is how many rows the model was fitted to: the more, the longer the blocks. With `memory`, about so
-    many of the latest rows count, and the model follows a drift. `fixed` is as for `fit`. The start and end
-    probabilities are never learnt, as one stream says nothing of them.
+    `seen` is how many rows the model stands on, by default its `n_rows_seen`: the more, the longer the
+    blocks. With `memory`, about so many of the latest rows count, and the model follows a drift. `fixed` is
+    as for `fit`. The start and end probabilities are never learnt, as one stream says nothing of them.
     """
 
     _CHANGED_IN_PLACE = (*Filter._CHANGED_IN_PLACE, "_held")
@@ -46,12 +46,12 @@ class OnlineEM(Filter):
         model: HMM,
         lag: int = 0,
         *,
-        seen: int = 0,
+        seen: int | None = None,
         memory: int | None = None,
         fixed: Iterable[str] | str = (),
     ) -> None:
         super().__init__(model, lag)
-        self._seen = read_count("seen", seen, 0)
+        self._seen = (model.n_rows_seen or 0) if seen is None else read_count("seen", seen, 0)
         least = _SHORTEST_BLOCK * _BLOCKS_REMEMBERED
         self._longest = np.inf if memory is None else read_count("memory", memory, least) / _BLOCKS_REMEMBERED
         names = [fixed] if isinstance(fixed, str) else list(fixed)
@@ -64,7 +64,7 @@ class OnlineEM(Filter):
 
     def _use(self, model: HMM) -> None:
         super()._use(model)
-        self._takes_shortcuts = False
+        self._takes_shortcuts = self._grows = False
 
     def _advance(self, rows: Rows, results: Array) -> None:
         done = 0
@@ -110,8 +110,8 @@ class OnlineEM(Filter):
 
     def _problem(self, model: HMM, rows: Rows) -> Problem:
         chain = model.chain.unending
-        if self._entry is not None:  # a state that has underflowed may yet be needed
-            chain = replace(chain, start=np.where(self._entry > -np.inf, np.exp(self._entry.clip(-690)), 0))
+        if self._entry is not None:
+            chain = replace(chain, log_start=self._entry)
         return replace(model.problem(rows), chain=chain)
 
     def _learn_from(self, rows: Rows) -> None:
@@ -121,7 +121,9 @@ class OnlineEM(Filter):
         if self._sums is None and not self.n_updates:  # sets the floors of the spreads
             emission = model.emission.guess(rows.values, model.n_states, np.random.default_rng(0))
             self._learner = model = model.replace(emission=emission)
-        log_likelihood, expected = jobs.expectations(self._problem(model, rows), Threads(1))
+        log_likelihood, expected = jobs.expectations(
+            self._problem(model, rows), Threads(1), of_moves=model.transitions.statistics
+        )
         sums = expected.emission, expected.transitions, occupancy(model, expected)
         self._sums = add(self._sums, sums)
         self._pieces_left -= 1
@@ -150,11 +152,9 @@ class OnlineEM(Filter):
                 return
 
     def _switch(self, model: HMM) -> None:
-        origins = np.zeros((len(self._origins), len(model.chain.sources)))
-        origins[:, self.model.chain.incoming.order] = self._origins
-        self._origins = np.ascontiguousarray(origins[:, model.chain.incoming.order])
         self._learner, self.n_updates = model, self.n_updates + 1
-        self._use(model.fitting())
+        self._model = model.fitting().replace(n_rows_seen=self._seen + self.n_rows)
+        self._switch_to(self._model, np.arange(len(model.chain.sources)))
 
 
 def _towards(item: Declared, goal: Array, weights: Array, reach: float) -> Array:

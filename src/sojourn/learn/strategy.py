@@ -22,7 +22,7 @@ _DIRECT_RESTARTS = 8
 
 class Found(NamedTuple):
     best: Run | Climb
-    n_parameters: int
+    layout: HMM
     histories: list[list[float]]
 
 
@@ -36,10 +36,9 @@ def maximise_likelihood(
         raise SojournError("restarts need something to vary, but every parameter has a value")
     starts = Starts(template, data, effort.rng)
     check_priors(starts.layout)
-    n_parameters = starts.layout.n_parameters
     if method == "em":
         best, histories = _by_em(starts, data, effort, keeper)
-        return Found(best, n_parameters, histories)
+        return Found(best, starts.layout, histories)
 
     rows, histories = data.parts, []
     assert isinstance(rows, Rows)
@@ -53,7 +52,7 @@ def maximise_likelihood(
     setting = rows, effort.engine, effort.tol, effort.on_step
     climbs = [Climb(model, *setting).advance(effort.max_iter) for model in guesses]
     histories += [climb.history for climb in climbs]
-    return Found(max(climbs, key=lambda climb: climb.point.objective), n_parameters, histories)
+    return Found(max(climbs, key=lambda climb: climb.point.objective), starts.layout, histories)
 
 
 def _by_em(
@@ -78,20 +77,32 @@ def _last_stage(starts: Starts, data: Data, effort: Effort) -> Stage:
         return Stage([run], [run])
     if counted := _count(starts, data, effort):
         return Stage([counted], [counted])
-    search = Search(starts, data, effort)
+    # A stationary start makes each M-step dear, and weighs no more than one row: the search does without it.
+    is_deferred = starts.template.is_stationary and data.counts.sequences.sum() == 1
+    searched = Starts(starts.template.with_start("uniform"), data, effort.rng) if is_deferred else starts
+    search = Search(searched, data, effort)
     finalists = search.finalists()
+    if is_deferred:
+        models = [run.model.with_start("stationary") for run in finalists]
+        finalists = search.finish_on_all_rows(models)
     for run in finalists:
         run.tol, run.converged = effort.tol, False
     return Stage(finalists, [*search.runs])
 
 
 def _count(starts: Starts, data: Data, effort: Effort) -> Run | None:
-    """With every state known, one pass of counting is the answer, unless a second would change it."""
+    """With every state known there is nothing to search for, unless the emission has hidden parts of its own.
+
+    One pass of counting is then the answer; only transitions with no closed form need more steps.
+    """
     if not data.is_labelled or effort.max_iter == 0:
         return None
     run = Run(starts.make(0, effort.rng), data, effort.engine, effort.tol, effort.on_step).advance(1)
     pairs = zip(run.model.walk(), maximise(run.model, run.expectations).walk(), strict=True)
-    run.converged = all(
-        np.allclose(a.value, b.value, rtol=1e-12, atol=1e-12 * np.ptp(a.value)) for a, b in pairs
-    )
-    return run if run.converged else None
+    moving = [
+        a.path
+        for a, b in pairs
+        if not np.allclose(a.value, b.value, rtol=1e-12, atol=1e-12 * np.ptp(a.value))
+    ]
+    run.converged = not moving
+    return None if any(path.startswith("emission.") for path in moving) else run

@@ -11,6 +11,7 @@ from sojourn.column import Symbol
 from sojourn.component import Declared
 from sojourn.constraints import Positive, Probability, Simplex
 from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.learn.defaults import lone_start, smoothing_priors
 from sojourn.model import HMM
 from sojourn.parameters import Prior, as_floats
 from sojourn.sequences import Sequences
@@ -22,11 +23,32 @@ def require_count(name: str, value: object, least: int, most: int) -> None:
         raise SojournError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}")
 
 
-def make_template(data: Sequences, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
+def make_template(
+    data: Sequences,
+    model: Any,
+    states: Any,
+    transitions: Any,
+    start: Any,
+    fixed: Iterable[str] | str,
+    priors: Mapping[str, Prior | ArrayLike],
+) -> HMM:
+    """The model that a fit begins from, bound to the data, with its kind of start and its settings."""
+    fixed, has_labels = [fixed] if isinstance(fixed, str) else list(fixed), data.labels is not None
+    template = _bound_model(data, model, states, transitions, start)
+    if start is None and not isinstance(model, HMM) and data.lengths.max() == data.n_rows:
+        asked = with_settings(template, fixed, priors)
+        if "start" not in asked.fixed and "start" not in asked.priors:
+            template = template.with_start(lone_start(template))
+    if template.is_stationary and data.lengths.max() == 1:  # the same models, with no matrix to find
+        template = template.with_start("free")
+    return with_settings(template, fixed, priors, has_labels)
+
+
+def _bound_model(data: Sequences, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
     if isinstance(model, HMM):
         if transitions is not None or start is not None or states not in (None, model.n_states):
             raise ModelError("states, transitions and start go with an emission; a model has its own")
-        return model.bind(data)
+        return model.bind(data).replace(n_rows_seen=None, longest_seen=None)
     if states is not None and (isinstance(states, str) or not isinstance(states, Iterable)):
         require_count("states", states, 1, limits.CHAIN_STATES)
         if int(states) > data.n_rows:
@@ -49,8 +71,10 @@ def _state_names(data: Sequences, count: int | None) -> Iterable[Symbol] | None:
     return [*names, *(name for name in spare if name not in names)][:count]
 
 
-def with_settings(model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, Prior | ArrayLike]) -> HMM:
-    """Attach what is fixed, and the priors, to the components that they name."""
+def with_settings(
+    model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, Prior | ArrayLike], has_labels: bool = False
+) -> HMM:
+    """Attach what is fixed, and the priors, to the components that they name. Labels call for smoothing."""
     held = [item for name in ([fixed] if isinstance(fixed, str) else fixed) for item in model.find(name)]
     if unset := [item.path for item in held if item.value is None]:
         raise ModelError(f"{unset[0]} is to be fixed, but has no value")
@@ -63,13 +87,14 @@ def with_settings(model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, P
         title = f"the prior for {name}"
         weight = Positive(or_zero=True).check(f"the weight of {title}", as_floats(title, prior.weight))
         beliefs[items[0].path] = Prior(as_floats(title, prior.value), weight)
-    return model.fitting([item.path for item in held], beliefs)
+    paths = [item.path for item in held]
+    return model.fitting(paths, smoothing_priors(model.fitting(paths)) | beliefs if has_labels else beliefs)
 
 
 def check_priors(model: HMM) -> None:
     """Once the parameters have shapes."""
     for item in model.walk():
-        if prior := item.owner.priors.get(item.name):
+        if item.name in item.owner.takes_priors and (prior := item.owner.priors.get(item.name)):
             _check_prior(item, np.asarray(prior.value), np.asarray(prior.weight))
 
 

@@ -1,26 +1,27 @@
 """`Filter`, the one mutable object."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn import frames, limits
-from sojourn.arrays import Array, log, slices
+from sojourn.arrays import Array
 from sojourn.emissions.base import read_count
-from sojourn.engine import stepping
-from sojourn.engine.problem import Rows
+from sojourn.engine import sequential
+from sojourn.engine.problem import Problem, Rows
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.kernels.buffers import ROW_MULTIPLE
-from sojourn.kernels.live import follow, step_back
+from sojourn.kernels.fixed_lag import fixed_lag, step_back
 from sojourn.model import HMM
 from sojourn.stream.arrivals import Arrivals, Tail
 
 _FORMAT = "sojourn filter 1"
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 _REMEMBERED_CELLS = 1 << 14
+_ROWS_BETWEEN_GROWTH = 8
 
 
 class Update(NamedTuple):
@@ -48,18 +49,21 @@ class Filter:
         self._lag, n_edges = read_count("lag", lag, 0), len(model.chain.possible)
         limits.require(self._lag * n_edges, limits.PARAMETERS, "moves to remember (lag times edges)")
         self.n_rows, self.log_likelihood = 0, 0.0
-        self._vectors = np.tile(log(model.chain.start), (4, 1))
+        self._vectors = np.tile(model.chain.log_start, (3, 1))
         self._origins = np.zeros((self._lag and self._lag + 1, n_edges))
         self._tail: Tail = []
+        self._model = model
         self._use(model)
 
     def _use(self, model: HMM) -> None:
+        """Run this model from now on. Its chain may have grown past that of `self.model`."""
         chain, emission = model.chain, model.emission
-        self._model, self._arrivals, self._size = model, Arrivals(model), model.n_states
+        self._running, self._arrivals, self._size = model, Arrivals(model), model.n_states
         order, offsets, sources = chain.incoming
         self._edges = offsets, sources, chain.emitters
-        self._moves = None if chain.probabilities is None else chain.probabilities[order][None]
+        self._moves = None if chain.varies else sequential.edge_weights(chain.log_probabilities[None, order])
         self._takes_shortcuts = not self._arrivals.depth
+        self._grows = model.transitions.grows
         self._known: dict[Any, Array] = {}  # the densities of discrete values
         self._block = None  # in the shape that the emissions' kernels take without a copy
         if emission.is_plain and emission.n_columns == self._arrivals.width and not emission.inputs():
@@ -79,7 +83,7 @@ class Filter:
     @property
     def probabilities(self) -> Array:
         """(K,): each state's probability in the latest row; before any, the start's."""
-        return np.bincount(self.model.chain.emits, np.exp(self._vectors[0]))
+        return np.bincount(self._running.chain.emits, np.exp(self._vectors[0]))
 
     def recent(self) -> Array:
         """The latest `lag + 1` rows' probabilities, oldest first, given all rows so far."""
@@ -89,7 +93,7 @@ class Filter:
                 origins, earlier = self._origins[(self.n_rows - back) % (self.lag + 1)], np.empty_like(later)
                 step_back(*self._edges[:2], origins, later, earlier)
                 later = earlier
-            result[-1 - back] = np.bincount(self.model.chain.emits, later)
+            result[-1 - back] = np.bincount(self._running.chain.emits, later)
         return result
 
     def update(self, x: Any) -> Update:
@@ -99,6 +103,8 @@ class Filter:
         """
         if self._takes_shortcuts and (density := self._density_of_row(x)) is not None:
             size = self._size
+            if self._grows:
+                self._make_room()
             results = np.zeros((1, 2 * size + 1))
             if self._follow(self._moves, density, results)[0]:
                 return Update(results[0, :size], results[0, size:-1], results.item(-1))
@@ -147,21 +153,66 @@ class Filter:
             )
         is_value = self.model.emission.is_discrete and (type(x) in _NUMBERS or isinstance(x, str))
         if is_value and x == x and self._takes_shortcuts and len(self._known) * size < _REMEMBERED_CELLS:
-            self._known[x] = stepping.densities(self.model.problem(rows), slice(1))
+            self._known[x] = self.model.problem(rows).log_densities(slice(1))
         return Update(results[0, :size], results[0, size:-1], results.item(-1))
 
     def _advance(self, rows: Rows, results: Array) -> None:
-        problem, moves = self.model.problem(rows), self._moves
-        for part in slices(len(rows), stepping.rows_at_once(problem)):
-            if self._moves is None:
-                moves = stepping.moves_into(problem, part, problem.chain.incoming.order)
-            density = stepping.densities(problem, part)
-            done, gain = self._follow(moves, density, results[part])
+        problem = self._running.problem(rows)
+        for part in self._parts(problem):
+            weights = self._moves
+            if weights is None:
+                weights = sequential.edge_weights(
+                    problem.log_transitions_into(part)[:, problem.chain.incoming.order]
+                )
+            density = problem.log_densities(part)
+            done, gain = self._follow(weights, density, results[part])
             if done < len(density):
-                stepping.fail(problem, part.start + done, gain)
+                sequential.fail(problem, part.start + done, gain)
+
+    def _parts(self, problem: Problem) -> Iterator[slice]:
+        """The rows in runs, before each of which a chain that grows is made large enough."""
+        if not self._grows:
+            yield from sequential.blocks(problem)
+            return
+        begin = 0
+        while begin < len(problem.rows):
+            self._make_room()
+            stop = min(begin + _ROWS_BETWEEN_GROWTH - self.n_rows % _ROWS_BETWEEN_GROWTH, len(problem.rows))
+            yield slice(begin, stop)
+            begin = stop
+
+    def _make_room(self) -> None:
+        """Every few rows, grow the chain until no stay can reach its edge before the next look."""
+        while self.n_rows % _ROWS_BETWEEN_GROWTH == 0 and self._grow(np.exp(self._vectors[0])):
+            pass
+
+    def _grow(self, mass: Array) -> bool:
+        """Move the filter to a larger chain, if this mass on its states calls for one."""
+        transitions = self._running.transitions.grown(mass, _ROWS_BETWEEN_GROWTH)
+        if transitions is self._running.transitions:
+            return False
+        old, grown = self._running.chain, self._running.replace(transitions=transitions)
+        new = grown.chain
+        ranks = np.arange(old.size) - old.emits.searchsorted(old.emits)
+        states = new.emits.searchsorted(old.emits) + ranks
+        vectors = np.full((3, new.size), -np.inf)
+        vectors[0, states] = self._vectors[0]
+        # Each state has as many edges as before, in the same order.
+        edges = new.sources.searchsorted(states[old.sources]) + np.arange(len(old.sources))
+        edges -= old.sources.searchsorted(old.sources)
+        self._vectors = vectors if self.n_rows else np.tile(new.log_start, (3, 1))
+        self._switch_to(grown, edges)
+        return True
+
+    def _switch_to(self, model: HMM, edges: Array) -> None:
+        """Use a model in whose chain the present edges have the numbers `edges`."""
+        origins = np.zeros((len(self._origins), len(model.chain.sources)))
+        origins[:, edges[self._running.chain.incoming.order]] = self._origins
+        self._origins = np.ascontiguousarray(origins[:, model.chain.incoming.order])
+        self._use(model)
 
     def _follow(self, moves: Any, density: Array, results: Array) -> tuple[int, float]:
-        done, total = follow(
+        done, total = fixed_lag(
             *self._edges,
             moves,
             density,
@@ -186,7 +237,7 @@ class Filter:
             "log_probabilities": [None if value == -np.inf else value for value in self._vectors[0].tolist()],
             "origins": self._origins.ravel().tolist(),
             "tail": [list(cells) for cells in self._tail],
-        }
+        } | ({"chain_states": np.bincount(self._running.chain.emits).tolist()} if self._grows else {})
 
     @classmethod
     def resume(cls, model: HMM, snapshot: Mapping[str, Any], **options: Any) -> Self:
@@ -205,6 +256,10 @@ class Filter:
     def _restore(self, snapshot: Mapping[str, Any]) -> None:
         self.n_rows = read_count("n_rows", snapshot["n_rows"], 0)
         self.log_likelihood = float(snapshot["log_likelihood"])
+        while "chain_states" in snapshot:
+            emits = self._running.chain.emits
+            if not self._grow((np.bincount(emits) < snapshot["chain_states"])[emits].astype(float)):
+                break
         logs = [-np.inf if value is None else value for value in snapshot["log_probabilities"]]
         self._vectors[0] = np.array(logs, float).reshape(self._vectors.shape[1])
         self._origins = np.array(snapshot["origins"], float).reshape(self._origins.shape)

@@ -87,12 +87,20 @@ class Transitions(Component):
         """These transitions; or, if the uses of the edges show the chain to be too small, a larger one."""
         return self
 
+    @property
+    def grows(self) -> bool:
+        """Whether the chain stands for an infinite one, and must be as large as the data need."""
+        return False
+
+    def grown(self, mass: Array, rows_ahead: int = 0) -> Self:
+        """These transitions, or a larger chain if `mass` on its states is within `rows_ahead` of its edge.
+
+        Each state of the model keeps its chain states, in order, and the new ones follow them.
+        """
+        return self
+
     def covariate_names(self) -> tuple[str, ...]:
         return ()
-
-    def probabilities_by_row(self, block: Array) -> Array:
-        """(n, E): the probabilities of the chain's edges, for transitions with covariates."""
-        raise NotImplementedError
 
     def partition(self, position: Array, n_states: int) -> Array | None:
         """Rough states for rows this far (0 to 1) through their sequence, if the topology suggests any.
@@ -106,6 +114,15 @@ class Transitions(Component):
         """Whether the states keep their order in a fit, even if no parameter has a value."""
         return self.partition(np.zeros(1), 1) is not None
 
+    @property
+    def smoothed(self) -> tuple[str, ...]:
+        """The parameters that take pseudo-counts in a fit to labels."""
+        return self.takes_priors
+
+    def rows_to_inform(self, name: str) -> int:
+        """How long a sequence must be to say anything of this parameter."""
+        return 1 if name == "end" else 2
+
     def initial_start(self, n_states: int) -> Array:
         """The start probabilities that a fit begins with."""
         return np.full(n_states, 1 / n_states)
@@ -117,6 +134,9 @@ class Transitions(Component):
     def describe(self, states: list[str]) -> dict[str, Array]:
         """Titled (K,) values for a summary."""
         return {} if self.end is None else {"end": self.end}
+
+    def estimate_rows(self, name: str, counts: Array) -> Array:
+        return keep_possible(super().estimate_rows(name, counts), getattr(self, name))
 
     def estimate_end(self, leaving: Array, lasts: Array) -> Array | None:
         """The new `end`, from how often each state was left and how often it was the last."""
@@ -144,7 +164,13 @@ class Transitions(Component):
         if self.end is None:
             return chain
         end = self.end[chain.emits]
-        return replace(chain, end=end, probabilities=chain.probabilities * (1 - end)[chain.sources])
+        going_on = log(1 - end)[chain.sources]
+        return replace(chain, log_end=log(end), log_weights=chain.log_probabilities + going_on)
+
+
+def keep_possible(new: Array, old: Array) -> Array:
+    """`new`, with the least positive number where it has underflowed: only the user's zeros forbid a move."""
+    return np.where(old > 0, np.maximum(new, np.finfo(float).tiny), new)
 
 
 def describe_moves(title: str, matrix: Array, states: list[str]) -> dict[str, Array]:

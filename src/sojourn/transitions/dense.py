@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Real, Simplex
 from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter
@@ -39,7 +39,7 @@ class Dense(Transitions):
         return Transitions.replace(other, matrix=leave_room(other.matrix, other.end))
 
     def chain(self, start: Array) -> Chain:
-        return Chain.complete(start, self.matrix, self.end)
+        return Chain.complete(log(start), log(self.matrix), None if self.end is None else log(self.end))
 
     def update(self, statistics: Array, lasts: Array) -> Self:
         counts = statistics.reshape(self.matrix.shape)

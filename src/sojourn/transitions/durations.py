@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.component import NO_DATA
 from sojourn.constraints import Positive, Probability, Real, Simplex, refuse
 from sojourn.errors import ModelError
@@ -18,6 +18,7 @@ from sojourn.transitions.base import Ending, Transitions, describe_moves
 _FREE_AGES, _AGES_SHOWN = 20, 20
 _MOST_AGES, _MOST_GIVEN_AGES = 4096, 65_536  # for each state, in a fit and for given parameters
 _EXACT, _CLOSE = 1e-14, 1e-6  # the tolerances of `dwell.ages_needed`, for given and for fitted parameters
+_REACHED = 1e-12  # the share of a state's mass at its oldest age that calls for more ages
 
 
 class FromOne(Positive):
@@ -54,7 +55,8 @@ class Durations(Transitions):
       the chance of leaving in each row from then on, by default 1 if `dwell` is given.
 
     Ages are counted up to `longest`. Older stays are not cut off: their chance of leaving stays constant, at
-    the value that keeps the mean. Unless `longest` is given, `ages` holds as many as each state needs.
+    the value that keeps the mean. Unless `longest` is given, `ages` holds as many as each state needs: those
+    that a fit found or, for given parameters, more whenever the data have a longer stay.
     """
 
     takes_priors = ("matrix", "dwell", "end")
@@ -66,6 +68,7 @@ class Durations(Transitions):
     tail: Array
     longest: int | None
     ages: Array
+    _grows = False
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class Durations(Transitions):
             ages = Parameter(FromOne(), "state").read("ages", ages, {"state": size})
             found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
         elif self.longest is None and all(getattr(self, name) is not None for name in _FAMILIES[self.family]):
-            found["ages"] = self._exact_ages()
+            found |= {"ages": self._exact_ages(), "_grows": True}
         return self.replace(**found)
 
     def _exact_ages(self) -> Array:
@@ -123,6 +126,25 @@ class Durations(Transitions):
     def declared(self) -> dict[str, Parameter]:
         return super().declared() | _FAMILIES[self.family]
 
+    def arguments(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in super().arguments().items() if name != "ages" or not self.grows
+        }
+
+    @property
+    def grows(self) -> bool:
+        return self._grows
+
+    def grown(self, mass: Array, rows_ahead: int = 0) -> Self:
+        if not self.grows:
+            return self
+        is_reached = [own[-1 - rows_ahead :].sum() > _REACHED * own.sum() for own in self._by_state(mass)]
+        # A geometric stay needs one age, and a stay of one row has no other.
+        is_short = is_reached & (self._shapes() != 1) & (self.duration > 1) & (self.ages < _MOST_GIVEN_AGES)
+        if not is_short.any():
+            return self
+        return self.replace(ages=np.where(is_short, np.minimum(2 * self.ages, _MOST_GIVEN_AGES), self.ages))
+
     def _shapes(self) -> Array:
         return np.full(len(self.duration), np.inf) if self.family == "poisson" else self.regularity
 
@@ -132,23 +154,27 @@ class Durations(Transitions):
 
     @derived
     def _hazards(self) -> list[Array]:
-        """For each state, (2, ages): the probabilities of staying and of leaving."""
+        return [np.exp(logs) for logs in self._log_hazards]
+
+    @derived
+    def _log_hazards(self) -> list[Array]:
+        """For each state, (2, ages): the log-probabilities of staying and of leaving."""
         size = len(self.matrix)
         if self.family == "free":
             lasting = self.dwell[:, ::-1].cumsum(axis=1)[:, ::-1]
             staying = np.column_stack([divide(lasting[:, 1:], lasting[:, :-1]), 1 - self.tail])
             leaving = np.column_stack([divide(self.dwell, lasting, 1.0)[:, :-1], self.tail])
-            return list(np.stack([staying, leaving], axis=1))
+            return list(log(np.stack([staying, leaving], axis=1)))
         ages = [self.longest] * size if self.longest else self.ages.tolist()
         _require_room(sum(ages), size)
         states = zip(self.duration[:, None] - 1, self._shapes()[:, None], ages, strict=True)
-        return [np.exp(dwell.log_hazards(*state)[:, 0]) for state in states]
+        return [dwell.log_hazards(*state)[:, 0] for state in states]
 
     def chain(self, start: Array) -> Chain:
-        return self._chain_of(self._hazards, np.asarray(start))
+        return self._chain_of(self._log_hazards, np.asarray(start))
 
     def _chain_of(self, runs: Sequence[Array], start: Array) -> Chain:
-        """Each run of hazards counts a state's ages; if there are two to a state, the first is for moves.
+        """Each run of log-hazards counts a state's ages; if there are two to a state, the first is for moves.
 
         Edge j of a chain state moves to state j, or if that is its own state, stays.
         """
@@ -158,23 +184,23 @@ class Durations(Transitions):
         older = states + 1
         older[stops - 1] -= 1
         targets = np.tile((stops - lengths)[::each], (len(states), 1))
-        probabilities = leaving[:, None] * self.matrix[emits]
-        targets[states, emits], probabilities[states, emits] = older, staying
+        logs = leaving[:, None] + log(self.matrix)[emits]
+        targets[states, emits], logs[states, emits] = older, staying
         firsts = np.bincount((stops - lengths)[each - 1 :: each], start, len(states))
-        edges = np.repeat(states, size), targets.ravel(), probabilities.ravel()
-        return self.weigh_ends(Chain(firsts, np.ones(len(states)), emits, *edges))
+        edges = np.repeat(states, size), targets.ravel(), logs.ravel()
+        return self.weigh_ends(Chain(log(firsts), np.zeros(len(states)), emits, *edges))
 
     def without_past(self, settled: Chain) -> Chain:
         """What is left of a stay under way is distributed as its age is."""
         runs = []
-        for hazards, ages in zip(self._hazards, self._by_state(settled.start), strict=True):
+        for hazards, ages in zip(self._log_hazards, self._by_state(settled.start), strict=True):
             lasting, first = ages[::-1].cumsum()[::-1], hazards.copy()
-            first[:, :-1] = divide([lasting[1:], ages[:-1]], lasting[:-1])
+            first[:, :-1] = log(divide([lasting[1:], ages[:-1]], lasting[:-1]))
             runs += [hazards, first]
         return self._chain_of(runs, np.bincount(settled.emits, settled.start))
 
     def _by_state(self, values: Array) -> list[Array]:
-        return np.split(values, np.cumsum([run.shape[1] for run in self._hazards])[:-1])
+        return np.split(values, np.cumsum([run.shape[1] for run in self._log_hazards])[:-1])
 
     def update(self, statistics: Array, lasts: Array) -> Self:
         size = len(self.matrix)
@@ -211,12 +237,16 @@ class Durations(Transitions):
             if varied.any() and own.sum() > NO_DATA:
                 mean, shapes[k] = dwell.best_fit(duration[k] - 1, shapes[k], own, varied)
                 duration[k] = 1 + mean if free[0] else duration[k]
-        return {"duration": duration} | ({"regularity": shapes} if "regularity" in names else {})
+        changes: dict[str, Any] = {"duration": duration, "_grows": self.grows and not free.any()}
+        return changes | ({"regularity": shapes} if "regularity" in names else {})
 
     def widened(self, uses: Array) -> Self:
         if self.ages is None:
             return self
-        visits = [own.sum(axis=1) for own in self._by_state(uses.reshape(-1, len(self.matrix)))]
+        leaving = uses.reshape(-1, len(self.matrix)).sum(axis=1)
+        if self.grows:
+            return self.grown(leaving)
+        visits = self._by_state(leaving)
         # No stay in the data is older than its state's rows, however long the parameters expect one to be.
         oldest = np.array([(own[:-1] > NO_DATA).sum() + own[-1] + 1 for own in visits])
         most = np.minimum(4 * oldest, _MOST_AGES).astype(int)

@@ -5,7 +5,6 @@ from scipy.special import betainc, gammainc
 
 from sojourn.arrays import Array, log
 
-_LEAST_LOG = -690.0  # so that no length of stay becomes impossible through underflow
 _LOWEST, _HIGHEST = np.log([1e-8, 1e-3]), np.log([1e12, 1e6])  # of the count's mean, and its shape
 _NUDGE, _LONGEST_STEP, _MOST_STEPS = 1e-4, 2.0, 30
 
@@ -15,7 +14,8 @@ def log_hazards(mean: Array, shape: Array, n_ages: int) -> Array:
 
     The last age stands for all later ones too. Its chance of leaving is the one that keeps the mean exact.
     """
-    mean, shape, last = np.maximum(mean, 1e-100)[:, None], shape[:, None], n_ages - 1
+    is_one_row = mean[:, None] == 0  # the formulas below need a positive mean
+    mean, shape, last = np.where(is_one_row, 1.0, mean[:, None]), shape[:, None], n_ages - 1
     counts, spread, poisson = np.arange(n_ages), mean / shape, np.isinf(shape).all()
     ratios = np.log(mean / (counts + 1)) + np.log1p(counts / shape) - np.log1p(spread)
     masses = np.hstack([-mean if poisson else -shape * np.log1p(spread), ratios[:, :-1]]).cumsum(axis=1)
@@ -35,7 +35,7 @@ def log_hazards(mean: Array, shape: Array, n_ages: int) -> Array:
     surviving = np.logaddexp.accumulate(masses[:, ::-1], axis=1)[:, ::-1]
     staying = np.hstack([np.diff(surviving, axis=1), -np.log1p(1 / beyond)])
     leaving = np.hstack([(masses - surviving)[:, :-1], -np.log1p(beyond)])
-    return np.asarray(np.maximum([staying, leaving], _LEAST_LOG))
+    return np.array([np.where(is_one_row, -np.inf, staying), np.where(is_one_row, 0.0, leaving)])
 
 
 def ages_needed(mean: float, shape: float, tolerance: float, most: int) -> int:
@@ -57,6 +57,8 @@ def best_fit(mean: float, shape: float, counts: Array, free: Array) -> tuple[flo
 
     A censored stay adds only to the counts of staying, so nothing more is needed for it.
     """
+    if mean == 0 and not free[0]:  # every stay is one row, whatever the shape
+        return mean, shape
     point, axes = log([mean, shape]), np.eye(2)[free]
     point[free] = np.clip(point, _LOWEST, _HIGHEST)[free]
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log, scattered
 from sojourn.column import read_symbols
 from sojourn.component import NO_DATA
 from sojourn.constraints import Real, refuse
@@ -17,7 +17,7 @@ from sojourn.sequences import Sequences
 from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions
 from sojourn.transitions.dense import random_matrix
 
-_LEAST_LOG_ODDS = -600.0  # no covariate makes a move impossible through underflow
+_TYPICAL_ROWS = 32
 _FAR = 100  # spreads from zero, beyond which a covariate is measured from its median
 _COLLINEAR, _RIDGE = 1e-12, 1e-12
 _LONGEST_STEP = 2.0  # the root mean square change in log-odds, unless they are larger already
@@ -56,6 +56,7 @@ class Logistic(Transitions):
     slopes = Parameter(AgainstStaying(), "state", "state", "covariate?")
     covariates: tuple[str, ...]
     centre: Array | None
+    _typical: Array | None = None  # in a fit, the rows of covariates among which pseudo-counts are shared
 
     def __init__(
         self,
@@ -88,7 +89,9 @@ class Logistic(Transitions):
         return self
 
     def chain(self, start: Array) -> Chain:
-        return Chain.complete(start, None, self.end)
+        return Chain.complete(
+            log(start), self._log_probabilities, None if self.end is None else log(self.end)
+        )
 
     def matrix_at(self, covariates: Any) -> Array:
         """(K, K) for one value of each covariate, in order or by name; (n, K, K) for a table of them."""
@@ -102,26 +105,37 @@ class Logistic(Transitions):
         if table.names is None and table.n_columns == len(self.covariates):
             table = table.named(self.covariates)
         block = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
-        matrices = self.probabilities_by_row(block).reshape(len(block), *self.intercept.shape)
+        matrices = np.exp(self._log_probabilities(block)).reshape(len(block), *self.intercept.shape)
         return matrices[0] if single else matrices
 
     def _design(self, block: Array) -> Array:
         """(1 + C, n)."""
         return np.vstack([np.ones(len(block)), (block if self.centre is None else block - self.centre).T])
 
+    def _log_odds(self, design: Array) -> Array:
+        """(K, K, n), against the likeliest move from each state."""
+        log_odds = np.dstack([self.intercept, self.slopes]) @ design
+        log_odds -= log_odds.max(axis=1, keepdims=True)
+        return np.asarray(log_odds)
+
     def _moves(self, design: Array) -> Array:
-        """(K, K, n), for a sequence that goes on."""
-        odds = np.dstack([self.intercept, self.slopes]) @ design
-        odds -= odds.max(axis=1, keepdims=True)
-        np.exp(np.maximum(odds, _LEAST_LOG_ODDS, out=odds), out=odds)
+        """(K, K, n): the probabilities, for a sequence that goes on."""
+        odds = np.exp(self._log_odds(design))
         odds /= odds.sum(axis=1, keepdims=True)
         return np.asarray(odds)
 
-    def probabilities_by_row(self, block: Array) -> Array:
-        moves = self._moves(self._design(block))
+    def _log_moves(self, design: Array) -> Array:
+        """The logs of `_moves`, which do not underflow."""
+        log_odds = self._log_odds(design)
+        log_odds -= np.log(np.exp(log_odds).sum(axis=1, keepdims=True))
+        return log_odds
+
+    def _log_probabilities(self, block: Array) -> Array:
+        """(n, K K): those of the chain's edges."""
+        logs = self._log_moves(self._design(block))
         if self.end is not None:
-            moves *= 1 - self.end[:, None, None]
-        return moves.reshape(-1, len(block)).T
+            logs += log(1 - self.end[:, None, None])
+        return logs.reshape(-1, len(block)).T
 
     def statistics(self, block: Array | None, uses: Array) -> tuple[Array, Array, Array]:
         """For each state left: the design's second moments, the gradient, and the curvature."""
@@ -144,6 +158,9 @@ class Logistic(Transitions):
         )
 
     def update(self, statistics: tuple[Array, Array, Array], lasts: Array) -> Self:
+        if "intercept" in self.priors:
+            imagined = self.statistics(*self._imagined_moves())
+            statistics = tuple(map(np.add, statistics, imagined))  # type: ignore[assignment]
         moments, gradient, curvature = statistics
         weights, size = np.dstack([self.intercept, self.slopes]), len(lasts)
         free = np.array(["intercept" not in self.fixed] + ["slopes" not in self.fixed] * len(self.covariates))
@@ -162,6 +179,23 @@ class Logistic(Transitions):
             end=self.estimate_end(leaving, lasts),
         )
 
+    @property
+    def smoothed(self) -> tuple[str, ...]:
+        return ("intercept", "end")
+
+    def _imagined_moves(self) -> tuple[Array, Array]:
+        """Covariates (n, C), and the prior's pseudo-counts (n, K K) of each move at them."""
+        typical = np.zeros((1, len(self.covariates))) if self._typical is None else self._typical
+        prior = self.priors["intercept"]
+        count = np.multiply(prior.weight, prior.value) / len(typical)
+        return typical, np.full((len(typical), self.intercept.size), count)
+
+    def _log_prior(self, name: str) -> float:
+        if name != "intercept":
+            return super()._log_prior(name)
+        typical, counts = self._imagined_moves()
+        return float((counts.T * self._log_moves(self._design(typical)).reshape(-1, len(typical))).sum())
+
     def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
         assert block is not None
         width = len(self.covariates)
@@ -177,7 +211,10 @@ class Logistic(Transitions):
             intercept = logs - logs.diagonal()[:, None]
         elif centre is not self.centre:
             intercept = intercept + slopes @ centre
-        return self.replace(intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states))
+        typical = known[scattered(len(known), _TYPICAL_ROWS)] if len(known) else None
+        return self.replace(
+            intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states), _typical=typical
+        )
 
     def describe(self, states: list[str]) -> dict[str, Array]:
         lines = {}

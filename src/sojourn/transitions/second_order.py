@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide
+from sojourn.arrays import Array, ArrayLike, divide, log
 from sojourn.constraints import Simplex
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
@@ -52,14 +52,17 @@ class SecondOrder(Transitions):
         firsts[:, -1] = start
         return self.weigh_ends(
             Chain(
-                firsts.ravel(),
-                np.ones(size * pasts),
+                log(firsts.ravel()),
+                np.zeros(size * pasts),
                 np.repeat(np.arange(size), pasts),
                 np.repeat(np.arange(size * pasts), size),
                 following * pasts + present,
-                rows.swapaxes(0, 1).ravel(),
+                log(rows.swapaxes(0, 1).ravel()),
             )
         )
+
+    def rows_to_inform(self, name: str) -> int:
+        return 3 if name == "moves" and self._has_first_row else super().rows_to_inform(name)
 
     def without_past(self, settled: Chain) -> Chain:
         pairs = settled.start.reshape(self.moves.shape[:2])  # the present state, then the one before

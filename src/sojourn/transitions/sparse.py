@@ -12,7 +12,7 @@ from sojourn.constraints import Real, refuse
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters import Parameter, as_floats
-from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions, describe_moves
+from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions, describe_moves, keep_possible
 from sojourn.transitions.dense import intended_sums
 
 _ROUNDING = 1e-3  # how far a row's sum may be from what it should be
@@ -142,7 +142,8 @@ class Sparse(Transitions):
 
     def chain(self, start: Array) -> Chain:
         end = np.ones(len(start)) if self.end is None else self.end
-        return Chain(start, end, np.arange(len(start)), self.sources, self.targets, self._probabilities())
+        states = np.arange(len(start))
+        return Chain(log(start), log(end), states, self.sources, self.targets, log(self._probabilities()))
 
     def update(self, statistics: Array, lasts: Array) -> Self:
         moves = self.moves
@@ -150,6 +151,7 @@ class Sparse(Transitions):
             counts = statistics + self.pseudo_counts("moves")
             totals = self._by_source(counts)
             moves = divide(counts, np.where(totals > NO_DATA, totals, 0.0)[self.sources], moves)
+            moves = keep_possible(moves, self.moves)
         return self.replace(moves=moves, end=self.estimate_end(self._by_source(statistics), lasts))
 
     def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:

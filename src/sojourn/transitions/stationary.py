@@ -1,17 +1,17 @@
 """The distribution that a chain settles into, and fitting transitions to sequences that begin in it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from sojourn.arrays import Array, divide, log
+from sojourn.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.transitions.base import Transitions
 
 _MOST_DENSE_STATES = 150
 _MOST_STEPS = 40
+_LOG_UNDERFLOW = -750.0  # what a probability of 0 scores, so that a count of 0 there adds nothing
 _NO_GAIN, _LITTLE_MORE = 1e-13, 1e-4  # as shares of the objective, and of what has been gained already
 
 
@@ -20,7 +20,7 @@ class Equilibrium:
 
     def __init__(self, transitions: Transitions, n_states: int) -> None:
         chain = transitions.chain(np.full(n_states, 1 / n_states))
-        if chain.probabilities is None:
+        if chain.varies:
             raise ModelError("a stationary distribution has no meaning when covariates drive the transitions")
         self.transitions, sources, targets = transitions, chain.sources, chain.targets
         going_on = np.bincount(sources, chain.probabilities, chain.size)
@@ -40,7 +40,7 @@ class Equilibrium:
         odds = self._solve(np.bincount(targets, flows * (sources == self._anchor), chain.size), True)
         odds[self._anchor] = 1
         odds = np.where(recurrent, np.maximum(odds, 0), 0)
-        self.chain = replace(chain, start=odds / odds.sum())
+        self.chain = chain.with_start(odds / odds.sum())
 
     def pull(self, firsts: Array) -> Array:
         """(E,): the derivative of `firsts @ log(start)` by each edge's probability; 0 on average in a row."""
@@ -63,7 +63,6 @@ class Equilibrium:
         first = best = self._score(firsts, uses, lasts)
         for _ in range(_MOST_STEPS):
             chain, pull, moves = here.chain, here.pull(firsts), here._moves
-            assert chain.probabilities is not None
             counts = uses + moves * pull
             shortfall = np.maximum(-divide(counts, moves), 0)
             ballast = np.zeros(chain.size)
@@ -89,10 +88,9 @@ class Equilibrium:
 
     def _score(self, firsts: Array, uses: Array, lasts: Array) -> float:
         chain = self.chain
-        assert chain.probabilities is not None
         counts = np.concatenate([firsts, uses, lasts])
-        probabilities = np.concatenate([chain.start, chain.probabilities, chain.end])
-        return float(counts @ np.maximum(log(probabilities), -750)) + self.transitions.log_prior()
+        logs = np.concatenate([chain.log_start, chain.log_probabilities, chain.log_end])
+        return float(counts @ np.nan_to_num(logs, neginf=_LOG_UNDERFLOW)) + self.transitions.log_prior()
 
 
 def _recurrent_states(chain: Chain) -> Array:

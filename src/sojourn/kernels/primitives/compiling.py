@@ -17,7 +17,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-
 def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile on first use, release the GIL, and keep the machine code for later runs."""
     compiled = numba.njit(function, no_cfunc_wrapper=True, **OPTIONS | {"nogil": nogil})

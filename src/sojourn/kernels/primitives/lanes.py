@@ -170,6 +170,12 @@ def unsafe_part(arithmetic: Any, x: Vector) -> Any:
     return arithmetic.unsafe_part(x)
 
 
+@_primitive(_mask)
+def is_far(arithmetic: Any, x: Vector) -> Any:
+    """Where x is a logarithm so far below 0 that the terms behind it were rounded away."""
+    return arithmetic.is_far(x)
+
+
 @_primitive()
 def exp(arithmetic: Any, x: Vector) -> Any:
     return instructions.exp(x)

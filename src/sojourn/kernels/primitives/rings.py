@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sojourn.arrays import Array, log
+from sojourn.arrays import Array
 from sojourn.kernels.primitives import instructions
 from sojourn.kernels.primitives.instructions import Vector
 
@@ -17,6 +17,8 @@ from sojourn.kernels.primitives.instructions import Vector
 # so a zero is a true zero, and a sum of at least SAFE has a relative error near FLOOR / SAFE.
 FLOOR = 1e-100
 SAFE = 1e-80
+# In logs, a row whose best term is below this has begun to lose the digits that tell its states apart.
+FAR = -1e3
 
 
 class Rescue(NamedTuple):
@@ -37,11 +39,7 @@ class Scaled(NamedTuple):
     lanes: tuple[int, ...]
 
     @staticmethod
-    def encode(probabilities: Array) -> Array:
-        return np.where(probabilities > 0, np.maximum(probabilities, FLOOR), 0.0)
-
-    @staticmethod
-    def encode_logs(logs: Array) -> Array:
+    def encode(logs: Array) -> Array:
         return np.where(logs > -np.inf, np.exp(np.maximum(logs, math.log(FLOOR))), 0.0)
 
 
@@ -51,11 +49,7 @@ class Log(NamedTuple):
     lanes: tuple[int, ...]
 
     @staticmethod
-    def encode(probabilities: Array) -> Array:
-        return log(probabilities)
-
-    @staticmethod
-    def encode_logs(logs: Array) -> Array:
+    def encode(logs: Array) -> Array:
         return logs
 
 
@@ -65,11 +59,7 @@ class Best(NamedTuple):
     lanes: tuple[int, ...]
 
     @staticmethod
-    def encode(probabilities: Array) -> Array:
-        return log(probabilities)
-
-    @staticmethod
-    def encode_logs(logs: Array) -> Array:
+    def encode(logs: Array) -> Array:
         return logs
 
 
@@ -112,6 +102,10 @@ class ScaledArithmetic:
     def unsafe_part(x: Vector) -> Vector:
         return (x < SAFE).choose(x, 0.0)
 
+    @staticmethod
+    def is_far(x: Vector) -> Vector:
+        return x.constant(0.0) > 0.0  # never: such a row is unsafe, and is run again in logs
+
 
 class LogArithmetic:
     """The instructions behind `Log`."""
@@ -137,6 +131,10 @@ class LogArithmetic:
         return x.constant(0.0)
 
     fine_part = unsafe_part
+
+    @staticmethod
+    def is_far(x: Vector) -> Vector:
+        return (x > -math.inf).choose(x, 0.0) < FAR
 
 
 class BestArithmetic(LogArithmetic):

@@ -1,6 +1,7 @@
-"""A whole table of forward scores, and the ways back through it: the best, and random ones.
+"""Ways back through a whole table of forward scores: the best one, and random ones.
 
-`edges` is as in `stepping`. A sequence's last row includes the end weights; any state may precede a first.
+`edges` has the offsets and sources of the chain's edges, grouped by target, and their log-weights: one row of
+them, or one for the move out of each row of data. A sequence's last row includes the end weights.
 """
 
 import math
@@ -8,50 +9,8 @@ import math
 from sojourn.arrays import Array
 from sojourn.kernels.primitives.compiling import kernel
 from sojourn.kernels.primitives.layouts import TIE
-from sojourn.kernels.stepping import observe, predict
 
 Edges = tuple[Array, Array, Array]
-
-
-@kernel
-def fill(
-    edges: Edges,
-    ends: tuple[Array, Array],
-    emits: Array,
-    density: Array,
-    first: int,
-    is_last: Array,
-    best: bool,
-    table: Array,
-    gains: Array,
-    scratch: Array,
-) -> int:
-    """Fill the rows from `first` that `density` covers, and return how many before one with no finite gain.
-
-    If `best`, the scores are Viterbi's, and the edges' probabilities are logs.
-    """
-    (offsets, sources, weights), (start, end) = edges, ends
-    for step in range(len(density)):
-        row, moves = first + step, weights[min(step, len(weights) - 1)]
-        scores = table[row]
-        if row == 0 or is_last[row - 1]:
-            for state in range(len(scores)):
-                scores[state] = start[state]
-        elif best:
-            for state in range(len(scores)):
-                winning = -math.inf
-                for edge in range(offsets[state], offsets[state + 1]):
-                    winning = max(winning, table[row - 1, sources[edge]] + moves[edge])
-                scores[state] = winning
-        else:
-            predict(offsets, sources, moves, table[row - 1], scratch, scores, scratch[:0])
-        if is_last[row]:
-            for state in range(len(scores)):
-                scores[state] += end[state]
-        gains[row] = observe(scores, density[step], emits)
-        if not math.isfinite(gains[row]):
-            return step
-    return len(density)
 
 
 @kernel
