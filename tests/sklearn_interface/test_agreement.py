@@ -116,6 +116,25 @@ def test_inference(name, kind, seed):
     assert one.aic(*data) == pytest.approx(other.aic(*data) + 2 * uncounted, abs=1e-8)
     assert one.bic(*data) == pytest.approx(other.bic(*data) + np.log(len(case.X)) * uncounted, abs=1e-8)
     assert one.n_features == other.n_features
+    assert_allclose(*(each._compute_log_likelihood(case.X) for each in (one, other)), atol=1e-9, strict=True)
+
+
+def test_of_tied_paths_ours_is_as_probable_as_hmmlearns():
+    one, other = (module.CategoricalHMM(2, n_features=2) for module in (ours, theirs))
+    for each in (one, other):
+        each.startprob_ = np.array([0.5, 0.5])
+        each.transmat_ = each.emissionprob_ = np.array([[0.7, 0.3], [0.3, 0.7]])
+    symbols = np.random.default_rng(0).integers(2, size=200)
+    (score, path), (wanted_score, wanted_path) = (each.decode(symbols[:, None]) for each in (one, other))
+    joint = np.log([0.5, *one.transmat_[path[:-1], path[1:]], *one.emissionprob_[path, symbols]]).sum()
+    assert (path != wanted_path).any()
+    assert_allclose([score, joint], wanted_score, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "kind"), KINDS[:8])
+def test_min_covar_does_nothing_to_given_covariances(name, kind):
+    case = Case(name, kind, 0)
+    case.compare_fits(n_iter=2, tol=-np.inf, min_covar=50.0, **case.no_priors)
 
 
 @every_kind

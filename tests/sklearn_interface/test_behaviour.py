@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from sojourn.sklearn import (
     PoissonHMM,
 )
 
+TESTS = Path(__file__).parents[1]
 TYPES = ("spherical", "diag", "full", "tied")
 
 
@@ -35,7 +37,8 @@ def X():
 
 
 def test_the_default_fit_is_the_native_one_in_any_units(X):
-    model, native = GaussianHMM(2).fit(X * 1e-4), sj.fit(X, sj.Gaussian(structure="diag"), 2)
+    with_free_start = sj.HMM(sj.Dense(), sj.Gaussian(structure="diag"), states=range(2))
+    model, native = GaussianHMM(2).fit(X * 1e-4), sj.fit(X, with_free_start)
     assert_allclose(model.covars_, native.model.emission.covariance * 1e-8, rtol=1e-3)
     assert model.monitor_.converged
     assert model.monitor_.history[-1] == pytest.approx(model.score(X * 1e-4))
@@ -111,11 +114,49 @@ def test_missing_values(X):
 
 
 @pytest.mark.parametrize("kind", TYPES)
-def test_min_covar_is_a_floor(X, kind):
-    model = GaussianHMM(2, kind, min_covar=1.5, n_iter=3).fit(X)
-    assert np.linalg.eigvalsh(model.covars_).min() == pytest.approx(1.5)
-    model.set_params(min_covar=9.0, init_params="").fit(X)
-    assert np.linalg.eigvalsh(model.covars_).min() == pytest.approx(9.0)
+@pytest.mark.parametrize("estimator", [GaussianHMM, partial(GMMHMM, n_mix=2)], ids=["gaussian", "mixture"])
+@pytest.mark.parametrize("options", [{"n_iter": 0}, {"n_iter": 1, "params": "st"}], ids=["no step", "held"])
+def test_min_covar_is_added_to_guessed_variances(X, kind, estimator, options):
+    plain, raised = (estimator(2, covariance_type=kind, min_covar=v, **options).fit(X) for v in (None, 1.5))
+    is_matrix = estimator is GaussianHMM or kind in ("full", "tied")
+    assert_allclose(raised.covars_, plain.covars_ + 1.5 * (np.eye(2) if is_matrix else 1))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-4])
+@pytest.mark.parametrize("estimator", [GaussianHMM, GMMHMM])
+def test_hmmlearns_min_covar_leaves_small_returns_their_regimes(estimator, scale):
+    returns = scale * np.loadtxt(TESTS / "cases" / "files" / "small_returns.csv", skiprows=1)[:, None]
+    model = estimator(2, min_covar=0.001).fit(returns)
+    assert model.score(returns) + len(returns) * np.log(scale) == pytest.approx(499.83, abs=0.01)
+    assert_allclose(np.sort(np.sqrt(model.covars_.ravel())) / scale, [0.0043, 0.0233], atol=5e-5)
+
+
+@pytest.mark.parametrize("estimator", [GaussianHMM, GMMHMM, PoissonHMM, CategoricalHMM, MultinomialHMM])
+def test_a_lone_sequence_is_fitted_with_a_free_start(estimator):
+    """It begins in the rarer state, which a stationary start would make the less probable."""
+    rare = np.tile(np.arange(40) < 8, 3)
+    counts = np.random.default_rng(0).binomial(20, np.where(rare, 0.9, 0.1))[:, None]
+    X = {CategoricalHMM: counts // 11, MultinomialHMM: np.hstack([counts, 20 - counts])}.get(
+        estimator, counts
+    )
+    model = estimator(2).fit(X)
+    first = model.predict(X)[0]
+    assert model.startprob_[first] > 0.999
+    assert model.get_stationary_distribution()[first] < 0.3
+    model.startprob_ = [0.5, 0.5]
+    assert model.set_params(init_params="").fit(X).startprob_[first] > 0.999
+
+
+def test_log_densities_are_zero_where_rows_are_missing():
+    densities = built()._compute_log_likelihood([[0, 0], [np.nan, np.nan]])
+    assert_allclose(densities, [-np.log(2 * np.pi) - np.array([0, 2]), [0, 0]])
+
+
+def test_a_multinomial_with_assigned_parameters_refuses_symbols():
+    model = MultinomialHMM()
+    model.startprob_, model.transmat_, model.emissionprob_ = [1], [[1]], [[0.5, 0.5]]
+    with pytest.raises(ValueError, match="use CategoricalHMM"):
+        model.score([[0], [1]])
 
 
 def test_letters_that_are_guessed_but_not_learnt(X):
@@ -151,6 +192,15 @@ def test_sampling():
     assert_array_equal(counts.sample(9)[0].sum(axis=1), 4)
     with pytest.raises(ValueError, match="set n_trials"):
         counts.fit([[1, 3], [2, 3]]).sample()
+
+
+def test_a_random_state_moves_on_between_draws_and_an_integer_does_not():
+    model = built(random_state=3)
+    assert_array_equal(model.sample(5)[0], model.sample(5)[0])
+    model, twin = (built(random_state=np.random.RandomState(3)) for _ in range(2))
+    first = model.sample(5)[0]
+    assert_array_equal(first, twin.sample(5)[0])
+    assert not np.array_equal(first, model.sample(5)[0])
 
 
 def test_symbols_may_come_as_one_row():
@@ -196,6 +246,9 @@ def changed(**attributes):
         (lambda X: CategoricalHMM().fit([[0], [0.5]]), "row 1.* 0.5"),
         (lambda X: CategoricalHMM().fit([[0], [10**12]]), "emission probabilities"),
         (lambda X: CategoricalHMM(n_features=2).fit([[0], [2]]), "row 1.* 2"),
+        (lambda X: CategoricalHMM().fit([[0], [1]])._compute_log_likelihood([[0], [2]]), "row 1.* 2"),
+        (lambda X: built(min_covar=-1).fit(X), "min_covar is -1"),
+        (lambda X: MultinomialHMM(2).fit([[0], [2], [1]]), "use CategoricalHMM"),
         (lambda X: MultinomialHMM(n_trials=3).fit([[1, 2], [2, 2]]), "row 1: the counts add up to 4"),
     ],
 )
@@ -221,7 +274,7 @@ def test_a_part_of_hmmlearns_own_tests():
     """The script, run without options, covers all of them."""
     pytest.importorskip("hmmlearn")
     chosen = "categorical or multinomial or (Diagonal and not criterion and not scaling)"
-    command = [sys.executable, Path(__file__).with_name("upstream.py"), "-k", chosen]
+    command = [sys.executable, TESTS.parent / "benchmarks" / "hmmlearn_suite.py", "-k", chosen]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert " pass\n" in done.stdout

@@ -17,20 +17,10 @@ _NEAR_ZERO = 1e-300
 
 
 class HmmlearnGaussian(Gaussian):
-    """With `replace`, set any of the three attributes."""
+    """With `replace`, set either attribute."""
 
-    min_covar = 0.0
     n_tied = 1  # runs of this many full covariances share one value
     spread_first = False  # whether the spread is taken about the means of the step before
-
-    def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        guessed = super().guess(block, n_states, rng)
-        if not self.min_covar:
-            return guessed
-        # A start below the floor would make the first step fall.
-        spread = getattr(guessed, self.spread_name)
-        weight = np.ones(spread.shape if self.is_diagonal else n_states)
-        return guessed.replace(priors={}).with_estimated_spread(spread, weight).replace(priors=self.priors)
 
     def update(self, statistics: Any) -> Self:
         updated = super().update(statistics)
@@ -48,11 +38,7 @@ class HmmlearnGaussian(Gaussian):
                 sums.reshape(-1, self.n_tied, *sums.shape[1:]).mean(axis=1).repeat(self.n_tied, axis=0)
                 for sums in (scatter, weight)
             )
-        if not self.min_covar:
-            return super().with_estimated_spread(scatter, weight)
-        bounded = self.replace(floor=np.full(self.mean.shape[1], self.min_covar))
-        # Resting on a floor that the user chose is not a collapse.
-        return Gaussian.with_estimated_spread(bounded, scatter, weight).replace(floored=0)
+        return super().with_estimated_spread(scatter, weight)
 
 
 class Discounting(Component):

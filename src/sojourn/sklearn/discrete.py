@@ -122,6 +122,11 @@ class MultinomialHMM(CountEstimator):
 
     def _data(self, X: Any, lengths: Any, groups: Any, reset: bool = False) -> Sequences:
         data = super()._data(X, lengths, groups, reset)
+        if data.n_columns == 1:
+            raise DataError(
+                "MultinomialHMM needs a column of counts for each outcome, but X has n_features=1; "
+                "for a column of symbols use CategoricalHMM"
+            )
         if reset:
             totals = data.numbers().sum(axis=1, dtype=float)
             if self.n_trials is not None:

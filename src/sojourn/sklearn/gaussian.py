@@ -8,9 +8,9 @@ from sojourn.arrays import Array, ArrayLike
 from sojourn.emissions import Gaussian
 from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
+from sojourn.model import HMM
 from sojourn.parameters import Prior, as_floats
 from sojourn.sklearn.attributes import CHAIN, Letter, Values, require_choice
-from sojourn.sklearn.conventions import HmmlearnGaussian
 from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior, spread_prior
 
@@ -31,11 +31,15 @@ class NormalEstimator(HMMEstimator):
             return Gaussian(mean, variance=spread, structure=structure)
         return Gaussian(mean, covariance=spread, structure=structure)
 
-    def _with_conventions(self, gaussian: Gaussian, **conventions: Any) -> Gaussian:
-        min_covar = float(read_prior(self, "min_covar", ()))
-        if not (min_covar or conventions):
-            return gaussian
-        return HmmlearnGaussian(**gaussian.arguments()).replace(min_covar=min_covar, **conventions)
+    def _check_options(self) -> None:
+        super()._check_options()
+        read_prior(self, "min_covar", ())
+
+    def _guessed_values(self, model: HMM) -> Values:
+        """As in hmmlearn, `min_covar` is added to guessed variances, and bounds nothing that is learnt."""
+        values = super()._guessed_values(model)
+        diagonal = 1.0 if self._is_diagonal else np.eye(values["c"].shape[-1])
+        return values | {"c": values["c"] + read_prior(self, "min_covar", ()) * diagonal}
 
 
 class GaussianHMM(NormalEstimator):
@@ -119,9 +123,6 @@ class GaussianHMM(NormalEstimator):
     def _emission_values(self, emission: Gaussian) -> Values:
         spread = emission.variance if self._is_diagonal else emission.covariance
         return {"m": emission.mean, "c": self._shortened(spread)}
-
-    def _for_fitting(self, emission: Gaussian, is_search: bool) -> Emission:
-        return self._with_conventions(emission)
 
     def _emission_priors(self, width: int) -> dict[str, Prior]:
         shapes, priors = self._shapes(width), {}

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from sojourn.arrays import Array
 from sojourn.emissions.base import Emission
+from sojourn.engine.stepping import densities
 from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
@@ -31,6 +32,16 @@ class Inference(Attributes):
 
     def _problem(self, X: Any, lengths: Any, groups: Any) -> tuple[HMM, Sequences]:
         return self.model_, self._data(X, lengths, groups)
+
+    def _compute_log_likelihood(self, X: Any) -> Array:
+        """(n_samples, n_components): each row's log-density in each state, and 0 for a missing row.
+
+        It is private in hmmlearn too, but programs call it to write their own forward pass.
+        """
+        model, data = self._problem(X, None, None)
+        rows = model.prepare(data)
+        rows.check(model.emission)
+        return densities(model.problem(rows), slice(None))
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None, groups: Any = None) -> float:
         """log P(X), summed over sequences. The second argument is read as in `fit`."""

@@ -60,6 +60,10 @@ class HMMEstimator(Inference):
     def _for_fitting(self, emission: Any, is_search: bool) -> Emission:
         return emission  # type: ignore[no-any-return]
 
+    def _guessed_values(self, model: HMM) -> Values:
+        """The parameters of a model that was guessed from the data, before any EM step."""
+        return self._values_of(model)
+
     @property
     def _adjusts_steps(self) -> bool:
         """Whether `_adjusted` has something to do after every EM step."""
@@ -167,9 +171,10 @@ class HMMEstimator(Inference):
         """The native fit, from many starts."""
         seed = 0 if self.random_state is None else seed_of(self.random_state)
         # What is to be guessed but not learnt needs its value first.
-        if held := self._letters.keys() - values.keys() - set(self.params):
+        learnt = set(self.params) if self.n_iter else set()
+        if held := self._letters.keys() - values.keys() - learnt:
             template = self._template(values, width, is_search=True)
-            guessed = self._values_of(fit(data, template, max_iter=0, seed=seed, progress=False).model)
+            guessed = self._guessed_values(fit(data, template, max_iter=0, seed=seed, progress=False).model)
             values = values | {code: guessed[code] for code in held}
         return fit(
             data,

@@ -11,6 +11,7 @@ from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.parameters import Prior
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
+from sojourn.sklearn.conventions import HmmlearnGaussian
 from sojourn.sklearn.gaussian import NormalEstimator
 from sojourn.sklearn.learning import ITERATIONS
 from sojourn.sklearn.priors import read_prior, spread_prior
@@ -89,10 +90,11 @@ class GMMHMM(NormalEstimator):
         return {"w": emission.weights, "m": emission.by_component("mean"), "c": spread}
 
     def _for_fitting(self, emission: Any, is_search: bool) -> Emission:
-        conventions: dict[str, Any] = {} if is_search else {"spread_first": True}
-        if self._structure == "tied":
-            conventions["n_tied"] = self.n_mix
-        return Mixture(self._with_conventions(emission.family, **conventions), self.n_mix, emission.weights)
+        n_tied = self.n_mix if self._structure == "tied" else 1
+        family = HmmlearnGaussian(**emission.family.arguments())
+        return Mixture(
+            family.replace(n_tied=n_tied, spread_first=not is_search), self.n_mix, emission.weights
+        )
 
     def _count_parameters(self, model: HMM) -> int:
         copies = self.n_components * (self.n_mix - 1) * (self._structure == "tied")

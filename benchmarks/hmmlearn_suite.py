@@ -1,4 +1,4 @@
-"""Run hmmlearn's own tests on our classes: `python tests/sklearn_interface/upstream.py [PYTEST OPTIONS]`.
+"""Run hmmlearn's own tests on our classes: `python benchmarks/hmmlearn_suite.py [PYTEST OPTIONS]`.
 
 It prints the counts, and exits with 1 if a test fails that uses no private name and that docs/hmmlearn.md
 does not explain.
@@ -16,7 +16,7 @@ import pytest
 
 from sojourn import sklearn as ours
 
-PAGE = Path(__file__).parents[2] / "docs" / "hmmlearn.md"
+PAGE = Path(__file__).parents[1] / "docs" / "hmmlearn.md"
 FILES = (
     "categorical_hmm",
     "gaussian_hmm",
