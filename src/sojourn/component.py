@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from sojourn import registry
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.constraints import Real
 from sojourn.errors import ModelError
@@ -35,7 +36,6 @@ class Component:
     During a fit, `fixed` and `priors` say how the parameters are to be estimated.
     """
 
-    kinds: ClassVar[dict[str, type["Component"]]] = {}
     takes_priors: ClassVar[tuple[str, ...]] = ()
     _declared: ClassVar[dict[str, Parameter]] = {}
 
@@ -46,9 +46,7 @@ class Component:
     def __init_subclass__(cls) -> None:
         own = {name: item for name, item in vars(cls).items() if isinstance(item, Parameter)}
         cls._declared = cls._declared | own
-        taken = Component.kinds.get(cls.__name__)
-        if taken is None or not taken.__module__.startswith("sojourn."):
-            Component.kinds[cls.__name__] = cls
+        registry.register(cls)
 
     def __init__(self, **arguments: Any) -> None:
         vars(self).update(arguments, _arguments=tuple(arguments))

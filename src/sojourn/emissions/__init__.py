@@ -1,6 +1,6 @@
 """Emission families, one a file. `base.Emission` is their protocol."""
 
-from sojourn.component import Component
+from sojourn import registry
 from sojourn.emissions.base import Emission
 from sojourn.emissions.bernoulli import Bernoulli
 from sojourn.emissions.categorical import Categorical
@@ -38,7 +38,7 @@ __all__ = [
 
 
 def _families() -> dict[str, type[Emission]]:
-    kinds = (kind for kind in Component.kinds.values() if issubclass(kind, Emission))
+    kinds = (kind for kind in registry.built_in_classes() if issubclass(kind, Emission))
     return {name: kind for kind in kinds if (name := vars(kind).get("short_name"))}
 
 

@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sojourn import registry
 from sojourn.component import Component
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.atomic import PathLike, replacing
+from sojourn.files.migration import from_version_1
 
-VERSION = 1
+VERSIONS = {"model": 2, "classifier": 2, "tagger": 1}
+"""The format version that is written for each kind of file. Earlier ones are still read."""
 
 _LARGEST_FILE = 4 << 30
 
@@ -21,7 +24,7 @@ Built = TypeVar("Built")
 
 
 def write(path: PathLike, kind: str, fields: dict[str, Any]) -> None:
-    written = _layout({"format": _format(kind), "version": VERSION, **encode(fields)})
+    written = _layout({"format": _format(kind), "version": VERSIONS[kind], **encode(fields)})
     with replacing(path) as temporary:
         temporary.write_text(written + "\n", encoding="utf-8")
 
@@ -34,9 +37,12 @@ def read(path: PathLike, kind: str, build: Callable[..., Built]) -> Built:
         document = json.loads(pathlib.Path(path).read_bytes(), object_pairs_hook=_without_repeats)
         if not isinstance(document, dict) or document.pop("format", None) != _format(kind):
             raise ModelError(f'this is not a {kind} file: it lacks "format": "{_format(kind)}"')
-        if (version := document.pop("version", None)) != VERSION:
-            raise ModelError(f"the format version is {version!r}, but this sojourn reads version {VERSION}")
-        return _build(build, document)
+        version, latest = document.pop("version", None), VERSIONS[kind]
+        if version not in range(1, latest + 1):
+            raise ModelError(
+                f"the format version is {version!r}, but this sojourn reads up to version {latest}"
+            )
+        return _build(build, document if version == latest else from_version_1(document))
     except SojournError as error:
         raise ModelError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
@@ -57,7 +63,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def encode(value: Any) -> Any:
     """A component, or one of its arguments, as plain JSON values."""
     if isinstance(value, Component):
-        return {"type": type(value).__name__, **encode(value.arguments())}
+        return {"type": registry.name_of(type(value)), **encode(value.arguments())}
     if isinstance(value, dict):
         return {name: encode(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -71,10 +77,7 @@ def decode(value: Any) -> Any:
         return value
     if not isinstance(kind := value.get("type"), str):
         return {name: decode(item) for name, item in value.items()}
-    kinds = {name.lower(): known for name, known in Component.kinds.items()} | Component.kinds
-    if (component := kinds.get(kind) or kinds.get(kind.lower())) is None:
-        raise ModelError(f"there is no type {kind!r}; if it is your own, define it before loading")
-    return _build(component, {name: item for name, item in value.items() if name != "type"})
+    return _build(registry.find(kind), {name: item for name, item in value.items() if name != "type"})
 
 
 def _build(kind: Callable[..., Built], written: dict[str, Any]) -> Built:
