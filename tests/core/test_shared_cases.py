@@ -1,16 +1,16 @@
-"""The inputs on which other libraries go wrong, from ../shared/cases."""
+"""The inputs on which other libraries go wrong, from tests/cases."""
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SHARED
 from numpy.testing import assert_allclose
 
 import sojourn as sj
 
-FILES = sorted((SHARED / "cases").glob("*.json"))
+FILES = sorted((Path(__file__).parents[1] / "cases").glob("*.json"))
 
 
 def build(spec):
@@ -20,7 +20,8 @@ def build(spec):
         emission = sj.Gaussian(spec.get("means"), spec.get("variances"), structure=spec["covariance"])
     if "n_mix" in spec:
         emission = sj.Mixture(emission, components=spec["n_mix"])
-    return sj.HMM(spec["trans"], emission, start=spec["start"]) if "trans" in spec else emission
+    # A whole model, even one with nothing set, is fitted with the free start that the cases assume.
+    return sj.HMM(spec.get("trans", sj.Dense()), emission, spec.get("start"), range(spec["n_states"]))
 
 
 def outputs(case, step):
@@ -33,7 +34,7 @@ def outputs(case, step):
             "viterbi": lambda x: model.decode(x).states,
         }
         return {step["op"].replace("viterbi", "path"): run[step["op"]](x)}
-    fit = sj.fit(x, model, case["model"]["n_states"], **options)
+    fit = sj.fit(x, model, **options)
     values = {item.name: item.value for item in fit.model.walk()}
     return {
         "converged": fit.converged,
