@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from sojourn.arrays import Array, slices
 from sojourn.errors import DataError, ModelError
+from sojourn.integers import HUGE, concatenate
 
 Symbol: TypeAlias = str | int | float
 
@@ -17,7 +18,10 @@ UNKNOWN = -1
 
 
 def is_missing(cell: Any) -> bool:
-    return cell is None or cell is np.ma.masked or (isinstance(cell, float | np.floating) and cell != cell)
+    """Whether a cell is None, masked, NaN, NaT or pandas' NA."""
+    if isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(cell != cell)
+    return cell is None or cell is np.ma.masked or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def plain(cell: Any) -> Any:
@@ -72,8 +76,21 @@ class Column:
     def is_numeric(self) -> bool:
         return self._levels is None and self.cells.dtype.kind in "iuf"
 
-    def take(self, rows: Array) -> "Column":
-        return Column(self.cells[rows], self.title, self._levels)
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.cells[rows], self.title, self._levels)
+
+    def behind(self, earlier: "Column") -> "Column":
+        """The cells of `earlier`, and then these. The two may be of any types."""
+        are_plain = self._levels is None and earlier._levels is None
+        are_alike = self.cells.dtype.kind == earlier.cells.dtype.kind
+        if are_plain and (are_alike or (self.is_numeric and earlier.is_numeric)):
+            return Column(concatenate([earlier.cells, self.cells]), self.title)
+        return Column(np.concatenate([earlier._objects(), self._objects()]), self.title)
+
+    def _objects(self) -> Array:
+        if self._levels is None:
+            return np.fromiter(self.cells, object, len(self.cells))
+        return np.asarray(np.array(self._levels, dtype=object)[self.cells])
 
     def cell(self, row: int) -> Any:
         return plain(self.cells[row] if self._levels is None else self._levels[self.cells[row]])
@@ -124,7 +141,7 @@ class Column:
         spelled = {number: p for s, p in positions.items() if (number := _as_number(s)) is not None}
         by_number = spelled or {position: position for position in positions.values()}
         result: Array = np.empty(len(self.cells), _code_type(max(len(symbols), missing)))
-        if self.is_numeric:
+        if self.is_numeric and all(abs(number) < HUGE for number in by_number):  # the search may use floats
             keys = np.array(sorted(by_number))
             table = np.array([by_number[key] for key in keys])
             for rows in slices(len(result)):

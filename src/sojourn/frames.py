@@ -1,12 +1,15 @@
 """pandas, Polars and Arrow objects, read through narwhals so that none of them is a dependency."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sojourn.arrays import Array
 from sojourn.errors import DataError
+from sojourn.integers import concatenate, has_huge
+
+_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")  # as pandas infers them
 
 
 def is_frame(data: object) -> bool:
@@ -28,8 +31,8 @@ def is_series(frame: Any) -> bool:
     return isinstance(nw.from_native(frame, allow_series=True), nw.Series)
 
 
-def read(frames: Sequence[Any]) -> tuple[dict[Any, Array], Any]:
-    """Stack frames or series into named arrays, with their pandas index if they have one.
+def read(frames: Sequence[Any]) -> tuple[dict[Any, Array], list[Any]]:
+    """Stack frames or series into named arrays. Also give each one's pandas index, or None.
 
     A series without a name has the key None. Missing cells become NaN among numbers, and None elsewhere.
     """
@@ -46,7 +49,7 @@ def read(frames: Sequence[Any]) -> tuple[dict[Any, Array], Any]:
         tables.append({column.name if column.name != "" else None: _to_array(column) for column in series})
         indexes.append(nw.maybe_get_index(held))
     if len(tables) == 1:
-        return tables[0], indexes[0]
+        return tables[0], indexes
     if all(len(table) == 1 for table in tables) and len({name for table in tables for name in table}) > 1:
         tables = [{None: next(iter(table.values()))} for table in tables]
     for number, table in enumerate(tables):
@@ -54,15 +57,44 @@ def read(frames: Sequence[Any]) -> tuple[dict[Any, Array], Any]:
             raise DataError(
                 f"sequence {number} has columns {list(table)}, but sequence 0 has {list(tables[0])}"
             )
-    index = None if any(index is None for index in indexes) else indexes[0].append(indexes[1:])
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}, index
+    return {name: concatenate([table[name] for table in tables]) for name in tables[0]}, indexes
 
 
 def _to_array(series: Any) -> Array:
     values = np.asarray(series.to_numpy())
+    if values.dtype.kind == "f" and not series.dtype.is_float() and has_huge(values):
+        values = np.array(series.to_list(), dtype=object)  # integers, which a missing cell made floats
     if values.dtype.kind in "OUT" and (missing := series.is_null().to_numpy()).any():
         return np.where(missing, np.array(None), values.astype(object))
     return values
+
+
+def stack_indexes(indexes: Sequence[Any]) -> Any:
+    """One pandas index from several; None if any of them is."""
+    if any(index is None for index in indexes):
+        return None
+    return indexes[0].append(list(indexes[1:])) if len(indexes) > 1 else indexes[0]
+
+
+def shared_index(columns: Iterable[Any]) -> Any:
+    """The index of the pandas series among `columns`, if they have the same one."""
+    series = [column for column in columns if is_frame(column)]
+    if not series:
+        return None
+    import narwhals as nw
+
+    first, *others = (nw.maybe_get_index(nw.from_native(own, allow_series=True)) for own in series)
+    return first if first is not None and all(map(first.equals, others)) else None
+
+
+def time_ranks(index: Any) -> Array | None:
+    """Each row's rank in time, and -1 for NaT. None unless `index` holds times that may be out of order."""
+    if index is None or index.inferred_type not in _TIMES or index.is_monotonic_increasing:
+        return None
+    try:
+        return np.asarray(index.factorize(sort=True)[0])
+    except TypeError as error:
+        raise DataError(f"the times in the index cannot be put in order: {error}") from None
 
 
 def tabulate(values: Array, index: Any, names: Sequence[Any]) -> Any:

@@ -8,11 +8,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from sojourn import frames, limits, text
+from sojourn import limits, text
 from sojourn.arrays import Array, ArrayLike
-from sojourn.column import UNKNOWN, Column, Symbol, read_symbols
+from sojourn.column import Symbol, read_symbols
 from sojourn.component import Component
 from sojourn.constraints import Simplex
+from sojourn.continuation import Continuation
 from sojourn.emissions.base import Emission
 from sojourn.engine import jobs, paths, sampling
 from sojourn.engine.beam import beam_viterbi
@@ -23,6 +24,7 @@ from sojourn.engine.threads import Engine, Threads, engine_or_default
 from sojourn.engine.trellis import Trellis, trellis
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.kernels.chain import Chain
+from sojourn.labels import state_codes
 from sojourn.parameters import Parameter, derived
 from sojourn.path import Path
 from sojourn.path_in_parts import decode_parts
@@ -31,6 +33,7 @@ from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.sparse import Sparse
 from sojourn.transitions.stationary import Equilibrium
+from sojourn.trellis_order import put_back_trellis
 
 Seed = int | np.random.Generator | None
 
@@ -44,9 +47,12 @@ class HMM(Component):
     "stationary" makes it follow from the transitions. `states` names the states, and `columns` the columns to
     find in named data. `end[k]` is the probability of stopping after state k.
 
-    Methods take data in any form that `Sequences` does, and stack their results for several sequences. Labels
-    in the data are taken as known. `log_likelihood`, `log_likelihoods` and `decode` also take data in parts,
-    and a Dask client as their `engine`.
+    Methods take data in any form that `Sequences` does, and give results in the order of its rows. Labels in
+    the data are taken as known. `log_likelihood`, `log_likelihoods` and `decode` also take data in parts, and
+    a Dask client as their `engine`.
+
+    With `after`, each sequence goes on from those earlier rows as if the two were joined, and the results
+    cover the new rows only. Sequences pair in order, or by key if both came from `Sequences.from_table`.
     """
 
     takes_priors = ("start",)
@@ -134,35 +140,39 @@ class HMM(Component):
     def end(self) -> Array | None:
         return self.transitions.end
 
-    def log_likelihood(self, x: Any, *, engine: Engine = None) -> float:
-        """log P(x), summed over sequences; -inf if one is impossible."""
+    def log_likelihood(self, x: Any, *, after: Any = None, engine: Engine = None) -> float:
+        """log P(x | after), summed over sequences; -inf if one is impossible."""
+        if after is not None:
+            return math.fsum(self.log_likelihoods(x, after=after, engine=engine))
         data, threads = place(x, engine)
         if isinstance(data, Parts):
             return math.fsum(data.map(partial(self.log_likelihood, engine=threads)))
-        return self._run(jobs.log_likelihood, data, threads)  # type: ignore[no-any-return]
+        with Continuation(self, data).problem() as problem:
+            return jobs.log_likelihood(problem, threads)
 
-    def log_likelihoods(self, x: Any, *, engine: Engine = None) -> Array:
-        """log P of each sequence."""
-        data, threads = place(x, engine)
+    def log_likelihoods(self, x: Any, *, after: Any = None, engine: Engine = None) -> Array:
+        """log P of each sequence, given its rows in `after`."""
+        data, threads = place(x, engine, after)
         if isinstance(data, Parts):
             return np.concatenate(list(data.map(partial(self.log_likelihoods, engine=threads))))
-        return np.add.reduceat(self._run(jobs.row_log_likelihoods, data, threads), data.begins)
+        rows = Continuation(self, data, after)
+        with rows.problem() as problem:
+            return rows.log_likelihoods(problem, threads)
 
-    def filter(self, x: Any, *, engine: Threads | None = None) -> Any:
+    def filter(self, x: Any, *, after: Any = None, engine: Threads | None = None) -> Any:
         """(T, K): each state's probability given the rows so far."""
-        data = Sequences.of(x)
-        return frames.tabulate(self._run(jobs.filtered, data, engine), data.index, self.states)
+        return Continuation(self, x, after).probabilities(jobs.filtered, engine_or_default(engine))
 
-    def smooth(self, x: Any, *, engine: Threads | None = None) -> Any:
+    def smooth(self, x: Any, *, after: Any = None, engine: Threads | None = None) -> Any:
         """(T, K): each state's probability given the whole sequence, later rows included."""
-        data = Sequences.of(x)
-        return frames.tabulate(self._run(jobs.smoothed, data, engine), data.index, self.states)
+        return Continuation(self, x, after).probabilities(jobs.smoothed, engine_or_default(engine))
 
     def decode(
         self,
         x: Any,
         method: Literal["viterbi", "posterior"] = "viterbi",
         *,
+        after: Any = None,
         beam: float | None = None,
         engine: Engine = None,
     ) -> Path:
@@ -180,12 +190,11 @@ class HMM(Component):
             problem = replace(problem, chain=self.path_chain)
             return jobs.viterbi(problem, threads) if beam is None else beam_viterbi(problem, beam)
 
-        data, threads = place(x, engine)
+        data, threads = place(x, engine, after)
         if isinstance(data, Parts):
             return decode_parts(data, partial(self.decode, method=method, beam=beam, engine=threads))
         job = best_path if method == "viterbi" else jobs.posterior_path
-        states, log_probability = self._run(job, data, threads)
-        return Path(states, log_probability, self.states, data.stops, data.index)
+        return Continuation(self, data, after).path(job, threads)
 
     def best_paths(self, x: Any, count: int) -> list[Path]:
         """The `count` most probable paths, best first; fewer if no more are possible.
@@ -193,21 +202,21 @@ class HMM(Component):
         For several sequences, each path runs through all of them.
         """
         data = Sequences.of(x)
-        found = self._run(
-            lambda problem, _: paths.best_paths(replace(problem, chain=self.path_chain), count), data, None
-        )
-        return [Path(states, score, self.states, data.stops, data.index) for states, score in found]
+        with Continuation(self, data).problem() as problem:
+            found = paths.best_paths(replace(problem, chain=self.path_chain), count)
+        return [Path.through(data, states, score, self.states) for states, score in found]
 
     def sample_paths(self, x: Any, count: int, seed: Seed = 0) -> Array:
         """(count, T): paths of states, drawn independently from their distribution given the data."""
-        rng = random_generator(seed)
-        return np.asarray(
-            self._run(lambda problem, _: paths.sample_paths(problem, count, rng), Sequences.of(x), None)
-        )
+        rng, data = random_generator(seed), Sequences.of(x)
+        with Continuation(self, data).problem() as problem:
+            return np.asarray(data.put_back(paths.sample_paths(problem, count, rng).T).T)
 
     def trellis(self, x: Any) -> Trellis:
         """Every table of the forward, backward and Viterbi recursions."""
-        return self._run(trellis, Sequences.of(x), None)  # type: ignore[no-any-return]
+        data = Sequences.of(x)
+        with Continuation(self, data).problem() as problem:
+            return put_back_trellis(trellis(problem, engine_or_default(None)), data)
 
     def sample(self, n_rows: int | None = None, seed: Seed = 0, covariates: Any = None) -> tuple[Any, Array]:
         """Draw one sequence: its observations, and its states' numbers.
@@ -216,9 +225,14 @@ class HMM(Component):
         needs a table of them, which sets the length. A model that reads columns by name gives a record array.
         """
         names = self._emission_columns(self.columns)
-        return sampling.sample(
-            self.chain, self.transitions, self.emission, names, n_rows, covariates, random_generator(seed)
+        table, rng = None if covariates is None else Sequences.of(covariates), random_generator(seed)
+        drawn, states = sampling.sample(
+            self.chain, self.transitions, self.emission, names, n_rows, table, rng
         )
+        if table is None or table.order is None:
+            return drawn, states
+        rows = table.order[: len(states)].argsort()  # a state may have ended the sequence early
+        return drawn[rows], states[rows]
 
     def describe(self) -> dict[str, Array]:
         """The parameters as titled (K,) values."""
@@ -296,10 +310,16 @@ class HMM(Component):
             data.stops,
             [column.title for column in observed.columns],
             data.select(names).numbers().astype(float) if names else None,
-            None if data.labels is None else self._label_codes(data.labels),
+            None if data.labels is None else state_codes(data.labels, self.states),
         )
         rows.check_covariates([data.column(name).title for name in names])
         return rows
+
+    def columns_read(self, data: Sequences) -> Sequences:
+        """Only the columns that the model reads, under its names for them."""
+        data = self._named(data)
+        names = (*(self._observed(data).names or ()), *self.transitions.covariate_names())
+        return data.select(list(dict.fromkeys(names))) if names else data
 
     def _named(self, data: Sequences) -> Sequences:
         """Columns without names, and a lone series under any name, take the model's names in order."""
@@ -319,23 +339,6 @@ class HMM(Component):
     def _observed(self, data: Sequences) -> Sequences:
         names = self._emission_columns(self.columns or data.names)
         return data if names is None else data.select(names)
-
-    def _label_codes(self, labels: Column) -> Array:
-        """States by name, or by number if no name is one; -1 where the label is missing or is -1."""
-        codes = labels.encode(self.states, missing=self.n_states)
-        if (unknown := np.flatnonzero(codes == UNKNOWN)).size:
-            strangers = unknown[labels.take(unknown).encode([-1], missing=0) != 0]
-            if strangers.size:
-                raise labels.fault(int(strangers[0]), f"which is not among the states {list(self.states)}")
-        codes[codes == self.n_states] = UNKNOWN
-        return codes
-
-    def _run(self, job: Any, data: Sequences, engine: Threads | None) -> Any:
-        chain = self.chain
-        with data.locating_errors():
-            return job(
-                Problem(self.prepare(data), chain, self.emission, self.transitions), engine_or_default(engine)
-            )
 
 
 def _agreed_size(**sizes: Any) -> int:

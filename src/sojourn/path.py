@@ -1,19 +1,21 @@
 """A decoded path of states."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn import frames
+from sojourn import frames, row_order
 from sojourn.arrays import Array
 from sojourn.column import Symbol
+from sojourn.sequences import Sequences
 
 
 class Segment(NamedTuple):
-    """A stay in one state, over rows `start` to `stop - 1` of the stacked data.
+    """A stay in one state, over steps `start` to `stop - 1` of the sequences, stacked and in order of time.
 
-    `first` and `last` are those rows' labels in the pandas index, or without one their numbers.
+    `first` and `last` are its first and last rows in the data as they were given: their labels in the pandas
+    index, or without one their numbers. `Path.rows_of` gives all its rows.
     """
 
     state: int
@@ -27,13 +29,29 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """`states` holds a state's number for each row; `log_probability` is log P(path, data)."""
+    """`states` holds a state's number for each row, in the order in which the rows were given.
+
+    `log_probability` is log P(path, data), given any earlier rows. `order` is that of `Sequences`.
+    """
 
     states: Array
     log_probability: float
     state_names: tuple[Symbol, ...]
     stops: Array = field(repr=False)
     index: Any = field(default=None, repr=False)
+    order: Array | None = field(default=None, repr=False)
+
+    @staticmethod
+    def through(data: Sequences, states: Array, log_probability: float, names: tuple[Symbol, ...]) -> "Path":
+        """The path with these `states` in the stacked rows of `data`."""
+        return Path(states, log_probability, names, data.stops, data.index).put_back(data.order)
+
+    def put_back(self, order: Array | None) -> "Path":
+        """This path, whose rows are still stacked, in the order in which they were given."""
+        if order is None:
+            return self
+        index = None if self.index is None else row_order.put_back(self.index, order)
+        return replace(self, states=row_order.put_back(self.states, order), index=index, order=order)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -46,12 +64,21 @@ class Path:
         return names if self.index is None else frames.tabulate(names, self.index, ["state"])["state"]
 
     def segments(self) -> list[Segment]:
-        """The stays, in order. None spans two sequences."""
-        stops = np.union1d(np.flatnonzero(self.states[1:] != self.states[:-1]) + 1, self.stops)
+        """The stays, sequence by sequence and in order of time. None spans two sequences."""
+        stacked = self.states if self.order is None else self.states[self.order]
+        stops = np.union1d(np.flatnonzero(stacked[1:] != stacked[:-1]) + 1, self.stops)
         starts = np.append(0, stops[:-1])
-        states, sequences = self.states[starts].tolist(), self.stops.searchsorted(stops).tolist()
+        states, sequences = stacked[starts].tolist(), self.stops.searchsorted(stops).tolist()
         first, last = (
-            rows.tolist() if self.index is None else self.index[rows] for rows in (starts, stops - 1)
+            rows.tolist() if self.index is None else self.index[rows]
+            for rows in (self._given(starts), self._given(stops - 1))
         )
         names = map(self.state_names.__getitem__, states)
         return list(map(Segment, states, starts.tolist(), stops.tolist(), names, sequences, first, last))
+
+    def rows_of(self, segment: Segment) -> Array:
+        """The numbers of a stay's rows in the data as they were given, in order of time."""
+        return self._given(np.arange(segment.start, segment.stop))
+
+    def _given(self, steps: Array) -> Array:
+        return steps if self.order is None else self.order[steps]

@@ -7,30 +7,40 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from sojourn import frames
+from sojourn import frames, row_order
 from sojourn.arrays import Array, ArrayLike, ranges
+from sojourn.cells import as_cells, holds_sequences, stack
 from sojourn.column import Column
 from sojourn.errors import DataError, SojournError
+from sojourn.labels import read_labels
 
 
 class Sequences:
     """One or more sequences, stacked.
 
-    `data` is an array, a string, a list of rows, a list of arrays or frames (one for each sequence), a frame,
-    a series, or a mapping from column names to arrays. `labels` gives the known states, by name or number,
-    with -1 or None where unknown: one for each row, or one list (or None) for each sequence.
+    `data` is an array, a string, a list of rows, a frame, a series, a mapping from column names to arrays, or
+    a list with an array, a frame or (if they differ in length) a list for each sequence. `labels` gives the
+    known states, by name or number: one for each row, or one list (or None) for each sequence. None is
+    unknown, and so is -1, unless the model has a state of that name.
+
+    Each sequence is sorted by its pandas time index, if it has one, unless `sort` is false. The attributes
+    here are in that stacked order; a model's results come back in the order in which the rows were given.
     """
 
     keys: Array | None = None
     """Each sequence's value of `by`, if they came from a table."""
+    order: Array | None = None
+    """For each stacked row, its number among the rows as they were given; None if that is the same."""
 
-    def __init__(self, data: Any, lengths: ArrayLike | None = None, labels: Any = None) -> None:
+    def __init__(
+        self, data: Any, lengths: ArrayLike | None = None, labels: Any = None, *, sort: bool = True
+    ) -> None:
         self.names: tuple[str, ...] | None = None
         self.index: Any = None
         self.is_series = False
         self._matrix: Array | None = None
         self._columns: list[Column] | None = None
-        own_lengths = self._read(data)
+        own_lengths, indexes = self._read(data)
         if own_lengths is not None and lengths is not None:
             raise DataError("lengths go with stacked rows, but these data are already separate sequences")
         self.n_rows = len(self._matrix if self._matrix is not None else self.columns[0].cells)
@@ -38,7 +48,9 @@ class Sequences:
             raise DataError("the data are empty: there are no rows")
         self.lengths = _read_lengths(own_lengths if lengths is None else lengths, self.n_rows)
         self.stops = self.lengths.cumsum()
-        self.labels = None if labels is None else _read_labels(labels, self.lengths)
+        self.labels = None if labels is None else read_labels(labels, self.lengths)
+        if sort:
+            self._sort_by(indexes)
 
     @classmethod
     def of(cls, data: Any) -> "Sequences":
@@ -57,27 +69,59 @@ class Sequences:
     ) -> "Sequences":
         """One sequence for each value of `by`, in order of first appearance, with rows sorted by `time`.
 
-        `columns` defaults to all the others. A Dask frame is not read until a cluster needs it.
+        `time` defaults to a pandas time index, and `columns` to all the others. In the column of `labels`,
+        only a missing cell is unknown. Results come back in the order of the table's rows. A Dask frame is
+        not read until a cluster needs it.
         """
         if frames.is_dask_frame(frame):
             return LazySequences(frame, by, time, columns, labels)
-        table = cls(frame)
+        table = cls(frame, sort=False)
         if columns is None:
             columns = [name for name in table.names or () if name not in (by, time, labels)]
-        group, order = np.zeros(table.n_rows, int), np.arange(table.n_rows)
+        group, keys = np.zeros(table.n_rows, int), None
         if by is not None:
-            _, first, group = np.unique(_sort_key(table.column(by)), return_index=True, return_inverse=True)
-            group = first.argsort().argsort()[group]
+            group, firsts = row_order.groups(table.column(by))
+            keys = table.column(by).cells[firsts]
         if time is not None:
-            order = _time_key(table.column(time)).argsort(kind="stable")
+            order = row_order.by_column(group, table.column(time))
+        else:
+            index = frames.shared_index(frame.values()) if isinstance(frame, Mapping) else table.index
+            with table.locating_errors():
+                order = row_order.by_index(group, frames.time_ranks(index))
         table.labels = None if labels is None else table.column(labels)
-        chosen = table.select([columns] if isinstance(columns, str) else columns)
-        data = chosen.take(order[group[order].argsort(kind="stable")], np.bincount(group))
-        data.keys = None if by is None else table.column(by).cells[np.sort(first)]
+        data = table.select([columns] if isinstance(columns, str) else columns)
+        data.lengths, data.keys = np.bincount(group), keys
+        data.stops = data.lengths.cumsum()
+        data._rearrange(order)
         return data
 
-    def _read(self, data: Any) -> Any:
-        """Take in the cells; return the lengths if the form of `data` gives them."""
+    def _sort_by(self, indexes: list[Any]) -> None:
+        """Put each sequence in order of time, given one index for all rows or one for each sequence."""
+        each = [frames.time_ranks(index) for index in indexes]
+        if all(ranks is None for ranks in each):
+            return
+        sizes = self.lengths if len(each) > 1 else [self.n_rows]
+        ranks = [np.arange(size) if own is None else own for own, size in zip(each, sizes, strict=True)]
+        with self.locating_errors():
+            order = row_order.by_index(np.arange(len(self)).repeat(self.lengths), np.concatenate(ranks))
+        self._rearrange(order)
+
+    def _rearrange(self, order: Array | None) -> None:
+        """Stack the rows, which are still as they were given, in this order."""
+        if order is not None:
+            self._keep(order)
+            self.order = order
+
+    def _keep(self, rows: Array) -> None:
+        if self._matrix is None:
+            self._columns = [column.take(rows) for column in self.columns]
+        else:
+            self._matrix, self._columns = self._matrix[rows], None
+        self.labels = self.labels and self.labels.take(rows)
+        self.index = None if self.index is None else self.index[rows]
+
+    def _read(self, data: Any) -> tuple[Any, list[Any]]:
+        """Take in the cells. Return the lengths, if the form of `data` gives them, and any pandas indexes."""
         several = isinstance(data, list | tuple) and len(data) > 0
         if (
             isinstance(data, Iterator)
@@ -92,29 +136,34 @@ class Sequences:
             self._columns = [Column.of_text(data)]
         elif isinstance(data, Mapping):
             self._read_columns(data)
+            return None, [frames.shared_index(data.values())]
         elif isinstance(data, np.ndarray) and data.dtype.names:
             self._read_columns({name: data[name] for name in data.dtype.names})
         elif frames.is_frame(data) or (several and frames.is_frame(data[0])):
-            columns, self.index = frames.read(data if several else [data])
+            columns, indexes = frames.read(data if several else [data])
             self._read_columns(columns)
+            self.index = frames.stack_indexes(indexes)
             self.is_series = frames.is_series(data[0] if several else data)
-            return list(map(len, data)) if several else None
-        elif several and isinstance(data[0], np.ndarray) and data[0].ndim > 0:
-            self._read(_stack(data))
-            return np.fromiter(map(len, data), int, len(data))
-        elif (cells := _as_cells(data)).ndim == 3 and cells.size:
+            return list(map(len, data)) if several else None, indexes
+        elif several and holds_sequences(data):
+            self._read(stack(data))
+            return np.fromiter(map(len, data), int, len(data)), []
+        elif (cells := as_cells(data)).ndim == 3 and cells.size:
             self._read_array(cells.reshape(-1, cells.shape[2]))
-            return [cells.shape[1]] * len(cells)
+            return [cells.shape[1]] * len(cells), []
         else:
             self._read_array(cells)
-        return None
+        return None, []
 
     def _read_columns(self, columns: Mapping[Any, Any]) -> None:
         if not columns:
             raise DataError("the data are empty: there are no columns")
         if list(columns) not in ([None], list(range(len(columns)))):
             self.names = tuple(map(str, columns))
-        self._columns = [Column(_as_cells(cells), self._title(i)) for i, cells in enumerate(columns.values())]
+        self._columns = [
+            cells if isinstance(cells, Column) else Column(as_cells(cells), self._title(i))
+            for i, cells in enumerate(columns.values())
+        ]
         for column in self._columns:
             if column.cells.ndim != 1 or len(column.cells) != len(self._columns[0].cells):
                 raise DataError(
@@ -191,25 +240,37 @@ class Sequences:
         """These rows, as sequences of these lengths."""
         other = copy.copy(self)
         other.n_rows, other.lengths, other.stops = len(rows), lengths, lengths.cumsum()
-        if self._matrix is None:
-            other._columns = [column.take(rows) for column in self.columns]
-        else:
-            other._matrix, other._columns = self._matrix[rows], None
-        other.labels, other.keys = self.labels and self.labels.take(rows), None
-        other.index = None if self.index is None else self.index[rows]
+        other._keep(rows)
+        other.keys, other.order = None, None if self.order is None else row_order.order_of(self.order[rows])
         return other
 
     def subset(self, chosen: Array) -> Self:
         """The sequences with these numbers."""
         return self.take(ranges(self.begins[chosen], self.lengths[chosen]), self.lengths[chosen])
 
+    def as_stacked(self) -> Self:
+        """The same sequences, with results that stay in stacked order."""
+        other = copy.copy(self)
+        other.order = None
+        return other
+
+    def put_back(self, values: Any) -> Any:
+        """An array with an entry for each stacked row, in the order in which the rows were given."""
+        return row_order.put_back(values, self.order)
+
+    def tabulate(self, values: Array, names: Sequence[Any]) -> Any:
+        """As `put_back`, but a pandas frame with these column names if the data had an index."""
+        index = None if self.index is None else self.put_back(self.index)
+        return frames.tabulate(self.put_back(values), index, names)
+
     def place(self, row: int) -> str:
-        """A row for a message, with its sequence and its index label."""
-        place = f"row {row}"
+        """A stacked row for a message: its number as it was given, its sequence and its index label."""
+        given = row if self.order is None else self.order[row]
+        place = f"row {given}"
         if len(self) > 1:
             sequence = self.stops.searchsorted(row, side="right")
             place += f" (row {row - self.begins[sequence]} of sequence {sequence})"
-        if self.index is not None and str(self.index[row]) != str(row):
+        if self.index is not None and str(self.index[row]) != str(given):
             place += f", at index {self.index[row]}"
         return place
 
@@ -264,38 +325,6 @@ def side_by_side(columns: Sequence[Array]) -> Array:
     return columns[0].reshape(len(columns[0]), -1) if len(columns) == 1 else np.column_stack(columns)
 
 
-def _as_cells(data: Any) -> Array:
-    """An array of integers, floats or anything else, which then stays as the objects given."""
-    if frames.is_frame(data):
-        return next(iter(frames.read([data])[0].values()))
-    if isinstance(data, np.ma.MaskedArray):
-        numeric = data.dtype.kind in "biuf"
-        return np.where(np.ma.getmaskarray(data), np.nan if numeric else np.array(None), data.data)
-    try:
-        cells = np.asarray(data)
-    except ValueError:
-        raise DataError("the rows differ in length; give several sequences as a list of arrays") from None
-    if cells.dtype.kind in "SUT":
-        return cells.astype(str) if isinstance(data, np.ndarray) else np.array(data, dtype=object)
-    if cells.dtype.kind == "b":
-        return cells.view(np.uint8)
-    if cells.dtype.kind in "iuf" and (not cells.dtype.isnative or cells.dtype.char in "eg"):
-        return cells.astype(float)
-    return cells
-
-
-def _stack(arrays: Sequence[Array]) -> Array:
-    masked = np.ma.MaskedArray in set(map(type, arrays))
-    try:
-        return _as_cells((np.ma.concatenate if masked else np.concatenate)(arrays))
-    except (TypeError, ValueError):
-        shapes = [np.shape(array) for array in arrays]
-        odd = next((i for i, shape in enumerate(shapes) if not shape or shape[1:] != shapes[0][1:]), 0)
-        raise DataError(
-            f"sequence {odd} has shape {shapes[odd]}, unlike sequence 0 with {shapes[0]}"
-        ) from None
-
-
 def _read_lengths(given: ArrayLike | None, n_rows: int) -> Array:
     if given is None:
         return np.array([n_rows])
@@ -310,38 +339,3 @@ def _read_lengths(given: ArrayLike | None, n_rows: int) -> Array:
     if (total := lengths.sum(dtype=float)) != n_rows:
         raise DataError(f"the lengths add up to {total:.0f}, but the data have {n_rows} rows")
     return lengths.astype(np.intp)
-
-
-def _read_labels(labels: Any, lengths: Array) -> Column:
-    listed = isinstance(labels, list | tuple) and len(labels) == len(lengths)
-    if listed and (len(labels) != lengths.sum() or any(map(np.ndim, labels))):
-        for sequence, (own, length) in enumerate(zip(labels, lengths, strict=True)):
-            if np.ndim(own) and len(own) != length:
-                raise DataError(f"sequence {sequence} has {length} rows but {len(own)} labels")
-        each = (_as_cells(own) if np.ndim(own) else [own] * n for own, n in zip(labels, lengths, strict=True))
-        labels = np.concatenate([np.asarray(own, dtype=object) for own in each])
-    column = (
-        Column.of_text(labels) if isinstance(labels, str) else Column(_as_cells(labels), "the label column")
-    )
-    if column.cells.shape != (lengths.sum(),):
-        raise DataError(f"the labels have shape {column.cells.shape}, but the data have {lengths.sum()} rows")
-    return column
-
-
-def _sort_key(column: Column) -> Array:
-    cells = column.cells
-    key = cells if cells.dtype.kind in "iufmM" else column.encode(column.distinct(), missing=-1)
-    if (empty := key != key if key is cells else key < 0).any():
-        raise DataError(f"{column.title} is empty, so the row cannot be placed", int(empty.argmax()))
-    return key
-
-
-def _time_key(column: Column) -> Array:
-    """Times as something to sort. Text is only trusted if the year comes first."""
-    texts = [] if column.cells.dtype.kind in "iufmM" else column.distinct()
-    texts = [cell for cell in texts if isinstance(cell, str)]
-    if odd := next((text for text in texts if not text[:4].isdigit() or len(text) != len(texts[0])), None):
-        raise DataError(
-            f"{column.title} has text such as {odd!r}, which may not sort in time: parse it first"
-        )
-    return _sort_key(column)

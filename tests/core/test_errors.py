@@ -47,7 +47,7 @@ FAULTS = {
     r"data are empty": lambda: LETTERS.decode(""),
     r"sequence 1 is empty": lambda: LEVELS.log_likelihood([np.ones(2), np.ones(0)]),
     r"sequence 1 has shape \(2, 2\)": lambda: LEVELS.log_likelihood([np.ones(2), np.ones((2, 2))]),
-    r"list of arrays": lambda: LEVELS.log_likelihood([[1, 2], [3]]),
+    r"list of arrays": lambda: LEVELS.log_likelihood([[1, 2], 3]),
     r"add up to 4, but the data have 3": lambda: sj.Sequences([1, 2, 3], lengths=[2, 2]),
     r"lengths\[1\] is -1": lambda: sj.Sequences([1, 2, 3], lengths=[4, -1]),
     r"lengths\[0\] is 1.5": lambda: sj.Sequences([1, 2, 3], lengths=[1.5, 1.5]),

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sojourn as sj
+from sojourn.column import Column
 
 TRUTH = sj.HMM(0.85 * np.eye(3) + 0.05, sj.Gaussian(mean=[6, 0, 3], variance=[1, 1, 1]), states="abc")
 
@@ -42,3 +43,31 @@ def test_some_sequences_labelled_and_a_state_with_no_label():
 def test_more_labels_than_states():
     with pytest.raises(sj.ModelError, match="2 states, but 3 different labels"):
         sj.fit(sj.Sequences([1, 2, 3], labels=list("abc")), sj.Gaussian(), states=2)
+
+
+SIGNS = {"x": [-5.0, -4.0, 0.0, 0.5, 4.0, 5.0, 4.5], "y": [-1, -1, 0, 0, 1, 1, None]}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        sj.Sequences.from_table(SIGNS, labels="y"),
+        [sj.Sequences.from_table(SIGNS, labels="y")],
+        sj.Sequences(SIGNS["x"], labels=Column(np.array(SIGNS["y"]), "y")),
+    ],
+)
+def test_in_a_table_minus_one_is_a_label(data):
+    model = sj.fit(data, sj.Gaussian()).model
+    assert model.states == (-1, 0, 1)
+    assert_allclose(model.emission.mean.ravel(), [-4.5, 0.25, 4.5], atol=1e-6)
+    for two_states in ((sj.Gaussian(), 2), (sj.HMM(np.full((2, 2), 0.5), sj.Gaussian([0, 1], [1, 1])),)):
+        with pytest.raises(sj.SojournError, match=r"-1 is a label like any other, so leave a cell empty"):
+            sj.fit(data, *two_states)
+
+
+def test_a_bare_minus_one_is_unknown_unless_it_names_a_state():
+    data = sj.Sequences(SIGNS["x"], labels=SIGNS["y"])
+    for x in (data, [data]):
+        assert sj.fit(x, sj.Gaussian(), max_iter=1, restarts=1).model.states == (0, 1)
+    assert TRUTH.prepare(data).labels.tolist() == [-1, -1, 0, 0, 1, 1, -1]
+    assert TRUTH.replace(states=(1, 0, -1)).prepare(data).labels.tolist() == [2, 2, 1, 1, 0, 0, -1]

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from sojourn import frames
-from sojourn.engine.parts import Parts
-from sojourn.engine.source import is_source
+from sojourn.engine.placing import comes_in_parts
 from sojourn.errors import SojournError
 from sojourn.sequences import Sequences
 
 
 def in_memory(x: Any, purpose: str) -> Sequences:
-    if isinstance(x, Parts) or (not frames.is_dask_frame(x) and is_source(x)):
+    if comes_in_parts(x):
         raise SojournError(f"{purpose} needs the data in memory, not a source that is read in parts")
     return Sequences.of(x)

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.column import plain
+from sojourn import row_order
+from sojourn.arrays import Array
+from sojourn.cells import as_cells
+from sojourn.column import Column, plain
 from sojourn.engine.cluster import OnWorkers, slots
 from sojourn.engine.parts import placed
 from sojourn.engine.regrouping import FIRST, RECORD, ROW_BITS, origin, regrouped
@@ -40,16 +43,18 @@ class _Roles:
                 cause = f"column {self.by!r} is empty, so the row cannot be placed"
                 raise DataError(cause, int(empty.argmax()))
             keys = rows[[FIRST, RECORD] if self.time is None else [FIRST, RECORD, self.time]]
-            order = Sequences.from_table(keys, FIRST, self.time, RECORD).index
+            order = Sequences.from_table(keys.set_axis(rows[_INDEX]), FIRST, self.time, RECORD).order
         except DataError as error:
             raise error if error.row is None else placed(error, self.place(rows, error.row)) from None
-        return rows.take(order).set_index(_INDEX).rename_axis(self.index_name)
+        rows = rows if order is None else rows.take(order)
+        return rows.set_index(_INDEX).rename_axis(self.index_name)
 
     def as_sequences(self, rows: Any) -> Sequences:
         lengths = np.diff(np.flatnonzero(np.diff(rows[FIRST].to_numpy(), prepend=-1, append=-1)))
-        return Sequences(
-            rows[list(self.columns)], lengths, None if self.labels is None else rows[self.labels]
+        labels = (
+            None if self.labels is None else Column(as_cells(rows[self.labels]), f"column {self.labels!r}")
         )
+        return Sequences(rows[list(self.columns)], lengths, labels, sort=False)
 
     def place(self, rows: Any, row: int) -> str:
         partition, number = origin(rows[RECORD].iloc[row])
@@ -78,6 +83,10 @@ class FrameOnWorkers(OnWorkers):
         super().__init__(client, partial(rows.submit, roles.as_sequences), blame, rows)
         shuffled.release_for(rows)
 
+    def gather_order(self) -> Array | None:
+        """As `Sequences.order`, for all the parts. It brings a number for each row to this machine."""
+        return row_order.order_of(np.concatenate(list(self.rows.map(_records))))
+
     def with_states(self, paths: OnWorkers, names: tuple[Any, ...]) -> Any:
         """A Dask frame of the columns that were used, and `state`."""
         dask, kind = require("dask", "dask"), np.array(names)
@@ -90,6 +99,10 @@ class FrameOnWorkers(OnWorkers):
 def _numbered(partition: Any, partition_info: Any = None) -> Any:
     records = (partition_info["number"] << ROW_BITS) + np.arange(len(partition), dtype=np.int64)
     return partition.assign(**{RECORD: records, _INDEX: partition.index}).reset_index(drop=True)
+
+
+def _records(rows: Any) -> Any:
+    return rows[RECORD].to_numpy()
 
 
 def _with_states(columns: list[str], names: Any, rows: Any, path: Any) -> Any:

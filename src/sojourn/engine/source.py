@@ -12,6 +12,7 @@ from sojourn.arrays import Array
 from sojourn.column import plain
 from sojourn.engine.parts import Only, Parts, attempt, placed
 from sojourn.errors import DataError, SojournError
+from sojourn.integers import concatenate
 from sojourn.sequences import Sequences
 
 _REPEATABLE = "give a list, a function that makes a new iterator, or an object whose __iter__ begins afresh"
@@ -79,7 +80,7 @@ def _refuse_divided(keys: list[tuple[int, Array]]) -> None:
     """A key in two parts is one sequence, which would pass for two."""
     if len(keys) < 2:
         return
-    every = np.concatenate([own for _, own in keys])
+    every = concatenate([own for _, own in keys])
     sortable = every.astype(str) if every.dtype == object else every
     order = sortable.argsort(kind="stable")
     if (repeats := sortable[order[1:]] == sortable[order[:-1]]).any():

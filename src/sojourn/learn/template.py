@@ -11,6 +11,7 @@ from sojourn.column import Symbol
 from sojourn.component import Declared
 from sojourn.constraints import Positive, Probability, Simplex
 from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.labels import advice
 from sojourn.model import HMM
 from sojourn.parameters import Prior, as_floats
 from sojourn.sequences import Sequences
@@ -38,13 +39,14 @@ def make_template(data: Sequences, model: Any, states: Any, transitions: Any, st
 
 def _state_names(data: Sequences, count: int | None) -> Iterable[Symbol] | None:
     """The labels, in sorted order, and then made-up names for any states beyond them."""
-    names = [] if data.labels is None else [name for name in data.labels.distinct() if name not in (-1, "-1")]
+    names = [] if data.labels is None else data.labels.distinct()
     if count is None:
         return names or None
     if set(names) <= set(range(count)):
         return range(count)
     if len(names) > count:
-        raise ModelError(f"there are {count} states, but {len(names)} different labels, such as {names[:10]}")
+        cause = f"there are {count} states, but {len(names)} different labels, such as {names[:10]}"
+        raise ModelError(cause + advice(names))
     spare = (f"other {number}" for number in range(1, 2 * count))
     return [*names, *(name for name in spare if name not in names)][:count]
 

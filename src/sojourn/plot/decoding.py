@@ -82,7 +82,7 @@ def _state_numbers(model: HMM, labels: Column | None) -> Array:
     assert labels is not None
     codes = labels.encode(model.states, missing=model.n_states)
     if (strange := codes == UNKNOWN).any():
-        numbers = labels.encode([*range(model.n_states), -1], missing=model.n_states)
+        numbers = labels.encode(range(model.n_states), missing=model.n_states)
         if (strange := strange & (numbers == UNKNOWN)).any():
             raise labels.fault(int(strange.argmax()), f"which is not among the states {list(model.states)}")
         codes = np.where(codes == UNKNOWN, numbers, codes)

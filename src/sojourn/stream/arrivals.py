@@ -1,16 +1,18 @@
 """Rows that arrive a few at a time, prepared as if they had come together."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sojourn import frames
-from sojourn.arrays import Array
+from sojourn.cells import as_cells
 from sojourn.column import Column, is_missing
 from sojourn.component import Component
 from sojourn.engine.problem import Rows
 from sojourn.errors import DataError
+from sojourn.labels import state_codes
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
 
@@ -68,16 +70,21 @@ class Arrivals:
         if data.n_columns != self.width:
             raise DataError(f"the model expects {self.width} columns, but the data have {data.n_columns}")
         tail = tail or [[] for _ in range(self.width)]
-        held, cells = len(tail[0]), list(map(_joined, tail, data.columns))
-        labels = None if data.labels is None else _joined([None] * held, data.labels)
-        names = self.names or data.names or range(self.width)
-        joined = Sequences(dict(zip(names, cells, strict=True)), labels=labels)
+        pairs = zip(tail, data.columns, strict=True)
+        held, columns = (
+            len(tail[0]),
+            [own.behind(_column(before)) if before else own for before, own in pairs],
+        )
+        joined = Sequences(dict(zip(self.names or data.names or range(self.width), columns, strict=True)))
         try:
             rows = self.model.prepare(joined)
         except DataError as error:
             raise type(error)(error.cause, None if error.row is None else error.row - held) from None
-        latest = [[None if is_missing(c) else c for c in own[-self.depth :].tolist()] for own in cells]
-        return rows.pieces(np.array([held]), np.array([data.n_rows])), latest
+        rows = rows.pieces(np.array([held]), np.array([data.n_rows]))
+        if data.labels is not None:
+            rows = replace(rows, labels=state_codes(data.labels, self.model.states))
+        latest = [map(own.cell, range(joined.n_rows)[-self.depth :]) for own in columns]
+        return rows, [[None if is_missing(cell) else cell for cell in own] for own in latest]
 
 
 def _parts(component: Component) -> Iterator[Component]:
@@ -90,7 +97,5 @@ def _is_cell(value: Any) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__")
 
 
-def _joined(before: list[Any], column: Column) -> Array:
-    if column.is_numeric and not any(isinstance(cell, str) for cell in before):
-        return np.concatenate([np.array(before, dtype=float), column.cells])
-    return np.array([*before, *map(column.cell, range(len(column.cells)))], dtype=object)
+def _column(cells: list[Any]) -> Column:
+    return Column(as_cells([np.nan if cell is None else cell for cell in cells]), "the rows before")
