@@ -206,8 +206,8 @@ class HMM(Component):
             found = paths.best_paths(replace(problem, chain=self.path_chain), count)
         return [Path.through(data, states, score, self.states) for states, score in found]
 
-    def sample_paths(self, x: Any, count: int, seed: Seed = 0) -> Array:
-        """(count, T): paths of states, drawn independently from their distribution given the data."""
+    def sample_paths(self, x: Any, count: int, seed: Seed = None) -> Array:
+        """(count, T): paths of states, drawn independently given the data, and afresh unless seeded."""
         rng, data = random_generator(seed), Sequences.of(x)
         with Continuation(self, data).problem() as problem:
             return np.asarray(data.put_back(paths.sample_paths(problem, count, rng).T).T)
@@ -218,8 +218,10 @@ class HMM(Component):
         with Continuation(self, data).problem() as problem:
             return put_back_trellis(trellis(problem, engine_or_default(None)), data)
 
-    def sample(self, n_rows: int | None = None, seed: Seed = 0, covariates: Any = None) -> tuple[Any, Array]:
-        """Draw one sequence: its observations, and its states' numbers.
+    def sample(
+        self, n_rows: int | None = None, seed: Seed = None, covariates: Any = None
+    ) -> tuple[Any, Array]:
+        """Draw one sequence, afresh unless seeded: its observations, and its states' numbers.
 
         With end probabilities, leave out `n_rows` to let the sequence end by itself. A model with covariates
         needs a table of them, which sets the length. A model that reads columns by name gives a record array.
@@ -339,6 +341,12 @@ class HMM(Component):
     def _observed(self, data: Sequences) -> Sequences:
         names = self._emission_columns(self.columns or data.names)
         return data if names is None else data.select(names)
+
+
+def require_model(given: object, user: str) -> None:
+    """Refuse anything but an HMM, such as the fit that holds one. `user` names what needs it."""
+    if not isinstance(given, HMM):
+        raise ModelError(f"{user} needs an HMM, not a {type(given).__name__}; of a fit, give fit.model")
 
 
 def _agreed_size(**sizes: Any) -> int:

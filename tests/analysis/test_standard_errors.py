@@ -159,7 +159,7 @@ def test_a_move_that_a_covariate_predicts_perfectly_has_no_errors_but_spoils_no_
 
 
 def test_a_model_that_is_not_at_a_maximum_is_noticed_unless_that_part_was_fixed():
-    values = sj.HMM(MATRIX, NORMAL).sample(300)[0]
+    values = sj.HMM(MATRIX, NORMAL).sample(300, seed=0)[0]
     model = sj.fit(values, sj.HMM(MATRIX, sj.Gaussian([0.5, 2.5], [1, 1])), fixed="mean").model
     with pytest.warns(sj.FitWarning, match="not at a maximum"):
         assert not sj.standard_errors(model, values).at_maximum

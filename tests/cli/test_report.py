@@ -26,7 +26,7 @@ class Page(HTMLParser):
 def test_the_report_is_self_contained_and_names_stay_text(run):
     coin = sj.Categorical([[0.9, 0.1], [0.2, 0.8]], symbols=[FORMULA, "<u>"])
     model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], coin, states=[SCRIPT, FORMULA], columns=[f"<i>{FORMULA}"])
-    tosses, states = model.sample(80)
+    tosses, states = model.sample(80, seed=0)
     tosses = tosses[model.columns[0]] if tosses.dtype.names else tosses
     rows = (
         f"<s>{t // 40},{toss},{state}" for t, (toss, state) in enumerate(zip(tosses, states, strict=True))
@@ -46,7 +46,7 @@ def test_the_report_is_self_contained_and_names_stay_text(run):
 def test_a_part_without_meaning_gives_the_reason():
     emission = sj.Regression("y", ["z"], intercept=[0, 3], coefficients=[1, -1], variance=[1, 2])
     model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], emission)
-    page = sj.plot.report(model, model.sample(covariates={"z": np.cos(np.arange(50))})[0])
+    page = sj.plot.report(model, model.sample(covariates={"z": np.cos(np.arange(50))}, seed=0)[0])
     assert "Not shown: it needs the future values of the covariates" in page
     assert "Not shown: they hold only for a model that is at a maximum" in page
 

@@ -64,7 +64,7 @@ def test_covariates_lags_symbols_and_windows(run):
     )
     model = sj.HMM(sj.Logistic("z", [[0, -1], [-1, 0]], [[0, 1], [-1, 0]]), emission)
     sj.save(model, "mixed.json")
-    x = model.sample(covariates={"x": np.sin(np.arange(24)), "z": np.cos(np.arange(24))})[0]
+    x = model.sample(covariates={"x": np.sin(np.arange(24)), "z": np.cos(np.arange(24))}, seed=0)[0]
     text = "Z;kind;x;y\n" + "".join(f"{r.z};{r.kind};{r.x};{r.y}\n" for r in x.view(np.recarray))
     answers = [line.split(";") for line in run("watch mixed.json", text.replace(".", ",")).out.splitlines()]
     assert_allclose([float(cells[6]) for cells in answers[1:]], model.filter(x)[:, 1], atol=1e-12)
@@ -148,7 +148,7 @@ def test_time_must_not_go_back(run, times):
 
 
 def test_learns_and_resumes(run, prices):
-    x = sj.HMM(STICKY, sj.Poisson([2, 12])).sample(1500)[0]
+    x = sj.HMM(STICKY, sj.Poisson([2, 12])).sample(1500, seed=0)[0]
     sj.save(sj.HMM(STICKY, sj.Poisson([4, 8])), "rough.json", {"columns": ["n"]})
     assert run("watch rough.json --learn -o learnt.json --state s.json", "\n".join(map(str, x))).status == 0
     assert_allclose(sj.load("learnt.json").emission.rate, [2, 12], atol=0.4)

@@ -85,7 +85,7 @@ def test_a_dropped_state_that_comes_back_is_noticed(length, copies):
 def test_wrong_guesses_are_mended_without_running_in_order(monkeypatch):
     monkeypatch.delattr(sweep.Sweep, "_forward_in_order")
     model = sj.HMM(sticky(np.random.default_rng(0), 3), gaussian(3, 3))
-    x = model.sample(4000)[0]
+    x = model.sample(4000, seed=0)[0]
     x[1000:1300] = np.nan
     assert_exact(model, [x])
 
@@ -100,7 +100,7 @@ def test_many_states_run_one_stretch_at_a_time(monkeypatch):
 @pytest.mark.parametrize("matrix", [[[0.5, 0.5], [0.5, 0.5]], [[0.999, 0.001], [0, 1]]])
 def test_the_first_impossible_row_is_named(row, matrix):
     model = sj.HMM(matrix, sj.Categorical([[0.5, 0.5, 0], [0.9, 0.1, 0]]))
-    x = model.sample(3000)[0]
+    x = model.sample(3000, seed=0)[0]
     x[[row, min(row + 500, 2999)]] = 2
     assert model.log_likelihood(x) == -np.inf
     assert np.isfinite(model.log_likelihoods([x, np.zeros(300), np.ones(2)])).tolist() == [False, True, True]
@@ -112,7 +112,7 @@ def test_the_first_impossible_row_is_named(row, matrix):
 
 def everything(engine=None):
     model = MODELS["forgets slowly"]
-    x = model.sample(6000)[0]
+    x = model.sample(6000, seed=0)[0]
     fitted = sj.fit(x, model, max_iter=2, tol=0, engine=engine)
     tables = model.smooth(x, engine=engine).ravel(), model.decode(x, engine=engine).states
     return np.concatenate([[model.log_likelihood(x, engine=engine)], *tables, fitted.model.to_vector()])

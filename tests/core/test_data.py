@@ -1,6 +1,8 @@
 """Every form of data gives the same answer."""
 
 import pickle
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -148,3 +150,68 @@ def test_a_model_is_immutable_and_can_be_pickled():
     with pytest.raises(AttributeError, match="immutable"):
         model.start = [1, 0]
     assert pickle.loads(pickle.dumps(model)).log_likelihood([1, 2]) == score
+
+
+def test_ragged_lists_are_sequences():
+    assert sj.Sequences([[0, 1, None], (5, 6), np.zeros(1)]).lengths.tolist() == [3, 2, 1]
+    assert_allclose(
+        COIN.log_likelihoods([list("HT"), list("TTH")]), [*map(COIN.log_likelihood, ("HT", "TTH"))]
+    )
+    assert sj.Sequences([[[0, 1], [2, 3]], [[4, 5]]]).numbers().tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_a_few_different_strings_are_doubted():
+    strings, cure = ["HTTH", "HHT", "TTTTH"], r"np.array\(list\(text\)\) for text in strings"
+    with pytest.warns(sj.FitWarning, match=f"3 strings, all different.*{cure}"):
+        sj.fit(strings, sj.Categorical(), states=1)
+    with pytest.raises(sj.DataError, match=cure):
+        COIN.log_likelihood(strings)
+    with pytest.warns(sj.FitWarning, match=cure):
+        COIN.replace(emission=COIN.emission.replace(unseen="missing")).log_likelihood(strings)
+    with warnings.catch_warnings(action="error"):
+        assert sj.fit(["to", "be", "to"], sj.Categorical(), states=1).model.emission.symbols == ("be", "to")
+
+
+@pytest.mark.parametrize("blank", [pd.NA, pd.NaT, np.datetime64("NaT", "D")], ids=repr)
+def test_every_blank_is_missing(blank):
+    for form in (list, lambda cells: np.array(cells, object)):
+        assert LEVELS.log_likelihood(form([0.0, blank, 5, 6, 4])) == LEVELS.log_likelihood(GAPPY)
+        assert COIN.log_likelihood(form(["H", blank])) == COIN.log_likelihood("H")
+        assert COIN.prepare(sj.Sequences("HT", labels=form([blank, "loaded"]))).labels.tolist() == [-1, 1]
+    lagged = sj.HMM([[1]], sj.Regression("y", lags=1, intercept=[0], coefficients=[1], variance=[1]))
+    for model, row, plain in ((COIN, blank, None), (lagged, blank, None), (PLANE, [1, blank], [1, None])):
+        ours, theirs = sj.Filter(model), sj.Filter(model)
+        ours.update(row)
+        theirs.update(plain)
+        assert ours.snapshot() == theirs.snapshot()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        lambda cells: [np.nan if cell is None else cell for cell in cells],
+        lambda cells: np.ma.masked_equal([cell or 0 for cell in cells], 0),
+        *(partial(pd.Series, dtype=dtype) for dtype in ("Int64", "UInt64", "int64[pyarrow]")),
+        lambda cells: pd.Series(cells, dtype="Int64").astype("category"),
+        pl.Series,
+        lambda cells: pa.chunked_array([cells]),
+    ],
+)
+def test_huge_integers_stay_distinct(form):
+    a, b = 2**60 + 1, 2**60 + 2
+    coin = sj.HMM(STICKY, sj.Categorical(COIN.emission.probabilities, symbols=[a, b]))
+    assert coin.log_likelihood(form([a, None, b])) == COIN.log_likelihood(["H", None, "T"])
+    assert coin.log_likelihood(form([b, b]), after=form([a, None])) == pytest.approx(
+        COIN.log_likelihood("TT", after=["H", None])
+    )
+    assert sj.Sequences([form([a, b]), form([None, 1, 1])]).columns[0].distinct() == [1, a, b]
+    data = sj.Sequences.from_table({"id": form([a, b, a]), "t": form([b, a, a]), "x": [1, 2, 3]}, "id", "t")
+    assert (data.keys.tolist(), data.numbers().ravel().tolist()) == ([a, b], [3, 1, 2])
+
+
+def test_a_fit_is_not_a_model(tmp_path):
+    fit = sj.fit(VALUES, sj.Gaussian(), states=1)
+    for call in (sj.forecast, sj.residuals, sj.standard_errors, lambda fit, _: sj.save(fit, tmp_path / "m")):
+        with pytest.raises(sj.ModelError, match=r"needs an HMM, not a Fit; of a fit, give fit\.model"):
+            call(fit, VALUES)

@@ -70,7 +70,7 @@ FAULTS = {
     r"5 states cannot be fitted to 2 rows": lambda: sj.fit([1, 2], sj.Gaussian(), states=5),
     r"states is 1000000000000": lambda: sj.fit([1, 2], sj.Gaussian(), states=10**12),
     r"states for a dense matrix are too many": lambda: sj.fit(np.arange(9e4), sj.Gaussian(), states=80_000),
-    r"values to draw are too many": lambda: LEVELS.sample(10**13),
+    r"values to draw are too many": lambda: LEVELS.sample(10**13, seed=0),
     r"trellis cells .* too many": lambda: LEVELS.trellis(np.broadcast_to(0.0, 10**9)),
     r"state probabilities .* too many": lambda: LEVELS.smooth(np.broadcast_to(0.0, 10**10)),
     r"seed is -1": lambda: LEVELS.sample(5, seed=-1),

@@ -158,4 +158,10 @@ def test_samples_follow_the_model():
     assert_array_equal(moves == 0, model.transitions.matrix == 0)
     assert_allclose(moves / moves.sum(axis=1, keepdims=True), model.transitions.matrix, atol=0.01)
     assert_allclose(np.bincount(states, x) / np.bincount(states), [1, 5, 20], rtol=0.02)
-    assert_array_equal(model.sample(50)[0], model.sample(50)[0])
+    x = model.sample(500, seed=0)[0]
+    for draw in (
+        lambda **seed: model.sample(500, **seed)[0],
+        lambda **seed: model.sample_paths(x, 50, **seed),
+    ):
+        assert_array_equal(draw(seed=1), draw(seed=1))
+        assert not np.array_equal(draw(), draw())

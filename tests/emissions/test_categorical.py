@@ -16,7 +16,7 @@ def test_a_large_vocabulary_of_strings_is_counted_saved_and_sampled(tmp_path):
     assert model.emission.symbols == tuple(vocabulary)
     assert_allclose(model.emission.probabilities, counts / counts.sum(axis=1, keepdims=True))
     sj.save(model, tmp_path / "words.json")
-    words = model.sample(50)[0]
+    words = model.sample(50, seed=0)[0]
     assert sj.load(tmp_path / "words.json").log_likelihood(words) == model.log_likelihood(words) > -np.inf
     with pytest.raises(sj.DataError, match=r"row 1: .* has 'other', which is not among .*, \.\.\.$"):
         model.decode(["wörd 00001", "other"])

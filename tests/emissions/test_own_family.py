@@ -46,7 +46,7 @@ def test_the_check_names_each_fault(methods, message):
 
 def test_a_cdf_and_a_mean_give_what_the_librarys_gamma_does():
     own, gamma = sj.HMM(MATRIX, variant()), sj.HMM(MATRIX, sj.Gamma([1, 1], MEANS))
-    x = own.sample(50)[0]
+    x = own.sample(50, seed=0)[0]
     assert_allclose(sj.residuals(own, x), sj.residuals(gamma, x), atol=1e-9)
     found, right = sj.forecast(own, x), sj.forecast(gamma, x)
     assert_allclose([found.mean, *found.quantiles.values()], [right.mean, *right.quantiles.values()])

@@ -55,7 +55,7 @@ def test_states_that_differ_only_in_slope_whatever_the_covariates_look_like():
             lambda: sj.fit({"y": X[:3], "x": [1, np.inf, 2]}, sj.Regression("y", "x"), 1),
             "row 1: column 'x' has inf",
         ),
-        (lambda: sj.HMM([[1]], AR).sample(5), "give covariates= with x"),
+        (lambda: sj.HMM([[1]], AR).sample(5, seed=0), "give covariates= with x"),
     ],
 )
 def test_errors(build, message):
@@ -67,7 +67,7 @@ def test_a_symbol_acts_as_a_covariate_by_its_value():
     dose = sj.Categorical([[0.25, 0.75]], symbols=[10, 20])
     response = sj.Regression("y", "dose", intercept=[0], coefficients=[2], variance=[1e-12])
     model = sj.HMM([[1]], sj.Independent(dose=dose, y=response))
-    data = model.sample(50)[0]
+    data = model.sample(50, seed=0)[0]
     assert_allclose(data["y"], 2 * data["dose"], atol=1e-4)
     ahead = sj.forecast(model, data, 1, quantiles=0.5, draws=200)
     assert_allclose([ahead.mean[0], ahead.quantiles[0.5][0]], [[17.5, 35], [20, 40]], atol=1e-4)

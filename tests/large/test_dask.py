@@ -29,17 +29,27 @@ def test_a_frame_gives_the_local_results(client, events, start, assert_same_fit,
     ours, theirs = start.decode(lazy, engine=client), start.decode(local)
     assert ours.log_probability == pytest.approx(theirs.log_probability, rel=1e-12)
     assert ours.segments() == theirs.segments()
+    assert ours.names.equals(theirs.names)
+    assert ours.names.index.equals(table.index)
+
+
+def test_a_time_index_and_a_label_of_minus_one(client, events, start):
+    table = events.set_index(events["t"].to_numpy().astype("datetime64[s]")).assign(y=-1)[::-1]
+    frame = dd.from_pandas(table, 3, sort=False)
+    path = start.decode(sequences(frame, time=None), engine=client)
+    np.testing.assert_array_equal(path.states, start.decode(sequences(events)).states[::-1])
+    assert sj.fit(sequences(frame, labels="y"), sj.Gaussian(), engine=client).model.states == (-1,)
 
 
 def test_data_in_memory_give_the_local_results(client, events, start, assert_same_fit):
     data = sequences(events)
-    for x in (data, [data.subset(np.arange(5)), data.subset(np.arange(5, 12))]):
+    parts = [data.subset(np.arange(5)), data.subset(np.arange(5, 12))]
+    for x in (data, parts):
         assert_same_fit(sj.fit(x, start, **STEPS, engine=client), sj.fit(data, start, **STEPS))
         assert start.log_likelihood(x, engine=client) == pytest.approx(start.log_likelihood(data), rel=1e-12)
-        assert (
-            start.decode(x, "posterior", engine=client).segments()
-            == start.decode(data, "posterior").segments()
-        )
+        ours = start.decode(x, "posterior", engine=client)
+        assert ours.segments() == start.decode(data, "posterior").segments()
+        assert ours.names.equals(start.decode(x, "posterior").names)
 
 
 def test_a_search_with_labels_and_select(client, events, assert_same_fit):

@@ -50,7 +50,7 @@ def test_converged_means_that_the_tolerance_was_met():
 
 def test_leaps_reach_the_same_optimum_in_fewer_iterations():
     truth = sj.HMM(sticky(np.random.default_rng(0), 2, 0.7), sj.Gaussian(mean=[0, 0.9], variance=[1, 1]))
-    x = truth.sample(3000)[0]
+    x = truth.sample(3000, seed=0)[0]
     quick, plain = sj.fit(x, truth), sj.fit(x, truth, max_iter=1500, tol=0)
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
     assert 5 * quick.n_iterations < np.argmax(plain.history > quick.log_likelihood - 1e-6)
@@ -108,7 +108,7 @@ def test_a_step_that_would_fall_is_shortened():
         def update(self, statistics):
             return self.replace(rate=self.rate * (super().update(statistics).rate / self.rate) ** 7)
 
-    x = sj.HMM(STICKY, sj.Poisson([3, 12])).sample(300)[0]
+    x = sj.HMM(STICKY, sj.Poisson([3, 12])).sample(300, seed=0)[0]
     fit = sj.fit(x, sj.HMM(STICKY, Overshooting([2, 20])))
     assert np.diff(fit.history).min() > -1e-9
     assert fit.log_likelihood == pytest.approx(

@@ -9,7 +9,7 @@ TRUTH = sj.HMM(0.85 * np.eye(3) + 0.05, sj.Gaussian(mean=[6, 0, 3], variance=[1,
 
 
 def test_fully_labelled_data_are_counted_in_one_pass():
-    x, states = TRUTH.sample(50_000)
+    x, states = TRUTH.sample(50_000, seed=0)
     fit = sj.fit(
         sj.Sequences(x + 1e9, lengths=[100] * 500, labels=np.array(list("abc"))[states]), sj.Gaussian()
     )
@@ -23,7 +23,7 @@ def test_fully_labelled_data_are_counted_in_one_pass():
 
 @pytest.mark.parametrize("n_rows", [600, 60_000])
 def test_one_label_for_each_state_names_them(n_rows):
-    x, states = TRUTH.sample(n_rows)
+    x, states = TRUTH.sample(n_rows, seed=0)
     labels = np.full(n_rows, None)
     for k, name in enumerate("abc"):
         labels[np.flatnonzero((states == k) & (np.abs(x - TRUTH.emission.mean[k]) < 0.5))[-1]] = name

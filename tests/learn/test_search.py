@@ -101,7 +101,7 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
 @pytest.mark.parametrize(("structure", "width"), [("full", 1), ("full", 2), ("diag", 2)])
 def test_a_fill_value_does_not_spoil_the_other_states(fill, structure, width):
     truth = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Gaussian(np.outer([0, 3], [1] * width), np.ones((2, width))))
-    x = truth.sample(600)[0].reshape(600, -1)
+    x = truth.sample(600, seed=0)[0].reshape(600, -1)
     x[7, 0] = fill
     with pytest.warns(sj.FitWarning, match="floor"):
         emission = sj.fit(x, sj.Gaussian(structure=structure), states=3, restarts=6).model.emission
@@ -111,7 +111,7 @@ def test_a_fill_value_does_not_spoil_the_other_states(fill, structure, width):
 
 @pytest.mark.parametrize("fill", [1e12, 1e20])
 def test_a_fill_value_does_not_spoil_a_regression(fill):
-    y = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Gaussian([5, 8], [1, 1])).sample(600)[0]
+    y = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Gaussian([5, 8], [1, 1])).sample(600, seed=0)[0]
     y[7] = fill
     data, family = {"y": y, "c": np.sin(np.arange(600))}, sj.Regression("y", covariates=["c"])
     with pytest.warns(sj.FitWarning, match="floor"):

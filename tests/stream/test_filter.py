@@ -63,7 +63,7 @@ def test_every_family(kind, family):
 def test_lags_and_gaps_cross_chunks():
     emission = sj.Regression(lags=3, intercept=[0, 1], coefficients=[[0.5, -0.2, 0.1]] * 2, variance=[1, 2])
     model = sj.HMM(STICKY, emission)
-    x = model.sample(24)[0]
+    x = model.sample(24, seed=0)[0]
     x[[3, 12]] = np.nan
     assert_like_batch(model, x)
 
@@ -88,7 +88,7 @@ def test_a_state_that_underflows_comes_back_even_through_a_snapshot():
     live = sj.Filter.resume(model, json.loads(json.dumps(live.snapshot())))
     assert_allclose(live.update(x[30:]).smoothed[-1], [0, 1], atol=1e-12)
     assert_allclose(live.log_likelihood, model.log_likelihood(x), rtol=1e-13)
-    assert (model.sample_paths(x, 5) == 1).all()
+    assert (model.sample_paths(x, 5, seed=0) == 1).all()
     assert [path.states[0] for path in model.best_paths(x, 5)] == [1, 0]
 
 

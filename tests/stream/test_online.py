@@ -33,7 +33,7 @@ def test_wins_back_most_of_what_a_disturbed_model_loses(model, tmp_path):
 
 
 def test_nears_the_batch_estimate():
-    x = TRUE.sample(100_000)[0]
+    x = TRUE.sample(100_000, seed=0)[0]
     live, batch = sj.OnlineEM(ROUGH), sj.fit(x, TRUE).model
     live.update(x)
     for name in ("mean", "variance"):
@@ -42,7 +42,7 @@ def test_nears_the_batch_estimate():
 
 
 def test_chunks_do_not_matter_and_no_answer_looks_ahead():
-    x, whole, single = TRUE.sample(600)[0], sj.OnlineEM(ROUGH, lag=3), sj.OnlineEM(ROUGH, lag=3)
+    x, whole, single = TRUE.sample(600, seed=0)[0], sj.OnlineEM(ROUGH, lag=3), sj.OnlineEM(ROUGH, lag=3)
     update = whole.update(x)
     assert_allclose([single.update(value).smoothed for value in x], update.smoothed, atol=1e-12)
     assert_allclose(single.model.to_vector(), whole.model.to_vector(), atol=1e-12)
@@ -51,7 +51,7 @@ def test_chunks_do_not_matter_and_no_answer_looks_ahead():
 
 
 def test_a_bad_row_undoes_what_its_chunk_taught():
-    x, live, untouched = TRUE.sample(900)[0], sj.OnlineEM(ROUGH), sj.OnlineEM(ROUGH)
+    x, live, untouched = TRUE.sample(900, seed=0)[0], sj.OnlineEM(ROUGH), sj.OnlineEM(ROUGH)
     live.update(x[:50])
     with pytest.raises(sj.DataError, match="row 900 of the stream"):
         live.update(np.append(x[50:], np.inf))
@@ -60,7 +60,7 @@ def test_a_bad_row_undoes_what_its_chunk_taught():
 
 
 def test_memory_follows_a_drift_and_fixed_parameters_stay():
-    x = TRUE.sample(30_000)[0] + np.linspace(0, 4, 30_000)
+    x = TRUE.sample(30_000, seed=0)[0] + np.linspace(0, 4, 30_000)
     live = sj.OnlineEM(TRUE, memory=900, fixed=["variance", "transitions"])
     live.update(x)
     assert_allclose(live.model.emission.mean.ravel(), [4, 7], atol=0.25)
@@ -78,7 +78,7 @@ def test_what_is_long_unseen_stays_possible():
 
 def test_gaps_and_a_stuck_sensor_leave_a_usable_model():
     live = sj.OnlineEM(TRUE, memory=300)
-    for stretch in (np.full(500, np.nan), TRUE.sample(500)[0], np.full(500, np.nan), np.zeros(8000)):
+    for stretch in (np.full(500, np.nan), TRUE.sample(500, seed=0)[0], np.full(500, np.nan), np.zeros(8000)):
         live.update(stretch)
     assert live.model.emission.variance.min() > 1e-15
     assert np.isfinite(live.update([3.0, 0.5]).surprise).all()

@@ -25,7 +25,7 @@ def test_given_durations_are_followed_however_long(mean, shape):
 
 def test_a_fit_counts_as_many_ages_as_the_stays_need():
     model = sj.HMM(sj.Durations(duration=[30, 8], regularity=[20, 2]), levels(2, gap=4))
-    x, states = model.sample(1500)
+    x, states = model.sample(1500, seed=0)
     fitted = sj.fit(x, sj.Gaussian(), 2, transitions=sj.Durations(), restarts=1).model.transitions
     stays = np.array([(state, len(list(rows))) for state, rows in groupby(states)][:-1])
     assert_allclose(fitted.duration, [stays[stays[:, 0] == k, 1].mean() for k in (0, 1)], rtol=0.03)
@@ -44,7 +44,7 @@ def test_a_last_stay_is_censored():
 @pytest.mark.parametrize("kind", ["dense", "sparse", "second-order", "negative-binomial", "free"])
 def test_expected_durations_and_long_run_shares(kind):
     model = case(f"{kind} stationary").model(levels())
-    states = model.sample(200_000)[1]
+    states = model.sample(200_000, seed=0)[1]
     rows, entries = np.bincount(states), np.bincount(states[1:][np.diff(states) != 0])
     assert_allclose(model.expected_durations(), rows / entries, rtol=0.04)
     assert_allclose(model.stationary_distribution(), rows / len(states), atol=0.01)
@@ -71,12 +71,12 @@ def test_left_to_right_keeps_its_order_and_ends_in_the_last_state():
     assert_allclose(model.emission.mean[:, 0], [5, 0, 9], atol=0.1)
     assert_array_equal(model.end > 0, [False, False, True])
     assert model.log_likelihood(x[0][:2]) == -np.inf
-    assert model.sample()[1][-1] == 2
+    assert model.sample(seed=0)[1][-1] == 2
 
 
 def test_a_fit_keeps_the_numbering_of_a_sparse_pattern():
     matrix = np.array([[0.8, 0.1, 0.1], [0.2, 0.8, 0], [0.2, 0, 0.8]])
-    x = sj.HMM(matrix, sj.Gaussian([4, 0, 8], [1, 1, 1])).sample(600)[0]
+    x = sj.HMM(matrix, sj.Gaussian([4, 0, 8], [1, 1, 1])).sample(600, seed=0)[0]
     model = sj.fit(x, sj.Gaussian(), transitions=sj.Sparse(matrix > 0)).model
     assert_array_equal(model.transitions.matrix.toarray() > 0, matrix > 0)
     assert_allclose(model.emission.mean[0], 4, atol=0.3)

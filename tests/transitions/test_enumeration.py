@@ -67,7 +67,7 @@ def test_sampled_paths_follow_the_posterior(kind):
     made = case(kind)
     model = made.model(levels())
     x, z, _ = draw(model, 4)
-    assert_drawn_from(model.sample_paths(x, 50_000), *every_path(made, model, x, z))
+    assert_drawn_from(model.sample_paths(x, 50_000, seed=0), *every_path(made, model, x, z))
 
 
 @every_kind
@@ -81,7 +81,7 @@ def test_several_sequences_are_independent(kind):
     assert_allclose(model.log_likelihood(data), np.log(joint.sum()), atol=1e-9)
     assert_array_equal([path.states for path in model.best_paths(data, 100)], paths[order])
     assert_array_equal(model.decode(data, beam=1e3).states, paths[order[0]])
-    assert_drawn_from(model.sample_paths(data, 20_000), paths, joint)
+    assert_drawn_from(model.sample_paths(data, 20_000, seed=0), paths, joint)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "ending" not in kind])

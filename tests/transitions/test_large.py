@@ -30,7 +30,7 @@ def small_blocks(monkeypatch):
 def test_sparse_equals_dense():
     emission = sj.Gaussian(np.random.default_rng(0).normal(0, 3, 200), np.ones(200))
     model, dense = sj.HMM(band(200), emission), sj.HMM(band(200).toarray(), emission)
-    x = model.sample(300)[0]
+    x = model.sample(300, seed=0)[0]
     assert_allclose(model.smooth(x), dense.smooth(x), atol=1e-10)
     assert_array_equal(model.decode(x).states, dense.decode(x).states)
     one, other = (sj.fit(x, m, fixed="emission", max_iter=2, tol=0).model for m in (model, dense))
@@ -58,7 +58,7 @@ def test_a_beam_leaves_a_users_family_whole(small_blocks):
 
 def test_a_narrow_beam_reports_the_path_that_it_found_or_says_that_it_lost_all():
     model = sj.HMM(band(50), sj.Gaussian(np.random.default_rng(0).normal(size=50), np.ones(50)))
-    x = model.sample(200)[0]
+    x = model.sample(200, seed=0)[0]
     greedy = model.decode(x, beam=0)
     assert_allclose(greedy.log_probability, along(model, x, greedy.states))
     assert greedy.log_probability < model.decode(x).log_probability
@@ -77,7 +77,7 @@ def test_paths_over_several_blocks(small_blocks, kind):
     assert_array_equal(found[0].states, model.decode(x).states)
     assert_array_equal(found[0].states, model.decode(x, beam=np.inf).states)
     assert_allclose([p.log_probability for p in found], [along(model, x, p.states) for p in found])
-    assert_allclose(np.eye(3)[model.sample_paths(x, 4000)].mean(axis=0), model.smooth(x), atol=0.04)
+    assert_allclose(np.eye(3)[model.sample_paths(x, 4000, seed=0)].mean(axis=0), model.smooth(x), atol=0.04)
 
 
 def test_tied_paths_are_all_found_and_the_first_is_viterbis():
@@ -92,8 +92,8 @@ def test_paths_keep_to_labels_and_seeds_and_refuse_bad_input():
     model, x = sj.HMM([[0.9, 0.1], [0, 1]], sj.Categorical([[1, 0], [0.5, 0.5]])), [0, 0, 0, 0]
     labelled = sj.Sequences(x, labels=[None, 0, None, 1])
     assert [path.states.tolist() for path in model.best_paths(labelled, 9)] == [[0, 0, 0, 1], [0, 0, 1, 1]]
-    assert_array_equal(model.sample_paths(x, 50), model.sample_paths(x, 50, seed=0))
-    assert (model.sample_paths(x, 50) != model.sample_paths(x, 50, seed=1)).any()
+    assert_array_equal(model.sample_paths(x, 50, seed=0), model.sample_paths(x, 50, seed=0))
+    assert (model.sample_paths(x, 50, seed=0) != model.sample_paths(x, 50, seed=1)).any()
     for method in (model.best_paths, model.sample_paths):
         with pytest.raises(sj.ImpossibleSequenceError, match="row 1"):
             method(sj.Sequences([0, 1], labels=[0, 0]), 2)

@@ -17,7 +17,7 @@ from sojourn.engine.threads import Threads, engine_or_default, single_threaded_b
 from sojourn.errors import FitWarning, ModelError, SojournError
 from sojourn.learn.gradient import Surface, has_units
 from sojourn.learn.template import check_priors, with_settings
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 from sojourn.parameters import Prior
 
 MOST_PARAMETERS = 500
@@ -168,8 +168,7 @@ def standard_errors(
     engine: Threads | None = None,
 ) -> StandardErrors:
     """The uncertainty of a model that was fitted to `x`, given the `fixed` and `priors` of that fit."""
-    if not isinstance(model, HMM):
-        raise ModelError(f"standard_errors takes a model, such as fit.model, not a {type(model).__name__}")
+    require_model(model, "standard_errors")
     _half_width(level)
     if unset := model.unset():
         raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")

@@ -1,12 +1,12 @@
 """Forecasts of the states and the observations."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sojourn import limits, text
+from sojourn import frames, limits, text
 from sojourn.analysis.future import Future
 from sojourn.analysis.outlook import Outlook
 from sojourn.analysis.prediction import Past
@@ -15,7 +15,7 @@ from sojourn.column import Symbol
 from sojourn.emissions.base import read_count, refuse_cells
 from sojourn.engine.sampling import read_covariates
 from sojourn.errors import DataError, ModelError, SojournError
-from sojourn.model import HMM, Seed, random_generator
+from sojourn.model import HMM, Seed, random_generator, require_model
 from sojourn.parameters import as_floats
 from sojourn.sequences import Sequences
 
@@ -103,6 +103,7 @@ def forecast(
     each sequence. What has no formula, such as the quantiles of an autoregression after its first step, is
     found from `draws` simulated futures.
     """
+    require_model(model, "forecast")
     data, levels, rng = Sequences.of(x), _read_levels(quantiles), random_generator(seed).spawn(1)[0]
     limits.require(read_count("steps", steps, 1), _MOST_STEPS, "steps")
     limits.require(read_count("draws", draws, 1), _MOST_DRAWS, "draws")
@@ -145,6 +146,9 @@ def needed_covariates(model: HMM) -> tuple[str, ...]:
 def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> dict[str, Array]:
     """Each as (sequences, steps)."""
     names = needed_covariates(model)
+    is_table = frames.is_frame(given) or isinstance(given, Mapping)
+    if is_table and Sequences(given, sort=False).n_rows == n_sequences * steps:
+        given = Sequences(given, np.full(n_sequences, steps))  # a time index orders each future by itself
     table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
     for name, cells in table.items():
         if len(cells) not in (steps, n_sequences * steps):

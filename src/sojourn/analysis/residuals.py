@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri_exp
 
-from sojourn import frames
 from sojourn.analysis.prediction import Past
 from sojourn.arrays import Array, log
 from sojourn.errors import ModelError
-from sojourn.model import HMM, Seed, random_generator
+from sojourn.model import HMM, Seed, random_generator, require_model
 from sojourn.sequences import Sequences
 
 
@@ -20,16 +19,17 @@ def residuals(model: HMM, x: Any, *, seed: Seed = 0) -> Any:
     probability of its own, such as a count, is placed at random within it. Missing cells, and rows that are
     only conditioned on, give NaN. The result is (T,), or (T, D) for several columns, with any pandas index.
     """
+    require_model(model, "residuals")
     data = Sequences.of(x)
     columns = by_column(model, data, seed)
-    if data.index is not None:
-        table = frames.tabulate(np.column_stack(list(columns.values())), data.index, list(columns))
-        return table.iloc[:, 0] if len(columns) == 1 else table
-    return next(iter(columns.values())) if len(columns) == 1 else np.column_stack(list(columns.values()))
+    table = data.tabulate(np.column_stack(list(columns.values())), list(columns))
+    if len(columns) > 1:
+        return table
+    return table[:, 0] if data.index is None else table.iloc[:, 0]
 
 
 def by_column(model: HMM, data: Sequences, seed: Seed) -> dict[str, Array]:
-    """The residuals of each modelled column, by name."""
+    """The residuals of each modelled column, by name, with the rows stacked."""
     # A stream of its own: the same seed may have drawn the data, and its numbers would then match them.
     rng, past = random_generator(seed).spawn(1)[0], Past(model, data)
     result = np.empty((len(past.columns), data.n_rows))

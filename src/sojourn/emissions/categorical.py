@@ -1,5 +1,6 @@
 """One symbol in each row."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self, TypeVar
 
@@ -11,7 +12,7 @@ from sojourn.column import UNKNOWN, Symbol, read_symbols
 from sojourn.constraints import Positive, Simplex
 from sojourn.emissions.base import Emission, Support, as_numbers, in_every_row, refuse_cells
 from sojourn.emissions.cellwise import is_count
-from sojourn.errors import DataError, ModelError
+from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.kernels.lookup import look_up, tally
 from sojourn.parameters import Parameter, derived
 from sojourn.sequences import Sequences
@@ -21,6 +22,7 @@ Family = TypeVar("Family", bound=Emission)
 _TREATMENTS = ("error", "missing")
 _FEATURES = 24
 _SYMBOLS_SHOWN = 20
+_STRINGS_AS_SEQUENCES = "if each string is a sequence, give [np.array(list(text)) for text in strings]"
 
 
 class Categorical(Emission):
@@ -92,6 +94,7 @@ class Categorical(Emission):
         if odd := next((symbol for symbol in symbols if not isinstance(symbol, str | int)), None):
             row = int(np.argmax(column.encode([odd], missing=UNKNOWN) == 0))
             raise column.fault(row, "but symbols to be learnt must be text or whole numbers")
+        _doubt_strings(data, symbols)
         return self.replace(symbols=tuple(symbols))
 
     def prepare(self, data: Sequences) -> Array:
@@ -102,7 +105,13 @@ class Categorical(Emission):
         codes = column.encode(self._alphabet, missing=size)
         if codes.min() == UNKNOWN:
             if self.unseen == "error":
-                raise column.fault(int(codes.argmin()), self._not_a_symbol)
+                row = int(codes.argmin())
+                cell = column.cell(row)
+                is_spelled = isinstance(cell, str) and len(cell) > 1 and set(cell) <= set(self._alphabet)
+                cure = f"; {_STRINGS_AS_SEQUENCES}" if is_spelled else ""
+                raise column.fault(row, self._not_a_symbol + cure)
+            if codes.max() == UNKNOWN and all(len(str(symbol)) == 1 for symbol in self._alphabet):
+                _doubt_strings(data, column.distinct())
             codes[codes == UNKNOWN] = size
         if codes.max() == size:
             codes = np.where(codes == size, np.float32(np.nan), codes)
@@ -184,6 +193,15 @@ class Categorical(Emission):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         commonest = np.sort(np.argsort(-self.probabilities.sum(axis=0), kind="stable")[:_SYMBOLS_SHOWN])
         return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
+
+
+def _doubt_strings(data: Sequences, symbols: list[Any]) -> None:
+    """Words repeat. Long strings that are all different were more likely meant as a sequence each."""
+    if len(data) > 1 or len(symbols) < max(data.n_rows, 2):
+        return
+    if all(isinstance(symbol, str) for symbol in symbols) and max(map(len, symbols)) > 1:
+        reading = f"the {len(symbols):,} strings, all different, are read as the symbols of one sequence"
+        warnings.warn(f"{reading}; {_STRINGS_AS_SEQUENCES}", FitWarning, stacklevel=3)
 
 
 def draw_from_rows(probabilities: Array, states: Array, rng: np.random.Generator) -> Array:

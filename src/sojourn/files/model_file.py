@@ -5,13 +5,12 @@ from typing import Any
 from sojourn.errors import ModelError
 from sojourn.files import documents
 from sojourn.files.atomic import PathLike
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 
 
 def save(model: HMM, path: PathLike, recipe: dict[str, Any] | None = None) -> None:
     """Write a model, atomically. `recipe` is how the command line gets its data from a table."""
-    if not isinstance(model, HMM):
-        raise ModelError(f"only an HMM can be saved, not a {type(model).__name__}; of a fit, save fit.model")
+    require_model(model, "save")
     documents.write(path, "model", model.arguments() | ({"recipe": recipe} if recipe else {}))
 
 

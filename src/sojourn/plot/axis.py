@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from sojourn.errors import DataError
+from sojourn.sequences import Sequences
 
 MAX_BINS = 6000  # several to a pixel
 
@@ -68,9 +69,17 @@ class TimeAxis:
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
-def times_of(index: Any) -> Any:
-    """A pandas index, if it holds times or numbers."""
-    stamps = _on_the_clock(index)
+def times_of(data: Sequences, times: ArrayLike | None) -> Any:
+    """The time of each stacked row: from `times`, which go with the rows as they were given, or else from a
+    pandas index that holds times or numbers.
+    """
+    if times is not None:
+        if data.order is None:
+            return times
+        if np.shape(times) != (data.n_rows,):
+            raise DataError(f"there are {data.n_rows} steps but times has shape {np.shape(times)}")
+        return np.asarray(_on_the_clock(times))[data.order]
+    stamps = _on_the_clock(data.index)
     return stamps if getattr(getattr(stamps, "dtype", None), "kind", "O") in "iufM" else None
 
 

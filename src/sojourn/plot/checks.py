@@ -1,5 +1,7 @@
 """Plots by which to judge a fit: its convergence, its number of states, and its residuals."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
@@ -8,9 +10,10 @@ from scipy.special import betaincinv, ndtri
 from sojourn.analysis.selection import TITLES, Selection
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.emissions.base import read_count
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 from sojourn.learn.result import Fit
 from sojourn.plot.style import FAINT, INK, axes_or_new
+from sojourn.sequences import Sequences
 
 _SIZE, _BAND = (6, 3.5), "0.9"
 _LONG_DATA = 20_000  # on fewer rows, every run covers them all
@@ -23,6 +26,8 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
     On long data, most runs cover under half of the rows. They are measured against the best of their own.
     """
+    if not isinstance(fit, Fit):
+        raise SojournError(f"plot.convergence needs what sojourn.fit gives, not a {type(fit).__name__}")
     ax, top = axes_or_new(ax, _SIZE), fit.log_likelihood
     others = [run for run in fit.restarts if not np.array_equal(run, fit.history)]
     is_partial = [fit.n_rows > _LONG_DATA and abs(run[-1] - top) > abs(top) / 2 for run in others]
@@ -42,6 +47,8 @@ def convergence(fit: Fit, *, ax: Axes | None = None) -> Axes:
 
 def selection(compared: Selection, *, ax: Axes | None = None) -> Axes:
     """Each criterion's excess over its own best. A held-out likelihood is doubled, to share their scale."""
+    if not isinstance(compared, Selection):
+        raise SojournError(f"plot.selection needs what sojourn.select gives, not a {type(compared).__name__}")
     ax, table = axes_or_new(ax, _SIZE), compared.table
     sound = ~table["collapsed"] | table["collapsed"].all()
     for name in (name for name in _LINES if name in table):
@@ -86,17 +93,30 @@ def qq(residuals: ArrayLike, *, ax: Axes | None = None) -> Axes:
 
 
 def autocorrelation(
-    residuals: ArrayLike, lags: int = 20, *, lengths: ArrayLike | None = None, ax: Axes | None = None
+    residuals: ArrayLike,
+    lags: int = 20,
+    *,
+    x: Any = None,
+    lengths: ArrayLike | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The correlation at each lag, and the 95% band for none. With `lengths`, pairs share a sequence."""
+    """The correlation at each lag, and the 95% band for none.
+
+    Given the data `x` that the residuals came from, pairs follow its sequences in time. For residuals that
+    are stacked, the sequences' `lengths` do as well.
+    """
     values = _one_column(residuals)
+    if x is not None and lengths is not None:
+        raise DataError("give x or lengths, not both")
+    data = Sequences(residuals, lengths) if x is None else Sequences.of(x)
+    if data.n_rows != len(values):
+        raise DataError(f"the data have {data.n_rows} rows, but there are {len(values)} residuals")
+    values = values if data.order is None else values[data.order]
     present = np.isfinite(values)
     centred = np.where(present, values - values.mean(where=present), 0.0)
     lags = min(read_count("lags", lags, 1), len(values) - 1)
-    if lengths is not None and np.sum(lengths) != len(values):
-        raise DataError(f"the lengths add up to {np.sum(lengths)}, but there are {len(values)} residuals")
-    if lengths is not None and np.size(lengths) > 1:
-        gaps = np.repeat(np.cumsum(lengths)[:-1], lags)
+    if len(data) > 1:
+        gaps = np.repeat(data.stops[:-1], lags)
         centred, present = np.insert(centred, gaps, 0.0), np.insert(present, gaps, False)
     steps, ax = np.arange(1, lags + 1), axes_or_new(ax, _SIZE)
     pairs = np.array([np.count_nonzero(present[lag:] & present[:-lag]) for lag in steps])

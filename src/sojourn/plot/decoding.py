@@ -9,7 +9,8 @@ from matplotlib.ticker import FixedLocator
 
 from sojourn.arrays import Array, ArrayLike
 from sojourn.column import UNKNOWN, Column
-from sojourn.model import HMM
+from sojourn.labels import read_labels
+from sojourn.model import HMM, require_model
 from sojourn.plot.axis import TimeAxis, times_of
 from sojourn.plot.columns import observed, position_of
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new
@@ -32,12 +33,15 @@ def paths(
 
     `true` holds the real states, by name or number. It adds their path, and each decoded path's errors.
     """
-    data = Sequences.of(x)
+    require_model(model, "plot.paths")
+    given = Sequences.of(x)
+    data, times = given.as_stacked(), times_of(given, times)
     decoded = {"Viterbi": model.decode(data).states, "posterior": model.decode(data, "posterior").states}
     differ = decoded["Viterbi"] != decoded["posterior"]
     bands = decoded | {f"differ: {_share(differ.mean())}": differ}
     if true is not None:
-        truth = _state_numbers(model, Sequences(np.zeros(data.n_rows, bool), labels=true).labels)
+        truth = _state_numbers(model, read_labels(true, np.array([data.n_rows])))
+        truth = truth if given.order is None else truth[given.order]
         bands = {"true": truth} | bands
         for name, path in decoded.items():
             wrong = (path != truth) & (truth != UNKNOWN)
@@ -46,7 +50,6 @@ def paths(
     columns = observed(model, data)
     d = position_of(column, list(columns))
     name, support = list(columns)[d], model.emission.support(d)
-    times = times_of(data.index) if times is None else times
     axis, ax = TimeAxis.of(data.n_rows, times), axes_or_new(ax, (10, 4))
     if isinstance(support, tuple):
         mark_symbols(ax, axis, columns[name], support)
@@ -78,8 +81,7 @@ def _share(share: float) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
-def _state_numbers(model: HMM, labels: Column | None) -> Array:
-    assert labels is not None
+def _state_numbers(model: HMM, labels: Column) -> Array:
     codes = labels.encode(model.states, missing=model.n_states)
     if (strange := codes == UNKNOWN).any():
         numbers = labels.encode(range(model.n_states), missing=model.n_states)

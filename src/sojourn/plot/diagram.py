@@ -12,7 +12,7 @@ from sojourn.arrays import Array, divide
 from sojourn.engine import jobs
 from sojourn.engine.threads import engine_or_default
 from sojourn.errors import ModelError
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 from sojourn.plot.style import INK, as_text, axes_or_new, state_colors
 from sojourn.sequences import Sequences
 
@@ -28,6 +28,7 @@ def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
     The stays and the twelve likeliest moves are labelled. With durations, a second order or covariates, they
     are averages: over the rows of `x`, or without `x` in the long run.
     """
+    require_model(model, "plot.diagram")
     size = model.n_states
     limits.require(size, MOST_STATES, "states for a diagram")
     matrix, caption = _moves(model, x)

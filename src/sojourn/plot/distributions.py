@@ -11,7 +11,7 @@ from sojourn.arrays import Array, divide, scattered
 from sojourn.constraints import wrapped
 from sojourn.emissions.base import log_sum
 from sojourn.errors import DataError, ModelError
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 from sojourn.plot.columns import position_of
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new, state_colors
 from sojourn.sequences import Sequences
@@ -25,7 +25,8 @@ def densities(model: HMM, x: Any, *, column: str | int = 0, ax: Axes | None = No
 
     With covariates or lags, a state's distribution is averaged over its rows.
     """
-    data = Sequences.of(x)
+    require_model(model, "plot.densities")
+    data = Sequences.of(x).as_stacked()
     states = _States(model, data, column)
     values, support = states.values, model.emission.support(states.column)
     ax, title = axes_or_new(ax, (6, 3.5)), as_text(states.name)

@@ -6,9 +6,10 @@ from matplotlib.ticker import MaxNLocator
 
 from sojourn.analysis.forecast import Forecast
 from sojourn.arrays import Array, ArrayLike
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 from sojourn.plot.columns import position_of
 from sojourn.plot.style import INK, as_text, axes_or_new
+from sojourn.sequences import Sequences
 
 _MOST_SYMBOLS = 6
 _MARKERS = "os^vDx"
@@ -21,6 +22,8 @@ def fan(
 
     `past` is that column's history, whose end is drawn before it. Of several sequences, the last is shown.
     """
+    if not isinstance(forecast, Forecast):
+        raise SojournError(f"plot.fan needs what sojourn.forecast gives, not a {type(forecast).__name__}")
     d, ax = position_of(column, forecast.columns), axes_or_new(ax, (6, 3.5))
     name, steps = forecast.columns[d], np.arange(1, forecast.steps[-1] + 1)
     ax.set(xlabel="steps ahead", ylabel=as_text(name))
@@ -49,8 +52,9 @@ def fan(
             ax.plot(steps, own(forecast.quantiles[middle]), color=INK, lw=1, linestyle="dotted", label=title)
         ax.plot(steps, own(forecast.mean), color=INK, marker="." * (len(steps) == 1), lw=2, label="mean")
         if past is not None:
-            if (recent := np.asarray(past)[-max(30, 3 * len(steps)) :].astype(float)).ndim != 1:
+            if np.ndim(past) != 1:
                 raise DataError(f"past must be the one column {name!r}, but has shape {np.shape(past)}")
+            recent = Sequences(past).numbers()[-max(30, 3 * len(steps)) :, 0]
             ax.plot(np.arange(1 - len(recent), 1), recent, color=INK, linewidth=0.8)
         ax.use_sticky_edges = False
     ax.legend(

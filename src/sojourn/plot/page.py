@@ -74,7 +74,7 @@ def report(
     model, data = fit.model if fit else subject, Sequences.of(x)
     if not isinstance(model, HMM):
         raise SojournError(f"a report is on a model, a fit or a selection, not a {type(subject).__name__}")
-    path, times = model.decode(data), times_of(data.index) if times is None else times
+    path, stacked_times = model.decode(data.as_stacked()), times_of(data, times)
     columns = dict(list((every := observed(model, data)).items())[:_MOST_COLUMNS])
     left_out = f"The plots show the first {len(columns)} of {len(every):,} columns." * (
         len(every) > len(columns)
@@ -91,7 +91,7 @@ def report(
             "Forecast": _forecast(model, data, columns),
             "Recursions": _recursions(model, data, times),
             **({"Fitting": _fitting(fit, compared)} if fit else {}),
-            "Segments": _segments(path, times, sequence_names),
+            "Segments": _segments(path, stacked_times, sequence_names),
         }
         bodies = [
             f'<section id="s{number}"><h2>{heading}</h2>\n{_gathered(parts)}</section>'

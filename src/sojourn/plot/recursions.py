@@ -15,7 +15,7 @@ from sojourn.engine import trellis as textbook
 from sojourn.engine.problem import Problem
 from sojourn.engine.threads import engine_or_default
 from sojourn.errors import SojournError
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 from sojourn.plot.axis import TimeAxis, times_of
 from sojourn.plot.style import FAINT, INK, axes_or_new, label_states, state_colors
 from sojourn.plot.timeline import divide_sequences
@@ -39,11 +39,12 @@ def heat_map(
     ax: Axes | None = None,
 ) -> Axes:
     """A table, scaled to sum to 1 at each step: from white for 0 to the state's full colour for 1."""
+    require_model(model, "plot.heat_map")
     if table not in _TITLES:
         raise SojournError(f"table is {table!r}, but must be 'alpha', 'beta' or 'gamma'")
     data, size = Sequences.of(x), model.n_states
     infer: Any = {"alpha": HMM.filter, "beta": relative_beta, "gamma": HMM.smooth}[table]
-    values, times = np.asarray(infer(model, data)), times_of(data.index) if times is None else times
+    values, times = np.asarray(infer(model, data.as_stacked())), times_of(data, times)
     axis = TimeAxis.of(data.n_rows, times, max(1, min(_BINS, _MOST_CELLS // size)))
     means, ax = axis.means(values).T.clip(0, 1), axes_or_new(ax, (10, 1.2 + 0.35 * min(size, 12)))
     tints = 1 - means[..., None] * (1 - to_rgba_array(state_colors(size))[:, None, :3])
@@ -67,7 +68,8 @@ def trellis(model: HMM, x: Any, steps: int = 30, *, ax: Axes | None = None) -> A
     A node is larger the nearer its best path, delta, comes to the best at that step. On a short trellis,
     the logarithm of delta is written above it.
     """
-    data = Sequences.of(x)
+    require_model(model, "plot.trellis")
+    data = Sequences.of(x).as_stacked()
     data = data if len(data) == 1 else data.subset(np.array([0]))
     steps, size = min(read_count("steps", steps, 1), data.n_rows), model.n_states
     limits.require(steps * size, _MOST_NODES, "nodes to draw (steps times states)")

@@ -45,6 +45,8 @@ class Arrivals:
         """A bare row as data of one row; None for anything else."""
         if isinstance(x, str):
             return [x] if len(x) == 1 or self._has_words else None
+        if is_missing(x):
+            return [None]
         if isinstance(x, np.void):
             return np.array([x])
         if isinstance(x, tuple) and hasattr(x, "_asdict"):
