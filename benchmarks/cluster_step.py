@@ -27,7 +27,7 @@ def make_model(n_states):
 def begin(x, model, engine):
     """A run as `fit` makes it, with the data already where the engine wants them."""
     given, threads = place(x, engine)
-    model = sj.fit(sj.Sequences(model.sample(500)[0]), model, max_iter=0).model  # sets the variance floor
+    model = sj.fit(model.sample(500, seed=0)[0], model, max_iter=0).model  # sets the variance floor
     rows = model.prepare(given) if isinstance(given, sj.Sequences) else given.converted(model.prepare)
     return Run(model, Data(rows, model), threads, 0.0, lambda _: None).advance(2)
 
@@ -49,7 +49,7 @@ def main():
     parser.add_argument("--steps", type=int, default=15)
     options = parser.parse_args()
     model, n_rows = make_model(options.states), options.rows // LENGTH * LENGTH
-    x = model.sample(n_rows)[0]
+    x = model.sample(n_rows, seed=0)[0]
     data = sj.Sequences(x, [LENGTH] * (n_rows // LENGTH))
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -22,7 +22,7 @@ def saved(draw, *arguments):
 
 
 def jobs(n_rows):
-    x, states = MODEL.sample(n_rows)
+    x, states = MODEL.sample(n_rows, seed=0)
     residuals = sj.residuals(MODEL, x)
     return {
         "series": partial(saved, plot.series, x),

@@ -35,7 +35,7 @@ def sparse_decoding(size):
     rng, sources = np.random.default_rng(0), np.repeat(np.arange(size), 3)
     edges = np.tile([0.5, 0.3, 0.2], size), (sources, (sources + np.tile([0, 1, 2], size)) % size)
     model = sj.HMM(sparse.csr_array(edges), sj.Gaussian(rng.normal(0, 5, size), np.ones(size)))
-    x = model.sample(size)[0]
+    x = model.sample(size, seed=0)[0]
     print(f"{size:,} states of 3 edges, {size:,} rows (targets: 2 s, 1,000 MB)")
     for title, beam in (("beam of 30", 30), ("exact", None)):  # the smaller first, as the peak only rises
         seconds, score = (
@@ -64,7 +64,7 @@ def filter_latency(n_rows):
     print("Microseconds a row at 4 states (target: 20)      lag 0   lag 20   lag 20, in one chunk")
     for name, emission in emissions.items():
         model = sj.HMM(np.eye(4) * 0.9 + 0.025, emission)
-        x = model.sample(n_rows)[0]
+        x = model.sample(n_rows, seed=0)[0]
         runs = [partial(feed, sj.Filter(model, lag), x.tolist()) for lag in (0, 20)]
         runs.append(partial(sj.Filter(model, 20).update, x))
         print(f"  {name:43}" + "".join(f"{1e6 * fastest(run) / n_rows:9.2f}" for run in runs))

@@ -12,8 +12,8 @@ from sojourn import row_order
 from sojourn.arrays import Array, ranges
 from sojourn.column import UNKNOWN, Column
 from sojourn.engine import jobs
-from sojourn.engine.problem import Problem
-from sojourn.engine.stepping import NO_PATH
+from sojourn.engine.problem import Problem, Rows
+from sojourn.engine.sequential import NO_PATH
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ImpossibleSequenceError
 from sojourn.labels import state_codes
@@ -50,17 +50,17 @@ class Continuation:
         self._sources = ranges(begins.ravel(), np.column_stack([held, data.lengths]).ravel())
 
     @contextmanager
-    def problem(self) -> Iterator[Problem]:
+    def problem(self, engine: Threads, for_paths: bool = False) -> Iterator[Problem]:
         """The joined rows under the model. Errors inside name a row of `x` or of `after`."""
         model, earlier = self.model, self._earlier
-        chain = model.chain  # a model that lacks values is refused before its data are
+        model.require_set()  # a model that lacks values is refused before its data are
         if earlier is None:
             with self.data.locating_errors():
-                yield Problem(model.prepare(self.data), chain, model.emission, model.transitions)
+                yield self._problem(model.prepare(self.data), engine, for_paths)
             return
         joined, labels = self._joined(earlier), self._labels(earlier)
         try:
-            yield model.problem(replace(model.prepare(joined), labels=labels))
+            yield self._problem(replace(model.prepare(joined), labels=labels), engine, for_paths)
         except DataError as error:
             if error.row is None:
                 raise
@@ -69,6 +69,10 @@ class Continuation:
                 raise type(error)(error.cause, place=f"after=, {earlier.place(row)}") from None
             row -= earlier.n_rows
             raise type(error)(error.cause, row, self.data.place(row)) from None
+
+    def _problem(self, rows: Rows, engine: Threads, for_paths: bool) -> Problem:
+        model = self.model.grown_for(rows, engine)
+        return Problem(rows, model.path_chain if for_paths else model.chain, model.emission)
 
     def log_likelihoods(self, problem: Problem, engine: Threads) -> Array:
         """log P(new rows | earlier rows) of each sequence.
@@ -84,12 +88,14 @@ class Continuation:
 
     def probabilities(self, job: Callable[[Problem, Threads], Array], engine: Threads) -> Any:
         """The new rows of the (T, K) table that `job` makes."""
-        with self.problem() as problem:
+        with self.problem(engine) as problem:
             return self.data.tabulate(job(problem, engine)[self.new], self.model.states)
 
-    def path(self, job: Callable[[Problem, Threads], tuple[Array, float]], engine: Threads) -> Path:
+    def path(
+        self, job: Callable[[Problem, Threads], tuple[Array, float]], engine: Threads, for_paths: bool
+    ) -> Path:
         """The new part of the path that `job` finds, with log P(that part, new rows | earlier rows)."""
-        with self.problem() as problem:
+        with self.problem(engine, for_paths) as problem:
             states, score = job(problem, engine)
             if self._earlier is not None:
                 known = problem.rows.labels

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sized
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -14,7 +13,7 @@ from sojourn.column import Symbol, read_symbols
 from sojourn.component import Component
 from sojourn.constraints import Simplex
 from sojourn.continuation import Continuation
-from sojourn.emissions.base import Emission
+from sojourn.emissions.base import Emission, read_count
 from sojourn.engine import jobs, paths, sampling
 from sojourn.engine.beam import beam_viterbi
 from sojourn.engine.parts import Parts
@@ -37,6 +36,7 @@ from sojourn.trellis_order import put_back_trellis
 
 Seed = int | np.random.Generator | None
 
+_STARTS = ("free", "stationary", "uniform")
 _START = Parameter(Simplex(), "state")
 
 
@@ -44,7 +44,8 @@ class HMM(Component):
     """An immutable model: transitions between hidden states, and what each state emits.
 
     `transitions` is a matrix, a SciPy sparse array or a transitions object. `start` defaults to uniform;
-    "stationary" makes it follow from the transitions. `states` names the states, and `columns` the columns to
+    "stationary" makes it follow from the transitions, and "uniform" keeps it so in a fit. A fit records its
+    rows as `n_rows_seen`, and its longest sequence as `longest_seen`. `states` names the states, and `columns` the columns to
     find in named data. `end[k]` is the probability of stopping after state k.
 
     Methods take data in any form that `Sequences` does, and give results in the order of its rows. Labels in
@@ -60,6 +61,8 @@ class HMM(Component):
     emission: Emission
     states: tuple[Symbol, ...]
     columns: tuple[str, ...] | None
+    n_rows_seen: int | None
+    longest_seen: int | None
 
     def __init__(
         self,
@@ -69,6 +72,8 @@ class HMM(Component):
         states: Iterable[Symbol] | None = None,
         end: Ending = None,
         columns: Iterable[str] | None = None,
+        n_rows_seen: int | None = None,
+        longest_seen: int | None = None,
     ) -> None:
         if not isinstance(emission, Emission):
             raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r}")
@@ -76,9 +81,11 @@ class HMM(Component):
             transitions = (Sparse if hasattr(transitions, "tocoo") else Dense)(transitions, end)
         elif end is not None:
             transitions = transitions.ending(end)
-        if isinstance(start, str) and start != "stationary":
-            raise ModelError(f'start is {start!r}, but must be probabilities or "stationary"')
-        transitions = transitions.beginning(stationary=isinstance(start, str))
+        if isinstance(start, str) and start not in _STARTS:
+            raise ModelError(f"start is {start!r}, but must be probabilities or one of {_STARTS}")
+        if isinstance(start, str) and start == "free":
+            start = None
+        transitions = transitions.beginning(stationary=isinstance(start, str) and start == "stationary")
         limits.require(len(states) if isinstance(states, Sized) else 0, limits.CHAIN_STATES, "states")
         names = None if states is None else read_symbols("states", states)
         size = _agreed_size(
@@ -90,29 +97,51 @@ class HMM(Component):
             start=transitions.initial_start(size) if start is None else start,
             transitions=transitions,
             emission=emission,
+            n_rows_seen=None if n_rows_seen is None else read_count("n_rows_seen", n_rows_seen, 0),
+            longest_seen=None if longest_seen is None else read_count("longest_seen", longest_seen, 1),
         )
         _agreed_size(model=size, start=len(self.start))
 
     @property
     def is_stationary(self) -> bool:
         """Whether sequences begin in the stationary distribution."""
-        return isinstance(vars(self)["start"], str)
+        return self.start_kind == "stationary"
+
+    @property
+    def start_kind(self) -> str:
+        """ "free" if the start is a parameter; otherwise "stationary" or "uniform"."""
+        start = vars(self)["start"]
+        return start if isinstance(start, str) else "free"
+
+    def with_start(self, kind: str) -> Self:
+        """A copy with another kind of start. A free one begins with the usual probabilities."""
+        start = self.transitions.initial_start(self.n_states) if kind == "free" else kind
+        return super().replace(start=start, transitions=self.transitions.beginning(kind == "stationary"))
 
     @property
     def start(self) -> Array:
         """(K,): the first state's distribution. A stationary one is uniform until there are transitions."""
-        if not self.is_stationary:
+        if self.start_kind == "free":
             return vars(self)["start"]  # type: ignore[no-any-return]
+        if self.start_kind == "uniform":
+            return np.full(self.n_states, 1 / self.n_states)
         if self.transitions.unset():
             return self.transitions.initial_start(self.n_states)
         return self.stationary_distribution()
 
     def declared(self) -> Mapping[str, Parameter]:
-        return {} if self.is_stationary else {"start": _START}
+        return {"start": _START} if self.start_kind == "free" else {}
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters, less any that the training sequences were too short to inform."""
+        transitions, longest = self.transitions, self.longest_seen or math.inf
+        unseen = (item for item in transitions.free() if transitions.rows_to_inform(item.name) > longest)
+        return super().n_parameters - sum(item.constraint.count(item.value) for item in unseen)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some attributes changed, unchecked. A stationary start stays stationary."""
-        return super().replace(**changes | ({"start": "stationary"} if self.is_stationary else {}))
+        """A copy with some attributes changed, unchecked. The kind of start stays as it is."""
+        return super().replace(**changes | ({} if self.start_kind == "free" else {"start": self.start_kind}))
 
     def stationary_distribution(self) -> Array:
         """(K,): the share of rows that each state holds in the long run."""
@@ -147,7 +176,7 @@ class HMM(Component):
         data, threads = place(x, engine)
         if isinstance(data, Parts):
             return math.fsum(data.map(partial(self.log_likelihood, engine=threads)))
-        with Continuation(self, data).problem() as problem:
+        with Continuation(self, data).problem(threads) as problem:
             return jobs.log_likelihood(problem, threads)
 
     def log_likelihoods(self, x: Any, *, after: Any = None, engine: Engine = None) -> Array:
@@ -156,7 +185,7 @@ class HMM(Component):
         if isinstance(data, Parts):
             return np.concatenate(list(data.map(partial(self.log_likelihoods, engine=threads))))
         rows = Continuation(self, data, after)
-        with rows.problem() as problem:
+        with rows.problem(threads) as problem:
             return rows.log_likelihoods(problem, threads)
 
     def filter(self, x: Any, *, after: Any = None, engine: Threads | None = None) -> Any:
@@ -187,14 +216,13 @@ class HMM(Component):
             raise SojournError("a beam goes with method='viterbi' only")
 
         def best_path(problem: Problem, threads: Threads) -> tuple[Array, float]:
-            problem = replace(problem, chain=self.path_chain)
             return jobs.viterbi(problem, threads) if beam is None else beam_viterbi(problem, beam)
 
         data, threads = place(x, engine, after)
         if isinstance(data, Parts):
             return decode_parts(data, partial(self.decode, method=method, beam=beam, engine=threads))
         job = best_path if method == "viterbi" else jobs.posterior_path
-        return Continuation(self, data, after).path(job, threads)
+        return Continuation(self, data, after).path(job, threads, for_paths=method == "viterbi")
 
     def best_paths(self, x: Any, count: int) -> list[Path]:
         """The `count` most probable paths, best first; fewer if no more are possible.
@@ -202,20 +230,20 @@ class HMM(Component):
         For several sequences, each path runs through all of them.
         """
         data = Sequences.of(x)
-        with Continuation(self, data).problem() as problem:
-            found = paths.best_paths(replace(problem, chain=self.path_chain), count)
+        with Continuation(self, data).problem(Threads(), for_paths=True) as problem:
+            found = paths.best_paths(problem, count)
         return [Path.through(data, states, score, self.states) for states, score in found]
 
     def sample_paths(self, x: Any, count: int, seed: Seed = None) -> Array:
         """(count, T): paths of states, drawn independently given the data, and afresh unless seeded."""
         rng, data = random_generator(seed), Sequences.of(x)
-        with Continuation(self, data).problem() as problem:
+        with Continuation(self, data).problem(Threads()) as problem:
             return np.asarray(data.put_back(paths.sample_paths(problem, count, rng).T).T)
 
     def trellis(self, x: Any) -> Trellis:
         """Every table of the forward, backward and Viterbi recursions."""
         data = Sequences.of(x)
-        with Continuation(self, data).problem() as problem:
+        with Continuation(self, data).problem(Threads()) as problem:
             return put_back_trellis(trellis(problem, engine_or_default(None)), data)
 
     def sample(
@@ -238,10 +266,12 @@ class HMM(Component):
 
     def describe(self) -> dict[str, Array]:
         """The parameters as titled (K,) values."""
+        lines = self.emission.describe(self._emission_columns(self.columns)) | {"start": self.start}
+        if self.longest_seen == 1:  # no move was seen
+            return lines
         durations = self.transitions.expected_durations()
         return {
-            **self.emission.describe(self._emission_columns(self.columns)),
-            "start": self.start,
+            **lines,
             **self.transitions.describe(list(map(str, self.states))),
             **({} if durations is None else {"expected duration": durations}),
         }
@@ -279,11 +309,14 @@ class HMM(Component):
             .replace(states=self.states if numbered else tuple(self.states[k] for k in order))
         )
 
+    def require_set(self) -> None:
+        if unset := self.unset():
+            raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
+
     @derived
     def chain(self) -> Chain:
         """The transitions, as the kernels see them."""
-        if unset := self.unset():
-            raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
+        self.require_set()
         return self.equilibrium.chain if self.is_stationary else self.transitions.chain(self.start)
 
     @derived
@@ -292,7 +325,21 @@ class HMM(Component):
         return self.transitions.without_past(self.chain) if self.is_stationary else self.chain
 
     def problem(self, rows: Rows) -> Problem:
-        return Problem(rows, self.chain, self.emission, self.transitions)
+        return Problem(rows, self.chain, self.emission)
+
+    def grown_for(self, rows: Rows, engine: Threads) -> Self:
+        """This model, or a copy whose chain is as large as these rows need."""
+        model = self
+        while model.transitions.grows:
+            problem = model.problem(rows).unending()
+            if jobs.log_likelihood(problem, engine) == -np.inf:
+                break
+            counts = jobs.expectations(problem, engine)[1]
+            visits = np.bincount(model.chain.sources, counts.uses, model.chain.size) + counts.lasts
+            if (grown := model.transitions.grown(visits)) is model.transitions:
+                break
+            model = model.replace(transitions=grown)
+        return model
 
     def bind(self, data: Sequences) -> Self:
         """A copy that has learnt from the training data which columns and symbols there are."""

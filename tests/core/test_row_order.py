@@ -92,9 +92,13 @@ def test_newest_first(index):
         assert_array_equal(MODEL.filter(x), expected)
     assert_array_equal(MODEL.filter({"x": series}), expected)
     assert_array_equal(sj.forecast(MODEL, series).mean, sj.forecast(MODEL, X).mean)
-    live = sj.Filter(MODEL)
-    live.update(series)
-    assert_allclose(live.probabilities, expected[0])
+    pd.testing.assert_frame_equal(sj.Filter(MODEL).update(series).filtered, MODEL.filter(series))
+
+
+def test_a_matrix_for_each_row_needs_no_order():
+    driven = sj.Logistic(["x"], intercept=[[0, -2], [-2, 0]], slopes=[[0, 1.5], [-1, 0]])
+    expected = driven.matrix_at({"x": TABLE["x"]})
+    assert_allclose(driven.matrix_at(pd.DataFrame(TABLE, DAYS[TABLE["t"]])), expected)
 
 
 def test_each_sequence_is_sorted_by_itself():

@@ -172,7 +172,8 @@ def standard_errors(
     _half_width(level)
     if unset := model.unset():
         raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
-    layout, data = with_settings(model, fixed, priors or {}), in_memory(x, "a standard error")
+    data = in_memory(x, "a standard error")
+    layout = with_settings(model, fixed, priors or {}, has_labels=data.labels is not None)
     check_priors(layout)
     limits.require(layout.n_parameters, MOST_PARAMETERS, "parameters for standard errors")
     with data.locating_errors(), single_threaded_blas():

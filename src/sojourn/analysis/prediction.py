@@ -19,7 +19,9 @@ class Past:
     def __init__(self, model: HMM, data: Sequences) -> None:
         self.model = model
         with data.locating_errors():
-            self.problem = model.problem_for(data, Threads())
+            model.require_set()
+            rows = model.prepare(data)
+            self.problem = model.grown_for(rows, Threads()).problem(rows)
             jobs.log_likelihood(self.problem.unending(), Threads(), must_be_possible=True)
         self.rows, self.chain = self.problem.rows, self.problem.chain
         self._filter = sequential.LogFilter(self.problem.unending())

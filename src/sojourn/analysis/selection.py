@@ -105,9 +105,6 @@ def select(
 
     `held_out` is the share of rows on which to score models fitted to the rest: the last sequences, or the
     end of a lone one. It is 0.2 for `criterion="held_out"`, unless given.
-
-    A lone sequence starts in its stationary distribution, unless `start` or `transitions` is given: one first
-    row cannot fit a start, yet the criteria would charge for one. `start="free"` fits it all the same.
     """
     if isinstance(emission, HMM):
         raise ModelError("select takes an emission such as Poisson(), as a whole model has its own states")
@@ -119,7 +116,7 @@ def select(
     if held_out is None and criterion == "held_out":
         held_out = _USUAL_SHARE
     split = None if held_out is None else _Split(in_memory(x, "a held-out likelihood"), held_out)
-    options["start"] = _start_for(x, emission, counts[-1], options)
+    _quiet_fit(x, emission, counts[-1], options | {"restarts": 1, "max_iter": 0})  # refuses too many at once
 
     fits, doubts, scores = {}, {}, []
     for count in counts:
@@ -148,17 +145,6 @@ def _read_counts(states: Any) -> list[int]:
     for count in counts:
         require_count("a number of states", count, 1, limits.CHAIN_STATES)
     return sorted(set(map(int, counts)))
-
-
-def _start_for(x: Any, emission: Emission, most: int, options: dict[str, Any]) -> Any:
-    """A fit of no steps counts the sequences of any source, and refuses too many states at once."""
-    start = options.get("start")
-    if isinstance(start, str) and start == "free":
-        return None
-    if start is not None or options.get("transitions") is not None:
-        return start
-    trial = _quiet_fit(x, emission, most, options | {"restarts": 1, "max_iter": 0, "method": "em"})
-    return "stationary" if trial.n_sequences == 1 else None
 
 
 def _quiet_fit(x: Any, emission: Emission, count: int, options: dict[str, Any]) -> Fit:

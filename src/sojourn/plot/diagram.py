@@ -64,13 +64,13 @@ def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
 
 def _moves(model: HMM, x: Any) -> tuple[Array, str]:
     chain, size = model.chain, model.n_states
-    if chain.is_plain and chain.probabilities is not None:
+    if chain.is_plain and not chain.varies:
         return chain.matrix(chain.probabilities), ""
     if x is not None:
         data = Sequences.of(x)
         with data.locating_errors():
             uses = jobs.expectations(model.problem(model.prepare(data)), engine_or_default(None))[1].uses
-    elif chain.probabilities is None:
+    elif chain.varies:
         raise ModelError("covariates drive the transitions, so a diagram needs data to average them over")
     else:
         chain = model.equilibrium.chain

@@ -75,7 +75,7 @@ def trellis(model: HMM, x: Any, steps: int = 30, *, ax: Axes | None = None) -> A
     limits.require(steps * size, _MOST_NODES, "nodes to draw (steps times states)")
     best = model.decode(data).states[:steps]
     rows = model.prepare(data).pieces(np.array([0]), np.array([steps]))
-    problem = Problem(rows, model.path_chain.unending, model.emission, model.transitions)
+    problem = Problem(rows, model.path_chain.unending, model.emission)
     tables = textbook.trellis(problem, engine_or_default(None))
     # With durations or a second order, a node stands for the best of its state's chain states.
     members = [np.flatnonzero(tables.emits == k) for k in range(size)]

@@ -9,7 +9,6 @@ from sklearn.utils import check_random_state
 
 from sojourn.arrays import Array
 from sojourn.emissions.base import Emission
-from sojourn.engine.stepping import densities
 from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
@@ -41,7 +40,7 @@ class Inference(Attributes):
         model, data = self._problem(X, None, None)
         rows = model.prepare(data)
         rows.check(model.emission)
-        return densities(model.problem(rows), slice(None))
+        return model.problem(rows).log_densities(slice(None))
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None, groups: Any = None) -> float:
         """log P(X), summed over sequences. The second argument is read as in `fit`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sojourn import frames, limits
+from sojourn import limits
 from sojourn.arrays import Array
 from sojourn.emissions.base import read_count
 from sojourn.engine import sequential
@@ -15,7 +15,7 @@ from sojourn.engine.problem import Problem, Rows
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.kernels.buffers import ROW_MULTIPLE
 from sojourn.kernels.fixed_lag import fixed_lag, step_back
-from sojourn.model import HMM
+from sojourn.model import HMM, require_model
 from sojourn.stream.arrivals import Arrivals, Tail
 
 _FORMAT = "sojourn filter 1"
@@ -44,8 +44,7 @@ class Filter:
     _CHANGED_IN_PLACE: tuple[str, ...] = ("_vectors", "_origins")
 
     def __init__(self, model: HMM, lag: int = 0) -> None:
-        if not isinstance(model, HMM):
-            raise ModelError(f"a Filter needs an HMM, not a {type(model).__name__}; of a fit, give fit.model")
+        require_model(model, "a Filter")
         self._lag, n_edges = read_count("lag", lag, 0), len(model.chain.possible)
         limits.require(self._lag * n_edges, limits.PARAMETERS, "moves to remember (lag times edges)")
         self.n_rows, self.log_likelihood = 0, 0.0
@@ -144,13 +143,11 @@ class Filter:
         results = np.zeros((len(rows), 2 * size + 1))
         self._advance(rows, results)
         if not is_row:
-            tables = (
-                frames.tabulate(part, data.index, self.model.states) for part in np.hsplit(results[:, :-1], 2)
+            filtered, smoothed = (
+                data.tabulate(own, self.model.states) for own in np.hsplit(results[:, :-1], 2)
             )
-            surprise = frames.tabulate(results[:, -1], data.index, ["surprise"])
-            return Update(
-                next(tables), next(tables), surprise if data.index is None else surprise["surprise"]
-            )
+            surprise = data.tabulate(results[:, -1], ["surprise"])
+            return Update(filtered, smoothed, surprise if data.index is None else surprise["surprise"])
         is_value = self.model.emission.is_discrete and (type(x) in _NUMBERS or isinstance(x, str))
         if is_value and x == x and self._takes_shortcuts and len(self._known) * size < _REMEMBERED_CELLS:
             self._known[x] = self.model.problem(rows).log_densities(slice(1))

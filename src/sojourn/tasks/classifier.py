@@ -62,7 +62,7 @@ class SequenceClassifier:
         classes, codes = _read_classes(y, len(data))
         with data.locating_errors():
             # One template, so that every class knows the columns and symbols of all the data.
-            template = make_template(data, model, states, transitions, start)
+            template = make_template(data, model, states, transitions, start, (), {})
             models = {}
             for code, name in enumerate(classes):
                 members = np.flatnonzero(codes == code)

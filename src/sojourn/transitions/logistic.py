@@ -101,7 +101,7 @@ class Logistic(Transitions):
             covariates = {name: np.atleast_1d(value) for name, value in covariates.items()}
         elif single := np.ndim(covariates) <= 1 and np.size(covariates) == len(self.covariates):
             covariates = as_floats("covariates", covariates).reshape(1, -1)
-        table = Sequences.of(covariates)
+        table = Sequences(covariates, sort=False)
         if table.names is None and table.n_columns == len(self.covariates):
             table = table.named(self.covariates)
         block = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
