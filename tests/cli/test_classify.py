@@ -175,3 +175,20 @@ def test_a_default_fit_of_mixtures_to_a_digit_is_finite(shared_data):
     fit = sj.fit(x, sj.Mixture(sj.Gaussian(structure="diag"), components=2), 5, transitions=sj.LeftToRight())
     assert all(np.isfinite(item.value).all() for item in fit.model.walk())
     assert fit.model.log_likelihood(x) == pytest.approx(fit.log_likelihood)
+
+
+@pytest.mark.parametrize("label", ["Up", "up."])
+def test_apply_warns_of_a_label_that_looks_like_a_class(trained, label):
+    Path("list.csv").write_text(f"path,label\ndata/0.wav,{label}\ndata/1.wav,down\n")
+    first, second = sorted([label, "up"])
+    warning = f"warning: list.csv: the labels {first!r} and {second!r} are two classes"
+    assert warning in trained("classify apply words.json list.csv").err
+
+
+def test_a_gsm_recording_named_by_a_string(trained):
+    soundfile = pytest.importorskip("soundfile")
+    soundfile.write("gsm.wav", *soundfile.read("data/0.wav"), subtype="GSM610")
+    coded, plain = audio.read_features("gsm.wav"), audio.read_features("data/0.wav")
+    assert np.corrcoef(coded[:25, 1], plain[:25, 1])[0, 1] > 0.9
+    with pytest.raises(sj.SojournError, match="rate is 0"):
+        audio.read_features("gsm.wav", rate=0)

@@ -158,7 +158,8 @@ def test_learns_and_resumes(run, prices):
     assert "one sequence" in run("watch m.json prices.csv --learn").err
 
 
-def test_answers_before_the_next_row_comes_and_saves_when_terminated(run):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_answers_before_the_next_row_comes_and_saves_when_terminated(run, number):
     command = [sys.executable, "-m", "sojourn", "watch", "casino.json", "--state", "s.json"]
     source = str(Path(sj.__file__).parents[1])
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -166,7 +167,7 @@ def test_answers_before_the_next_row_comes_and_saves_when_terminated(run):
         print("H", file=process.stdin, flush=True)
         assert process.stdout.readline().startswith("column1,state,p_fair,p_loaded,surprise")
         assert process.stdout.readline().startswith("H,loaded,0.357")
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(number)
         process.wait()
     assert json.loads(Path("s.json").read_text())["sequences"][""]["filter"]["n_rows"] == 1
 

@@ -1,7 +1,10 @@
+import subprocess
+import sys
 import threading
 
 import pytest
 
+from sojourn.engine import threads
 from sojourn.engine.threads import Threads, unless_stopped
 
 
@@ -30,3 +33,34 @@ def test_an_interrupt_stops_the_other_threads():
     with pytest.raises(KeyboardInterrupt):
         Threads(2).map(task, range(2))
     assert stopped.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("cores", "limit", "expected"), [(3, None, 3), (3, 8, 3), (8, 3, 3), (999, None, 256)]
+)
+def test_the_default_count_keeps_to_the_quota_and_the_limit(monkeypatch, cores, limit, expected):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    monkeypatch.setattr(threads, "THREAD_LIMIT", limit)
+    assert threads._default_count() == expected
+
+
+AFTER_MAIN = """
+import atexit, threading
+import sojourn as sj
+
+def work():
+    print(sj.Threads(2).map(abs, [-1, -2]), sj.Threads().map(abs, [-3, -4]))
+
+def work_later():
+    threading.main_thread().join()
+    work()
+
+threading.Thread(target=work_later).start()
+atexit.register(work)
+"""
+
+
+@pytest.mark.parametrize("earlier", ["", "sj.Threads(2).map(abs, [1, 2])"])
+def test_work_goes_on_after_the_main_thread_has_ended(earlier):
+    done = subprocess.run([sys.executable, "-c", AFTER_MAIN + earlier], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[1, 2] [3, 4]\n" * 2, "")

@@ -41,9 +41,36 @@ def test_a_link_is_followed(save, tmp_path):
 
 def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with replacing(tmp_path / "pipe") as given:
-        assert given == tmp_path / "pipe"
-    assert given.is_fifo()
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        write(tmp_path / "pipe", "text")
+        assert reader.read() == "text"
+    assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("mode", ["ab", "wb"])
+@pytest.mark.parametrize("folder", ["/dev/fd", "/proc/self/fd", "/proc/thread-self/fd", "/dev/../dev/fd"])
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_descriptor_is_written_where_it_stands(tmp_path, mode, folder, is_linked):
+    if not os.path.isdir(folder):
+        pytest.skip(f"this system has no {folder}")
+    with (tmp_path / "log").open(mode, buffering=0) as log:
+        name = f"{folder}/{log.fileno()}"
+        (tmp_path / "link").symlink_to(name)
+        log.write(b"before ")
+        with pytest.raises(KeyboardInterrupt):
+            write(name, "failed ", then_fail=True)
+        write(tmp_path / "link" if is_linked else name, "output ")
+        log.write(b"after")
+    assert (tmp_path / "log").read_text() == "before output after"
+
+
+def test_a_descriptor_must_be_open_for_writing_and_not_on_an_input(save):
+    data = save("data")
+    with data.open("ab") as appending, data.open("rb") as reading:
+        with pytest.raises(SojournError, match="would overwrite the input"):
+            check_outputs([f"/dev/fd/{appending.fileno()}"], [data])
+        with pytest.raises(OSError, match="Bad file descriptor: '/dev/fd/"):
+            check_outputs([f"/dev/fd/{reading.fileno()}"])
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])

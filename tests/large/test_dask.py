@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -141,3 +143,26 @@ def test_a_closed_client(client, start):
         pass
     with pytest.raises(sj.SojournError, match="the Dask client is closed"):
         start.log_likelihood([0.0], engine=other)
+
+
+@pytest.mark.parametrize(
+    ("module", "fault"),
+    [(None, "cannot import sojourn"), (SimpleNamespace(__version__="0.0.1"), "has sojourn 0.0.1; install")],
+)
+def test_a_worker_without_this_sojourn_is_refused(client, start, module, fault):
+    def swap(module):
+        sys.modules["sojourn"], before = module, __import__("sojourn")
+        sys.modules["sojourn, set aside"] = before
+
+    def restore():
+        sys.modules["sojourn"] = sys.modules.pop("sojourn, set aside")
+
+    worker = min(client.nthreads())
+    with cluster.connect(client.scheduler.address) as fresh:
+        client.run(swap, module, workers=[worker])
+        try:
+            with pytest.raises(sj.SojournError, match=f"the Dask worker {worker} {fault}"):
+                start.log_likelihood([0.0], engine=fresh)
+        finally:
+            client.run(restore, workers=[worker])
+        assert start.log_likelihood([0.0], engine=fresh) == start.log_likelihood([0.0])

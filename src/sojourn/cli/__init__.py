@@ -5,11 +5,14 @@ import gc
 import importlib
 import pkgutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
 
 from sojourn.cli import commands
+from sojourn.cli.declaring import declared
+from sojourn.cli.interruptions import Interruptions
 from sojourn.cli.messages import plain_messages
 
 app = typer.Typer(
@@ -22,9 +25,13 @@ app = typer.Typer(
 for name in (module.name for module in pkgutil.iter_modules(commands.__path__)):
     command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
     if isinstance(command, typer.Typer):
+        for subcommand in command.registered_commands:
+            assert subcommand.callback is not None
+            subcommand.callback = declared(subcommand.callback, with_threads=True)
         app.add_typer(command, name=name)
     else:
-        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+        summary = (command.__doc__ or "").partition("\n")[0]
+        app.command(short_help=summary)(declared(command, with_threads=name != "show"))
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -50,8 +57,10 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    if arguments is None:  # a process of our own, in which collecting would be a fifth of the start-up
+    is_own_process = arguments is None
+    if is_own_process:  # collecting garbage would be a fifth of the start-up
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    with plain_messages():
-        app(arguments, prog_name="sojourn")
+    with Interruptions() if is_own_process else nullcontext(), plain_messages():
+        # A pattern of files is for the command to expand, on Windows too.
+        app(arguments, prog_name="sojourn", windows_expand_args=False)

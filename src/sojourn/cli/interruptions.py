@@ -1,4 +1,4 @@
-"""Let Ctrl-C, or a request to terminate, end a command only where its state is fit to be saved."""
+"""Make the signals that end a command unwind its stack, so that it cleans up and saves what it should."""
 
 import signal
 import sys
@@ -6,31 +6,45 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from sojourn.files import queries
+
+# By name, since Windows has no SIGHUP.
+_SIGNALS = [own for own in signal.Signals if own.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 
 class Interruptions:
-    """While this is entered, both signals unwind the stack."""
+    """While this is entered, Ctrl-C, SIGTERM and SIGHUP unwind the stack and exit with 128 + their number."""
 
-    _is_busy, _pending = False, 0
+    _is_busy, _status = False, 0
 
     def __enter__(self) -> Self:
-        self._before = {own: signal.signal(own, self._arrive) for own in (signal.SIGINT, signal.SIGTERM)}
+        # A signal that the parent process has turned off, as nohup does, stays off.
+        heeded = [own for own in _SIGNALS if signal.getsignal(own) != signal.SIG_IGN]
+        self._before = {own: signal.signal(own, self._arrive) for own in heeded}
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
+        # DuckDB puts an exception of its own in place of our exit. A failure to save is still reported.
+        if self._status and not isinstance(error, OSError):
+            sys.exit(self._status)
 
-    def _arrive(self, number: int, _: object = None) -> None:
-        self._pending = number if self._is_busy else 0
+    def _arrive(self, number: int, _: object) -> None:
+        if self._status and sys.exception() is not None:
+            return  # a closing terminal sends two signals, and the second must not stop the clean-up
+        self._status = 128 + number
         if not self._is_busy:
-            sys.exit(128 + number)
+            queries.stop_all()
+            sys.exit(self._status)
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        self._is_busy = True
+        """Hold a signal back until the end of a block that must not be left half done."""
+        before, self._is_busy = self._status, True
         try:
             yield
         finally:
             self._is_busy = False
-            if self._pending:
-                self._arrive(self._pending)
+            if self._status != before:
+                sys.exit(self._status)

@@ -16,11 +16,12 @@ from sojourn.errors import SojournError
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """Typer already handles usage errors, Ctrl-C and a closed pipe."""
+    """Typer already handles usage errors and a closed pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # pyparsing's to Matplotlib are UserWarnings too
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
         try:
             yield

@@ -1,5 +1,6 @@
 """Parts that stay on the workers of a Dask cluster. Dask does all the scheduling."""
 
+import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import cycle
 from typing import Any
+from weakref import WeakSet
 
 from sojourn.engine.parts import Blame, Only, Parts, attempt
 from sojourn.engine.threads import on_this_thread
@@ -17,6 +19,9 @@ PATIENCE = 10  # seconds to wait for a scheduler's answer
 _WORKER_PATIENCE = 60
 _PART_CELLS = 1 << 24
 _TRIES = 4
+_VERSION = "sojourn:__version__"
+
+_checked_clients: WeakSet[Any] = WeakSet()
 
 
 def is_client(engine: object) -> bool:
@@ -50,6 +55,9 @@ def slots(client: Any) -> list[str]:
         raise SojournError(
             f"the Dask scheduler has had no workers for {_WORKER_PATIENCE} s; start some with `dask worker`"
         ) from None
+    if client not in _checked_clients:
+        _require_same_version(client)
+        _checked_clients.add(client)
     threads = client.nthreads()
     return [worker for turn in range(max(threads.values())) for worker in threads if turn < threads[worker]]
 
@@ -63,6 +71,27 @@ def count_parts(client: Any, n_cells: int) -> int:
 def _require_running(client: Any) -> None:
     if client.status != "running":
         raise SojournError(f"the Dask client is {client.status}: it cannot reach its scheduler")
+
+
+def _require_same_version(client: Any) -> None:
+    """A worker that cannot unpickle a task dies, and Dask then waits for another.
+
+    The scheduler unpickles tasks too. The question put to each is a function of the standard library, so
+    that a machine without sojourn can answer it.
+    """
+    ours = pkgutil.resolve_name(_VERSION)
+    workers = client.run(pkgutil.resolve_name, _VERSION, on_error="return")
+    answers = {f"worker {address}": answer for address, answer in workers.items()}
+    try:
+        answers["scheduler"] = client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
+    except (ImportError, AttributeError) as error:
+        answers["scheduler"] = error
+    for machine, theirs in answers.items():
+        if theirs != ours and not isinstance(theirs, OSError):  # Dask itself copes with a lost worker
+            fault = (
+                f"has sojourn {theirs}" if isinstance(theirs, str) else f"cannot import sojourn ({theirs})"
+            )
+            raise SojournError(f"the Dask {machine} {fault}; install sojourn {ours} on every machine")
 
 
 class OnWorkers(Parts):

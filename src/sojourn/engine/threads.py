@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +17,16 @@ Result = TypeVar("Result")
 _MOST_THREADS = 256
 
 
+def _read_thread_limit() -> int | None:
+    """OMP_NUM_THREADS may list a number for each level of nesting. As in OpenMP, nonsense is no limit."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() and int(outermost) > 0 else None
+
+
+# Read once, as BLAS does: a local Dask cluster later sets the variable to 1 here, for its workers' sake.
+THREAD_LIMIT = _read_thread_limit()
+
+
 class _Local(threading.local):
     stop: threading.Event | None = None  # that of the `map` this thread is working for
 
@@ -26,7 +36,11 @@ _local = _Local()
 
 @dataclass(frozen=True)
 class Threads:
-    """The engine for one machine. By default it uses every core that the process may run on."""
+    """The engine for one machine.
+
+    By default it uses the cores that the process's affinity and its container's quota allow, and no more
+    than OMP_NUM_THREADS.
+    """
 
     count: int | None = None
 
@@ -58,7 +72,7 @@ class Threads:
                 _local.stop = None
 
         with single_threaded_blas():
-            helpers = [_pool().submit(work) for _ in range(min(self.count or _cores(), len(items)) - 1)]
+            helpers = self._start_helpers(work, len(items))
             try:
                 work()
                 for helper in helpers:
@@ -69,6 +83,18 @@ class Threads:
         if errors:
             raise errors[min(errors)]
         return results
+
+    def _start_helpers(self, work: Callable[[], None], n_items: int) -> list[Future[None]]:
+        """Python shuts its thread pools when the main thread ends. From then on the caller works alone."""
+        helpers: list[Future[None]] = []
+        if threading.main_thread().is_alive():
+            try:
+                for _ in range(min(self.count or _default_count(), n_items) - 1):
+                    helpers.append(_pool().submit(work))
+            except RuntimeError as error:
+                if "shutdown" not in str(error):  # the main thread may be ending just now
+                    raise
+        return helpers
 
 
 Engine: TypeAlias = Threads | Any | None
@@ -109,12 +135,16 @@ def unless_stopped(items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _default_count() -> int:
+    from joblib import cpu_count  # slow to import, and a small job never needs it
+
+    return min(int(cpu_count()), THREAD_LIMIT or _MOST_THREADS, _MOST_THREADS)
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # cannot be imported once the main thread has ended
+
     return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="sojourn")
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from sojourn.arrays import Array
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 from sojourn.extras import require
+from sojourn.files.atomic import PathLike
 
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
 RATE, LOWEST_RATE, HIGHEST_RATE = 8000, 4000, 192_000
@@ -26,10 +27,12 @@ _PLACEHOLDER = 0x7F000000  # programs that write to a pipe promise about this mu
 _ESTIMATED = 0.95  # an MP3 file's length may be only an estimate
 
 
-def read_features(path: Path, rate: int = RATE) -> Array:
+def read_features(path: PathLike, rate: int = RATE) -> Array:
     """(frames, 26), whatever the file's rate, channels and loudness, without the silence at its ends."""
     librosa = require("librosa", "audio")
-    samples, own_rate = _read_samples(path)
+    if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        raise SojournError(f"rate is {rate!r}, but must be from {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz")
+    samples, own_rate = _read_samples(Path(path))
     if own_rate < rate:
         warnings.warn(
             f"a recording at {own_rate} Hz lacks high notes that {rate} Hz would have", stacklevel=2
@@ -70,7 +73,9 @@ def _read_samples(path: Path) -> tuple[Array, int]:
         with path.open("rb") as file, soundfile.SoundFile(file) as sound:
             if sound.frames > _LONGEST * sound.samplerate:
                 raise DataError(f"a recording cannot last over {_LONGEST // 60} minutes", place=str(path))
-            samples, rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
+            # Codings that cannot seek, such as GSM, must be told how many frames to read.
+            samples = sound.read(sound.frames, dtype="float32", always_2d=True).mean(axis=1)
+            rate = sound.samplerate
             sizes = [*_PROMISED.findall(sound.extra_info), (_ESTIMATED * sound.frames, len(samples))]
             if any(int(present) < int(promised) < _PLACEHOLDER for promised, present in sizes):
                 raise DataError("the recording is cut short", place=str(path))

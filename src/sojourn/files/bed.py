@@ -52,6 +52,5 @@ def write_bed(intervals: Iterable[Interval], path: PathLike | None) -> None:
         sys.stdout.writelines(lines)
         return
     xopen = require("xopen", "genome").xopen
-    # Appending is the same for a new file, and keeps what the shell has sent to /dev/stdout before.
-    with replacing(path) as temporary, xopen(temporary, "at", threads=0, newline="\n") as file:
+    with replacing(path) as temporary, xopen(temporary, "wt", threads=0, newline="\n") as file:
         file.writelines(lines)

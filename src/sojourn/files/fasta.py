@@ -40,6 +40,13 @@ class Record:
     name: str
     letters: bytes | bytearray
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.letters, bytes | bytearray):
+            kind = type(self.letters).__name__
+            raise DataError(
+                f"the letters must be bytes, such as b'ACGT', not {kind}", place=f"record {self.name!r}"
+            )
+
     def __len__(self) -> int:
         return len(self.letters)
 

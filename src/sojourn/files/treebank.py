@@ -16,7 +16,7 @@ from functools import cache
 from itertools import chain
 from typing import IO, Any, Literal
 
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 from sojourn.extras import require
 from sojourn.files.atomic import PathLike, replacing
 
@@ -59,6 +59,8 @@ class Sentence:
 
 def read_tagged(path: PathLike, column: TagColumn = "upos") -> Iterator[list[tuple[str, str]]]:
     """Each sentence of a CoNLL-U file as (word, tag) pairs. Every word must have a tag."""
+    if column not in TAG_COLUMNS:
+        raise SojournError(f"column is {column!r}, but must be 'upos' or 'xpos'")
     for sentence in _conllu_sentences(_numbered_lines(path), _name(path)):
         pairs = list(zip(sentence.words, sentence.tags(column), strict=True))
         for row, (word, tag) in zip(sentence.rows, pairs, strict=True):

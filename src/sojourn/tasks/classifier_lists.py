@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,7 +63,9 @@ class Listing:
         if required:
             self.table.reject_any(np.ma.getmaskarray(cells), column, "is not a label, which training needs")
         spellings = {_WHOLE.sub(r"\1", name): name for name in classes}
-        return [cell and spellings.setdefault(_WHOLE.sub(r"\1", cell), cell) for cell in cells.tolist()]
+        labels = [cell and spellings.setdefault(_WHOLE.sub(r"\1", cell), cell) for cell in cells.tolist()]
+        _warn_of_lookalikes({*classes, *filter(None, labels)}, self.table.name)
+        return labels
 
     @contextmanager
     def naming_files(self, data: Sequences) -> Iterator[None]:
@@ -137,7 +140,9 @@ def train(
 ) -> SequenceClassifier:
     """By default a recording passes through all the states in order, and a table through any in any."""
     labels = listing.labels(required=True)
-    _check_classes(set(map(str, labels)), listing.table.name)
+    if len(set(labels)) < 2:
+        cause = "every row has the same label, so there is nothing to tell apart"
+        raise DataError(cause, place=listing.table.name)
     states = states or (_RECORDING_STATES if reader.rate else _TABLE_STATES)
     limits.require(states, _MOST_STATES, "states for a class")
     data = reader.read(listing.paths, states)
@@ -198,10 +203,10 @@ def _is_recording(path: Path) -> bool:
     return path.suffix.lower() in audio.SUFFIXES
 
 
-def _check_classes(labels: set[str], place: str) -> None:
-    if len(labels) < 2:
-        raise DataError("every row has the same label, so there is nothing to tell apart", place=place)
+def _warn_of_lookalikes(labels: set[str], place: str) -> None:
+    """Labels such as `Yes` and `yes.` may be meant as one or as two, so they stay two, but not silently."""
     first_spelling: dict[str, str] = {}
     for label in sorted(labels):
-        if (other := first_spelling.setdefault(loosely(label), label)) != label:
+        plain = loosely(unicodedata.normalize("NFKC", label)).rstrip(".")
+        if (other := first_spelling.setdefault(plain, label)) != label:
             warnings.warn(f"{place}: the labels {other!r} and {label!r} are two classes", stacklevel=2)

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 
 from sojourn.errors import DataError
-from sojourn.files.database import Database, literal, open_database
+from sojourn.files.database import Database, connect, literal, open_database
 from sojourn.files.delimited import load_delimited
 from sojourn.files.reading import STANDARD_INPUT, as_plain_text
 from sojourn.files.table import Column, Table
@@ -44,7 +44,7 @@ def is_large(data: str) -> bool:
     if (magic := _magic(Path(data))) != b"PAR1":
         return os.path.getsize(data) * (_GZIP_RATIO if magic.startswith(b"\x1f\x8b") else 1) > _MANY_BYTES
     try:
-        with duckdb.connect() as connection:
+        with connect() as connection:
             query = "SELECT coalesce(sum(num_values), 0) FROM parquet_metadata(?)"
             cells = connection.execute(query, [glob.escape(os.path.abspath(data))]).fetchall()[0][0]
     except duckdb.Error:
@@ -54,8 +54,8 @@ def is_large(data: str) -> bool:
 
 @contextmanager
 def open_bounded() -> Iterator[Database]:
-    with open_database() as database:
-        database.connection.execute(f"SET memory_limit = '{_MEMORY}'; SET threads = {_THREADS}")
+    with open_database(_THREADS) as database:
+        database.connection.execute(f"SET memory_limit = '{_MEMORY}'")
         yield database
 
 

@@ -12,6 +12,7 @@ from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import UNKNOWN_BASE, Record
 from sojourn.model import HMM
+from sojourn.tasks.islands.arguments import each_interval, each_record
 from sojourn.tasks.islands.models import island_model
 
 _CODES = UNKNOWN_BASE + 1
@@ -26,7 +27,7 @@ class Agreement(NamedTuple):
 
 
 def compare(called: Iterable[Interval], known: Iterable[Interval]) -> Agreement:
-    called, known = list(called), list(known)
+    called, known = list(each_interval(called)), list(each_interval(known))
     n_called, n_known, n_either = map(_covered, (called, known, called + known))
     both = n_called + n_known - n_either
     return Agreement(both / max(n_known, 1), both / max(n_called, 1), 2 * both / max(n_called + n_known, 1))
@@ -37,10 +38,10 @@ def train(records: Iterable[Record], known: Iterable[Interval]) -> HMM:
 
     Every state is known, so the fit is a count: of pairs of bases, with one added to each, and of islands.
     """
-    known = list(known)
+    known = list(each_interval(known))
     spans = _merged(known)
     everywhere, inside, n_islands = np.zeros((4, 4)), np.zeros((4, 4)), 0
-    for record in matched(records, known):
+    for record in matched(each_record(records), known):
         if record.name in spans:
             everywhere += _count_pairs(record)
             for start, stop in spans[record.name]:

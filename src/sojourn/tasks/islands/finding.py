@@ -10,6 +10,7 @@ from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import Record
 from sojourn.model import HMM
+from sojourn.tasks.islands.arguments import each_record
 from sojourn.tasks.islands.decoder import Decoder
 from sojourn.tasks.islands.definition import Definition
 from sojourn.tasks.islands.models import durbin_model
@@ -25,7 +26,7 @@ def find_islands(
 ) -> Iterator[Interval]:
     """The islands in order, each named for its number of CpGs. `on_decoded` is told of progress."""
     decoder, definition = Decoder(model or durbin_model()), definition or Definition()
-    for batch in _batches(records):
+    for batch in _batches(each_record(records)):
         for record, stays in zip(batch, _stays_of(batch, decoder, on_decoded), strict=True):
             yield from _qualified(record, stays, definition)
 

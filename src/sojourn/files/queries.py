@@ -1,0 +1,14 @@
+"""The open DuckDB connections, kept where a signal's handler can reach them without loading DuckDB."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+connections: set["DuckDBPyConnection"] = set()
+
+
+def stop_all() -> None:
+    """An exception from a handler is not enough: DuckDB would first wait for its other threads to finish."""
+    for connection in tuple(connections):
+        connection.interrupt()
