@@ -25,7 +25,7 @@ def test_a_state_without_data_keeps_its_parameters(emission):
     block = drawn(emission)[2]
     ready = emission.guess(block, 2, np.random.default_rng(0))
     updated = ready.update(ready.statistics(block, np.tile([1.0, 0.0], (len(block), 1))))
-    assert not updated.collapsed()
+    assert not (updated.share_at_floor() > 0).any()
     for old, new in zip(ready.walk(), updated.walk(), strict=True):
         if old.axes and not isinstance(old.constraint, sj.Tied):
             half = len(old.value) // 2

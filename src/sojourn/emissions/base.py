@@ -18,6 +18,8 @@ Support: TypeAlias = Literal["line", "circle"] | tuple[Symbol, ...]
 
 
 RELATIONS = np.less, np.equal, np.greater  # in the order of `log_tails`
+FLOOR_MARGIN = 1.001  # a variance within this factor of its floor is at it
+_EM_NEEDS_IT = "EM needs one; without it, use fit with method='direct'"
 
 
 class Emission(Component):
@@ -33,30 +35,38 @@ class Emission(Component):
     is_plain = True  # whether a block's cells are the observed numbers and nothing else
     passes = 2  # updates made by `initialise`; the first only finds the centres for the second's moments
     floor: Array | None = None  # the least variance of each column, set for each fit from its data
-    floored = 0  # how many spreads the last update held at the floor
 
     def log_density(self, block: Array) -> Array:
         """(n, K), with missing cells integrated out, and -inf for a value that cannot occur."""
-        raise NotImplementedError
+        raise self._lacks("log_density", "scoring rows needs one")
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         """What `update` needs to know of a block in which row t is in state k with `weights[t, k]`."""
-        raise NotImplementedError
+        raise self._lacks("statistics", _EM_NEEDS_IT)
 
     def update(self, statistics: Statistics) -> Self:
         """A new emission that fits the statistics better, or best."""
-        raise NotImplementedError
+        raise self._lacks("update", _EM_NEEDS_IT)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """A draw (n,) or (n, D) for each state. `block` has its draws missing.
 
         If its lags are missing too, the rows are one sequence; if they are given, each row stands alone.
         """
-        raise NotImplementedError
+        raise self._lacks("sample", "drawing rows needs one")
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         """A new emission with the unset parameters filled, roughly. Every fit begins with this call."""
-        raise NotImplementedError
+        raise self._lacks("guess", "fitting needs one")
+
+    def _lacks(self, method: str, why: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} has no {method} method, but {why}")
+
+    @property
+    def has_m_step(self) -> bool:
+        """Whether EM can fit it: it defines `update`, as does every family within it."""
+        parts = (part for part in self.parts().values() if isinstance(part, Emission))
+        return type(self).update is not Emission.update and all(part.has_m_step for part in parts)
 
     def cdf(self, values: Array, column: int) -> Array:
         """(n, K): the probability that a column is at most each of n finite values. Residuals need it."""
@@ -159,10 +169,17 @@ class Emission(Component):
             emission = emission.update(emission.statistics(block, weights))
         return emission
 
+    def share_at_floor(self) -> Array:
+        """(K, D): for each modelled column, the share of a state's rows whose spread is at its floor.
+
+        It is 0 or 1 unless the state has components or heavy tails, and NaN where no floor applies: then one
+        column of NaN may stand for all.
+        """
+        return np.full((self.n_states or 1, 1), np.nan)
+
     def collapsed(self) -> int:
-        """How many spreads are held up only by their floor, as when a state sits on one repeated value."""
-        parts = (part for part in self.parts().values() if isinstance(part, Emission))
-        return self.floored + sum(part.collapsed() for part in parts)
+        """How many spreads are at their floor."""
+        return int((self.share_at_floor() > 0).sum())
 
     def sort_key(self) -> Array:
         """(K,): states that the library initialised come back in ascending order of this."""

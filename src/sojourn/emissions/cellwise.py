@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.arrays import Array, ArrayLike, divide
 from sojourn.component import NO_DATA
-from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.emissions.spread import variance_floor
 from sojourn.kernels.sums import products
 from sojourn.parameters import Prior
@@ -29,11 +29,11 @@ class Cellwise(Emission):
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
         """(K, n) for the n cells of one column."""
-        raise NotImplementedError
+        raise self._lacks("cell_log_density", "scoring rows needs one")
 
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         """(terms, K) for the n cells of one column, whose `weights` are (K, n)."""
-        raise NotImplementedError
+        raise self._lacks("cell_statistics", "EM needs one")
 
     def statistics(self, block: Array, weights: Array) -> Array:
         """(terms, K, D)."""
@@ -53,21 +53,26 @@ class Cellwise(Emission):
 
     def with_floor(self, values: Array, variance: Array) -> Self:
         """A copy with the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
-        return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)), floored=0)
+        return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)))
 
-    def held(self, variance: Array, weight: Array, name: str) -> tuple[Array, Array]:
-        """An estimated variance (K, D) raised to the floor, and where that holds up the parameter `name`."""
-        floor = _LEAST_VARIANCE if self.floor is None else self.floor
-        return np.maximum(variance, floor), (variance < floor) & (weight > NO_DATA) & (name not in self.fixed)
+    def held(self, variance: Array) -> Array:
+        """An estimated variance (K, D), raised to the floor."""
+        return np.asarray(np.maximum(variance, _LEAST_VARIANCE if self.floor is None else self.floor))
 
-    def with_estimates(self, weight: Array, floored: ArrayLike = 0, **values: Array) -> Self:
+    def where_held(self, variance: Array, *names: str) -> Array:
+        """`share_at_floor` for this variance (K, D), which has no floor if any of `names` is fixed."""
+        if self.floor is None or self.fixed.intersection(names):
+            return np.full(variance.shape, np.nan)
+        return np.asarray(variance < FLOOR_MARGIN * self.floor, float)
+
+    def with_estimates(self, weight: Array, **values: Array) -> Self:
         """A copy with these (K, D) values, except where they are fixed or there were no data."""
         changes = {
             name: self.shaped(name, np.where(weight > NO_DATA, value, self.by_column(name)))
             for name, value in values.items()
             if name not in self.fixed
         }
-        return self.replace(floored=int(np.sum(floored)), **changes)
+        return self.replace(**changes)
 
     def by_column(self, name: str) -> Array:
         """A parameter as (K, D)."""

@@ -62,13 +62,14 @@ class Gamma(PositiveCells):
         ratio = np.maximum(ratio, np.finfo(float).tiny)
         if "scale" in self.fixed:
             return self.with_estimates(weight, shape=_inverse_digamma(ratio - 1 - deviance + np.log(shape)))
-        floored: ArrayLike = 0
         if "shape" not in self.fixed:
             # The floor is on 1 / shape, which in a tight state is the variance of the logarithm.
             gap = np.maximum(deviance - (ratio - 1 - np.log(ratio)), 1e-100)
-            inverse, floored = self.held(1 / _shape_for(gap), weight, "shape")
-            shape = 1 / inverse
-        return self.with_estimates(weight, floored, shape=shape, scale=self._means * ratio / shape)
+            shape = 1 / self.held(1 / _shape_for(gap))
+        return self.with_estimates(weight, shape=shape, scale=self._means * ratio / shape)
+
+    def share_at_floor(self) -> Array:
+        return self.where_held(1 / self.by_column("shape"), "shape", "scale")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))

@@ -160,6 +160,13 @@ class Independent(Emission):
         each = [part.features(cells, rng) for part, cells in self._cut(block)]
         return np.hstack(each) if rng.random() < 0.5 else each[rng.integers(len(each))]
 
+    def share_at_floor(self) -> Array:
+        shares = [
+            np.broadcast_to(part.share_at_floor(), (self.n_states or 1, len(place.models)))
+            for part, place in self._placed()
+        ]
+        return np.hstack(shares)
+
     def _owner(self, column: int) -> tuple[int, int]:
         """Which part models a column, and which of its columns that is."""
         return [(i, d) for i, place in enumerate(self._places) for d in range(len(place.models))][column]

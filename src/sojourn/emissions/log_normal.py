@@ -38,8 +38,11 @@ class LogNormal(PositiveCells):
     def update(self, statistics: Array) -> Self:
         weight, first, second = statistics
         shift = divide(first, weight) * ("mu" not in self.fixed)
-        variance, floored = self.held(divide(second, weight) - shift**2, weight, "sigma")
-        return self.with_estimates(weight, floored, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
+        variance = self.held(divide(second, weight) - shift**2)
+        return self.with_estimates(weight, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
+
+    def share_at_floor(self) -> Array:
+        return self.where_held(self.by_column("sigma") ** 2, "sigma")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))

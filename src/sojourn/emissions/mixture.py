@@ -84,6 +84,10 @@ class Mixture(Wrapper):
         weights = np.where(self.weights > 0, np.maximum(weights, _SMALLEST_WEIGHT), 0.0)
         return self.replace(weights=weights, family=self.family.update(statistics[1]))
 
+    def share_at_floor(self) -> Array:
+        each = self.family.share_at_floor().reshape(*self.weights.shape, -1)
+        return np.asarray((self.weights[..., None] * each).sum(axis=1))
+
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         each = self.family.log_tails(values, block, column).reshape(3, -1, *self.weights.shape)
         return log_sum(each + self._log_weights, axis=3)

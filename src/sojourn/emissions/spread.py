@@ -7,7 +7,7 @@ import numpy as np
 from sojourn import limits
 from sojourn.arrays import Array, ArrayLike, divide, scattered
 from sojourn.constraints import Covariance, Positive, Tied
-from sojourn.emissions.base import Emission
+from sojourn.emissions.base import FLOOR_MARGIN, Emission
 from sojourn.errors import ModelError
 from sojourn.parameters import Parameter, as_floats, derived
 
@@ -19,9 +19,13 @@ STRUCTURES = {
 }
 
 _FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
+# At the floor, a density is this many times that of a value spread over the gap to its neighbour.
+FLOOR_EXCESS = 1 / (np.sqrt(2 * np.pi) * _FLOOR_SHARE * _NEIGHBOURS)
+_SAME_BUT_FOR_ROUNDING = 1e-5  # of the span, as for 0.1 + 0.2 and 0.3
 _CANCELLATION = 1e-13
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
+_LEAST_PART = 1e-3  # of the largest, for a column to have a part in a direction
 _MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
 
 
@@ -30,6 +34,7 @@ def variance_floor(block: Array) -> Array:
 
     Its root is a hundredth of the shortest span of nine neighbouring values. That follows the data's units,
     ignores their offset, and lies far below the spread of any real state, however tight or distant.
+    Where values are few and far apart, the span is capped so that two that repeat can still be told apart.
     """
     ordered = np.sort(block[scattered(len(block), _FLOOR_ROWS)].T, axis=1)
     floor = np.full(len(ordered), _CONSTANT_COLUMN_VARIANCE)
@@ -38,7 +43,10 @@ def variance_floor(block: Array) -> Array:
         if len(distinct) == 1 and len(block) > _FLOOR_ROWS:
             distinct = np.unique(block[np.isfinite(block[:, column]), column])
         if (reach := min(_NEIGHBOURS, len(distinct) - 1)) > 0:
-            floor[column] = (_FLOOR_SHARE * (distinct[reach:] - distinct[:-reach]).min()) ** 2
+            span = (distinct[reach:] - distinct[:-reach]).min()
+            gaps = np.diff(np.unique(values[1:][values[1:] == values[:-1]]))
+            least_gap = gaps[gaps > _SAME_BUT_FOR_ROUNDING * span].min(initial=np.inf)
+            floor[column] = (_FLOOR_SHARE * min(span, _NEIGHBOURS * least_gap)) ** 2
     return np.asarray(np.maximum(floor, np.finfo(float).tiny))
 
 
@@ -151,16 +159,14 @@ class Spread(Emission):
         if self.structure == "spherical":
             floor[:] = floor.min()
         if getattr(self, self.spread_name) is not None:
-            return self.replace(floor=np.minimum(floor, self._least_variance()), floored=0)
+            return self.replace(floor=np.minimum(floor, self._least_variance()))
         spread = np.maximum(column_moments(residuals)[1], floor)
         if self.structure == "spherical":
             spread[:] = spread.mean()
         if not self.is_diagonal:
             limits.require(n_states * len(spread) ** 2, limits.PARAMETERS, "covariances")
             spread = np.diag(spread)
-        return self.replace(
-            floor=floor, floored=0, **{self.spread_name: np.repeat(spread[None], n_states, 0)}
-        )
+        return self.replace(floor=floor, **{self.spread_name: np.repeat(spread[None], n_states, 0)})
 
     def _least_variance(self) -> Array:
         """A floor that the present spread is not below, so that imposing it cannot lower the likelihood."""
@@ -181,17 +187,28 @@ class Spread(Emission):
         if self.structure == "tied":
             scatter, weight = scatter.sum(axis=0, keepdims=True), weight.sum(keepdims=True)
         free = self.estimate(self.spread_name, scatter, weight if self.is_diagonal else weight[:, None, None])
-        floor = np.full(free.shape[1], np.finfo(float).tiny) if self.floor is None else self.floor
+        return self.replace(**{self.spread_name: self._held(free)})
+
+    def _held(self, spread: Array, margin: float = 1.0) -> Array:
+        """Variances or covariances, raised where they are below `margin` times the floor."""
+        floor = np.full(spread.shape[1], np.finfo(float).tiny) if self.floor is None else self.floor
         if self.structure in ("diag", "full"):
             floor = np.maximum(floor, self.rounding_variance())
-        if self.is_diagonal or free.shape[1] == 1:
-            held = np.maximum(free, floor if self.is_diagonal else floor[..., None])
-        else:
-            held = _raise_eigenvalues((free + free.swapaxes(1, 2)) / 2, np.sqrt(floor), 1.0)
-            own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
-            held = _raise_eigenvalues(held, own_scale, _SMALLEST_CORRELATION_EIGENVALUE)
-        raised = held > free if self.is_diagonal else (held > free).diagonal(axis1=1, axis2=2)
-        return self.replace(floored=int(raised.sum()), **{self.spread_name: held})
+        if self.is_diagonal or spread.shape[1] == 1:
+            return np.asarray(np.maximum(spread, margin * (floor if self.is_diagonal else floor[..., None])))
+        held = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) / 2, np.sqrt(floor), margin)
+        own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
+        return _raise_eigenvalues(held, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
+
+    def share_at_floor(self) -> Array:
+        """A covariance may be at the floor in a direction. That counts for the columns that make it up."""
+        if self.floor is None or self.spread_name in self.fixed:
+            return np.full(self.variance.shape, np.nan)
+        held = self._held(getattr(self, self.spread_name), FLOOR_MARGIN)
+        if self.is_diagonal:
+            return np.asarray(held > self.variance, float)
+        lift = (held.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
+        return np.asarray(lift > _LEAST_PART * lift.max(axis=1, keepdims=True), float)
 
     def rounding_variance(self) -> Array | float:
         """(K, D): a smaller variance would measure only how a state's centre was rounded."""

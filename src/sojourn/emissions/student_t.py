@@ -32,6 +32,7 @@ class StudentT(Tailed):
     location = Parameter(Real(), "state", "column?")
     scale = Parameter(Positive(), "state", "column?")
     df = Parameter(Positive(), "state", "column?")
+    central: Array | None = None  # (K, D): the share of a state's rows near its location, at the last update
 
     def __init__(
         self, location: ArrayLike | None = None, scale: ArrayLike | None = None, df: ArrayLike | None = None
@@ -87,9 +88,19 @@ class StudentT(Tailed):
             gradient - coupling * (second - weight), usable(curvature, weight, is_settled), inverse / 2 + 0.1
         )
         ratio *= np.exp(-2 * coupling * (stepped.inverse_tail - inverse))
-        variance, floored = self.held(ratio * scale**2, weight, "scale")
+        variance = self.held(ratio * scale**2)
         location = self.by_column("location") + shift * scale
-        return stepped.with_estimates(weight, floored, location=location, scale=np.sqrt(variance))
+        # A row at the location has the most trust, 1 + 1 / df, and one far out in a tail has none.
+        stepped = stepped.replace(central=divide(trust, weight * (1 + inverse)))
+        return stepped.with_estimates(weight, location=location, scale=np.sqrt(variance))
+
+    def share_at_floor(self) -> Array:
+        """Heavy tails let a state hold other rows besides the repeats on which its scale has shrunk."""
+        held = self.where_held(self.by_column("scale") ** 2, "scale")
+        return held if self.central is None else np.asarray(held * self.central)
+
+    def reorder(self, order: Array) -> Self:
+        return super().reorder(order).replace(central=None if self.central is None else self.central[order])
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         df = self.by_column("df")[:, column]

@@ -59,8 +59,10 @@ class VonMises(Cellwise):
         if "mean" not in self.fixed:  # 1 less the length of the mean resultant
             variance = (variance * (2 - variance) - sine**2) / (1 + np.hypot(sine, 1 - variance))
         free = _concentration_for(np.clip(variance, 1e-100, 1 - _SHORTEST_RESULTANT))
-        inverse, floored = self.held(1 / free, weight, "concentration")
-        return self.with_estimates(weight, floored, mean=mean, concentration=1 / inverse)
+        return self.with_estimates(weight, mean=mean, concentration=1 / self.held(1 / free))
+
+    def share_at_floor(self) -> Array:
+        return self.where_held(divide(1.0, self.by_column("concentration"), np.inf), "concentration")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """The circle is cut at pi."""

@@ -86,6 +86,9 @@ class ZeroInflated(Wrapper):
         zero = np.minimum(self.estimate("zero", zeros, present), 1.0)
         return self.replace(zero=zero, family=self.family.update(statistics[2]))
 
+    def share_at_floor(self) -> Array:
+        return np.asarray((1 - self._by_column) * self.family.share_at_floor())
+
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         zero, at_zero = self._by_column[:, column], [relation(0, values[:, None]) for relation in RELATIONS]
         ordinary = self.family.log_tails(values, block, column)

@@ -11,7 +11,7 @@ from sojourn.arrays import Array
 from sojourn.engine.jobs import Expectations
 from sojourn.engine.threads import Threads
 from sojourn.errors import DataError, ModelError
-from sojourn.learn import data
+from sojourn.learn import collapse, data
 from sojourn.learn.data import AnyRows
 from sojourn.model import HMM
 
@@ -91,6 +91,7 @@ class Run:
         self._made = 0
         self._recent = [self.point]  # joined by plain steps
         self._reach = 4.0
+        self._judged: tuple[Point, collapse.Verdict] | None = None
 
     @property
     def model(self) -> HMM:
@@ -111,9 +112,19 @@ class Run:
         return self
 
     @property
+    def verdict(self) -> collapse.Verdict:
+        if self._judged is None or self._judged[0] is not self.point:
+            self._judged = self.point, collapse.judge(self.model, self.expectations, self.rows)
+        return self._judged[1]
+
+    @property
+    def is_collapsed(self) -> bool:
+        return bool(self.verdict.collapsed.any())
+
+    @property
     def merit(self) -> tuple[int, float]:
-        """Collapse onto repeated values makes the likelihood meaningless, so it counts first."""
-        return -self.model.emission.collapsed(), self.point.objective
+        """Collapse onto scattered repeats makes the likelihood meaningless, so it counts first."""
+        return -int(self.verdict.collapsed.sum()), self.point.objective - self.verdict.inflation
 
     def advance(
         self, max_iter: int, is_final: bool = False, after_each: Callable[[], None] = lambda: None

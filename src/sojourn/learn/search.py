@@ -47,7 +47,10 @@ class Search:
         """Runs on all the data, best first, which `polish` finishes."""
         restarts = self.effort.restarts or _RESTARTS
         seeds = list(enumerate(self.rng.spawn(restarts)))
-        finalists = self._race(self._each(lambda seed: self.starts.make(*seed), seeds), self.part)
+        models = self._each(lambda seed: self.starts.make(*seed), seeds)
+        if restarts > 1:
+            models += self.starts.on_levels(self.rng)
+        finalists = self._race(models, self.part)
         may_vary = restarts > 1 and self.may_cut and self.template.n_states > 1 and not self.data.has_labels
         if may_vary:
             finalists = self._improve(finalists)
@@ -84,7 +87,7 @@ class Search:
         self._each(lambda run: run.advance(self.max_iter), runs)
         # Collapse may show only late. Then those that were left behind get their chance.
         for run in _ranked(r for r in self.runs if r.rows is rows and r not in runs):
-            if any(not kept.model.emission.collapsed() for kept in runs) or run.model.emission.collapsed():
+            if any(not kept.is_collapsed for kept in runs) or run.is_collapsed:
                 break
             runs.append(run.advance(self.max_iter))
         return _best_distinct(runs, finalists)
@@ -151,7 +154,7 @@ def _excess(surprise: Array, lengths: Array, typical: Array) -> Array:
 def polish(finalists: list[Run], advance: Callable[[Run], Run]) -> Run:
     """Run the leader to the end; and the next, should it collapse on the way."""
     for run in finalists:
-        if not advance(run).model.emission.collapsed():
+        if not advance(run).is_collapsed:
             return run
     return _ranked(finalists)[0]
 

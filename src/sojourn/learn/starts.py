@@ -10,8 +10,9 @@ from sojourn.clustering import standardise
 from sojourn.engine import jobs
 from sojourn.engine.threads import Threads
 from sojourn.learn import pieces
+from sojourn.learn.collapse import rows_by_level
 from sojourn.learn.data import Data
-from sojourn.learn.partitions import PARTITIONS
+from sojourn.learn.partitions import PARTITIONS, by_value
 from sojourn.model import HMM
 
 _FEWEST_ROWS, _ROWS_PER_STATE = 3000, 500
@@ -63,6 +64,17 @@ class Starts:
         if self.sample.labels is not None:
             weights = _guided_by_labels(weights, self.sample.labels, trust_partition=number % 2 == 1)
         return self.from_weights(weights, rng)
+
+    def on_levels(self, rng: np.random.Generator) -> list[HMM]:
+        """If some exact values last, a start that gives each a state. Partitions by distance merge them."""
+        size = self.template.n_states
+        levels = rows_by_level(self.layout.emission, self.sample)[: size - 1]
+        if not len(levels) or self.sample.labels is not None:
+            return []
+        states, rest = levels.argmax(axis=0), ~levels.any(axis=0)
+        if rest.any():
+            states[rest] = len(levels) + by_value(self._features(rng)[rest], size - len(levels), rng)
+        return [self.from_weights(np.eye(size)[_in_time_order(states, self._position, size)], rng)]
 
     def _features(self, rng: np.random.Generator) -> Array:
         return standardise(self.template.emission.features(self.block, rng))
