@@ -14,6 +14,7 @@ from sojourn.engine.parts import Parts
 from sojourn.engine.placing import place
 from sojourn.engine.threads import Engine, single_threaded_blas
 from sojourn.errors import DataError, FitWarning, SojournError
+from sojourn.learn.collapse import warn_of_repeats
 from sojourn.learn.data import Data
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import occupancy
@@ -96,6 +97,7 @@ def fit(
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
     _warn(fitted, rows_held)
+    warn_of_repeats(run.model, run.expectations, data)
     return Fit(
         model=fitted,
         log_likelihood=run.point.log_likelihood,
@@ -113,10 +115,4 @@ def _warn(model: HMM, rows_held: Array) -> None:
     if len(empty := np.flatnonzero(rows_held < _EMPTY)):
         names = ", ".join(repr(model.states[k]) for k in empty[:10])
         message = f"no data fell to state {names}, which keeps its parameters; try fewer states"
-        warnings.warn(message, FitWarning, stacklevel=3)
-    if model.emission.collapsed():
-        message = (
-            "a spread is held at its floor, so the likelihood is inflated: a state sits on repeated "
-            "values, or a column is constant or follows from others; try fewer states or another family"
-        )
         warnings.warn(message, FitWarning, stacklevel=3)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.emissions.base import Emission
 from sojourn.engine.problem import Rows
 from sojourn.errors import ModelError, SojournError
 from sojourn.learn.data import Data
@@ -29,7 +28,7 @@ class Found(NamedTuple):
 def maximise_likelihood(
     template: HMM, data: Data, effort: Effort, method: str, keeper: Keeper | None
 ) -> Found:
-    has_m_step = type(template.emission).update is not Emission.update
+    has_m_step = template.emission.has_m_step
     if method == "em" and not has_m_step:
         raise ModelError(f"{type(template.emission).__name__} has no update: fit it with method='direct'")
     if not template.unset() and (effort.restarts or 1) > 1:
