@@ -129,10 +129,11 @@ def _exact_when_pooled(model: HMM, sample: _Sample) -> Array:
 
 def _values_held(emission: Emission, spreads: Array, sample: _Sample) -> Array:
     """(K, D): the value on which each of these spreads sits, where the sample shows one; otherwise NaN."""
-    states, share = emission.log_density(sample.block).argmax(axis=1), emission.share_at_floor()
+    density, share = emission.log_density(sample.block), emission.share_at_floor()
+    suits = density > density.max(axis=1, keepdims=True) - 1  # two states may sit on the same value
     held = np.full(spreads.shape, np.nan)
     for state, column in np.argwhere(spreads):
-        values, counts = _tally(sample.cells[states == state, column])
+        values, counts = _tally(sample.cells[suits[:, state], column])
         if len(values) and counts.max() > share[state, column] * counts.sum() / 2:
             held[state, column] = values[counts.argmax()]
     return held
