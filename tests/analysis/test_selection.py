@@ -51,13 +51,26 @@ def test_a_source_of_parts_is_fitted_like_the_same_sequences_but_cannot_be_split
 
 
 def test_a_collapsed_fit_loses_whatever_its_likelihood():
-    values = np.r_[np.random.default_rng(0).normal(size=100), np.full(40, 9.0)]
+    values = np.random.default_rng(0).normal(size=140)
+    values[::20] = 9
     with warnings.catch_warnings():
         warnings.simplefilter("error", sj.FitWarning)
         chosen = sj.select(values, sj.Gaussian(), [1, 2], **QUICK)
     assert chosen.table["collapsed"].tolist() == [False, True]
     assert chosen.table["bic"].argmin() == 1
     assert chosen.best is chosen.fits[1]
+
+
+def test_exact_levels_are_counted_as_states():
+    values = np.choose(np.arange(300) // 25 % 3, [0, 5, np.random.default_rng(0).normal(1500, 40, 300)])
+    with pytest.warns(sj.FitWarning, match="exact level"):
+        chosen = sj.select(values, sj.Gaussian(), range(1, 5), restarts=4)
+    assert chosen.best is chosen.fits[3]
+
+
+def test_rounding_adds_no_states():
+    values = np.random.default_rng(1).normal(np.arange(600) // 50 % 2 * 5, 0.3).round()
+    assert sj.select(values, sj.Gaussian(), range(1, 5), restarts=6).best.model.n_states == 2
 
 
 def test_a_symbol_only_in_the_held_out_rows_cannot_decide():

@@ -51,14 +51,17 @@ class Selection:
             **{name: np.array([getattr(each, name) for each in fits]) for name in criteria},
             **({} if self.held_out is None else {"held_out": self.held_out}),
             "converged": np.array([each.converged for each in fits]),
-            "collapsed": np.array([each.model.emission.collapsed() > 0 for each in fits]),
+            "collapsed": np.array([each.collapsed for each in fits]),
         }
 
     @property
     def best(self) -> Fit:
         """The fit that the criterion prefers. One whose likelihood a collapsed state inflates comes last."""
         table = self.table
-        loss = -table["held_out"] if self.criterion == "held_out" else table[self.criterion]
+        if self.criterion == "held_out":
+            loss = -table["held_out"]
+        else:
+            loss = table[self.criterion] + 2 * np.array([each.inflation for each in self.fits.values()])
         return self.fits[table["states"][np.lexsort([loss, table["collapsed"], np.isinf(loss)])[0]]]
 
     def summary(self) -> str:

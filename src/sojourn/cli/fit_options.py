@@ -74,7 +74,7 @@ Longest = Annotated[
     Option("--longest", metavar="N", min=1, help="With --durations, tell stays apart up to N steps."),
 ]
 Start = Annotated[
-    Literal["free", "stationary"] | None,
+    Literal["free", "stationary", "uniform"] | None,
     Option("--start", help="The first state's distribution: fitted freely, or the long-run one."),
 ]
 

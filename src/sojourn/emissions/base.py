@@ -177,10 +177,6 @@ class Emission(Component):
         """
         return np.full((self.n_states or 1, 1), np.nan)
 
-    def collapsed(self) -> int:
-        """How many spreads are at their floor."""
-        return int((self.share_at_floor() > 0).sum())
-
     def sort_key(self) -> Array:
         """(K,): states that the library initialised come back in ascending order of this."""
         first = next(item for item in self.walk() if item.axes[:1] == ("state",))

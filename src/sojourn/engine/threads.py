@@ -135,6 +135,7 @@ def unless_stopped(items: Iterable[Item]) -> Iterator[Item]:
         yield item
 
 
+@cache
 def _default_count() -> int:
     from joblib import cpu_count  # slow to import, and a small job never needs it
 

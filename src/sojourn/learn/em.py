@@ -14,12 +14,12 @@ from sojourn.errors import DataError, ModelError
 from sojourn.learn import collapse, data
 from sojourn.learn.data import AnyRows
 from sojourn.model import HMM
+from sojourn.transitions.base import keep_possible
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
 _HALVINGS = 12
 _PLAIN_STEPS_FIRST = 10  # early gains say little about the rate of convergence
 _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
-_SMALLEST_START = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +49,10 @@ def maximise(model: HMM, expected: Expectations) -> HMM:
             transitions=model.equilibrium.update(expected.firsts, expected.uses, expected.lasts)
         )
     else:
+        updated = updated.replace(transitions=model.transitions.update(expected.transitions, expected.lasts))
+    if model.start_kind == "free":
         start = model.estimate_rows("start", np.bincount(model.chain.emits, expected.firsts, model.n_states))
-        updated = updated.replace(
-            # One sequence drives the start to a corner. Underflow there must not pass for a structural zero.
-            start=np.where(model.start > 0, np.maximum(start, _SMALLEST_START), start),
-            transitions=model.transitions.update(expected.transitions, expected.lasts),
-        )
+        updated = updated.replace(start=keep_possible(start, model.start))
     # A user's family may take no notice of what is fixed.
     held = {item.path: item.value for item in model.walk() if item.name in item.owner.fixed}
     return updated.with_values(held) if held else updated
@@ -91,6 +89,8 @@ class Run:
         self._made = 0
         self._recent = [self.point]  # joined by plain steps
         self._reach = 4.0
+        while self.model.transitions.grows and self._widen():
+            pass
         self._judged: tuple[Point, collapse.Verdict] | None = None
 
     @property
@@ -145,15 +145,17 @@ class Run:
             after_each()
         return self
 
-    def _widen(self) -> None:
+    def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
         wider = self.model.transitions.widened(self.expectations.uses)
-        if wider is not self.model.transitions:
-            point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
-            earlier = self.history[:-1]
-            self.history = earlier if earlier and point.log_likelihood >= earlier[-1] else []
-            self._recent, self.converged = [], False
-            self._accept(point)
+        if wider is self.model.transitions:
+            return False
+        point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
+        earlier = self.history[:-1]
+        self.history = earlier if earlier and point.log_likelihood >= earlier[-1] else []
+        self._recent, self.converged = [], False
+        self._accept(point)
+        return True
 
     def _accept(self, point: Point) -> None:
         self.point, self._measured = point, point if point.expectations else self._measured

@@ -14,7 +14,7 @@ from sojourn.engine.parts import Parts
 from sojourn.engine.placing import place
 from sojourn.engine.threads import Engine, single_threaded_blas
 from sojourn.errors import DataError, FitWarning, SojournError
-from sojourn.learn.collapse import warn_of_repeats
+from sojourn.learn.collapse import judge, warn_of_repeats
 from sojourn.learn.data import Data
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import occupancy
@@ -108,6 +108,7 @@ def fit(
         fitted = fitted.with_values({"transitions.matrix": np.tile(fitted.start, (fitted.n_states, 1))})
     _warn(fitted, rows_held)
     warn_of_repeats(run.model, run.expectations, data)
+    verdict = judge(run.model, run.expectations, data)
     return Fit(
         model=fitted,
         log_likelihood=run.point.log_likelihood,
@@ -118,6 +119,8 @@ def fit(
         n_sequences=int(data.counts.sequences.sum()),
         shares=rows_held / len(data),
         restarts=tuple(map(np.array, found.histories)),
+        collapsed=bool(verdict.collapsed.any()),
+        inflation=verdict.inflation,
     )
 
 

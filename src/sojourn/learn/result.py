@@ -26,6 +26,10 @@ class Fit:
     """(K,): the share of rows that each state held in the last E-step."""
     restarts: tuple[Array, ...] = field(default=())
     """The history of every run made. On long data, most cover only a part."""
+    collapsed: bool = False
+    """Whether a state sits on scattered repeats or a few rows. An exact level does not count."""
+    inflation: float = 0.0
+    """What `log_likelihood` gains, on rounded data, by a floor finer than the rounding."""
 
     @property
     def n_iterations(self) -> int:

@@ -55,9 +55,9 @@ class Search:
         if may_vary:
             finalists = self._improve(finalists)
         if self.is_long:
-            finalists = self._on_all_rows([run.model for run in finalists])
+            finalists = self._from_pieces([run.model for run in finalists])
             if may_vary and (rescuers := self._rescuers(finalists[0].model)):
-                finalists = _ranked([finalists[0], *self._on_all_rows(rescuers)])
+                finalists = _ranked([finalists[0], *self._from_pieces(rescuers)])
         return finalists
 
     def _each(self, function: Callable[[Any], Result], items: list[Any]) -> list[Result]:
@@ -105,14 +105,16 @@ class Search:
                 break
         return finalists
 
-    def _on_all_rows(self, models: list[HMM]) -> list[Run]:
-        """What the pieces said of the start is forgotten."""
-        models = [
-            self.starts.without_chance_zeros(model).replace(start=self.template.start) for model in models
-        ]
+    def _from_pieces(self, models: list[HMM]) -> list[Run]:
+        """Runs on all the data. Pieces begin in mid-sequence, so the start fitted to them is reset."""
+        revived = map(self.starts.without_chance_zeros, models)
+        return self.on_all_rows([model.replace(start=self.template.start) for model in revived], 3)
+
+    def on_all_rows(self, models: list[HMM], max_iter: int) -> list[Run]:
+        """A run from each model, best first by up to `max_iter` iterations."""
         runs = [self._begin(model, self.data) for model in models]
         self.runs += runs
-        return _ranked(run.advance(min(3, self.max_iter)) for run in runs) if len(runs) > 1 else runs
+        return _ranked(run.advance(min(max_iter, self.max_iter)) for run in runs) if len(runs) > 1 else runs
 
     def _rescuers(self, model: HMM) -> list[HMM]:
         """If a few pieces are far stranger than the rest, models that give them a state of their own."""

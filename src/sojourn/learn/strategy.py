@@ -83,7 +83,7 @@ def _last_stage(starts: Starts, data: Data, effort: Effort) -> Stage:
     finalists = search.finalists()
     if is_deferred:
         models = [run.model.with_start("stationary") for run in finalists]
-        finalists = search.finish_on_all_rows(models)
+        finalists = search.on_all_rows(models, 3 if search.is_long else effort.max_iter)
     for run in finalists:
         run.tol, run.converged = effort.tol, False
     return Stage(finalists, [*search.runs])
