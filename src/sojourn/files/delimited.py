@@ -12,6 +12,7 @@ import duckdb
 
 from sojourn.errors import DataError
 from sojourn.files.database import Database, literal
+from sojourn.files.defusing import restored, restored_sql
 from sojourn.files.layout import HEAD_LINES, NO_SEPARATOR, Layout, find_layout
 from sojourn.files.table import Column, Table
 
@@ -35,7 +36,7 @@ def load_delimited(database: Database, copy: Path, name: str) -> Table:
 
     if not _load_rows(database, copy, layout):
         raise _find_fault(copy, layout, name)
-    columns = tuple(Column(column, f"c{i}") for i, column in enumerate(layout.names))
+    columns = tuple(Column(restored(column), f"c{i}") for i, column in enumerate(layout.names))
     separator = "," if layout.separator in (NO_SEPARATOR, " ") else layout.separator
     table = Table(name, columns, database, partial(_row_in_file, copy, layout), separator)
     _drop_blank_rows(table, layout)
@@ -52,11 +53,12 @@ def _load_rows(database: Database, copy: Path, layout: Layout) -> bool:
     with copy.open("a", encoding="utf-8", newline="") as file:
         file.write(f"\n{_END_MARK}\n")
     types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width))
+    cells = ", ".join(f"{restored_sql(f'c{i}')} AS c{i}" for i in range(layout.width))
     # In a single column a blank line is an empty cell, which DuckDB keeps only if '' is its NULL.
     empties = "nullstr = chr(1), null_padding = true" if layout.width > 1 else "nullstr = ''"
     try:
         database.connection.execute(f"""
-            CREATE TABLE cells AS SELECT row_number() OVER () - 1 AS record, * FROM read_csv(
+            CREATE TABLE cells AS SELECT row_number() OVER () - 1 AS record, {cells} FROM read_csv(
                 {literal(str(copy))}, columns = {{{types}}}, auto_detect = false, header = false,
                 skip = {layout.first_data_row}, delim = {literal(layout.separator)}, quote = '"',
                 escape = '"', new_line = '\\n', parallel = false, {empties})""")

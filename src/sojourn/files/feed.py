@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any, TextIO
 
 from sojourn.errors import DataError
+from sojourn.files.defusing import restored
 from sojourn.files.numbers import MISSING_NUMBERS, DecimalMark
 from sojourn.files.table import loosely
 from sojourn.files.times import DateOrder
@@ -69,7 +70,8 @@ class Feed:
 
     def _split(self, lines: Any) -> Iterator[list[str]]:
         try:
-            yield from csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+            for cells in csv.reader(lines, delimiter=self.separator, skipinitialspace=True):
+                yield list(map(restored, cells))
         except csv.Error as error:
             raise DataError(f"this is not a row of a table ({error})", place=self.place) from None
 

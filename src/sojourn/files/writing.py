@@ -1,6 +1,5 @@
 """Write tables: new columns alone, or beside the input's rows."""
 
-import re
 import shutil
 import sys
 import warnings
@@ -15,10 +14,11 @@ from numpy.typing import NDArray
 from sojourn.errors import SojournError
 from sojourn.files.atomic import replacing
 from sojourn.files.database import Database, identifier, literal
+from sojourn.files.defusing import defused, defused_sql
 from sojourn.files.table import Column, Table
 
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".html", ".zip", ".npy", ".png", ".svg", ".pdf")
-_FORMULA = re.compile(r"[=@\t\r]|[-+].*[^\d.]", re.DOTALL)  # a bare sign or a signed number is harmless
+_TEXT_TYPES = ("VARCHAR", "BLOB", "JSON")
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,10 @@ def export(
     path: Path | None,
     separator: str,
 ) -> None:
+    """Write the `kept` columns, each a name and SQL over `source`, and then the `added` ones.
+
+    Unless the file is Parquet, names and text that a spreadsheet would run are defused.
+    """
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
     if suffixes and suffixes[-1] in _NOT_WRITTEN:
         raise SojournError(
@@ -90,33 +94,34 @@ def export(
         if is_parquet
         else f"FORMAT csv, DELIMITER {literal(separator)}, COMPRESSION {compression}"
     )
-    as_text = str if is_parquet else defused
 
     arrays, selected = {}, list(kept)
     for i, (name, column) in enumerate(added.items()):
         if isinstance(column, Labels):
-            labels = ", ".join(literal(as_text(label)) for label in column.names)
+            labels = ", ".join(map(literal, column.names))
             arrays[f"n{i}"], sql = column.codes + 1, f"[{labels}][n{i}]"
         elif isinstance(column, Cells):
             cells = f"(SELECT list({column.column.sql} ORDER BY record) FROM cells)"
             arrays[f"n{i}"], sql = column.rows + 1, f"{cells}[n{i}]"
         else:
             arrays[f"n{i}"], sql = np.ascontiguousarray(column), f"n{i}"
-        selected.append((as_text(name), sql))
+        selected.append((name, sql))
     if arrays:
         database.connection.register("added", arrays)
 
     names = distinct_names([name for name, _ in selected])
-    select = ", ".join(f"{sql} AS {identifier(name)}" for name, (_, sql) in zip(names, selected, strict=True))
+    cells = ", ".join(f"{sql} AS out{i}" for i, (_, sql) in enumerate(selected))
+    rows = f"(SELECT {cells} FROM {source})"
+    columns = []
+    for name, (sql, kind, *_) in zip(
+        names, database.connection.execute(f"DESCRIBE {rows}").fetchall(), strict=True
+    ):
+        cell = defused_sql(f"{sql}::VARCHAR") if kind in _TEXT_TYPES and not is_parquet else sql
+        columns.append(f"{cell} AS {identifier(name if is_parquet else defused(name))}")
     result = database.scratch / "output"
-    query = f"SELECT {select} FROM {source}"
+    query = f"SELECT {', '.join(columns)} FROM {rows}"
     database.connection.execute(f"COPY ({query}) TO {literal(str(result))} ({options})")
     _deliver(result, path)
-
-
-def defused(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def distinct_names(names: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`sojourn watch`."""
 
+import codecs
 import csv
 import io
 import sys
@@ -33,8 +34,11 @@ def watch(
         Path | None, Option("--output", "-o", metavar="MODEL", help="With --learn: save the model here.")
     ] = None,
     seen: Annotated[
-        int, Option(metavar="N", min=0, help="With --learn: how many rows the model was fitted to.")
-    ] = 0,
+        int | None,
+        Option(
+            metavar="N", min=0, help="With --learn: how many rows the model rests on. By default, as it says."
+        ),
+    ] = None,
     memory: Annotated[
         int | None, Option(metavar="N", help="With --learn: follow a drift, from about the latest N rows.")
     ] = None,
@@ -57,8 +61,9 @@ def watch(
     from sojourn.cli.watching import Watcher
     from sojourn.files import model_file
     from sojourn.files.atomic import check_outputs
+    from sojourn.files.defusing import defused
     from sojourn.files.recipe import Recipe
-    from sojourn.files.writing import defused, distinct_names
+    from sojourn.files.writing import distinct_names
     from sojourn.learn.online import OnlineEM
     from sojourn.stream import Filter
 
@@ -85,11 +90,11 @@ def watch(
                 watcher.save(state)
 
     names = inputs.state_names(model)
-    titles, shown = ["state", *(f"p_{name}" for name in names)], list(map(defused, names))
+    titles = ["state", *(f"p_{name}" for name in names)]
     added = [*titles, "surprise", "log_likelihood", *(f"lagged_{title}" for title in titles if lag)]
 
     def verdict(chances: Any) -> list[Any]:
-        return [shown[chances.argmax()], *chances.tolist()] if chances[0] == chances[0] else []
+        return [names[chances.argmax()], *chances.tolist()] if chances[0] == chances[0] else []
 
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     stream = sys.stdin.buffer if data == "-" else Path(data).open("rb")  # noqa: SIM115
@@ -98,9 +103,14 @@ def watch(
         if state and state.exists():
             watcher.restore(state, opener)
         header, saved = watcher.feed.header, model
-        writer = csv.writer(sys.stdout, delimiter=watcher.feed.separator, lineterminator="\n")
-        writer.writerow(distinct_names([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
-        sys.stdout.flush()
+        sink = codecs.getwriter("utf-8")(sys.stdout.buffer, "backslashreplace")
+        writer = csv.writer(sink, delimiter=watcher.feed.separator, lineterminator="\n")
+
+        def write(row: list[Any]) -> None:
+            writer.writerow(defused(cell) if isinstance(cell, str) else cell for cell in row)
+            sink.flush()
+
+        write(distinct_names([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
         try:
             for cells in watcher.feed:
                 answer: list[Any] = []
@@ -119,8 +129,7 @@ def watch(
                     if output and live.model is not saved:
                         saved = live.model
                         save()
-                writer.writerow(_padded(cells, len(header)) + _padded(answer, len(added)))
-                sys.stdout.flush()
+                write(_padded(cells, len(header)) + _padded(answer, len(added)))
         finally:
             save()
 
