@@ -117,3 +117,10 @@ def test_a_bad_recipe_is_named(run):
 def test_text_is_not_written_under_the_name_of_a_workbook(run):
     assert "not .xlsx" in run("decode casino.json - -o out.xlsx", TABLE).error
     assert not Path("out.xlsx").exists()
+
+
+@pytest.mark.parametrize("command", ["sample casino.json -n 200", "paths casino.json tosses.csv --sample 3"])
+def test_draws_are_fresh_unless_seeded(run, command):
+    Path("tosses.csv").write_text("toss\n" + "H\nH\nT\n" * 70)
+    assert run(command).rows != run(command).rows
+    assert run(f"{command} --seed 0").rows == run(f"{command} --seed 0").rows

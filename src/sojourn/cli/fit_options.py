@@ -75,7 +75,11 @@ Longest = Annotated[
 ]
 Start = Annotated[
     Literal["free", "stationary"] | None,
-    Option("--start", help="The first state's distribution: fitted freely, or the long-run one."),
+    Option(
+        "--start",
+        help="The first state's distribution: fitted freely, or the long-run one. By default a lone sequence "
+        "gets the long-run one, if its transitions have one.",
+    ),
 ]
 
 Origin = Annotated[

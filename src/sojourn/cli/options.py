@@ -33,6 +33,14 @@ Dates = Annotated[
     Literal["day-first", "month-first"] | None,
     Option("--dates", help="How to read 01/02/2024, where no other date decides."),
 ]
+After = Annotated[
+    str | None,
+    Option(
+        "--after",
+        metavar="FILE",
+        help="Go on from the earlier rows in this table, as if the two were one. Results cover DATA alone.",
+    ),
+]
 Labels = Annotated[
     str | None,
     Option("--labels", metavar="COL", help="The column of known states; an empty cell is unknown."),
@@ -43,6 +51,12 @@ Method = Annotated[
     Option("--method", help="The likeliest path, or the likeliest state at each step."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
+DrawSeed = Annotated[
+    int | None,
+    Option(
+        "--seed", metavar="N", min=0, help="The same seed gives the same draws. By default they are fresh."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Plot = Annotated[
     Path | None,

@@ -13,14 +13,14 @@ from sojourn.files.series import read_series
 from sojourn.model import HMM
 
 
-def draw(model: HMM, n_rows: int | None, count: int, seed: int) -> list[tuple[Array, Array]]:
+def draw(model: HMM, n_rows: int | None, count: int, seed: int | None) -> list[tuple[Array, Array]]:
     _require_room(model, count * (n_rows or 1))
     rng = np.random.default_rng(seed)
     return [model.sample(n_rows, seed=rng) for _ in range(count)]
 
 
 def draw_given(
-    model: HMM, recipe: Recipe, data: str | None, count: int, seed: int
+    model: HMM, recipe: Recipe, data: str | None, count: int, seed: int | None
 ) -> list[tuple[Array, Array]]:
     """`count` times, a sequence for each of those in the table of covariates `data`."""
     if not recipe.covariates:

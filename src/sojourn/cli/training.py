@@ -85,7 +85,7 @@ def run(
         return select(job.sequences, job.model, states, start=start, **choice, **options)
     if isinstance(states, list) or (isinstance(job.model, HMM) and states not in (None, job.model.n_states)):
         raise SojournError("the model of --from has its own states, so leave out --states")
-    return fit(job.sequences, job.model, states, start=None if start == "free" else start, **options)
+    return fit(job.sequences, job.model, states, start=start, **options)
 
 
 @contextmanager

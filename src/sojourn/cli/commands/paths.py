@@ -23,7 +23,7 @@ def paths(
         int | None,
         Option(metavar="N", min=1, max=_MOST_PATHS, help="N paths drawn at random, given the data."),
     ] = None,
-    seed: options.Seed = 0,
+    seed: options.DrawSeed = None,
     output: options.TableOutput = None,
     columns: options.Columns = None,
     by: options.By = None,

@@ -31,7 +31,7 @@ def sample(
             metavar="DATA", help="A table of the model's covariates. One row is drawn for each of its rows."
         ),
     ] = None,
-    seed: options.Seed = 0,
+    seed: options.DrawSeed = None,
     output: options.TableOutput = None,
 ) -> None:
     """Draw observations from a model, with the states that gave them."""
