@@ -1,23 +1,23 @@
 """From a command's files to the library's models and sequences."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sojourn.arrays import Array
 from sojourn.column import Column, Symbol
 from sojourn.emissions.base import Emission
 from sojourn.emissions.categorical import Categorical
 from sojourn.emissions.independent import Independent
 from sojourn.emissions.wrapper import Wrapper
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
 from sojourn.files import model_file
+from sojourn.files.continuing import continued
 from sojourn.files.fasta import BASES, is_fasta
 from sojourn.files.genome import BASE, Genome, open_genome, spelled_as
 from sojourn.files.reading import open_table
 from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series, read_series
+from sojourn.files.series import Series, as_steps, read_rows
 from sojourn.files.table import loosely
 from sojourn.model import HMM
 from sojourn.sequences import Sequences
@@ -44,19 +44,35 @@ def _covariates(model: HMM) -> tuple[str, ...]:
 
 
 @contextmanager
-def open_series(data: str, model: HMM, remembered: Recipe, changes: Recipe) -> Iterator[Series]:
-    """The table or FASTA file `data`, read as the model's training data were. Errors inside name its rows."""
+def open_series(
+    data: str, model: HMM, remembered: Recipe, changes: Recipe, after: str | None = None
+) -> Iterator[Series]:
+    """The table or FASTA file `data`, read as the model's training data were. Errors inside name its rows.
+
+    Its sequences go on from those in the table `after`.
+    """
+    if after is not None and (is_fasta(data) or is_fasta(after)):
+        raise SojournError("--after goes with tables; a FASTA record is a whole sequence")
     if is_fasta(data):
         if _categorical(model.emission) is None:
             raise DataError(f"bases need a categorical model, not a {model.title}", place=data)
         with open_genome(data, changes) as genome, genome.naming_rows():
             yield genome
         return
-    with open_table(data) as table:
-        recipe = remembered.reused(table, changes).completed(table)
-        known = as_model_names(recipe.columns, remembered.columns)
-        symbolic = [name for name in recipe.columns if reads_text(model, known.get(name))]
-        series = read_series(table, recipe, symbolic)
+    with ExitStack() as stack:
+
+        def read(path: str, asked: Recipe) -> Series:
+            table = stack.enter_context(open_table(path))
+            recipe = remembered.reused(table, asked).completed(table)
+            known = as_model_names(recipe.columns, remembered.columns)
+            symbolic = [name for name in recipe.columns if reads_text(model, known.get(name))]
+            return read_rows(table, recipe, symbolic)
+
+        rows = read(data, changes)
+        if after is None:
+            series = as_steps(rows)
+        else:
+            series = continued(read(after, replace(changes, columns=rows.recipe.columns)), rows)
         with series.naming_rows():
             yield series
 
@@ -87,7 +103,7 @@ def as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str,
     return pairs | dict(zip(others, (name for name in wanted if name not in pairs.values()), strict=False))
 
 
-def as_sequences(series: Series, model: HMM | None = None, labels: Array | None = None) -> Sequences:
+def as_sequences(series: Series, model: HMM | None = None, labels: Column | None = None) -> Sequences:
     """The table may spell the model's columns in another case, or --column may have named others."""
     sequences = Sequences(series.values, lengths=series.lengths, labels=labels)
     if isinstance(series, Genome):

@@ -9,6 +9,7 @@ from sojourn.analysis.selection import Selection
 from sojourn.arrays import Array
 from sojourn.cli import inputs
 from sojourn.cli.messages import print_json
+from sojourn.errors import DataError
 from sojourn.files import model_file
 from sojourn.files.series import Series
 from sojourn.learn.result import Fit
@@ -69,4 +70,6 @@ def fit_fields(result: Fit | Selection) -> dict[str, Any]:
 def draw_states(path: Path, series: Series, model: HMM, states: Array, chances: Array, kind: str) -> None:
     from sojourn.cli.drawing import draw
 
+    if not len(series.by_row.rows):
+        raise DataError("no window has ended yet, so there is nothing to plot", place=series.table.name)
     draw(path, series.as_drawn(), model, series.for_rows(states), series.for_rows(chances), kind)

@@ -30,7 +30,7 @@ Opener = Callable[[Any], Filter]
 
 @dataclass(frozen=True)
 class Followed:
-    """A sequence: its filter, its latest time and values before differencing, and its unfinished window."""
+    """A sequence: its filter, its latest time, its last known values, and its unfinished window."""
 
     live: Filter
     time: str = ""
@@ -128,14 +128,15 @@ class Watcher:
         return values
 
     def _differenced(self, values: list[Any], previous: list[float] | None) -> tuple[Any, list[float] | None]:
+        """The row's differences, and each column's last known value, which a missing cell leaves as it is."""
         count = len(self._is_text)
         if self.recipe.transform not in ("diff", "log-return"):
             return values, None
         if previous is None:
             return None, values[:count]
-        return [now - then for now, then in zip(values, previous, strict=False)] + values[count:], values[
-            :count
-        ]
+        pairs = list(zip(values, previous, strict=False))
+        differences = [now - then for now, then in pairs]
+        return differences + values[count:], [then if math.isnan(now) else now for now, then in pairs]
 
     def _summed_up(
         self, values: list[Any] | None, window: list[list[float]]

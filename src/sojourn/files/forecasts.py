@@ -36,10 +36,11 @@ def read_future(
         future = read_series(table, recipe.completed(table))
         chosen = [0]
         if by:
-            numbers = {name: number for number, name in enumerate(_sequence_names(future))}
-            if absent := [name for name in _sequence_names(past) if name not in numbers]:
+            numbers = {name: number for number, name in enumerate(future.sequence_names() or ())}
+            wanted = past.sequence_names() or []
+            if absent := [name for name in wanted if name not in numbers]:
                 raise DataError(f"there are no rows for {by} {absent[0]!r}", place=table.name)
-            chosen = [numbers[name] for name in _sequence_names(past)]
+            chosen = [numbers[name] for name in wanted]
         fewest = int(future.lengths[chosen].min())
         if (steps := steps or fewest) > fewest:
             raise DataError(f"{steps} steps need as many rows, but there are {fewest}", place=table.name)
@@ -50,16 +51,9 @@ def read_future(
         return {name: cells[taken] for name, cells in zip(names, future.values.values(), strict=True)}, steps
 
 
-def _sequence_names(series: Series) -> list[str]:
-    if not series.recipe.by:
-        return []
-    cells = series.table.array(series.table.column(series.recipe.by).text)
-    return list(cells[series.rows[series.starts]].tolist())
-
-
 def _columns(result: Forecast, series: Series) -> dict[str, Array | Labels]:
     table, sequences = result.table(), (result.steps == 1).cumsum() - 1
-    if names := _sequence_names(series):
+    if names := series.sequence_names():
         title = "sequence" if series.recipe.by in table else str(series.recipe.by)
         return {title: Labels(sequences, names), **table}
     return {"sequence": sequences + 1, **table} if sequences.any() else {**table}

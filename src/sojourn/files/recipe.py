@@ -23,6 +23,8 @@ class Recipe:
 
     `covariates` are read beside the columns, and not transformed. With a `window`, each step sums up that
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
+
+    `filtered` asks for steps that let no row's result depend on a later row. It is never saved.
     """
 
     columns: tuple[str, ...] = ()
@@ -35,6 +37,7 @@ class Recipe:
     covariates: tuple[str, ...] = ()
     window: int | None = None
     labels: str | None = None
+    filtered: bool = False
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
@@ -46,7 +49,8 @@ class Recipe:
         return cls(**{**saved, **lists})
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: list(value) if key in _LISTS else value for key, value in asdict(self).items() if value}
+        saved = {key: getattr(self, key) for key in _SAVED}
+        return {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
 
     def completed(self, table: Table, needs_columns: bool = True) -> Self:
         """With the defaults chosen for this table, and every name spelled as the table spells it."""
@@ -87,6 +91,9 @@ class Recipe:
         return replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
 
 
+_SAVED = tuple(field.name for field in fields(Recipe) if field.name != "filtered")
+
+
 def listed_columns(table: Table, names: Iterable[str]) -> list[Column]:
     """`a,b` lists two columns, unless the table has one of that very name."""
     return [
@@ -107,4 +114,4 @@ def _problem(key: str, value: object) -> str | None:
         return None if is_size else f"must be a whole number from {SHORTEST_WINDOW}"
     if key == "file_order":
         return None if isinstance(value, bool) else "must be true or false"
-    return f"a recipe has only {', '.join(field.name for field in fields(Recipe))}"
+    return f"a recipe has only {', '.join(_SAVED)}"

@@ -92,7 +92,8 @@ def write_intervals(
 
 def _stays(series: Series, states: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The first step of each stay, and its length."""
-    is_first = np.r_[True, states[1:] != states[:-1]]
+    is_first = np.ones(len(states), bool)
+    is_first[1:] = states[1:] != states[:-1]
     is_first[series.starts] = True
     firsts = np.flatnonzero(is_first)
     return firsts, np.diff(firsts, append=len(states))

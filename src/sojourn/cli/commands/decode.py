@@ -1,5 +1,6 @@
 """`sojourn decode`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,13 +25,14 @@ def decode(
         Literal["smoothed", "filtered"] | None,
         Option(
             help="Add each state's probability, given all rows (smoothed) or only those so far (filtered). "
-            "The state column always draws on all rows."
+            "With filtered, the state is the likeliest so far, in place of --method."
         ),
     ] = None,
     segments: Annotated[
         bool, Option("--segments", help="Write one row for each stay in a state instead.")
     ] = False,
     plot: options.Plot = None,
+    after: options.After = None,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
@@ -47,9 +49,9 @@ def decode(
     Parquet files.
     """
     output = outputs.destination(output)
-    outputs.check(
-        None if scheduler and output and not output.suffix else output, plot, data=data, model=model_path
-    )
+    file = None if scheduler and output and not output.suffix else output
+    outputs.check(file, plot, data=data, model=model_path)
+    outputs.check(file, plot, data=after)
 
     from sojourn.cli import inputs, large_jobs, results
     from sojourn.cli.large_inputs import Request
@@ -58,27 +60,36 @@ def decode(
     from sojourn.files.states import is_bed, write_intervals, write_segments, write_states
     from sojourn.sequences import Sequences
 
-    if (segments or is_bed(output)) and probabilities and not plot:
-        raise BadParameter("--probabilities are for each row, so they do not go with segments")
+    if (segments or is_bed(output)) and probabilities == "smoothed" and not plot:
+        raise BadParameter("smoothed --probabilities are for each row, so they do not go with segments")
+    is_filtered = probabilities == "filtered"
+    if is_filtered and beam is not None:
+        warnings.warn("filtered states need no search for a path, so --beam has no effect", stacklevel=1)
     model, recipe = inputs.read_model(model_path)
     names = inputs.state_names(model)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
+    changes = Recipe(
+        tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, filtered=is_filtered
+    )
 
     def write(series: Series, sequences: Sequences, to: Path | None) -> None:
-        path = model.decode(sequences, method=method, beam=beam)
-        infer = model.filter if probabilities == "filtered" else model.smooth
-        chances = infer(sequences) if probabilities or plot else None
-        if plot and chances is not None:
-            results.draw_states(plot, series, model, path.states, chances, probabilities or "smoothed")
-        if is_bed(to):
-            write_intervals(series, path.states, names, to)
-        elif segments:
-            write_segments(series, path.states, names, to)
+        if is_filtered:
+            chances = model.filter(sequences)
+            states = chances.argmax(axis=1)
         else:
-            write_states(series, path.states, names, chances if probabilities else None, to)
+            states = model.decode(sequences, method=method, beam=beam).states
+            chances = model.smooth(sequences) if probabilities or plot else None
+        if plot and chances is not None:
+            results.draw_states(plot, series, model, states, chances, probabilities or "smoothed")
+        if is_bed(to):
+            write_intervals(series, states, names, to)
+        elif segments:
+            write_segments(series, states, names, to)
+        else:
+            write_states(series, states, names, chances if probabilities else None, to)
 
-    if (request := Request(data, scheduler, part_rows)).is_in_parts({"--plot": plot, "BED": is_bed(output)}):
+    request = Request(data, scheduler, part_rows)
+    if request.is_in_parts({"--plot": plot, "BED": is_bed(output), "--after": after}):
         large_jobs.decode(request, model, recipe, changes, write, segments, output)
         return
-    with inputs.open_series(data, model, recipe, changes) as series:
+    with inputs.open_series(data, model, recipe, changes, after) as series:
         write(series, inputs.as_sequences(series, model), output)

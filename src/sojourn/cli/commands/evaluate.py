@@ -20,6 +20,7 @@ def evaluate(
     ] = None,
     method: options.Method = "viterbi",
     as_json: options.Json = False,
+    after: options.After = None,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
@@ -36,7 +37,7 @@ def evaluate(
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)
-    with inputs.open_series(data, model, recipe, changes) as series:
+    with inputs.open_series(data, model, recipe, changes, after) as series:
         states = model.decode(inputs.as_sequences(series, model), method=method).states
         found = evaluation.compare(series, states, model, only or ())
 

@@ -28,6 +28,7 @@ def forecast(
     output: options.TableOutput = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
+    after: options.After = None,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
@@ -42,7 +43,7 @@ def forecast(
     """
     output = outputs.destination(output)
     outputs.check(output, data=data, model=model_path)
-    outputs.check(output, model=future)
+    outputs.check(output, data=after, model=future)
 
     from sojourn import text
     from sojourn.analysis.forecast import LEVELS
@@ -53,7 +54,7 @@ def forecast(
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes) as series:
+    with inputs.open_series(data, model, recipe, changes, after) as series:
         covariates, given_steps = forecasts.read_future(future, model, series, steps)
         result = look_ahead(
             model,

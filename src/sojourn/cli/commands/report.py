@@ -38,7 +38,7 @@ def report(
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)
     with inputs.open_series(data, model, recipe, changes) as series:
-        table, group, times = series.table, series.recipe.by, series.times
+        times = series.times
         if times is None and not isinstance(series, Genome):
             times = series.rows + 1  # the table's data rows, as in `decode --segments`
         page = plot.report(
@@ -46,9 +46,7 @@ def report(
             inputs.as_sequences(series, model),
             true=step_labels(series, model.states) if labels else None,
             times=times,
-            sequence_names=table.array(table.column(group).text)[series.rows[series.starts]].tolist()
-            if group
-            else None,
+            sequence_names=series.sequence_names(),
             title=f"{model_path.name} on {'standard input' if data == '-' else Path(data).name}",
             source=f"Data: {inputs.describe_recipe(series.recipe)}",
         )

@@ -8,6 +8,7 @@ def residuals(
     data: options.Data,
     output: options.TableOutput = None,
     seed: options.Seed = 0,
+    after: options.After = None,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
@@ -22,6 +23,7 @@ def residuals(
     """
     output = outputs.destination(output)
     outputs.check(output, data=data, model=model_path)
+    outputs.check(output, data=after)
 
     from sojourn.analysis.residuals import by_column
     from sojourn.cli import inputs
@@ -30,7 +32,7 @@ def residuals(
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes) as series:
+    with inputs.open_series(data, model, recipe, changes, after) as series:
         found = by_column(model, inputs.as_sequences(series, model), seed)
         added = {"residual" + f"_{name}" * (len(found) > 1): found[name] for name in found}
         write_steps(series, added, output)

@@ -10,6 +10,7 @@ def score(
     model_path: options.Model,
     data: options.Data,
     as_json: options.Json = False,
+    after: options.After = None,
     columns: options.Columns = None,
     by: options.By = None,
     time: options.Time = None,
@@ -32,7 +33,7 @@ def score(
     if (request := Request(data, scheduler, part_rows)).is_in_parts({}):
         total, (count, n_sequences, *_) = large_jobs.score(request, model, recipe, changes)
     else:
-        with inputs.open_series(data, model, recipe, changes) as series:
+        with inputs.open_series(data, model, recipe, changes, after) as series:
             sequences = inputs.as_sequences(series, model)
             total, count, n_sequences = model.log_likelihood(sequences), sequences.n_rows, len(sequences)
 
