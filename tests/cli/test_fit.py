@@ -94,3 +94,30 @@ def test_refusals_write_nothing(run, arguments, message):
 def test_reference_fits(run, shared_data, name, options, best):
     fit = run(f"fit {shlex.quote(str(shared_data / name))} {options} --json").json
     assert fit["log_likelihood"] == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("states", ["2", "2-2"])
+@pytest.mark.parametrize(("option", "n_parameters"), [("", 6), ("--start stationary", 6), ("--start free", 7)])
+def test_a_lone_sequence_has_a_stationary_start_unless_it_is_freed(run, states, option, n_parameters):
+    fit = run(f"fit gdp.csv --transform log-return --states {states} {option} -o m.json --json").json
+    assert fit["n_parameters"] == n_parameters
+    assert sj.load("m.json").is_stationary == (n_parameters == 6)
+
+
+@pytest.mark.parametrize("parts", ["", "--part-rows 30"])
+def test_minus_one_is_a_label_like_any_other(run, parts):
+    rows = [f"{at // 30},{10 * (at // 30 - 1) + at % 7 / 7},{at // 30 - 1}" for at in range(90)]
+    Path("t.csv").write_text("\n".join(["id,x,trend", *rows, "2,10.5,"]))
+    assert run(f"fit t.csv -c x --by id --labels trend -o m.json {parts}").status == 0
+    model = sj.load("m.json")
+    assert model.states == (-1, 0, 1)
+    assert model.emission.mean.ravel() == pytest.approx([-9.6, 0.4, 10.4], abs=0.1)
+    found = run("evaluate m.json t.csv --json").json
+    assert (found["n_rows"], found["accuracy"]) == (90, 1)
+    assert run("evaluate m.json t.csv --only -1 --json").json["n_rows"] == 30
+
+
+def test_minus_one_counts_as_wrong_for_a_model_without_that_state(run):
+    sj.save(sj.HMM([[0.5, 0.5], [0.5, 0.5]], sj.Gaussian([0, 10], [1, 1])), "m.json")
+    found = run("evaluate m.json - --labels y -c x --json", "x,y\n0.5,0\n10,1\n-9,-1\n-8,-1\n").json
+    assert (found["n_rows"], found["accuracy"]) == (4, 0.5)
