@@ -108,7 +108,7 @@ def test_a_few_labels_name_the_rest(run, table):
 
 
 def test_numbers_as_labels(run):
-    run(f"fit - --labels s {QUICK} -o m.json", "y,s\n1,2.0\n2.5,2\n9,10\n8,10\n5,-1\n")
+    run(f"fit - --labels s {QUICK} -o m.json", "y,s\n1,2.0\n2.5,2\n9,10\n8,10\n5,\n")
     assert sj.load("m.json").states == (2, 10)
 
 

@@ -97,7 +97,9 @@ def test_reference_fits(run, shared_data, name, options, best):
 
 
 @pytest.mark.parametrize("states", ["2", "2-2"])
-@pytest.mark.parametrize(("option", "n_parameters"), [("", 6), ("--start stationary", 6), ("--start free", 7)])
+@pytest.mark.parametrize(
+    ("option", "n_parameters"), [("", 6), ("--start stationary", 6), ("--start free", 7)]
+)
 def test_a_lone_sequence_has_a_stationary_start_unless_it_is_freed(run, states, option, n_parameters):
     fit = run(f"fit gdp.csv --transform log-return --states {states} {option} -o m.json --json").json
     assert fit["n_parameters"] == n_parameters

@@ -156,6 +156,35 @@ def test_two_files_are_decoded_as_one(run, name, by):
         assert_same(run(f"decode m.json new.csv --after old.csv {options}").rows, whole[cut:])
 
 
+@pytest.mark.parametrize("by", [None, "shop"])
+@pytest.mark.parametrize("name", ["levels", "diff", "lags", "driven"])
+def test_the_scores_of_two_files_add_up(run, name, by):
+    save_model(name, by)
+    rows = draw_rows(np.random.default_rng(2))
+    rows[:2] = [row.replace(",a,", ",gone,").replace(",b,", ",gone,") for row in rows[:2]]
+    for file, own in {"all.csv": rows, "old.csv": rows[:33], "new.csv": rows[33:]}.items():
+        save(file, own)
+    whole, old, new = (
+        run(f"score m.json {data} --json").json for data in ("all.csv", "old.csv", "new.csv --after old.csv")
+    )
+    assert new["log_likelihood"] == pytest.approx(whole["log_likelihood"] - old["log_likelihood"])
+    assert (new["n_rows"], new["n_sequences"]) == (whole["n_rows"] - old["n_rows"], 3 if by else 1)
+
+
+def test_a_window_across_the_two_files_is_scored_with_the_later(run):
+    save_model("window", None)
+    rows = draw_rows(np.random.default_rng(4))
+    files = {"all.csv": rows, "ended.csv": rows[:30], "old.csv": rows[:33], "new.csv": rows[33:]}
+    for file, own in files.items():
+        save(file, own)
+    whole, ended, new = (
+        run(f"score m.json {data} --json").json
+        for data in ("all.csv", "ended.csv", "new.csv --after old.csv")
+    )
+    assert new["log_likelihood"] == pytest.approx(whole["log_likelihood"] - ended["log_likelihood"])
+    assert new["n_rows"] == 6
+
+
 def test_the_other_commands_go_on_from_earlier_rows(run):
     save_model("lags", None)
     rows = [f"{row},{at % 2}" for at, row in enumerate(draw_rows(np.random.default_rng(3)))]
@@ -203,7 +232,8 @@ def test_earlier_rows_that_do_not_fit_are_refused(run, header, row, options, mes
     assert message in run(f"decode m.json new.csv --after old.csv {options}").error
 
 
-def test_an_impossible_earlier_row_is_named_in_its_own_file(run):
+@pytest.mark.parametrize("command", ["decode", "score"])
+def test_an_impossible_earlier_row_is_named_in_its_own_file(run, command):
     save("old.csv", ["H", "edge", "H"], "toss")
     save("new.csv", ["H", "T", "H"], "toss")
-    assert "old.csv, row 3" in run("decode casino.json new.csv --after old.csv").error
+    assert "old.csv, row 3" in run(f"{command} casino.json new.csv --after old.csv").error

@@ -76,7 +76,7 @@ def test_covariates_lags_symbols_and_windows(run):
     live = numbers(run("watch w.json", text).rows, "p_1").reshape(6, 4)
     assert np.isnan(live[:, :3]).all()
     assert_allclose(
-        live[:, 3], numbers(run("decode w.json - --probabilities filtered", text).rows, "p_1")[::4]
+        live[:, 3], numbers(run("decode w.json - --probabilities filtered", text).rows, "p_1")[3::4]
     )
 
 
@@ -156,6 +156,16 @@ def test_learns_and_resumes(run, prices):
     assert "another model" in run("watch rough.json --state s.json", "3\n").error
     assert "would overwrite" in run("watch rough.json --learn -o rough.json").error
     assert "one sequence" in run("watch m.json prices.csv --learn").err
+
+
+def test_learning_starts_from_the_rows_that_the_model_has_seen(run):
+    x = sj.HMM(STICKY, sj.Poisson([2, 12])).sample(4000, seed=0)[0]
+    sj.save(sj.fit(x, sj.Poisson(), states=2, restarts=1).model, "fitted.json", {"columns": ["n"]})
+    rows = "\n".join(map(str, x[:300]))
+    default, told, blank = (
+        run(f"watch fitted.json --learn {seen}", rows).rows for seen in ("", "--seen 4000", "--seen 0")
+    )
+    assert default == told != blank
 
 
 def test_answers_before_the_next_row_comes_and_saves_when_terminated(run):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sojourn.cli import inputs
-from sojourn.column import Column
 from sojourn.engine.cluster import connect
 from sojourn.engine.parts import Parts, placed
 from sojourn.errors import DataError, SojournError
@@ -21,7 +20,7 @@ from sojourn.files.large.on_disk import OnDisk
 from sojourn.files.large.series import read_part
 from sojourn.files.reading import STANDARD_INPUT
 from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series
+from sojourn.files.series import Series, is_missing
 from sojourn.files.symbols import read_symbols
 from sojourn.files.table import Table
 from sojourn.model import HMM
@@ -114,5 +113,4 @@ class Reader(NamedTuple):
 def _has_labels(series: Series) -> bool:
     """A part need not have any."""
     column = series.table.column(series.recipe.labels or "")
-    cells = Column(read_symbols(series.table, column), "labels")
-    return any(spelling not in ("-1", "-1.0") for spelling in cells.distinct())
+    return not is_missing(read_symbols(series.table, column)).all()

@@ -18,8 +18,8 @@ _MANY_LABELS = 50
 def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, list[Symbol]]:
     """For each row of the series, its label's position among the sorted names, or -1; and those names.
 
-    Labels that all spell whole numbers are those numbers, so that 2 and 2.0 are one, and -1 is unknown.
-    Others match a model's `states` whatever their letter case.
+    Labels that all spell whole numbers are those numbers, so that 2 and 2.0 are one. Others match a model's
+    `states` whatever their letter case. Only a missing cell is unknown.
     """
     table = series.table
     if series.recipe.labels is None:
@@ -30,23 +30,22 @@ def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, l
     cells = Column(read_symbols(table, column)[series.by_row.rows], "labels")
     spellings = cells.distinct()
     meanings: Sequence[Symbol] = _as_whole_numbers(spellings) or _as_states(spellings, states)
-    names = sorted(set(meanings) - {-1, "-1"})
+    names = sorted(set(meanings))
     if not names:
         raise DataError(f"the column {series.recipe.labels!r} has no labels", place=table.name)
     if len(names) > _MANY_LABELS and 2 * len(names) > len(cells.cells):
         cause = f"{len(cells.cells):,} rows would have {len(names):,} different states"
         raise DataError(f"the column {series.recipe.labels!r} cannot be labels: {cause}", place=table.name)
     positions = {name: position for position, name in enumerate(names)}
-    codes = np.array([*(positions.get(meaning, -1) for meaning in meanings), -1])
+    codes = np.array([*(positions[meaning] for meaning in meanings), -1])
     return codes[cells.encode(spellings, missing=len(spellings))], names
 
 
-def step_labels(series: Series, states: Sequence[Symbol] = ()) -> Array:
-    """The label of each step, None where unknown. A window has that of most of its rows."""
+def step_labels(series: Series, states: Sequence[Symbol] = ()) -> Column:
+    """The label of each step, missing where unknown. A window has that of most of its rows."""
     codes, names = read_labels(series, states)
-    return np.array([*names, None], dtype=object)[
-        series.windows.commonest(codes) if series.windows else codes
-    ]
+    by_step = series.windows.commonest(codes) if series.windows else codes
+    return Column(np.array([*names, None], dtype=object)[by_step], "the label column")
 
 
 def _as_states(spellings: list[str], states: Sequence[Symbol]) -> list[str]:

@@ -24,18 +24,18 @@ def score(
 
     The table is read as the model's training data were, unless options say otherwise.
     """
-    from sojourn.cli import inputs, large_jobs
+    from sojourn.cli import inputs, large_jobs, scoring
     from sojourn.cli.large_inputs import Request
     from sojourn.files.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    if (request := Request(data, scheduler, part_rows)).is_in_parts({}):
+    if (request := Request(data, scheduler, part_rows)).is_in_parts({"--after": after}):
         total, (count, n_sequences, *_) = large_jobs.score(request, model, recipe, changes)
     else:
         with inputs.open_series(data, model, recipe, changes, after) as series:
-            sequences = inputs.as_sequences(series, model)
-            total, count, n_sequences = model.log_likelihood(sequences), sequences.n_rows, len(sequences)
+            total, count = scoring.score(model, series)
+            n_sequences = len(series.lengths)
 
     if as_json:
         print_json(
