@@ -45,7 +45,8 @@ class HMM(Component):
 
     `transitions` is a matrix, a SciPy sparse array or a transitions object. `start` defaults to uniform;
     "stationary" makes it follow from the transitions, and "uniform" keeps it so in a fit. A fit records its
-    rows as `n_rows_seen`, and its longest sequence as `longest_seen`. `states` names the states, and `columns` the columns to
+    rows as `n_rows_seen`, and its longest sequence as `longest_seen`.
+    `states` names the states, and `columns` the columns to
     find in named data. `end[k]` is the probability of stopping after state k.
 
     Methods take data in any form that `Sequences` does, and give results in the order of its rows. Labels in

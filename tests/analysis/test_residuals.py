@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.analysis import prediction
 
 MATRIX = [[0.9, 0.1], [0.2, 0.8]]
 MODEL = sj.HMM(MATRIX, EMISSION)
@@ -34,7 +33,7 @@ def test_agrees_with_the_likelihoods_of_all_next_states(model):
 def test_sequences_begin_afresh_however_the_rows_are_cut(monkeypatch):
     parts = [MODEL.sample(n, seed=n)[0] for n in (30, 1, 45)]
     alone = np.concatenate([sj.residuals(MODEL, part) for part in parts])
-    monkeypatch.setattr(prediction, "_CELLS_AT_ONCE", 13)
+    monkeypatch.setattr("sojourn.engine.sequential._BLOCK_CELLS", 13)
     assert_allclose(sj.residuals(MODEL, parts), alone, atol=1e-12)
 
 

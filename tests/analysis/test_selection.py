@@ -22,7 +22,7 @@ def test_the_table_holds_each_fit_in_order():
     chosen = sj.select(COUNTS, sj.Poisson(), [3, 1, 2, 2], start="free", **QUICK)
     assert chosen.table["states"].tolist() == [1, 2, 3]
     assert chosen.best is chosen.fits[2]
-    assert chosen.table["bic"][1] == sj.fit(COUNTS, sj.Poisson(), 2, **QUICK).bic
+    assert chosen.table["bic"][1] == sj.fit(COUNTS, sj.Poisson(), 2, start="free", **QUICK).bic
     assert "BIC chooses 2 states." in repr(chosen)
     assert "<td>best</td>" in chosen._repr_html_()
 

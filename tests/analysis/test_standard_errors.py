@@ -120,7 +120,7 @@ def test_the_units_of_a_covariate_do_not_matter(scale, offset):
 
 def test_boundaries_are_marked():
     counts = np.r_[np.zeros(50), np.random.default_rng(0).poisson(20, 50)]
-    errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), 2).model, counts)
+    errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), 2, start="free").model, counts)
     assert errors.estimate("rate").note.tolist() == ["boundary", ""]
     assert errors.estimate("matrix").note.tolist() == [["", ""], ["boundary", "boundary"]]
     assert np.isnan([errors["start"], *errors.interval("start")]).all()
@@ -150,8 +150,8 @@ def test_a_move_that_a_covariate_predicts_perfectly_has_no_errors_but_spoils_no_
     z, states = rng.uniform(0, 3, 300), np.zeros(300, int)
     for t in range(1, 300):
         states[t] = rng.random() < 0.5 if states[t - 1] else z[t] > 2
-    data = sj.Sequences({"y": rng.normal(3 * states), "z": z}, labels=states)
-    model = sj.fit(data, sj.Gaussian(), transitions=sj.Logistic(["z"])).model
+    data = {"y": rng.normal(30 * states), "z": z}
+    model = sj.fit(data, sj.Gaussian(), states=2, transitions=sj.Logistic(["z"]), restarts=2).model
     errors = sj.standard_errors(model, data)
     assert errors.at_maximum
     assert np.isnan([errors["slopes"][0, 1, 0], errors["intercept"][0, 1]]).all()

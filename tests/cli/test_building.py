@@ -98,7 +98,7 @@ def test_labels_name_the_states_and_are_counted(run, table):
     assert model.states == ("high", "low")
     means = [table["y"][table["known"] == name].mean() for name in model.states]
     assert model.emission.mean.ravel() == pytest.approx(means)
-    assert model.transitions.matrix[1] == pytest.approx([0.1, 0.9])
+    assert model.transitions.matrix[1] == pytest.approx([6.5 / 61, 54.5 / 61])
 
 
 def test_a_few_labels_name_the_rest(run, table):

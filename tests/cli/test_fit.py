@@ -10,9 +10,10 @@ FIT = "fit gdp.csv --transform log-return --states 2"
 
 def test_gdp_calms_in_1984(run):
     fit = run(f"{FIT} -o gdp.json --plot gdp.png --json").json
-    assert fit["log_likelihood"] == pytest.approx(692.4215, abs=0.01)
+    assert fit["log_likelihood"] == pytest.approx(691.9110, abs=0.01)
+    assert run(f"{FIT} --start free --json").json["log_likelihood"] == pytest.approx(692.4215, abs=1e-4)
     assert fit["converged"] is True
-    assert fit["aic"] == pytest.approx(-2 * fit["log_likelihood"] + 2 * 7)
+    assert fit["aic"] == pytest.approx(-2 * fit["log_likelihood"] + 2 * 6)
     assert fit["bic"] > fit["aic"]
     assert Path("gdp.png").read_bytes().startswith(b"\x89PNG")
 
@@ -92,7 +93,7 @@ def test_refusals_write_nothing(run, arguments, message):
     ],
 )
 def test_reference_fits(run, shared_data, name, options, best):
-    fit = run(f"fit {shlex.quote(str(shared_data / name))} {options} --json").json
+    fit = run(f"fit {shlex.quote(str(shared_data / name))} {options} --start free --json").json
     assert fit["log_likelihood"] == pytest.approx(best, abs=0.01)
 
 

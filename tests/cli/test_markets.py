@@ -43,8 +43,8 @@ def test_a_download_gives_the_returns_in_order(run, header, row, column, newest_
 def test_the_regimes_of_the_s_and_p_500(run, shared_data):
     lines = (shared_data / "sp500_1999_2018.csv").read_text().splitlines(keepends=True)
     Path("all.csv").write_text("".join(lines))
-    gaussian = run(f"fit all.csv {FIT} 2 --json").json
-    heavy = run(f"fit all.csv {FIT} 2 --emission student-t -o t.json --json").json
+    gaussian = run(f"fit all.csv {FIT} 2 --start free --json").json
+    heavy = run(f"fit all.csv {FIT} 2 --start free --emission student-t -o t.json --json").json
     assert gaussian["log_likelihood"] == pytest.approx(16032.353, abs=1e-3)
     assert heavy["log_likelihood"] == pytest.approx(16162.414, abs=1e-2)
 

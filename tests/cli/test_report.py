@@ -56,7 +56,7 @@ def test_the_report_never_overwrites_an_input(run):
 
 
 def test_errors_prints_a_table_or_json(run):
-    run("fit gdp.csv --transform log-return --states 2 -o gdp.json")
+    run("fit gdp.csv --transform log-return --states 2 --start free -o gdp.json")
     assert "boundary: at the edge" in run("errors gdp.json gdp.csv").out
     found = run("errors gdp.json gdp.csv --level 0.9 --json").json
     mean, start = (

@@ -41,7 +41,7 @@ def test_an_interrupt_stops_the_other_threads():
 def test_the_default_count_keeps_to_the_quota_and_the_limit(monkeypatch, cores, limit, expected):
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     monkeypatch.setattr(threads, "THREAD_LIMIT", limit)
-    assert threads._default_count() == expected
+    assert threads._default_count.__wrapped__() == expected
 
 
 AFTER_MAIN = """

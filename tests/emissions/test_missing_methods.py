@@ -48,5 +48,5 @@ def test_a_missing_method_is_named():
         model.sample(5)
     with pytest.raises(NotImplementedError, match="Unfinished has no guess method"):
         sj.fit(WAITS, Unfinished(), states=2, method="direct")
-    with pytest.raises((NotImplementedError, sj.ModelError), match=r"Waits has no .*method='direct'"):
-        sj.OnlineEM(sj.HMM(np.full((2, 2), 0.5), Waits([1, 2]))).update(WAITS)
+    with pytest.raises(sj.ModelError, match="Waits has no update method"):
+        sj.OnlineEM(sj.HMM(np.full((2, 2), 0.5), Waits([1, 2])))

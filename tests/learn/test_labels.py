@@ -14,10 +14,10 @@ def test_fully_labelled_data_are_counted_in_one_pass():
         sj.Sequences(x + 1e9, lengths=[100] * 500, labels=np.array(list("abc"))[states]), sj.Gaussian()
     )
     rows = states.reshape(500, 100)
-    moves = np.bincount((3 * rows[:, :-1] + rows[:, 1:]).ravel()).reshape(3, 3)
+    moves = np.bincount((3 * rows[:, :-1] + rows[:, 1:]).ravel()).reshape(3, 3) + 1 / 3
     assert (fit.model.states, fit.n_iterations, fit.converged) == (("a", "b", "c"), 1, True)
     assert_allclose(fit.model.transitions.matrix, moves / moves.sum(axis=1, keepdims=True), rtol=1e-12)
-    assert_allclose(fit.model.start, np.bincount(rows[:, 0]) / 500, rtol=1e-12)
+    assert_allclose(fit.model.start, (np.bincount(rows[:, 0]) + 1 / 3) / 501, rtol=1e-12)
     assert_allclose(fit.model.emission.variance.ravel(), [x[states == k].var() for k in range(3)], rtol=1e-6)
 
 

@@ -30,7 +30,7 @@ def test_the_default_is_as_good_as_starting_from_the_truth(name):
     truth = TRUTHS[name]
     x = truth.sample(1200, seed=1)[0]
     fit = sj.fit(x, type(truth.emission)(), states=truth.n_states)
-    assert fit.log_likelihood > sj.fit(x, truth).log_likelihood - 0.1
+    assert fit.log_likelihood > sj.fit(x, truth.with_start("stationary")).log_likelihood - 0.1
     assert fit.converged
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(x))
     assert np.diff(fit.model.emission.sort_key()).min() > 0
@@ -75,7 +75,7 @@ def test_long_data_with_a_rare_state_and_a_rare_symbol():
 
 
 def test_the_summary_has_durations_and_shares():
-    summary = sj.fit(two_levels(), sj.Gaussian(), states=["low", "high"]).summary()
+    summary = sj.fit(two_levels(), sj.Gaussian(), states=["low", "high"], start="free").summary()
     assert "200 rows, 7 parameters, converged" in summary
     lines = {line[:18].strip(): line[18:].split() for line in summary.splitlines()[4:]}
     assert lines["state"] == ["low", "high"]

@@ -37,7 +37,8 @@ def test_a_last_stay_is_censored():
     """State 0 has whole stays of 1 and 3 rows, and one cut off at 2, which by Kaplan and Meier lasts 3."""
     labels = np.array([0, 1, 0, 0, 0, 1, 0, 0])
     data = sj.Sequences(labels + np.arange(8) / 100, labels=labels)
-    fitted = sj.fit(data, sj.Gaussian(), transitions=sj.Durations("free", longest=4)).model
+    bare = {"start": "free", "priors": {"dwell": 0}}
+    fitted = sj.fit(data, sj.Gaussian(), transitions=sj.Durations("free", longest=4), **bare).model
     assert_allclose(fitted.transitions.dwell[0], [1 / 3, 0, 2 / 3, 0], atol=1e-9)
 
 

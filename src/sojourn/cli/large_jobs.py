@@ -156,13 +156,7 @@ def decode(
                     stray.unlink()
                 folder.replace(path.resolve())
             else:
-                output.merge(
-                    files.database,
-                    parts,
-                    inputs.state_names(model),
-                    path,
-                    "," if segments else files.union.separator,
-                )
+                output.merge(files.database, parts, path, "," if segments else files.union.separator)
 
 
 def _decode(write: Write, adapt: Any, series: Series, sequences: Sequences, path: Path) -> Size:

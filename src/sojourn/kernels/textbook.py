@@ -34,8 +34,8 @@ def fill_trellis(
     """All in logs. `matrices[t]` leads out of row t.
 
     Each row of `density` has a shift taken off in place: the log-density of its likeliest state. `tables`
-    (3, T, K) takes alpha, beta and delta, each rescaled at every row. `constants` (4, T) takes the scales, the
-    running totals taken off alpha and delta, and the shifts.
+    (3, T, K) takes alpha, beta and delta, each rescaled at every row. `constants` (4, T) takes the scales,
+    the running totals taken off alpha and delta, and the shifts.
     """
     alpha, beta, delta = tables[0], tables[1], tables[2]
     n_rows, n_states = density.shape

@@ -52,7 +52,7 @@ class OnlineEM(Filter):
     ) -> None:
         super().__init__(model, lag)
         if not model.emission.has_m_step:
-            raise ModelError(f"{type(model.emission).__name__} has no update, which online EM needs")
+            raise ModelError(f"{type(model.emission).__name__} has no update method, which online EM needs")
         self._seen = (model.n_rows_seen or 0) if seen is None else read_count("seen", seen, 0)
         least = _SHORTEST_BLOCK * _BLOCKS_REMEMBERED
         self._longest = np.inf if memory is None else read_count("memory", memory, least) / _BLOCKS_REMEMBERED

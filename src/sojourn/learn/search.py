@@ -25,6 +25,7 @@ _FINALISTS = 3
 _ROUGH_TOLERANCE = 1e-3
 _VARIATIONS, _MOST_ROUNDS = 6, 8
 _REAL_GAIN = 0.05
+_START_WORTH, _CONTENDERS = 3.0, 8  # how far behind a contender may be in log-likelihood, and how many
 _STRANGEST, _SUSPECTS, _MOST_SURPRISES = 4, 64, 1 << 20
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
@@ -109,6 +110,13 @@ class Search:
         """Runs on all the data. Pieces begin in mid-sequence, so the start fitted to them is reset."""
         revived = map(self.starts.without_chance_zeros, models)
         return self.on_all_rows([model.replace(start=self.template.start) for model in revived], 3)
+
+    def contenders(self, finalists: list[Run]) -> list[Run]:
+        """The finalists, and the other runs that are so close that another kind of start could favour them."""
+        leader = finalists[0]
+        least = leader.merit[0], leader.merit[1] - _START_WORTH
+        close = (run for run in self.runs if run.rows is leader.rows and run.merit >= least)
+        return _best_distinct([*finalists, *close], _CONTENDERS)
 
     def on_all_rows(self, models: list[HMM], max_iter: int) -> list[Run]:
         """A run from each model, best first by up to `max_iter` iterations."""

@@ -7,6 +7,7 @@ import numpy as np
 from sojourn.engine.problem import Rows
 from sojourn.errors import ModelError, SojournError
 from sojourn.learn.data import Data
+from sojourn.learn.defaults import smoothing_priors
 from sojourn.learn.direct import Climb
 from sojourn.learn.effort import Effort
 from sojourn.learn.em import Run, maximise
@@ -77,16 +78,28 @@ def _last_stage(starts: Starts, data: Data, effort: Effort) -> Stage:
     if counted := _count(starts, data, effort):
         return Stage([counted], [counted])
     # A stationary start makes each M-step dear, and weighs no more than one row: the search does without it.
-    is_deferred = starts.template.is_stationary and data.counts.sequences.sum() == 1
+    is_deferred = starts.template.is_stationary and data.counts.sequences.sum() == 1 and effort.max_iter > 0
     searched = Starts(starts.template.with_start("uniform"), data, effort.rng) if is_deferred else starts
     search = Search(searched, data, effort)
     finalists = search.finalists()
     if is_deferred:
-        models = [run.model.with_start("stationary") for run in finalists]
+        models = [_made_stationary(run) for run in search.contenders(finalists)]
         finalists = search.on_all_rows(models, 3 if search.is_long else effort.max_iter)
     for run in finalists:
         run.tol, run.converged = effort.tol, False
     return Stage(finalists, [*search.runs])
+
+
+def _made_stationary(run: Run) -> HMM:
+    """The run's model with a stationary start. Its moves are smoothed first, or the start would rule out
+    a state that the sequence leaves for good.
+    """
+    model, counts = run.model, run.expectations
+    fixed = [item.path for item in model.walk() if item.name in item.owner.fixed]
+    smoothed = model.fitting(fixed, smoothing_priors(model)).transitions.update(
+        counts.transitions, counts.lasts
+    )
+    return model.replace(transitions=smoothed).fitting_like(model).with_start("stationary")
 
 
 def _count(starts: Starts, data: Data, effort: Effort) -> Run | None:

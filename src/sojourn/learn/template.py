@@ -11,8 +11,8 @@ from sojourn.column import Symbol
 from sojourn.component import Declared
 from sojourn.constraints import Positive, Probability, Simplex
 from sojourn.errors import DataError, ModelError, SojournError
-from sojourn.learn.defaults import lone_start, smoothing_priors
 from sojourn.labels import advice
+from sojourn.learn.defaults import lone_start, smoothing_priors
 from sojourn.model import HMM
 from sojourn.parameters import Prior, as_floats
 from sojourn.sequences import Sequences

@@ -14,7 +14,7 @@ from sojourn.files.database import Database, literal
 from sojourn.files.large.finding import columns_of
 from sojourn.files.series import Series
 from sojourn.files.table import Column
-from sojourn.files.writing import defused, export
+from sojourn.files.writing import export
 
 _RECORD = Column(RECORD, "record", "BIGINT")
 _ROW = Column("sojourn row", f"(record & {(1 << ROW_BITS) - 1}) + 1", "BIGINT")
@@ -55,26 +55,13 @@ def folder_beside(path: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def merge(
-    database: Database, parts: list[Path], states: list[str], path: Path | None, separator: str
-) -> None:
+def merge(database: Database, parts: list[Path], path: Path | None, separator: str) -> None:
     """Write Parquet files as one table: rows in the order of their records, or segments as they come."""
     files = [shutil.move(part, database.scratch / part.name) for part in parts]
     source = f"read_parquet([{', '.join(literal(str(file)) for file in files)}], hive_partitioning = false)"
     columns = columns_of(database, source)
-    names = [column.name for column in columns]
     rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"
-    as_text = str if path and path.suffix.lower() == ".parquet" else defused
-    if RECORD in names:
-        record, state = columns[names.index(RECORD) :][:2]
+    if record := next((column for column in columns if column.name == RECORD), None):
         rows += f" ORDER BY {record.sql}"
-    else:
-        state, names = columns[names.index("state")], list(map(as_text, names))
-    cases = " ".join(
-        f"WHEN {literal(name)} THEN {literal(as_text(name))}" for name in states if as_text(name) != name
-    )
-    shown = {state: f"CASE {state.sql} {cases} ELSE {state.sql} END"} if cases else {}
-    kept = [
-        (name, shown.get(own, own.sql)) for name, own in zip(names, columns, strict=True) if name != RECORD
-    ]
+    kept = [(column.name, column.sql) for column in columns if column != record]
     export(database, kept, {}, f"(SELECT * {rows})", path, separator)

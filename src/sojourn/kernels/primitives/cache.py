@@ -30,7 +30,7 @@ _SOURCE_DIGEST = _source_digest()
 
 
 class _CheckedFiles:
-    """One file for each compiled version of a kernel. It has the interface of Numba's `IndexDataCacheFile`."""
+    """One file for each compiled version of a kernel. In place of Numba's `IndexDataCacheFile`."""
 
     def __init__(self, folder: str, stem: str) -> None:
         self.folder, self.stem = Path(folder), stem
