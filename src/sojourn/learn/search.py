@@ -112,7 +112,7 @@ class Search:
         return self.on_all_rows([model.replace(start=self.template.start) for model in revived], 3)
 
     def contenders(self, finalists: list[Run]) -> list[Run]:
-        """The finalists, and the other runs that are so close that another kind of start could favour them."""
+        """The finalists, and the runs so close to them that another kind of start could favour them."""
         leader = finalists[0]
         least = leader.merit[0], leader.merit[1] - _START_WORTH
         close = (run for run in self.runs if run.rows is leader.rows and run.merit >= least)

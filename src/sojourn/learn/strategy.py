@@ -77,7 +77,7 @@ def _last_stage(starts: Starts, data: Data, effort: Effort) -> Stage:
         return Stage([run], [run])
     if counted := _count(starts, data, effort):
         return Stage([counted], [counted])
-    # A stationary start makes each M-step dear, and weighs no more than one row: the search does without it.
+    # A stationary start makes each M-step dear, and weighs as one row: the search does without it.
     is_deferred = starts.template.is_stationary and data.counts.sequences.sum() == 1 and effort.max_iter > 0
     searched = Starts(starts.template.with_start("uniform"), data, effort.rng) if is_deferred else starts
     search = Search(searched, data, effort)
