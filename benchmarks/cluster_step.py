@@ -11,9 +11,9 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import sojourn as sj
-from sojourn.engine.placing import place
-from sojourn.learn.data import Data
-from sojourn.learn.em import Run, evaluate
+from sojourn.learn.em import EMRun, evaluate
+from sojourn.learn.training_set import TrainingSet
+from sojourn.partitions.resolve import resolve
 
 LENGTH, WORKERS, NETWORK = 1000, 100, 125e6  # the network is 1 Gbit/s, in bytes
 ROWS_ESTIMATED = 20_000_000, 1_000_000_000, 10_000_000_000
@@ -26,10 +26,10 @@ def make_model(n_states):
 
 def begin(x, model, engine):
     """A run as `fit` makes it, with the data already where the engine wants them."""
-    given, threads = place(x, engine)
+    given, threads = resolve(x, engine)
     model = sj.fit(model.sample(500, seed=0)[0], model, max_iter=0).model  # sets the variance floor
-    rows = model.prepare(given) if isinstance(given, sj.Sequences) else given.converted(model.prepare)
-    return Run(model, Data(rows, model), threads, 0.0, lambda _: None).advance(2)
+    rows = given.mapped(model.prepare)
+    return EMRun(model, TrainingSet(rows, model), threads, 0.0, lambda _: None).advance(2)
 
 
 def step_seconds(runs, steps):

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import by_recursion
 
 import sojourn as sj
-from sojourn.engine import jobs
 
 
 def densities(model, x):
@@ -38,10 +37,12 @@ def assert_exact(model, sequences, solve=by_recursion, atol=1e-10):
     assert_array_equal(path.states, np.concatenate([a.path for a in right]))
     assert_allclose(path.log_probability, sum(a.path_log_probability for a in right), rtol=1e-12, atol=1e-12)
 
-    _, expected = jobs.expectations(model.problem(model.prepare(sj.Sequences(sequences))), sj.Threads())
-    assert_allclose(expected.uses, sum(a.moves.sum(axis=0) for a in right).ravel(), rtol=1e-9, atol=atol)
-    assert_allclose(expected.firsts, sum(a.smoothed[0] for a in right), rtol=1e-9, atol=atol)
-    assert_allclose(expected.lasts, sum(a.smoothed[-1] for a in right), rtol=1e-9, atol=atol)
+    _, expected = sj.Threads().expectations(model.problem(model.prepare(sj.Sequences(sequences))))
+    assert_allclose(
+        expected.transition_counts, sum(a.moves.sum(axis=0) for a in right).ravel(), rtol=1e-9, atol=atol
+    )
+    assert_allclose(expected.start_counts, sum(a.smoothed[0] for a in right), rtol=1e-9, atol=atol)
+    assert_allclose(expected.end_counts, sum(a.smoothed[-1] for a in right), rtol=1e-9, atol=atol)
 
 
 def sticky(rng, size, stay=0.9):

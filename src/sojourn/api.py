@@ -1,25 +1,26 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
 from sojourn import emissions, transitions
-from sojourn.analysis.errors import Estimate, StandardErrors, standard_errors
-from sojourn.analysis.forecast import Forecast, forecast
+from sojourn.analysis.forecast.result import Forecast, forecast
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
-from sojourn.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
+from sojourn.analysis.standard_errors import Estimate, StandardErrors, standard_errors
+from sojourn.data.sequences import Sequences
 from sojourn.emissions import *  # noqa: F403
-from sojourn.engine.threads import Threads
-from sojourn.engine.trellis import Trellis
+from sojourn.engine.base import Engine
+from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
-from sojourn.files.checkpoint import Checkpoint
 from sojourn.files.model_file import load, save
+from sojourn.inference.trellis import Trellis
+from sojourn.learn.checkpoint_file import Checkpoint
 from sojourn.learn.fit import fit
-from sojourn.learn.online import OnlineEM
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
-from sojourn.parameters import Parameter, Prior
+from sojourn.parameters.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
+from sojourn.parameters.parameter import Parameter, Prior
 from sojourn.path import Path, Segment
-from sojourn.sequences import Sequences
 from sojourn.stream import Filter, Update
+from sojourn.stream.online_em import OnlineEM
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.tasks.tagging import Tagger
 from sojourn.transitions import *  # noqa: F403
@@ -29,6 +30,7 @@ __all__ = [
     "Checkpoint",
     "Covariance",
     "DataError",
+    "Engine",
     "Estimate",
     "Filter",
     "Fit",

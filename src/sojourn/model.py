@@ -2,39 +2,43 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sized
-from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
-from sojourn import limits, text
-from sojourn.arrays import Array, ArrayLike
-from sojourn.column import Symbol, read_symbols
-from sojourn.component import Component
-from sojourn.constraints import Simplex
-from sojourn.continuation import Continuation
-from sojourn.emissions.base import Emission, read_count
-from sojourn.engine import jobs, paths, sampling
-from sojourn.engine.beam import beam_viterbi
-from sojourn.engine.parts import Parts
-from sojourn.engine.placing import place
-from sojourn.engine.problem import Problem, Rows
-from sojourn.engine.threads import Engine, Threads, engine_or_default
-from sojourn.engine.trellis import Trellis, trellis
+from sojourn.common import formatting, limits
+from sojourn.common.arrays import Array, ArrayLike, FloatArray, IntArray
+from sojourn.common.checks import require_count
+from sojourn.data.column import Symbol, read_symbols
+from sojourn.data.labels import state_codes
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
+from sojourn.data.types import ByRow, PartitionedData, PlainData, SequenceData
+from sojourn.emissions.base import Emission
+from sojourn.engine.base import Engine
+from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.inference import paths, simulate
+from sojourn.inference.problem import Problem, Rows
+from sojourn.inference.trellis import Trellis, trellis
 from sojourn.kernels.chain import Chain
-from sojourn.labels import state_codes
-from sojourn.parameters import Parameter, derived
-from sojourn.path import Path
-from sojourn.path_in_parts import decode_parts
-from sojourn.sequences import Sequences
+from sojourn.parameters.component import Component
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import Parameter, derived
+from sojourn.partitions.base import InMemory, Partitions
+from sojourn.partitions.dask_cluster import DaskClient
+from sojourn.partitions.iterable import is_source
+from sojourn.partitions.resolve import resolve
+from sojourn.path import Path, StoredPath
+from sojourn.query import Query
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.sparse import Sparse
-from sojourn.transitions.stationary import Equilibrium
-from sojourn.trellis_order import put_back_trellis
+from sojourn.transitions.stationary import StationaryDistribution
 
 Seed = int | np.random.Generator | None
+
+Columns = TypeVar("Columns", bound=Schema)
 
 _STARTS = ("free", "stationary", "uniform")
 _START = Parameter(Simplex(), "state")
@@ -98,8 +102,8 @@ class HMM(Component):
             start=transitions.initial_start(size) if start is None else start,
             transitions=transitions,
             emission=emission,
-            n_rows_seen=None if n_rows_seen is None else read_count("n_rows_seen", n_rows_seen, 0),
-            longest_seen=None if longest_seen is None else read_count("longest_seen", longest_seen, 1),
+            n_rows_seen=None if n_rows_seen is None else require_count("n_rows_seen", n_rows_seen, 0),
+            longest_seen=None if longest_seen is None else require_count("longest_seen", longest_seen, 1),
         )
         _agreed_size(model=size, start=len(self.start))
 
@@ -158,9 +162,9 @@ class HMM(Component):
         return durations
 
     @derived
-    def equilibrium(self) -> Equilibrium:
+    def equilibrium(self) -> StationaryDistribution:
         self.transitions.require_set()
-        return Equilibrium(self.transitions, self.n_states)
+        return StationaryDistribution(self.transitions, self.n_states)
 
     @property
     def n_states(self) -> int:
@@ -170,42 +174,88 @@ class HMM(Component):
     def end(self) -> Array | None:
         return self.transitions.end
 
-    def log_likelihood(self, x: Any, *, after: Any = None, engine: Engine = None) -> float:
+    def log_likelihood(
+        self,
+        x: PartitionedData,
+        *,
+        after: SequenceData | None = None,
+        engine: Engine | DaskClient | None = None,
+    ) -> float:
         """log P(x | after), summed over sequences; -inf if one is impossible."""
-        if after is not None:
-            return math.fsum(self.log_likelihoods(x, after=after, engine=engine))
-        data, threads = place(x, engine)
-        if isinstance(data, Parts):
-            return math.fsum(data.map(partial(self.log_likelihood, engine=threads)))
-        with Continuation(self, data).problem(threads) as problem:
-            return jobs.log_likelihood(problem, threads)
+        partitions, chosen = _resolve(x, after, engine)
+        return math.fsum(partitions.map(lambda data: Query(self, data, after).log_likelihood(chosen)))
 
-    def log_likelihoods(self, x: Any, *, after: Any = None, engine: Engine = None) -> Array:
+    def log_likelihoods(
+        self,
+        x: PartitionedData,
+        *,
+        after: SequenceData | None = None,
+        engine: Engine | DaskClient | None = None,
+    ) -> FloatArray:
         """log P of each sequence, given its rows in `after`."""
-        data, threads = place(x, engine, after)
-        if isinstance(data, Parts):
-            return np.concatenate(list(data.map(partial(self.log_likelihoods, engine=threads))))
-        rows = Continuation(self, data, after)
-        with rows.problem(threads) as problem:
-            return rows.log_likelihoods(problem, threads)
+        partitions, chosen = _resolve(x, after, engine)
+        return np.concatenate(
+            list(partitions.map(lambda data: Query(self, data, after).log_likelihoods(chosen)))
+        )
 
-    def filter(self, x: Any, *, after: Any = None, engine: Threads | None = None) -> Any:
+    @overload
+    def filter(
+        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+    ) -> FloatArray: ...
+    @overload
+    def filter(
+        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+    ) -> ByRow: ...
+    def filter(
+        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
+    ) -> ByRow:
         """(T, K): each state's probability given the rows so far."""
-        return Continuation(self, x, after).probabilities(jobs.filtered, engine_or_default(engine))
+        chosen = choose_engine(engine)
+        return Query(self, x, after).probabilities(chosen.filtered, chosen)
 
-    def smooth(self, x: Any, *, after: Any = None, engine: Threads | None = None) -> Any:
+    @overload
+    def smooth(
+        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+    ) -> FloatArray: ...
+    @overload
+    def smooth(
+        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+    ) -> ByRow: ...
+    def smooth(
+        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
+    ) -> ByRow:
         """(T, K): each state's probability given the whole sequence, later rows included."""
-        return Continuation(self, x, after).probabilities(jobs.smoothed, engine_or_default(engine))
+        chosen = choose_engine(engine)
+        return Query(self, x, after).probabilities(chosen.smoothed, chosen)
 
+    @overload
     def decode(
         self,
-        x: Any,
+        x: SequenceData,
+        method: Literal["viterbi", "posterior"] = ...,
+        *,
+        after: SequenceData | None = ...,
+        beam: float | None = ...,
+        engine: Engine | DaskClient | None = ...,
+    ) -> Path: ...
+    @overload
+    def decode(
+        self,
+        x: PartitionedData,
+        method: Literal["viterbi", "posterior"] = ...,
+        *,
+        beam: float | None = ...,
+        engine: Engine | DaskClient | None = ...,
+    ) -> Path | StoredPath: ...
+    def decode(
+        self,
+        x: PartitionedData,
         method: Literal["viterbi", "posterior"] = "viterbi",
         *,
-        after: Any = None,
+        after: SequenceData | None = None,
         beam: float | None = None,
-        engine: Engine = None,
-    ) -> Path:
+        engine: Engine | DaskClient | None = None,
+    ) -> Path | StoredPath:
         """The most probable path, or with "posterior" the most probable state in each row.
 
         With a `beam`, Viterbi drops the states that fall that far below the best log-probability so far. It
@@ -215,41 +265,35 @@ class HMM(Component):
             raise SojournError(f"method is {method!r}, but must be 'viterbi' or 'posterior'")
         if beam is not None and method != "viterbi":
             raise SojournError("a beam goes with method='viterbi' only")
+        partitions, chosen = _resolve(x, after, engine)
+        return partitions.path(lambda data: Query(self, data, after).path(method, beam, chosen))
 
-        def best_path(problem: Problem, threads: Threads) -> tuple[Array, float]:
-            return jobs.viterbi(problem, threads) if beam is None else beam_viterbi(problem, beam)
-
-        data, threads = place(x, engine, after)
-        if isinstance(data, Parts):
-            return decode_parts(data, partial(self.decode, method=method, beam=beam, engine=threads))
-        job = best_path if method == "viterbi" else jobs.posterior_path
-        return Continuation(self, data, after).path(job, threads, for_paths=method == "viterbi")
-
-    def best_paths(self, x: Any, count: int) -> list[Path]:
+    def best_paths(self, x: SequenceData, count: int) -> list[Path]:
         """The `count` most probable paths, best first; fewer if no more are possible.
 
         For several sequences, each path runs through all of them.
         """
-        data = Sequences.of(x)
-        with Continuation(self, data).problem(Threads(), for_paths=True) as problem:
+        query = Query(self, x)
+        with query.problem(choose_engine(), for_paths=True) as problem:
             found = paths.best_paths(problem, count)
-        return [Path.through(data, states, score, self.states) for states, score in found]
+        return [Path.through(query.data, states, score, self.states) for states, score in found]
 
-    def sample_paths(self, x: Any, count: int, seed: Seed = None) -> Array:
+    def sample_paths(self, x: SequenceData, count: int, seed: Seed = None) -> IntArray:
         """(count, T): paths of states, drawn independently given the data, and afresh unless seeded."""
-        rng, data = random_generator(seed), Sequences.of(x)
-        with Continuation(self, data).problem(Threads()) as problem:
-            return np.asarray(data.put_back(paths.sample_paths(problem, count, rng).T).T)
+        rng, query = random_generator(seed), Query(self, x)
+        with query.problem(choose_engine()) as problem:
+            return np.asarray(query.data.put_back(paths.sample_paths(problem, count, rng).T).T)
 
-    def trellis(self, x: Any) -> Trellis:
+    def trellis(self, x: SequenceData) -> Trellis:
         """Every table of the forward, backward and Viterbi recursions."""
-        data = Sequences.of(x)
-        with Continuation(self, data).problem(Threads()) as problem:
-            return put_back_trellis(trellis(problem, engine_or_default(None)), data)
+        query, engine = Query(self, x), choose_engine()
+        with query.problem(engine) as problem:
+            tables = trellis(problem, engine.log_likelihood(problem, must_be_possible=True))
+        return tables.put_back(query.data.order, query.data.stops)
 
     def sample(
-        self, n_rows: int | None = None, seed: Seed = None, covariates: Any = None
-    ) -> tuple[Any, Array]:
+        self, n_rows: int | None = None, seed: Seed = None, covariates: SequenceData | None = None
+    ) -> tuple[Array, IntArray]:
         """Draw one sequence, afresh unless seeded: its observations, and its states' numbers.
 
         With end probabilities, leave out `n_rows` to let the sequence end by itself. A model with covariates
@@ -257,7 +301,7 @@ class HMM(Component):
         """
         names = self._emission_columns(self.columns)
         table, rng = None if covariates is None else Sequences.of(covariates), random_generator(seed)
-        drawn, states = sampling.sample(
+        drawn, states = simulate.sample(
             self.chain, self.transitions, self.emission, names, n_rows, table, rng
         )
         if table is None or table.order is None:
@@ -279,7 +323,7 @@ class HMM(Component):
 
     @property
     def title(self) -> str:
-        on = f" on {text.printable(', '.join(self.columns))}" if self.columns else ""
+        on = f" on {formatting.printable(', '.join(self.columns))}" if self.columns else ""
         return (
             f"{type(self.emission).__name__} HMM with {self.n_states:,} state{'s' * (self.n_states > 1)}{on}"
         )
@@ -288,13 +332,13 @@ class HMM(Component):
         return (
             repr(self)
             if self.unset()
-            else f"{self.title}\n\n{text.state_table(self.states, self.describe())}"
+            else f"{self.title}\n\n{formatting.state_table(self.states, self.describe())}"
         )
 
     def _repr_html_(self) -> str | None:
         if self.unset():
             return None
-        return text.html_paragraph(self.title) + text.html_table(self.states, self.describe())
+        return formatting.html_paragraph(self.title) + formatting.html_table(self.states, self.describe())
 
     def reorder(self, order: ArrayLike) -> Self:
         """A copy whose state k is this one's state `order[k]`. Names move along; plain numbers do not."""
@@ -323,26 +367,29 @@ class HMM(Component):
     @derived
     def path_chain(self) -> Chain:
         """A chain with one path for each path of the model's states, for comparing whole paths."""
-        return self.transitions.without_past(self.chain) if self.is_stationary else self.chain
+        return self.transitions.path_chain(self.chain) if self.is_stationary else self.chain
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(rows, self.chain, self.emission)
 
-    def grown_for(self, rows: Rows, engine: Threads) -> Self:
+    def grown_for(self, rows: Rows, engine: Engine) -> Self:
         """This model, or a copy whose chain is as large as these rows need."""
         model = self
         while model.transitions.grows:
-            problem = model.problem(rows).unending()
-            if jobs.log_likelihood(problem, engine) == -np.inf:
+            problem = model.problem(rows).without_end()
+            if engine.log_likelihood(problem) == -np.inf:
                 break
-            counts = jobs.expectations(problem, engine)[1]
-            visits = np.bincount(model.chain.sources, counts.uses, model.chain.size) + counts.lasts
+            counts = engine.expectations(problem)[1]
+            visits = (
+                np.bincount(model.chain.sources, counts.transition_counts, model.chain.size)
+                + counts.end_counts
+            )
             if (grown := model.transitions.grown(visits)) is model.transitions:
                 break
             model = model.replace(transitions=grown)
         return model
 
-    def bind(self, data: Sequences) -> Self:
+    def bind(self, data: Schema) -> Self:
         """A copy that has learnt from the training data which columns and symbols there are."""
         model = self
         if self.columns is None and data.names:
@@ -371,7 +418,7 @@ class HMM(Component):
         names = (*(self._observed(data).names or ()), *self.transitions.covariate_names())
         return data.select(list(dict.fromkeys(names))) if names else data
 
-    def _named(self, data: Sequences) -> Sequences:
+    def _named(self, data: Columns) -> Columns:
         """Columns without names, and a lone series under any name, take the model's names in order."""
         if self.columns is None or (data.names and not (data.is_series and len(self.columns) == 1)):
             return data
@@ -386,9 +433,16 @@ class HMM(Component):
             available and tuple(name for name in available if name not in covariates)
         )
 
-    def _observed(self, data: Sequences) -> Sequences:
+    def _observed(self, data: Columns) -> Columns:
         names = self._emission_columns(self.columns or data.names)
         return data if names is None else data.select(names)
+
+
+def _resolve(x: PartitionedData, after: SequenceData | None, engine: object) -> tuple[Partitions, Engine]:
+    partitions, chosen = resolve(x, engine)
+    if after is not None and (not isinstance(partitions, InMemory) or is_source(after)):
+        raise SojournError("after= needs the data in this machine's memory, not in parts or on a cluster")
+    return partitions, chosen
 
 
 def require_model(given: object, user: str) -> None:

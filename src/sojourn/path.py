@@ -1,14 +1,19 @@
 """A decoded path of states."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn import frames, row_order
-from sojourn.arrays import Array
-from sojourn.column import Symbol
-from sojourn.sequences import Sequences
+from sojourn.common.arrays import Array, IntArray
+from sojourn.data import frames, row_order
+from sojourn.data.column import Symbol
+from sojourn.data.frames import DaskFrame
+from sojourn.data.sequences import Sequences
+from sojourn.data.types import PandasSeries
 
 
 class Segment(NamedTuple):
@@ -34,7 +39,7 @@ class Path:
     `log_probability` is log P(path, data), given any earlier rows. `order` is that of `Sequences`.
     """
 
-    states: Array
+    states: IntArray
     log_probability: float
     state_names: tuple[Symbol, ...]
     stops: Array = field(repr=False)
@@ -45,6 +50,25 @@ class Path:
     def through(data: Sequences, states: Array, log_probability: float, names: tuple[Symbol, ...]) -> "Path":
         """The path with these `states` in the stacked rows of `data`."""
         return Path(states, log_probability, names, data.stops, data.index).put_back(data.order)
+
+    @staticmethod
+    def joined(paths: "list[Path]") -> "Path":
+        """One path through the sequences of several, in order."""
+        if len(paths) == 1:
+            return paths[0]
+        offsets = np.cumsum([0, *map(len, paths[:-1])])
+        order = None
+        if any(path.order is not None for path in paths):
+            each = (np.arange(len(path)) if path.order is None else path.order for path in paths)
+            order = np.concatenate([own + offset for own, offset in zip(each, offsets, strict=True)])
+        return Path(
+            np.concatenate([path.states for path in paths]),
+            math.fsum(path.log_probability for path in paths),
+            paths[0].state_names,
+            np.concatenate([path.stops + offset for path, offset in zip(paths, offsets, strict=True)]),
+            frames.stack_indexes([path.index for path in paths]),
+            order,
+        )
 
     def put_back(self, order: Array | None) -> "Path":
         """This path, whose rows are still stacked, in the order in which they were given."""
@@ -57,7 +81,7 @@ class Path:
         return len(self.states)
 
     @property
-    def names(self) -> Any:
+    def names(self) -> Array | PandasSeries:
         """The state's name for each row: a pandas series if the data had an index, else an array."""
         is_mixed = len(set(map(type, self.state_names))) > 1
         names = np.array(self.state_names, dtype=object if is_mixed else None)[self.states]
@@ -82,3 +106,36 @@ class Path:
 
     def _given(self, steps: Array) -> Array:
         return steps if self.order is None else self.order[steps]
+
+
+@dataclass(frozen=True, eq=False)
+class StoredPath:
+    """The path through a Dask frame, which stays on the cluster's workers until `path` is asked for."""
+
+    log_probability: float
+    state_names: tuple[Symbol, ...]
+    frame: DaskFrame = field(repr=False)
+    """The frame's rows with a `state` column, grouped by sequence, for the workers to write."""
+    _gather: Callable[[], Path] = field(repr=False)
+
+    @cached_property
+    def path(self) -> Path:
+        """The whole path, brought to this machine. So are its `states`, `names` and `segments`."""
+        return self._gather()
+
+    @property
+    def states(self) -> IntArray:
+        return self.path.states
+
+    @property
+    def names(self) -> Array | PandasSeries:
+        return self.path.names
+
+    def segments(self) -> list[Segment]:
+        return self.path.segments()
+
+    def rows_of(self, segment: Segment) -> Array:
+        return self.path.rows_of(segment)
+
+    def __len__(self) -> int:
+        return len(self.path)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, as_numbers, log_sum, require_emission
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 
 __all__ = ["check_emission"]
 

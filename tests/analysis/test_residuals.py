@@ -33,7 +33,7 @@ def test_agrees_with_the_likelihoods_of_all_next_states(model):
 def test_sequences_begin_afresh_however_the_rows_are_cut(monkeypatch):
     parts = [MODEL.sample(n, seed=n)[0] for n in (30, 1, 45)]
     alone = np.concatenate([sj.residuals(MODEL, part) for part in parts])
-    monkeypatch.setattr("sojourn.engine.sequential._BLOCK_CELLS", 13)
+    monkeypatch.setattr("sojourn.inference.sequential._BLOCK_CELLS", 13)
     assert_allclose(sj.residuals(MODEL, parts), alone, atol=1e-12)
 
 

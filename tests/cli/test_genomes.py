@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import sojourn as sj
-from sojourn.files.genome import open_genome
-from sojourn.files.recipe import Recipe
-from sojourn.files.writing import write_rows
+from sojourn.tables.genome import open_genome
+from sojourn.tables.recipe import Recipe
+from sojourn.tables.write import write_rows
 
 FASTA = ">one first\nATATATatat\nGCGCGCGCNC\n>two\nGGCCGGCC\n"
 RECORDS = ["ATATATATATGCGCGCGCNC", "GGCCGGCC"]

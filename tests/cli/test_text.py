@@ -13,7 +13,7 @@ import pytest
 
 import sojourn as sj
 from sojourn.files import model_file
-from sojourn.files.defusing import defused, defused_sql, restored, restored_sql
+from sojourn.tables.formula_escaping import escape_formula, escape_formula_sql, restored, restored_sql
 
 SYMBOLS = ["--", "=1+1", "'=1+1", "@a", "+x", "-", "'tis", "é→"]
 
@@ -35,16 +35,16 @@ def model(run):
 def test_defusing_is_undone_alike_in_python_and_sql():
     rng, letters = np.random.default_rng(0), list("''=+-@ \t\n1.,ea$€")
     texts = ["".join(rng.choice(letters, rng.integers(0, 5))) for _ in range(3000)]
-    query = f"SELECT {defused_sql('t')}, {restored_sql('t')} FROM (SELECT unnest(?) AS t)"
-    assert duckdb.execute(query, [texts]).fetchall() == [(defused(t), restored(t)) for t in texts]
-    assert [restored(defused(text)) for text in texts] == texts
+    query = f"SELECT {escape_formula_sql('t')}, {restored_sql('t')} FROM (SELECT unnest(?) AS t)"
+    assert duckdb.execute(query, [texts]).fetchall() == [(escape_formula(t), restored(t)) for t in texts]
+    assert [restored(escape_formula(text)) for text in texts] == texts
 
 
 def test_signed_numbers_stay_numbers():
     numbers = ["-1", "+.5", "-1,5", "-1.5E-03", " -2", "-1 234,5 €", "-$3.50", "-5%", "-"]
-    assert list(map(defused, numbers)) == numbers
+    assert list(map(escape_formula, numbers)) == numbers
     formulas = ["-1+1", "-e1", "+A1", " =1", "\t1", "-1e5e5"]
-    assert list(map(defused, formulas)) == [f"'{text}" for text in formulas]
+    assert list(map(escape_formula, formulas)) == [f"'{text}" for text in formulas]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_no_cell_is_a_formula(run, model, command):
     assert {row.get("size", "-1.5e-3") for row in done.rows} == {"-1.5e-3"}
     assert {row.get("state", "high") for row in done.rows} <= {"'=low", "high"}
     for row in csv.reader(io.StringIO(done.out)):
-        assert [cell for cell in row if defused(cell) != cell and not cell.startswith("'")] == []
+        assert [cell for cell in row if escape_formula(cell) != cell and not cell.startswith("'")] == []
 
 
 def test_output_reads_back_as_the_same_symbols_keys_and_states(run, model):

@@ -12,7 +12,7 @@ import sojourn
 
 PROGRAM = """
 import numpy as np
-from sojourn.kernels.rows import add_rows
+from sojourn.kernels.interleave import add_rows
 
 for kind in (np.float64, np.int32):
     totals = np.zeros((2, 2))

@@ -1,4 +1,4 @@
-"""Long and ragged data, which the engine cuts into stretches, against the serial reference."""
+"""Long and ragged data, which the engine cuts into chunks, against the serial reference."""
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,7 @@ from checks import assert_exact, sticky
 from numpy.testing import assert_array_equal
 
 import sojourn as sj
-from sojourn.engine import block, plan, sweep
+from sojourn.engine.cpu import block, chunking, speculate
 
 
 @pytest.fixture(autouse=True)
@@ -19,9 +19,9 @@ def small_blocks(monkeypatch):
         "_LONGEST": 100,
         "_SHORTEST_CUT": 50,
         "_WORTH_CUTTING": 0,
-        "_LEAST_OVERLAP": 40,
+        "_LEAST_WARM_UP": 40,
     }.items():
-        monkeypatch.setattr(plan, name, value)
+        monkeypatch.setattr(chunking, name, value)
 
 
 def gaussian(size, gap=1.0):
@@ -83,16 +83,16 @@ def test_a_dropped_state_that_comes_back_is_noticed(length, copies):
 
 
 def test_wrong_guesses_are_mended_without_running_in_order(monkeypatch):
-    monkeypatch.delattr(sweep.Sweep, "_forward_in_order")
+    monkeypatch.delattr(speculate.Sweep, "_forward_in_order")
     model = sj.HMM(sticky(np.random.default_rng(0), 3), gaussian(3, 3))
     x = model.sample(4000, seed=0)[0]
     x[1000:1300] = np.nan
     assert_exact(model, [x])
 
 
-def test_many_states_run_one_stretch_at_a_time(monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_STATES_IN_LANES", 4)
-    monkeypatch.setattr(plan, "_SERIAL_BLOCK_CELLS", 500)
+def test_many_states_run_one_chunk_at_a_time(monkeypatch):
+    monkeypatch.setattr(chunking, "_MOST_STATES_IN_LANES", 4)
+    monkeypatch.setattr(chunking, "_SERIAL_BLOCK_CELLS", 500)
     assert_exact(MODELS["13 states"], [MODELS["13 states"].sample(n, seed=n)[0] for n in (400, 3, 150)])
 
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sojourn.kernels import distances, lookup, sums
-from sojourn.kernels.primitives.lanes import exp, load, store, to_log
-from sojourn.kernels.primitives.rings import Log, Scaled
+from sojourn.kernels.emission import lookup, mahalanobis, moments
+from sojourn.kernels.simd.lanes import exp, load, store, to_log
+from sojourn.kernels.simd.semirings import Log, Scaled
 
 SHAPES = given(st.integers(0, 10**6), st.integers(1, 1200), st.integers(1, 9), st.integers(1, 7))
 NUMBERS, LOGS = Scaled((0,) * 4), Log((0,) * 4)
@@ -49,12 +49,12 @@ def test_products_and_moments(seed, n, size, width):
         rng.normal(size=(size, width)),
     )
     assert_allclose(
-        sums.products(weights, np.nan_to_num(block)), weights.T @ np.nan_to_num(block), atol=1e-11
+        moments.products(weights, np.nan_to_num(block)), weights.T @ np.nan_to_num(block), atol=1e-11
     )
     offsets = block[:, None] - centres
     powers = [np.where(np.isnan(offsets), 0, offsets**power) for power in range(3)]
     expected = np.einsum("nk,pnkd->pkd", weights, powers)
-    assert_allclose(sums.centred_moments(block, weights, centres), expected, atol=1e-10)
+    assert_allclose(moments.centred_moments(block, weights, centres), expected, atol=1e-10)
 
 
 @SHAPES
@@ -62,12 +62,12 @@ def test_distances(seed, n, size, width):
     rng = np.random.default_rng(seed)
     block, terms = with_gaps(rng, (n, width)), rng.normal(size=(size, width, 3))
     cells = terms[..., 2] + terms[..., 1] * (block[:, None] - terms[..., 0]) ** 2
-    assert_allclose(distances.weighted_squares(block, terms), np.nansum(cells, axis=2), atol=1e-11)
+    assert_allclose(mahalanobis.weighted_squares(block, terms), np.nansum(cells, axis=2), atol=1e-11)
 
     block, whiteners = np.nan_to_num(block), np.tril(rng.normal(size=(size, width, width)))
     centres, constants = terms[..., 0], terms[:, 0, 1]
     squares = np.square(np.einsum("kij,nkj->nki", whiteners, block[:, None] - centres)).sum(axis=2)
-    found = distances.whitened_squares(block, centres, whiteners, constants)
+    found = mahalanobis.whitened_squares(block, centres, whiteners, constants)
     assert_allclose(found, constants - squares / 2, atol=1e-11)
 
 

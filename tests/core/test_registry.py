@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import sojourn as sj
-from sojourn import emissions, registry, transitions
-from sojourn.emissions.cellwise import Cellwise
+from sojourn import emissions, transitions
+from sojourn.emissions.shared.univariate import Univariate
+from sojourn.parameters import registry
 
 OWN_EXPONENTIAL = Path(__file__).parents[1] / "fixtures" / "3ddaa91" / "own_exponential.json"
 MATRIX = [[0.9, 0.1], [0.2, 0.8]]
@@ -59,7 +60,7 @@ def test_a_users_gamma_is_saved_beside_ours(tmp_path):
     in_classifier = tmp_path / "classifier.json"
     sj.SequenceClassifier({"a": model}).save(in_classifier)
     for each in (loaded, sj.SequenceClassifier.load(in_classifier).models["a"]):
-        ours, own = each.emission.parts().values()
+        ours, own = each.emission.children().values()
         assert (type(ours), type(own.family)) == (sj.Gamma, Gamma)
     assert emissions.family("gamma") is sj.Gamma
 
@@ -113,5 +114,5 @@ def test_internal_classes_take_no_name_and_are_not_saved(tmp_path):
     own = type("Helper", (sj.Poisson,), {})
     type("Helper", (sj.Poisson,), {"__module__": "sojourn.emissions.helper"})
     assert type(reloaded(sj.HMM(MATRIX, own([1, 2])), tmp_path).emission) is own
-    with pytest.raises(sj.ModelError, match="Cellwise is internal"):
-        sj.save(sj.HMM(MATRIX, Cellwise()), tmp_path / "model.json")
+    with pytest.raises(sj.ModelError, match="Univariate is internal"):
+        sj.save(sj.HMM(MATRIX, Univariate()), tmp_path / "model.json")

@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
-from sojourn.engine import threads
-from sojourn.engine.threads import Threads, unless_stopped
+from sojourn.engine.cpu import pool
+from sojourn.engine.cpu.pool import unless_stopped
+from sojourn.engine.cpu.threads import Threads
 
 
 def test_the_earliest_error_is_the_one_raised():
@@ -40,8 +41,8 @@ def test_an_interrupt_stops_the_other_threads():
 )
 def test_the_default_count_keeps_to_the_quota_and_the_limit(monkeypatch, cores, limit, expected):
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
-    monkeypatch.setattr(threads, "THREAD_LIMIT", limit)
-    assert threads._default_count.__wrapped__() == expected
+    monkeypatch.setattr(pool, "THREAD_LIMIT", limit)
+    assert pool._default_count.__wrapped__() == expected
 
 
 AFTER_MAIN = """

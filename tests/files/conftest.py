@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from sojourn.files.reading import open_table
-from sojourn.files.recipe import Recipe
-from sojourn.files.series import read_series
+from sojourn.tables.open import open_table
+from sojourn.tables.recipe import Recipe
+from sojourn.tables.series import read_series
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ import stat
 
 import pytest
 
+from sojourn.common.atomic import check_outputs, replacing
 from sojourn.errors import SojournError
-from sojourn.files.atomic import check_outputs, replacing
 
 
 def write(path, text, then_fail=False):

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from sojourn.errors import DataError
-from sojourn.files.database import open_database
+from sojourn.tables.database import open_database
 
 HEADER, BODY = "date,x\n", "2024-01-02,1.5\n2024-01-03,2.5\n2024-01-04,4\n"
 CLEAN, VALUES = HEADER + BODY, [1.5, 2.5, 4]

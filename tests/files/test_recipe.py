@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sojourn.errors import DataError, SojournError
-from sojourn.files.recipe import Recipe
+from sojourn.tables.recipe import Recipe
 
 PANEL = "id,date,x\nb,2024-01-02,20\na,2024-01-02,2\nb,2024-01-01,10\na,2024-01-01,1\nNA,2024-01-01,7\n"
 

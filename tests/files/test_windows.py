@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sojourn.files.windows import Windows
+from sojourn.tables.windows import Windows
 
 
 @pytest.mark.parametrize("seed", range(5))

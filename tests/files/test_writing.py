@@ -4,8 +4,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from sojourn.files.reading import open_table
-from sojourn.files.writing import Cells, Labels, write_columns, write_rows
+from sojourn.tables.open import open_table
+from sojourn.tables.write import Cells, Labels, write_columns, write_rows
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.files.checkpoint import Checkpoint
-from sojourn.learn import resuming
+from sojourn.learn import checkpoint
+from sojourn.learn.checkpoint_file import Checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.errors.FitWarning")
 
@@ -43,7 +43,7 @@ class Interrupting(Checkpoint):
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
-    monkeypatch.setattr(resuming, "_WORK_PER_SAVE", 0)
+    monkeypatch.setattr(checkpoint, "_WORK_PER_SAVE", 0)
     return tmp_path / "fit.json"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import sojourn as sj
 from sojourn.cli import main
-from sojourn.files.large import finding, on_disk
+from sojourn.tables.partitioned import glob, on_disk
 
 READ = "--by id --time t -c x"
 
@@ -153,7 +153,7 @@ def test_a_large_file_is_read_in_parts_unasked(run, monkeypatch):
     monkeypatch.setattr(on_disk, "memory", lambda: 100_000)
     command = "score start.json whole.parquet -c x --file-order"
     run(command)
-    monkeypatch.setattr(finding, "_MANY_CELLS", 7999)
+    monkeypatch.setattr(glob, "_MANY_CELLS", 7999)
     assert "without --by, all 2,000 rows are one sequence" in run(command, 1)
     run(f"{command} --by id")
 

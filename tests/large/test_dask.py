@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.engine import cluster, regrouping
+from sojourn.partitions import dask_cluster, dask_shuffle
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -26,7 +26,7 @@ def test_a_frame_gives_the_local_results(client, events, start, assert_same_fit,
     table = events.sort_values(order)
     local, lazy = sequences(table), sequences(dd.from_pandas(table, n_partitions, sort=False))
     assert_same_fit(sj.fit(lazy, start, **STEPS, engine=client), sj.fit(local, start, **STEPS))
-    assert len(lazy.placed.futures) == 2
+    assert len(lazy.on_workers.futures) == 2
     np.testing.assert_allclose(start.log_likelihoods(lazy, engine=client), start.log_likelihoods(local))
     ours, theirs = start.decode(lazy, engine=client), start.decode(local)
     assert ours.log_probability == pytest.approx(theirs.log_probability, rel=1e-12)
@@ -68,7 +68,7 @@ def test_a_frame_without_by_is_one_sequence(client, events, start, monkeypatch):
     assert start.log_likelihood(frame, engine=client) == pytest.approx(
         start.log_likelihood(events.x), rel=1e-12
     )
-    monkeypatch.setattr(regrouping, "_COPIES", 10**6)
+    monkeypatch.setattr(dask_shuffle, "_COPIES", 10**6)
     with pytest.raises(sj.DataError, match="without `by`, all 2,000 rows are one sequence"):
         start.log_likelihood(frame, engine=client)
 
@@ -89,7 +89,7 @@ def test_a_frame_stays_lazy(events, start):
 
     frame = dd.from_pandas(events, 2).map_partitions(unreadable, meta=events)
     lazy = sequences(frame)
-    assert "2 partitions" in repr(lazy)
+    assert repr(lazy) == "DaskTable(by='id', time='t', names=('x',), labels=None)"
     with pytest.raises(sj.DataError, match="no column 'who'"):
         sequences(frame, by="who")
     for call in (start.log_likelihood, start.smooth, lambda x: sj.fit(x, start)):
@@ -119,7 +119,7 @@ def test_a_bad_row_that_was_sent_has_its_local_place(client, start):
 
 
 def test_a_killed_worker_changes_nothing(client, events, start, assert_same_fit, monkeypatch):
-    expected, run = sj.fit(sequences(events), start, **STEPS), sj.learn.em.Run._step
+    expected, run = sj.fit(sequences(events), start, **STEPS), sj.learn.em.EMRun._step
     killed = []
 
     def step(self, **options):
@@ -129,7 +129,7 @@ def test_a_killed_worker_changes_nothing(client, events, start, assert_same_fit,
             os.kill(killed[-1], signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
         return run(self, **options)
 
-    monkeypatch.setattr(sj.learn.em.Run, "_step", step)
+    monkeypatch.setattr(sj.learn.em.EMRun, "_step", step)
     for x in (sequences(dd.from_pandas(events, 3)), sequences(events)):
         assert_same_fit(sj.fit(x, start, **STEPS, engine=client), expected)
         client.wait_for_workers(2, timeout=60)  # its nanny starts another
@@ -137,19 +137,19 @@ def test_a_killed_worker_changes_nothing(client, events, start, assert_same_fit,
 
 
 def test_an_unreachable_scheduler(monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    monkeypatch.setattr(dask_cluster, "PATIENCE", 0.2)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))  # and never listens
         address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
         with (
             pytest.raises(sj.SojournError, match=f"no Dask scheduler answered at {address}"),
-            cluster.connect(address),
+            dask_cluster.connect(address),
         ):
             pass
 
 
 def test_a_closed_client(client, start):
-    with cluster.connect(client.scheduler.address) as other:
+    with dask_cluster.connect(client.scheduler.address) as other:
         pass
     with pytest.raises(sj.SojournError, match="the Dask client is closed"):
         start.log_likelihood([0.0], engine=other)
@@ -168,7 +168,7 @@ def test_a_worker_without_this_sojourn_is_refused(client, start, module, fault):
         sys.modules["sojourn"] = sys.modules.pop("sojourn, set aside")
 
     worker = min(client.nthreads())
-    with cluster.connect(client.scheduler.address) as fresh:
+    with dask_cluster.connect(client.scheduler.address) as fresh:
         client.run(swap, module, workers=[worker])
         try:
             with pytest.raises(sj.SojournError, match=f"the Dask worker {worker} {fault}"):

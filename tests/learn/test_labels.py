@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.column import Column
+from sojourn.data.column import Column
 
 TRUTH = sj.HMM(0.85 * np.eye(3) + 0.05, sj.Gaussian(mean=[6, 0, 3], variance=[1, 1, 1]), states="abc")
 

@@ -9,7 +9,7 @@ from checks import sticky, two_levels
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sojourn as sj
-from sojourn.learn import progress
+from sojourn.common import progress
 
 RNG = np.random.default_rng(0)
 TRUTHS = {

@@ -75,7 +75,7 @@ def test_the_heat_map_writes_the_published_probabilities(ax):
     ],
 )
 def test_relative_beta_is_the_trellis_beta_across_pieces(transitions, monkeypatch):
-    monkeypatch.setattr("sojourn.engine.sequential._BLOCK_CELLS", 50)
+    monkeypatch.setattr("sojourn.inference.sequential._BLOCK_CELLS", 50)
     model = sj.HMM(transitions, NORMAL, columns=["y", *transitions.covariate_names()])
     labels = np.where(np.arange(300) == 20, 1, -1)
     data = sj.Sequences({"y": X, "z": np.cos(np.arange(300))}, lengths=[100, 1, 199], labels=labels)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import sojourn as sj
-from sojourn.engine import sequential
+from sojourn.inference import sequential
 
 
 def band(size):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.analysis.prediction import Past
-from sojourn.arrays import Array
-from sojourn.engine.sequential import LogFilter
+from sojourn.analysis.predictive import Predictor
+from sojourn.common import limits
+from sojourn.common.arrays import Array
+from sojourn.data.sequences import Sequences
+from sojourn.inference.sequential import LogFilter
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 
 
 def relative_beta(model: HMM, data: Sequences) -> Array:
@@ -16,7 +16,7 @@ def relative_beta(model: HMM, data: Sequences) -> Array:
     It is the forward prediction, with the rows and the edges reversed.
     """
     limits.require(data.n_rows * model.n_states, limits.RESULT_CELLS, "cells (rows times states)")
-    problem, result = Past(model, data).problem, np.empty((data.n_rows, model.n_states))
+    problem, result = Predictor(model, data).problem, np.empty((data.n_rows, model.n_states))
     for rows, predicted in LogFilter(problem.reversed()).predictions():
         by_state = np.ascontiguousarray(predicted.T)
         odds = np.exp(by_state - by_state.max(axis=0)) / np.bincount(problem.chain.emits)[:, None]

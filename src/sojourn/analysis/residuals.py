@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri_exp
 
-from sojourn.analysis.prediction import Past
-from sojourn.arrays import Array, log
+from sojourn.analysis.predictive import Predictor
+from sojourn.common.arrays import Array, log
+from sojourn.data.sequences import Sequences
 from sojourn.errors import ModelError
 from sojourn.model import HMM, Seed, random_generator, require_model
-from sojourn.sequences import Sequences
 
 
 def residuals(model: HMM, x: Any, *, seed: Seed = 0) -> Any:
@@ -31,7 +31,7 @@ def residuals(model: HMM, x: Any, *, seed: Seed = 0) -> Any:
 def by_column(model: HMM, data: Sequences, seed: Seed) -> dict[str, Array]:
     """The residuals of each modelled column, by name, with the rows stacked."""
     # A stream of its own: the same seed may have drawn the data, and its numbers would then match them.
-    rng, past = random_generator(seed).spawn(1)[0], Past(model, data)
+    rng, past = random_generator(seed).spawn(1)[0], Predictor(model, data)
     result = np.empty((len(past.columns), data.n_rows))
     for piece in past.pieces(0, data.n_rows):
         block, log_states = past.advance(piece)

@@ -8,16 +8,16 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from sojourn import limits, text
-from sojourn.analysis.loaded import in_memory
-from sojourn.arrays import Array
+from sojourn.common import formatting, limits
+from sojourn.common.arrays import Array
+from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, FitWarning, ModelError, SojournError
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
-from sojourn.learn.template import require_count
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
+from sojourn.partitions.resolve import in_memory
 
 Criterion = Literal["bic", "aic", "held_out"]
 
@@ -65,13 +65,13 @@ class Selection:
         return self.fits[table["states"][np.lexsort([loss, table["collapsed"], np.isinf(loss)])[0]]]
 
     def summary(self) -> str:
-        return f"{text.grid(self._cells())}\n\n{self._verdict()}"
+        return f"{formatting.grid(self._cells())}\n\n{self._verdict()}"
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return text.html_grid(self._cells()) + text.html_paragraph(self._verdict())
+        return formatting.html_grid(self._cells()) + formatting.html_paragraph(self._verdict())
 
     def _cells(self) -> list[list[str]]:
         table, chosen = self.table, self.best.model.n_states
@@ -115,7 +115,7 @@ def select(
         raise SojournError(f"criterion is {criterion!r}, but must be 'bic', 'aic' or 'held_out'")
     if options.get("checkpoint") is not None:
         raise SojournError("a checkpoint keeps one fit, so it goes with fit, not with select")
-    counts = _read_counts(states)
+    counts = _require_counts(states)
     if held_out is None and criterion == "held_out":
         held_out = _USUAL_SHARE
     split = None if held_out is None else _Split(in_memory(x, "a held-out likelihood"), held_out)
@@ -139,7 +139,7 @@ def select(
     return selection
 
 
-def _read_counts(states: Any) -> list[int]:
+def _require_counts(states: Any) -> list[int]:
     if isinstance(states, str) or not isinstance(states, Iterable):
         raise SojournError(f"states is {states!r}, but must be the numbers to try, such as range(1, 5)")
     counts = list(islice(states, MOST_CANDIDATES + 1))

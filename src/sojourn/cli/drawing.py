@@ -5,11 +5,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from sojourn import plot
-from sojourn.arrays import Array
 from sojourn.cli.inputs import column_title, state_names
-from sojourn.files.atomic import replacing
-from sojourn.files.series import Series
+from sojourn.common.arrays import Array
+from sojourn.common.atomic import replacing
 from sojourn.model import HMM
+from sojourn.tables.series import Series
 
 _MAX_COLUMNS = 6
 

@@ -5,23 +5,23 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sojourn.column import Column, Symbol
+from sojourn.common.formatting import printable
+from sojourn.data.column import Column, Symbol
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.emissions.categorical import Categorical
 from sojourn.emissions.independent import Independent
-from sojourn.emissions.wrapper import Wrapper
+from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import DataError, SojournError
 from sojourn.files import model_file
-from sojourn.files.continuing import continued
 from sojourn.files.fasta import BASES, is_fasta
-from sojourn.files.genome import BASE, Genome, open_genome, spelled_as
-from sojourn.files.reading import open_table
-from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series, as_steps, read_rows
-from sojourn.files.table import loosely
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
-from sojourn.text import printable
+from sojourn.tables.continuation import continued
+from sojourn.tables.genome import BASE, Genome, open_genome, spelled_as
+from sojourn.tables.open import open_table
+from sojourn.tables.recipe import Recipe
+from sojourn.tables.series import Series, as_steps, read_rows
+from sojourn.tables.table import normalise_name
 
 
 def read_model(path: Path) -> tuple[HMM, Recipe]:
@@ -97,8 +97,10 @@ def reads_text(model: HMM, column: str | None) -> bool:
 
 def as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
     """Pair columns with the model's by name, and those that are left over in order."""
-    spelled = {loosely(name): name for name in wanted} | {name: name for name in wanted}
-    pairs = {name: match for name in given if (match := spelled.get(name) or spelled.get(loosely(name)))}
+    spelled = {normalise_name(name): name for name in wanted} | {name: name for name in wanted}
+    pairs = {
+        name: match for name in given if (match := spelled.get(name) or spelled.get(normalise_name(name)))
+    }
     others = (name for name in given if name not in pairs)
     return pairs | dict(zip(others, (name for name in wanted if name not in pairs.values()), strict=False))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from sojourn.files import queries
+from sojourn.tables import queries
 
 # By name, since Windows has no SIGHUP.
 _SIGNALS = [own for own in signal.Signals if own.name in ("SIGINT", "SIGTERM", "SIGHUP")]

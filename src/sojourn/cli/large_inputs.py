@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sojourn.cli import inputs
-from sojourn.engine.cluster import connect
-from sojourn.engine.parts import Parts, placed
+from sojourn.common.atomic import check_outputs
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
-from sojourn.files.atomic import check_outputs
 from sojourn.files.fasta import is_fasta
-from sojourn.files.labels import step_labels
-from sojourn.files.large.finding import files_of, is_large, is_pattern, open_bounded
-from sojourn.files.large.on_cluster import OnCluster
-from sojourn.files.large.on_disk import OnDisk
-from sojourn.files.large.series import read_part
-from sojourn.files.reading import STANDARD_INPUT
-from sojourn.files.recipe import Recipe
-from sojourn.files.series import Series, is_missing
-from sojourn.files.symbols import read_symbols
-from sojourn.files.table import Table
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
+from sojourn.partitions.base import Partitions, located
+from sojourn.partitions.dask_cluster import connect
+from sojourn.tables.labels import step_labels
+from sojourn.tables.open import STANDARD_INPUT
+from sojourn.tables.partitioned.glob import files_of, is_large, is_pattern, open_bounded
+from sojourn.tables.partitioned.on_cluster import OnCluster
+from sojourn.tables.partitioned.on_disk import OnDisk
+from sojourn.tables.partitioned.series import read_part
+from sojourn.tables.recipe import Recipe
+from sojourn.tables.series import Series, is_missing
+from sojourn.tables.symbols import read_symbols
+from sojourn.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Request:
                 else:
                     yield OnDisk(name, paths, database)
             except DataError as error:
-                raise error if error.place else placed(error, name) from None
+                raise error if error.place else located(error, name) from None
 
 
 class Reader(NamedTuple):
@@ -80,7 +80,9 @@ class Reader(NamedTuple):
             recipe, [name for name in recipe.columns if inputs.reads_text(model, known.get(name))], model
         )
 
-    def tables(self, files: OnDisk | OnCluster, part_rows: int | None, whole_rows: bool = False) -> Parts:
+    def tables(
+        self, files: OnDisk | OnCluster, part_rows: int | None, whole_rows: bool = False
+    ) -> Partitions:
         recipe, columns = self.recipe, files.union.columns
         used = {*recipe.columns, *recipe.covariates, recipe.by, recipe.time, recipe.labels}
         by = next((column for column in columns if column.name == recipe.by), None)
@@ -89,7 +91,7 @@ class Reader(NamedTuple):
         parts = files.tables(
             by, [column for column in columns if whole_rows or column.name in used], part_rows
         )
-        parts.blame = lambda error, number, step: placed(error, parts.one(number, self._place, step))
+        parts.locator = lambda error, number, step: located(error, parts.one(number, self._place, step))
         return parts
 
     def _place(self, table: Table, step: int) -> str:

@@ -13,24 +13,25 @@ import numpy as np
 from typer import echo
 
 from sojourn.analysis.selection import Selection
-from sojourn.arrays import Array
-from sojourn.cli import inputs, results
-from sojourn.cli.chains import ChainOptions
-from sojourn.cli.families import EmissionOptions
+from sojourn.cli import inputs
 from sojourn.cli.large_inputs import Reader, Request
 from sojourn.cli.messages import print_json
-from sojourn.cli.training import Training
+from sojourn.cli.support import fit_output
+from sojourn.cli.support.fit import Training
+from sojourn.cli.support.fit_emission import EmissionOptions
+from sojourn.cli.support.fit_transitions import ChainOptions
+from sojourn.common.arrays import Array
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
 from sojourn.files import model_file
-from sojourn.files.large import output
-from sojourn.files.large.series import Size
-from sojourn.files.recipe import Recipe, listed_columns
-from sojourn.files.series import Series
-from sojourn.files.table import Table
-from sojourn.files.windows import Windows
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
+from sojourn.tables.partitioned import write as output
+from sojourn.tables.partitioned.series import Size
+from sojourn.tables.recipe import Recipe, listed_columns
+from sojourn.tables.series import Series
+from sojourn.tables.table import Table
+from sojourn.tables.windows import Windows
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def open_training(
                 head, replace(asked, covariates=emission.covariates + chain.covariates), emission
             )
         tables = reader.tables(files, request.part_rows)
-        read = tables.converted(reader._replace(with_labels=True).then(_described))
+        read = tables.mapped(reader._replace(with_labels=True).then(_described))
         sizes, examples, labelled = zip(*read.map(itemgetter(1)), strict=True)
         total = Size.total(sizes)
         if reader.recipe.labels and not any(labelled):
@@ -67,7 +68,7 @@ def open_training(
         series = Series(
             head, reader.recipe, values, one, one, None, windows=Windows(one, size) if size else None
         )
-        parts: Any = read.converted(itemgetter(0))
+        parts: Any = read.mapped(itemgetter(0))
         del read
         yield Training(series, parts, model or emission.build(series), chain.build(head)), total
 
@@ -79,10 +80,12 @@ def deliver(result: Fit | Selection, series: Series, size: Size, path: Path | No
         model_file.save(fit.model, path, recipe=recipe.to_dict())
     if as_json:
         counts = {"n_rows": size.n_rows, "n_sequences": size.n_sequences, "recipe": recipe.to_dict()}
-        print_json(results.fit_fields(result) | counts)
+        print_json(fit_output.fit_fields(result) | counts)
     else:
         missing = f"; {size.n_missing:,} missing" if size.n_missing else ""
-        echo(f"{series.table.name}: {inputs.describe_recipe(recipe)}{missing}\n{results.fit_summary(result)}")
+        echo(
+            f"{series.table.name}: {inputs.describe_recipe(recipe)}{missing}\n{fit_output.fit_summary(result)}"
+        )
 
 
 def _new_reader(head: Table, asked: Recipe, emission: EmissionOptions) -> Reader:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from sojourn.common.atomic import check_outputs
 from sojourn.errors import SojournError
-from sojourn.files.atomic import check_outputs
 
 _PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 

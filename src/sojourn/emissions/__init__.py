@@ -1,6 +1,5 @@
 """Emission families, one a file. `base.Emission` is their protocol."""
 
-from sojourn import registry
 from sojourn.emissions.base import Emission
 from sojourn.emissions.bernoulli import Bernoulli
 from sojourn.emissions.categorical import Categorical
@@ -12,11 +11,13 @@ from sojourn.emissions.mixture import Mixture
 from sojourn.emissions.multinomial import Multinomial
 from sojourn.emissions.negative_binomial import NegativeBinomial
 from sojourn.emissions.poisson import Poisson
+from sojourn.emissions.precomputed import Precomputed
 from sojourn.emissions.regression import Regression
 from sojourn.emissions.student_t import StudentT
 from sojourn.emissions.von_mises import VonMises
 from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import ModelError
+from sojourn.parameters import registry
 
 __all__ = [
     "Bernoulli",
@@ -30,6 +31,7 @@ __all__ = [
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
+    "Precomputed",
     "Regression",
     "StudentT",
     "VonMises",

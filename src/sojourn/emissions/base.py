@@ -4,11 +4,12 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from sojourn.arrays import Array, log
-from sojourn.column import Symbol
-from sojourn.component import Component
+from sojourn.common.arrays import Array, log
+from sojourn.data.column import Symbol
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, ModelError
-from sojourn.sequences import Sequences
+from sojourn.parameters.component import Component
 
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
@@ -65,7 +66,7 @@ class Emission(Component):
     @property
     def has_m_step(self) -> bool:
         """Whether EM can fit it: it defines `update`, as does every family within it."""
-        parts = (part for part in self.parts().values() if isinstance(part, Emission))
+        parts = (part for part in self.children().values() if isinstance(part, Emission))
         return type(self).update is not Emission.update and all(part.has_m_step for part in parts)
 
     def cdf(self, values: Array, column: int) -> Array:
@@ -115,7 +116,7 @@ class Emission(Component):
                 return int((*value.shape, 1)[axes.index("column")])
         return None
 
-    def bind(self, data: Sequences) -> Self:
+    def bind(self, data: Schema) -> Self:
         """A new emission with any settings that the whole of the training data decide, such as symbols."""
         return self
 
@@ -132,7 +133,7 @@ class Emission(Component):
         """A name for each column of a block, given one for each column read."""
         return [f"{name} lag {lag}" if lag else name for name, lag in self.sources(names)]
 
-    def require_columns(self, data: Sequences, count: int | None) -> None:
+    def require_columns(self, data: Schema, count: int | None) -> None:
         if count not in (None, data.n_columns):
             listed = f" ({', '.join(data.names)})" if data.names else ""
             expected = f"{type(self).__name__} expects {count} column{'s' * (count != 1)}"
@@ -226,12 +227,6 @@ def require_emission(role: str, given: object) -> Emission:
     if not isinstance(given, Emission):
         raise ModelError(f"{role} must be an emission such as Gaussian(), not {given!r}")
     return given
-
-
-def read_count(name: str, given: object, least: int) -> int:
-    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < least:
-        raise ModelError(f"{name} is {given!r}, but must be a whole number from {least}")
-    return int(given)
 
 
 def refuse_cells(block: Array, bad: Array, titles: list[str], why: str) -> None:

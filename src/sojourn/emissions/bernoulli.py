@@ -4,14 +4,14 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, log
-from sojourn.constraints import Probability
+from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.emissions.base import RELATIONS
-from sojourn.emissions.cellwise import Cellwise, log_beta_prior
-from sojourn.parameters import Parameter
+from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
+from sojourn.parameters.constraints import Probability
+from sojourn.parameters.parameter import Parameter
 
 
-class Bernoulli(Cellwise):
+class Bernoulli(Univariate):
     """Ones with probability `p`, else zeros: (K,), or (K, D) for D independent columns."""
 
     short_name = "bernoulli"

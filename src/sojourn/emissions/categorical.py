@@ -6,16 +6,17 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, log
-from sojourn.column import UNKNOWN, Symbol, read_symbols
-from sojourn.constraints import Positive, Simplex
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.data.column import UNKNOWN, Symbol, read_symbols
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, Support, as_numbers, in_every_row, refuse_cells
-from sojourn.emissions.cellwise import is_count
+from sojourn.emissions.shared.univariate import is_count
 from sojourn.errors import DataError, FitWarning, ModelError
-from sojourn.kernels.lookup import look_up, tally
-from sojourn.parameters import Parameter, derived
-from sojourn.sequences import Sequences
+from sojourn.kernels.emission.lookup import look_up, tally
+from sojourn.parameters.constraints import Positive, Simplex
+from sojourn.parameters.parameter import Parameter, derived
 
 Family = TypeVar("Family", bound=Emission)
 
@@ -83,7 +84,7 @@ class Categorical(Emission):
         table[:, :-2], table[:, -1] = log(self.probabilities), -np.inf
         return table
 
-    def bind(self, data: Sequences) -> Self:
+    def bind(self, data: Schema) -> Self:
         self.require_columns(data, 1)
         if self.symbols or self.probabilities is not None:
             return self
@@ -92,8 +93,7 @@ class Categorical(Emission):
         if not symbols:
             raise DataError(f"{column.title} has no values, only missing cells")
         if odd := next((symbol for symbol in symbols if not isinstance(symbol, str | int)), None):
-            row = int(np.argmax(column.encode([odd], missing=UNKNOWN) == 0))
-            raise column.fault(row, "but symbols to be learnt must be text or whole numbers")
+            raise column.fault_of(odd, "but symbols to be learnt must be text or whole numbers")
         _doubt_strings(data, symbols)
         return self.replace(symbols=tuple(symbols))
 
@@ -142,7 +142,7 @@ class Categorical(Emission):
     def update(self, statistics: Array) -> Self:
         return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
 
-    def believed(self) -> Iterable[str]:
+    def with_priors(self) -> Iterable[str]:
         return ("probabilities",) if self.smoothing else self.priors
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
@@ -195,9 +195,9 @@ class Categorical(Emission):
         return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
 
 
-def _doubt_strings(data: Sequences, symbols: list[Any]) -> None:
+def _doubt_strings(data: Schema, symbols: list[Any]) -> None:
     """Words repeat. Long strings that are all different were more likely meant as a sequence each."""
-    if len(data) > 1 or len(symbols) < max(data.n_rows, 2):
+    if data.longest < data.n_rows or len(symbols) < max(data.n_rows, 2):
         return
     if all(isinstance(symbol, str) for symbol in symbols) and max(map(len, symbols)) > 1:
         reading = f"the {len(symbols):,} strings, all different, are read as the symbols of one sequence"

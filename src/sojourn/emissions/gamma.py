@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 from scipy.special import digamma, zeta
 
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.constraints import Positive
-from sojourn.emissions import tails
-from sojourn.emissions.cellwise import PositiveCells, weighted_sums
-from sojourn.emissions.special import log_minus_digamma, stirling_error
-from sojourn.emissions.spread import column_moments, variance_floor
-from sojourn.parameters import Parameter, derived
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import column_moments, variance_floor
+from sojourn.emissions.shared.special import log_minus_digamma, stirling_error
+from sojourn.emissions.shared.univariate import PositiveCells, weighted_sums
+from sojourn.parameters.constraints import Positive
+from sojourn.parameters.parameter import Parameter, derived
 
 _NEWTON_STEPS = 5
 _LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
@@ -73,7 +73,7 @@ class Gamma(PositiveCells):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))
-        return tails.continuous(*tails.gamma(shape, np.maximum(values, 0)[:, None] / scale))
+        return log_cdf.continuous(*log_cdf.gamma(shape, np.maximum(values, 0)[:, None] / scale))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = rng.gamma(self.by_column("shape")[states], self.by_column("scale")[states])

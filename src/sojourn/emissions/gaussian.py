@@ -4,16 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.component import NO_DATA
-from sojourn.constraints import Real
-from sojourn.emissions import tails
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.base import refuse_cells
-from sojourn.emissions.incomplete import complete
-from sojourn.emissions.spread import Spread, random_rows, resolved
-from sojourn.kernels.distances import weighted_squares, whitened_squares
-from sojourn.kernels.sums import centred_moments, products
-from sojourn.parameters import Parameter, as_floats, derived
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, resolved
+from sojourn.emissions.shared.missing_gaussian import complete
+from sojourn.kernels.emission.mahalanobis import weighted_squares, whitened_squares
+from sojourn.kernels.emission.moments import centred_moments, products
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.constraints import Real
+from sojourn.parameters.parameter import Parameter, as_floats, derived
 
 _LOG_TAU = np.log(2 * np.pi)
 _LARGEST = 1e152
@@ -21,7 +21,7 @@ _LARGEST = 1e152
 Moments = tuple[Array, Array, Array]
 
 
-class Gaussian(Spread):
+class Gaussian(GaussianNoise):
     """Normal data with `mean` (K,) or (K, D), and `variance` in the same shape or `covariance` (K, D, D).
 
     `structure` is "full", "diag", "tied" (one covariance for all states) or "spherical" (one variance for all
@@ -29,7 +29,7 @@ class Gaussian(Spread):
     """
 
     short_name = "gaussian"
-    takes_priors = ("mean", *Spread.takes_priors)
+    takes_priors = ("mean", *GaussianNoise.takes_priors)
     mean = Parameter(Real(), "state", "column")
 
     def __init__(
@@ -138,11 +138,11 @@ class Gaussian(Spread):
                 + _outer(pull * miss, miss)
             )
         moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift**2)
-        return moved.with_estimated_spread(scatter, weight if self.is_diagonal else weight[:, 0])
+        return moved.with_estimated_covariance(scatter, weight if self.is_diagonal else weight[:, 0])
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         standard = (values[:, None] - self.mean[:, column]) / np.sqrt(self.variance[:, column])
-        return tails.continuous(*tails.normal(standard))
+        return log_cdf.continuous(*log_cdf.normal(standard))
 
     def rounding_variance(self) -> Array:
         return np.asarray(np.square(4 * np.spacing(self.mean)))

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.component import Component
+from sojourn.common.arrays import Array
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences, side_by_side
 from sojourn.emissions.base import Emission, Statistics, Support, as_numbers, require_emission
 from sojourn.errors import DataError, ModelError
-from sojourn.parameters import derived
-from sojourn.sequences import Sequences, side_by_side
+from sojourn.parameters.component import Component
+from sojourn.parameters.parameter import derived
 
 
 class _Place(NamedTuple):
@@ -71,14 +72,14 @@ class Independent(Emission):
         except KeyError:
             raise AttributeError(f"Independent has no attribute or column {name!r}") from None
 
-    def parts(self) -> dict[str, Component]:
+    def children(self) -> dict[str, Component]:
         return dict(self.columns)
 
-    def with_parts(self, parts: Mapping[str, Component]) -> Self:
+    def with_children(self, parts: Mapping[str, Component]) -> Self:
         return self.replace(columns=dict(parts))
 
     def _made_of(self, parts: Iterator[Emission]) -> Self:
-        return self.with_parts(dict(zip(self.columns, parts, strict=True)))
+        return self.with_children(dict(zip(self.columns, parts, strict=True)))
 
     @derived
     def _places(self) -> list[_Place]:
@@ -110,7 +111,7 @@ class Independent(Emission):
     def n_columns(self) -> int:
         return len(self.inputs())
 
-    def bind(self, data: Sequences) -> Self:
+    def bind(self, data: Schema) -> Self:
         return self._made_of(part.bind(data.select(place.reads)) for part, place in self._placed())
 
     def prepare(self, data: Sequences) -> Array:

@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Positive, Real
-from sojourn.emissions import tails
-from sojourn.emissions.cellwise import PositiveCells
-from sojourn.emissions.spread import column_moments, random_rows, variance_floor
-from sojourn.kernels.sums import centred_moments
-from sojourn.parameters import Parameter
+from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
+from sojourn.emissions.shared.univariate import PositiveCells
+from sojourn.kernels.emission.moments import centred_moments
+from sojourn.parameters.constraints import Positive, Real
+from sojourn.parameters.parameter import Parameter
 
 
 class LogNormal(PositiveCells):
@@ -46,7 +46,7 @@ class LogNormal(PositiveCells):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))
-        return tails.continuous(*tails.normal((log(np.maximum(values, 0))[:, None] - mu) / sigma))
+        return log_cdf.continuous(*log_cdf.normal((log(np.maximum(values, 0))[:, None] - mu) / sigma))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return rng.lognormal(self.by_column("mu")[states], self.by_column("sigma")[states])

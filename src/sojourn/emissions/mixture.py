@@ -4,16 +4,17 @@ from typing import Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, log
-from sojourn.clustering import k_means, standardise
-from sojourn.constraints import Simplex
-from sojourn.emissions.base import Emission, Statistics, log_sum, read_count, require_emission
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.checks import require_count
+from sojourn.common.kmeans import k_means, standardise
+from sojourn.emissions.base import Emission, Statistics, log_sum, require_emission
 from sojourn.emissions.categorical import draw_from_rows
-from sojourn.emissions.wrapper import Wrapper
+from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
-from sojourn.kernels.mixing import log_sums, responsibilities
-from sojourn.parameters import Parameter, derived
+from sojourn.kernels.emission.mixture import log_sums, responsibilities
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import Parameter, derived
 
 _SMALLEST_WEIGHT = 1e-300
 _BLUR = 0.1  # of each row's weight, what all components share at the start, so that none sits on a few rows
@@ -38,7 +39,7 @@ class Mixture(Wrapper):
             family=require_emission("a mixture's family", family), components=None, weights=weights
         )
         usual = 2 if self.weights is None else self.weights.shape[1]
-        vars(self)["components"] = size = read_count(
+        vars(self)["components"] = size = require_count(
             "components", usual if components is None else components, 1
         )
         limits.require(size, limits.DENSE_STATES, "components")
@@ -62,7 +63,7 @@ class Mixture(Wrapper):
         value: Array = getattr(self.family, name)
         return value.reshape(-1, self.components, *value.shape[1:])
 
-    def order_of_parts(self, order: Array) -> Array:
+    def order_of_children(self, order: Array) -> Array:
         return np.asarray(np.asarray(order)[:, None] * self.components + np.arange(self.components)).ravel()
 
     @derived

@@ -5,14 +5,15 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Simplex
-from sojourn.emissions import tails
-from sojourn.emissions.base import Emission, in_every_row, read_count, refuse_cells
+from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.checks import require_count
+from sojourn.emissions.base import Emission, in_every_row, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
-from sojourn.emissions.cellwise import is_count
-from sojourn.kernels.sums import products
-from sojourn.parameters import Parameter, derived
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.univariate import is_count
+from sojourn.kernels.emission.moments import products
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import Parameter, derived
 
 
 class Multinomial(Emission):
@@ -29,7 +30,7 @@ class Multinomial(Emission):
     trials: int | None
 
     def __init__(self, probabilities: ArrayLike | None = None, trials: int | None = None) -> None:
-        trials = None if trials is None else read_count("trials", trials, 1)
+        trials = None if trials is None else require_count("trials", trials, 1)
         super().__init__(probabilities=probabilities, trials=trials)
 
     @derived
@@ -68,8 +69,8 @@ class Multinomial(Emission):
         own, rest = self.probabilities[:, column], others @ self.probabilities.T
         p, q, x = divide(own, own + rest), divide(rest, own + rest, 1.0), values[:, None]
 
-        def split(counts: Array) -> tails.Pair:
-            lower, upper = tails.beta(np.maximum(total - counts, 1), np.maximum(counts + 1, 1), q, p)
+        def split(counts: Array) -> log_cdf.Pair:
+            lower, upper = log_cdf.beta(np.maximum(total - counts, 1), np.maximum(counts + 1, 1), q, p)
             outside = [counts < 0, counts >= total]
             return np.select(outside, [-np.inf, 0.0], lower), np.select(outside, [0.0, -np.inf], upper)
 

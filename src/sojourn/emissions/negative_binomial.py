@@ -4,19 +4,19 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.constraints import Positive
-from sojourn.emissions import tails
-from sojourn.emissions.cellwise import is_count
-from sojourn.emissions.special import half_deviance, log_rising_slope, stirling_error
-from sojourn.emissions.tailed import NUDGE, Tailed, usable
-from sojourn.kernels.lookup import tally
-from sojourn.parameters import Parameter
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.shape_newton import NUDGE, ShapeByNewton, usable
+from sojourn.emissions.shared.special import half_deviance, log_rising_slope, stirling_error
+from sojourn.emissions.shared.univariate import is_count
+from sojourn.kernels.emission.lookup import tally
+from sojourn.parameters.constraints import Positive
+from sojourn.parameters.parameter import Parameter
 
 _SMALLEST_MEAN = 1e-9  # below it, a state shows nothing but zeros, which say nothing of the dispersion
 
 
-class NegativeBinomial(Tailed):
+class NegativeBinomial(ShapeByNewton):
     """Counts with `mean`, and variance `mean + mean^2 / dispersion`: (K,), or (K, D) for independent columns.
 
     `dispersion` may be one number, shared by all states. A fit keeps it between 1e-4 and 1e8.
@@ -74,10 +74,10 @@ class NegativeBinomial(Tailed):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mean, size = (self.by_column(name)[:, column] for name in ("mean", "dispersion"))
-        return tails.counted(
+        return log_cdf.counted(
             values,
             lambda counts: self.cell_log_density(counts[:, 0], column).T,
-            lambda counts: tails.beta(size, counts + 1, size / (size + mean), mean / (size + mean)),
+            lambda counts: log_cdf.beta(size, counts + 1, size / (size + mean), mean / (size + mean)),
         )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:

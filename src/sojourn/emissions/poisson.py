@@ -5,17 +5,17 @@ from typing import Self
 import numpy as np
 from scipy.special import gammaln
 
-from sojourn.arrays import Array, ArrayLike
-from sojourn.constraints import Positive
-from sojourn.emissions import tails
-from sojourn.emissions.cellwise import Cellwise, is_count, times_log
-from sojourn.emissions.special import half_deviance, stirling_error
-from sojourn.parameters import Parameter
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.special import half_deviance, stirling_error
+from sojourn.emissions.shared.univariate import Univariate, is_count, times_log
+from sojourn.parameters.constraints import Positive
+from sojourn.parameters.parameter import Parameter
 
 _LARGE = 1e4  # past this count, the terms of the usual formula cancel too many digits
 
 
-class Poisson(Cellwise):
+class Poisson(Univariate):
     """Counts with mean `rate`: (K,), or (K, D) for D independent columns."""
 
     short_name = "poisson"
@@ -53,10 +53,10 @@ class Poisson(Cellwise):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         rate = self.by_column("rate")[:, column]
-        return tails.counted(
+        return log_cdf.counted(
             values,
             lambda counts: self.cell_log_density(counts[:, 0], column).T,
-            lambda counts: tails.gamma(counts + 1, rate)[::-1],
+            lambda counts: log_cdf.gamma(counts + 1, rate)[::-1],
         )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:

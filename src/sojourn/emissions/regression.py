@@ -5,27 +5,34 @@ from typing import Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.clustering import standardise
-from sojourn.column import read_symbols
-from sojourn.component import NO_DATA
-from sojourn.constraints import Real
-from sojourn.emissions import tails
-from sojourn.emissions.base import read_count
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.common.checks import require_count
+from sojourn.common.kmeans import standardise
+from sojourn.data.column import read_symbols
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.gaussian import Gaussian
-from sojourn.emissions.spread import Spread, column_moments, random_rows, resolved, variance_floor
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import (
+    GaussianNoise,
+    column_moments,
+    random_rows,
+    resolved,
+    variance_floor,
+)
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.autoregression import add_lags
-from sojourn.kernels.sums import products
-from sojourn.parameters import Parameter, as_floats, derived
-from sojourn.sequences import Sequences
+from sojourn.kernels.emission.moments import products
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.constraints import Real
+from sojourn.parameters.parameter import Parameter, as_floats, derived
 
 _COLLINEAR = 1e-11  # the share of its variance below which a direction among the regressors is only rounding
 _ROUNDING = 2e-15  # a residual this small, relative to the response, is none
 
 
-class Regression(Spread):
+class Regression(GaussianNoise):
     """`response`, one column or a list of D, is normal about `intercept + coefficients @ regressors`.
 
     The P regressors are the `covariates`, then the responses one row back, and so on up to `lags`.
@@ -56,7 +63,7 @@ class Regression(Spread):
         covariance: ArrayLike | None = None,
     ) -> None:
         names = None if response is None else _read_names("response", response)
-        covariates, lags = _read_names("covariates", covariates), read_count("lags", lags, 0)
+        covariates, lags = _read_names("covariates", covariates), require_count("lags", lags, 0)
         if names == () or (names is None and covariates):
             raise ModelError('name the response, as in Regression("y", covariates=["x"])')
         if both := set(covariates).intersection(names or ()):
@@ -123,8 +130,8 @@ class Regression(Spread):
             lagged[(data.begins[:, None] + position)[position < data.lengths[:, None]]] = np.nan
         return prepared
 
-    def bind(self, data: Sequences) -> Self:
-        if self.lags >= (longest := int(data.lengths.max())):
+    def bind(self, data: Schema) -> Self:
+        if self.lags >= (longest := data.longest):
             raise DataError(f"{self.lags} lags leave nothing to fit: the longest sequence has {longest} rows")
         return self
 
@@ -151,9 +158,9 @@ class Regression(Spread):
 
     @derived
     def _noises(self) -> list[Gaussian]:
-        blank, spreads = Gaussian(structure=self.structure), getattr(self, self.spread_name)
+        blank, spreads = Gaussian(structure=self.structure), getattr(self, self.covariance_name)
         zero = np.zeros((1, spreads.shape[1]))
-        return [blank.replace(mean=zero, **{self.spread_name: spread[None]}) for spread in spreads]
+        return [blank.replace(mean=zero, **{self.covariance_name: spread[None]}) for spread in spreads]
 
     def _residuals(self, responses: Array, regressors: Array) -> Iterator[tuple[Gaussian, Array]]:
         """Each state's noise, and its residuals (n, D)."""
@@ -204,10 +211,10 @@ class Regression(Spread):
         if "intercept" not in self.fixed:
             moved = moved.replace(intercept=self.intercept + miss - np.einsum("kdp,kp->kd", change, centre))
         if self.is_diagonal:
-            return moved.with_estimated_spread(
+            return moved.with_estimated_covariance(
                 scatter.diagonal(axis1=1, axis2=2), np.broadcast_to(weight[:, None], miss.shape)
             )
-        return moved.with_estimated_spread(scatter, weight)
+        return moved.with_estimated_covariance(scatter, weight)
 
     def _pooled(self, block: Array) -> tuple["Regression", Array]:
         """One regression for all the rows, and its residuals."""
@@ -253,7 +260,9 @@ class Regression(Spread):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mean = self.intercept[:, column] + block[:, self._size(block) :] @ self._slopes[:, column].T
-        return tails.continuous(*tails.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column])))
+        return log_cdf.continuous(
+            *log_cdf.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column]))
+        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """The response is missing where a covariate is. Lags begin at the first state's level, if any."""

@@ -5,14 +5,14 @@ from typing import Self
 import numpy as np
 from scipy.special import zeta
 
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.constraints import Positive, Real
-from sojourn.emissions import tails
-from sojourn.emissions.cellwise import weighted_sums
-from sojourn.emissions.special import log_rising, log_rising_slope
-from sojourn.emissions.spread import column_moments, random_rows, variance_floor
-from sojourn.emissions.tailed import NUDGE, Tailed, usable
-from sojourn.parameters import Parameter, derived
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
+from sojourn.emissions.shared.shape_newton import NUDGE, ShapeByNewton, usable
+from sojourn.emissions.shared.special import log_rising, log_rising_slope
+from sojourn.emissions.shared.univariate import weighted_sums
+from sojourn.parameters.constraints import Positive, Real
+from sojourn.parameters.parameter import Parameter, derived
 
 _FIRST_DF = 8.0
 _FARTHEST = 1e150  # in scales; its square must not overflow
@@ -20,7 +20,7 @@ _TRIMMED = 0.02  # the share of cells at each end that a start sees pulled in
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
 
-class StudentT(Tailed):
+class StudentT(ShapeByNewton):
     """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for D columns.
 
     `df` may be one number, shared by all states. A fit keeps it between 0.5 and 1e8.
@@ -104,7 +104,7 @@ class StudentT(Tailed):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         df = self.by_column("df")[:, column]
-        return tails.continuous(*tails.student(self._standard(values, column).T, df))
+        return log_cdf.continuous(*log_cdf.student(self._standard(values, column).T, df))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))

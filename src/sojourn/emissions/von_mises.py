@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 from scipy.special import i0e, i1e
 
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Angle, Positive, wrapped
-from sojourn.emissions import tails
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.base import Support, in_every_row
-from sojourn.emissions.cellwise import Cellwise, weighted_sums
-from sojourn.emissions.spread import random_rows
-from sojourn.parameters import Parameter
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.covariance import random_rows
+from sojourn.emissions.shared.univariate import Univariate, weighted_sums
+from sojourn.parameters.constraints import Angle, Positive, wrapped
+from sojourn.parameters.parameter import Parameter
 
 _LARGEST_ANGLE = 6.3  # a full turn, rounded up
 _SHORTEST_RESULTANT = 1e-9
@@ -21,7 +21,7 @@ _NODES = np.polynomial.legendre.leggauss(24)
 _FADE = 36.0  # where the log-density has fallen by this much, the rest of an arc adds nothing
 
 
-class VonMises(Cellwise):
+class VonMises(Univariate):
     """Angles in radians about the direction `mean`, with `concentration`: (K,), or (K, D) for D columns.
 
     Angles may run from -pi to pi or from 0 to 2 pi. Fitted means and draws are between -pi and pi.
@@ -70,7 +70,7 @@ class VonMises(Cellwise):
         mean, angles = wrapped(mean), np.where(np.isnan(block[:, column]), values, wrapped(values))
         here = np.clip(angles, -np.pi, np.pi)[:, None] - mean
         arcs = (-np.pi - mean, here), (here, np.pi - mean)
-        return tails.continuous(*(_log_arc(*np.broadcast_arrays(*arc, concentration)) for arc in arcs))
+        return log_cdf.continuous(*(_log_arc(*np.broadcast_arrays(*arc, concentration)) for arc in arcs))
 
     def expectation(self, block: Array) -> Array:
         length = i1e(self.by_column("concentration")) / i0e(self.by_column("concentration"))

@@ -4,15 +4,15 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Probability
+from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import RELATIONS, Emission, Statistics, require_emission
-from sojourn.emissions.cellwise import Cellwise, log_beta_prior
-from sojourn.emissions.wrapper import Wrapper
+from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
+from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
-from sojourn.kernels.sums import products
-from sojourn.parameters import Parameter, derived
-from sojourn.sequences import Sequences
+from sojourn.kernels.emission.moments import products
+from sojourn.parameters.constraints import Probability
+from sojourn.parameters.parameter import Parameter, derived
 
 
 class ZeroInflated(Wrapper):
@@ -56,7 +56,7 @@ class ZeroInflated(Wrapper):
         return np.asarray(np.logaddexp(log(self._by_column), self._ordinary_zero))
 
     def prepare(self, data: Sequences) -> Array:
-        if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Cellwise):
+        if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Univariate):
             raise ModelError(
                 f"ZeroInflated takes one column of {type(self.family).__name__} counts, not several"
             )

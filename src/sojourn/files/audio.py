@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
+from sojourn.common.atomic import PathLike
+from sojourn.common.extras import require
 from sojourn.errors import DataError, SojournError
-from sojourn.extras import require
-from sojourn.files.atomic import PathLike
 
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff")
 RATE, LOWEST_RATE, HIGHEST_RATE = 8000, 4000, 192_000

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.extras import require
 from sojourn.errors import DataError
-from sojourn.extras import require
-from sojourn.files.atomic import PathLike, replacing
 from sojourn.files.fasta import open_text
 
 _NOT_DATA = ("track", "browser")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sojourn import limits
+from sojourn.common import limits
 from sojourn.errors import DataError
 
 

@@ -13,10 +13,10 @@ from typing import BinaryIO, TextIO
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
+from sojourn.common.atomic import PathLike
+from sojourn.common.extras import require
 from sojourn.errors import DataError
-from sojourn.extras import require
-from sojourn.files.atomic import PathLike
 
 BASES = ("A", "C", "G", "T")
 UNKNOWN_BASE = len(BASES)

@@ -5,7 +5,7 @@ Version 1 gave a user's class its bare name, like a built-in one. Version 2 mark
 
 from typing import Any
 
-from sojourn import registry
+from sojourn.parameters import registry
 
 # A record of version 1: a class that is built in later must not be added.
 _BUILT_IN_AT_VERSION_1 = (

@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from sojourn.common.atomic import PathLike
 from sojourn.errors import ModelError
-from sojourn.files import documents
-from sojourn.files.atomic import PathLike
+from sojourn.files import json_format
 from sojourn.model import HMM, require_model
 
 
 def save(model: HMM, path: PathLike, recipe: dict[str, Any] | None = None) -> None:
     """Write a model, atomically. `recipe` is how the command line gets its data from a table."""
     require_model(model, "save")
-    documents.write(path, "model", model.arguments() | ({"recipe": recipe} if recipe else {}))
+    json_format.write(path, "model", model.arguments() | ({"recipe": recipe} if recipe else {}))
 
 
 def load(path: PathLike) -> HMM:
@@ -21,10 +21,10 @@ def load(path: PathLike) -> HMM:
 
 def read(path: PathLike) -> tuple[HMM, dict[str, Any]]:
     """A model and its recipe, which is empty if the file has none."""
-    return documents.read(path, "model", _with_recipe)
+    return json_format.read(path, "model", _with_recipe)
 
 
 def _with_recipe(**fields: Any) -> tuple[HMM, dict[str, Any]]:
     if not isinstance(recipe := fields.pop("recipe", {}), dict):
         raise ModelError(f"recipe is {recipe!r}, but must be an object")
-    return documents.call(HMM, fields), recipe
+    return json_format.call(HMM, fields), recipe

@@ -16,9 +16,9 @@ from functools import cache
 from itertools import chain
 from typing import IO, Any, Literal
 
+from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.extras import require
 from sojourn.errors import DataError, SojournError
-from sojourn.extras import require
-from sojourn.files.atomic import PathLike, replacing
 
 TagColumn = Literal["upos", "xpos"]
 TAG_COLUMNS = {"upos": 3, "xpos": 4}

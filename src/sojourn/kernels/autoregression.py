@@ -1,7 +1,7 @@
 """Drawing a switching autoregression."""
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
 
 
 @kernel

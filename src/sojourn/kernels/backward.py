@@ -4,9 +4,10 @@ It pulls probabilities back through P(state now | next state, rows so far). That
 never amplifies an error, so it is exact wherever the forward pass was.
 """
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.lanes import (
+from sojourn.common.arrays import Array
+from sojourn.kernels.interleave import ENDS_CHUNK, ENDS_SEQUENCE
+from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.lanes import (
     any_lane,
     assume,
     flagged,
@@ -18,6 +19,7 @@ from sojourn.kernels.primitives.lanes import (
     numbers,
     one,
     prefetch,
+    scatter_add,
     significant,
     store,
     sum_of_lanes,
@@ -26,15 +28,14 @@ from sojourn.kernels.primitives.lanes import (
     where,
     zero,
 )
-from sojourn.kernels.primitives.layouts import Edges, Tiles, move
-from sojourn.kernels.primitives.rings import Ring
-from sojourn.kernels.rows import ENDS_SEQUENCE, ENDS_STRETCH
+from sojourn.kernels.simd.semirings import Semiring
+from sojourn.kernels.simd.transition_layouts import DenseTiles, SparseEdges, move
 
 
 @kernel
 def backward(
-    ring: Ring,
-    reversed_moves: Tiles | Edges,
+    semiring: Semiring,
+    reversed_moves: DenseTiles | SparseEdges,
     end: Array,
     marks: Array,
     boundary: Array,
@@ -46,69 +47,95 @@ def backward(
 ) -> None:
     """Fill `smoothed` (which may be `filtered`) with probabilities, zero on padding.
 
-    `boundary` (states, stretches) brings the smoothed log-probabilities of the row after each stretch, and
+    `boundary` (states, chunks) brings the smoothed log-probabilities of the row after each chunk, and
     takes away those of its first row. `predicted` is overwritten with the next row's smoothed over predicted.
     """
-    width, n_states, n_stretches = len(ring.lanes), len(end), boundary.shape[1]
+    width, n_states, n_chunks = len(semiring.lanes), len(end), boundary.shape[1]
     assume(scratch.shape[2] == width)
     later, ratio, pulled = scratch[0], scratch[1], scratch[2]
-    steps = len(marks) // n_stretches
+    steps = len(marks) // n_chunks
 
-    for first in range(0, n_stretches, width):
+    for first in range(0, n_chunks, width):
         for j in range(n_states):
-            store(later, j, 0, zero(ring))
+            store(later, j, 0, zero(semiring))
 
         for row in range((first + width) * steps - width, first * steps - 1, -width):
-            enters = flagged(ring, marks, row, ENDS_STRETCH)
+            enters = flagged(semiring, marks, row, ENDS_CHUNK)
             if any_lane(enters):
                 for j in range(n_states):
-                    given = from_log(ring, load_numbers(ring, boundary, j, first))
-                    store(later, j, 0, where(enters, given, load(ring, later, j, 0)))
+                    given = from_log(semiring, load_numbers(semiring, boundary, j, first))
+                    store(later, j, 0, where(enters, given, load(semiring, later, j, 0)))
             for j in range(n_states):
                 prefetch(predicted, j, row - 32)
-                quotient = load(ring, later, j, 0) * inverse(load(ring, predicted, j, row))
+                quotient = load(semiring, later, j, 0) * inverse(load(semiring, predicted, j, row))
                 store(ratio, j, 0, quotient)
                 store(predicted, j, row, quotient)
-            move(ring, reversed_moves, ratio, pulled, row)
+            move(semiring, reversed_moves, ratio, pulled, row)
 
-            ends = flagged(ring, marks, row, ENDS_SEQUENCE)
+            ends = flagged(semiring, marks, row, ENDS_SEQUENCE)
             if any_lane(ends):
-                ending = zero(ring)
+                ending = zero(semiring)
                 for j in range(n_states):
-                    ending += load(ring, filtered, j, row) * end[j]
+                    ending += load(semiring, filtered, j, row) * end[j]
                 for j in range(n_states):
-                    store(pulled, j, 0, where(ends, inverse(ending) * end[j], load(ring, pulled, j, 0)))
-                    store(predicted, j, row, where(ends, zero(ring), load(ring, predicted, j, row)))
+                    store(pulled, j, 0, where(ends, inverse(ending) * end[j], load(semiring, pulled, j, 0)))
+                    store(predicted, j, row, where(ends, zero(semiring), load(semiring, predicted, j, row)))
 
-            scale = one(ring)
+            scale = one(semiring)
             if renormalise:  # large logarithms round coarsely, and the total would drift
-                total = zero(ring)
+                total = zero(semiring)
                 for j in range(n_states):
-                    total += load(ring, filtered, j, row) * load(ring, pulled, j, 0)
+                    total += load(semiring, filtered, j, row) * load(semiring, pulled, j, 0)
                 scale = inverse(total)
             for j in range(n_states):
                 prefetch(filtered, j, row - 32)
                 prefetch(smoothed, j, row - 32)
-                mass = significant(load(ring, filtered, j, row) * scale * load(ring, pulled, j, 0))
+                mass = significant(load(semiring, filtered, j, row) * scale * load(semiring, pulled, j, 0))
                 store(later, j, 0, mass)
                 store(smoothed, j, row, minimum(to_probability(mass), 1.0))
 
         for j in range(n_states):
-            store(boundary, j, first, to_log(load(ring, later, j, 0)))
+            store(boundary, j, first, to_log(load(semiring, later, j, 0)))
 
 
 @kernel
-def count_edges(ring: Ring, moves: Edges, filtered: Array, ratio: Array, counts: Array) -> None:
+def count_edges(semiring: Semiring, moves: SparseEdges, filtered: Array, ratio: Array, counts: Array) -> None:
     """Fill `counts` with each edge's expected uses: in all if it is (edges, 1), else row by row."""
     offsets, sources, weights = moves
     for j in range(len(offsets) - 1):
         for edge in range(offsets[j], offsets[j + 1]):
-            i, total = sources[edge], numbers(ring, 0.0)
-            for row in range(0, filtered.shape[1], len(ring.lanes)):
-                mass = load(ring, filtered, i, row) * load(ring, weights, edge, row)
-                uses = to_probability(mass * load(ring, ratio, j, row))
+            i, total = sources[edge], numbers(semiring, 0.0)
+            for row in range(0, filtered.shape[1], len(semiring.lanes)):
+                mass = load(semiring, filtered, i, row) * load(semiring, weights, edge, row)
+                uses = to_probability(mass * load(semiring, ratio, j, row))
                 total += uses
                 if counts.shape[1] > 1:
                     store(counts, edge, row, uses)
             if counts.shape[1] == 1:
                 counts[edge, 0] = sum_of_lanes(total)
+
+
+@kernel
+def count_edges_by_sequence(
+    semiring: Semiring,
+    moves: SparseEdges,
+    filtered: Array,
+    ratio: Array,
+    marks: Array,
+    slots: Array,
+    counts: Array,
+) -> None:
+    """As `count_edges`, adding into `counts` (sequences, edges) at the sequence `slots[0, row]` of each row."""
+    offsets, sources, weights = moves
+    for j in range(len(offsets) - 1):
+        for edge in range(offsets[j], offsets[j + 1]):
+            i, total = sources[edge], numbers(semiring, 0.0)
+            for row in range(0, filtered.shape[1], len(semiring.lanes)):
+                mass = load(semiring, filtered, i, row) * load(semiring, weights, edge, row)
+                total += to_probability(mass * load(semiring, ratio, j, row))
+                is_done = flagged(semiring, marks, row, ENDS_SEQUENCE | ENDS_CHUNK)
+                if any_lane(is_done):
+                    scatter_add(
+                        counts, load_numbers(semiring, slots, 0, row), edge, where(is_done, total, 0.0)
+                    )
+                    total = where(is_done, 0.0, total)

@@ -6,9 +6,9 @@ them, or one for the move out of each row of data. A sequence's last row include
 
 import math
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.layouts import TIE
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.transition_layouts import TIE
 
 Edges = tuple[Array, Array, Array]
 

@@ -6,9 +6,9 @@ it came from.
 
 import math
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.layouts import TIE
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.transition_layouts import TIE
 
 
 @kernel
@@ -39,14 +39,14 @@ def advance(
     front: Array,
     scores: Array,
     links: Array,
-    gains: Array,
+    log_normalizers: Array,
 ) -> int:
     """Run over the rows of `density`, whose column for chain state j is `columns[j]`. All is in logs.
 
     `moves` has the offsets, targets and weights of the edges, with one row of weights or one for the move
     into each row. `front` brings and takes away the range of the latest row's tokens, and whether it ended a
     sequence; `scores[0]` holds their scores by state. `scores[1]` and `links` are scratch, `links[0]` all -1.
-    `gains` takes each row's rise in the best score. Return the rows done: fewer if there may be no room for
+    `log_normalizers` takes each row's rise in the best score. Return the rows done: fewer if there may be no room for
     the next, or if its gain is not finite.
     """
     offsets, targets, weights = moves
@@ -85,8 +85,8 @@ def advance(
             arriving[state] += density[row, columns[state]] - shift + (end[state] if is_last[row] else 0.0)
             if arriving[state] > best:
                 best = arriving[state]
-        gains[row] = math.nan if broken else best + shift
-        if not math.isfinite(gains[row]):
+        log_normalizers[row] = math.nan if broken else best + shift
+        if not math.isfinite(log_normalizers[row]):
             return row
 
         kept = stop

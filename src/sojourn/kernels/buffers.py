@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
 
 ROW_MULTIPLE = 16
 

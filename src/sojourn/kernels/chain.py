@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array, log
-from sojourn.kernels.primitives.layouts import TILE, Edges, Tiles
-from sojourn.kernels.primitives.rings import FLOOR, Best, Log, Ring
+from sojourn.common.arrays import Array, log
+from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Semiring
+from sojourn.kernels.simd.transition_layouts import TILE, DenseTiles, SparseEdges
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
 _TILE_ADVANTAGE = 4
@@ -99,7 +99,7 @@ class Chain:
         return replace(self, log_start=log(start))
 
     @cached_property
-    def unending(self) -> "Chain":
+    def without_end(self) -> "Chain":
         """The same chain, for sequences that are still going on."""
         return replace(self, log_end=np.zeros(self.size)) if self.log_end.any() else self
 
@@ -120,7 +120,7 @@ class Chain:
         return -np.inf if self.varies else float(self.log_probabilities[self.possible].min(initial=0.0))
 
     @cached_property
-    def weakest(self) -> float:
+    def min_transition(self) -> float:
         """The least probability of a move between any two states, as `Scaled` holds it."""
         if len(self.possible) < self.size**2:
             return FLOOR
@@ -170,34 +170,36 @@ class Chain:
         cells[self.sources, self.targets] = weights
         return cells
 
-    def ends(self, ring: Ring) -> tuple[Array, Array]:
-        """The start and end weights in the ring."""
-        key = type(ring)
+    def ends(self, semiring: Semiring) -> tuple[Array, Array]:
+        """The start and end weights in the semiring."""
+        key = type(semiring)
         if key not in self._laid_out:
-            self._laid_out[key] = ring.encode(self.log_start), ring.encode(self.log_end)
+            self._laid_out[key] = semiring.encode(self.log_start), semiring.encode(self.log_end)
         return self._laid_out[key]  # type: ignore[no-any-return]
 
-    def moves(self, ring: Ring, by_row: Array | None, reverse: bool = False) -> Tiles | Edges:
-        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their weights in the ring."""
+    def moves(
+        self, semiring: Semiring, by_row: Array | None, reverse: bool = False
+    ) -> DenseTiles | SparseEdges:
+        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their weights in the semiring."""
         if by_row is not None:
             order, offsets, others = self.outgoing if reverse else self.incoming
-            return Edges(offsets, others, np.ascontiguousarray(by_row[order]))
-        key = type(ring), reverse
+            return SparseEdges(offsets, others, np.ascontiguousarray(by_row[order]))
+        key = type(semiring), reverse
         if key not in self._laid_out:
             is_dense = len(self.possible) * _TILE_ADVANTAGE >= self.size**2
-            lay_out = self._tiles if is_dense and not isinstance(ring, Log) else self._edges
-            self._laid_out[key] = lay_out(ring, reverse)
+            lay_out = self._tiles if is_dense and not isinstance(semiring, Log) else self.edges
+            self._laid_out[key] = lay_out(semiring, reverse)
         return self._laid_out[key]  # type: ignore[no-any-return]
 
-    def _tiles(self, ring: Ring, reverse: bool) -> Tiles:
+    def _tiles(self, semiring: Semiring, reverse: bool) -> DenseTiles:
         padded = np.full((self.size, self.size + -self.size % TILE), -np.inf)
         cells = (self.targets, self.sources) if reverse else (self.sources, self.targets)
         padded[cells] = self.log_probabilities
-        encoded = ring.encode(padded)
+        encoded = semiring.encode(padded)
         panels = encoded.reshape(self.size, -1, TILE).swapaxes(0, 1)
-        n_traced = self.size if isinstance(ring, Best) else 0  # only the traceback reads `into`
-        return Tiles(panels.copy(), encoded.T[:n_traced].copy())
+        n_traced = self.size if isinstance(semiring, MaxPlus) else 0  # only the traceback reads `into`
+        return DenseTiles(panels.copy(), encoded.T[:n_traced].copy())
 
-    def _edges(self, ring: Ring, reverse: bool) -> Edges:
+    def edges(self, semiring: Semiring, reverse: bool) -> SparseEdges:
         order, offsets, others = self.outgoing if reverse else self.incoming
-        return Edges(offsets, others, ring.encode(self.log_probabilities[order]))
+        return SparseEdges(offsets, others, semiring.encode(self.log_probabilities[order]))

@@ -6,9 +6,9 @@ Smoothing needs no more; and as these lie between 0 and 1, nothing that matters 
 
 import math
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
 from sojourn.kernels.log_filter import log_filter
-from sojourn.kernels.primitives.compiling import kernel
+from sojourn.kernels.simd.jit import kernel
 
 
 @kernel

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
 
 _SAFE = 1e-280  # a larger sum owes nothing to terms that underflowed
 

@@ -2,9 +2,9 @@
 
 import math
 
-from sojourn.arrays import Array
-from sojourn.kernels.primitives.compiling import kernel
-from sojourn.kernels.primitives.layouts import TIE
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.transition_layouts import TIE
 
 
 @kernel

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array, divide
+from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission, log_sum
-from sojourn.emissions.spread import FLOOR_EXCESS
-from sojourn.engine.jobs import Expectations
-from sojourn.engine.problem import Rows
+from sojourn.emissions.shared.covariance import FLOOR_EXCESS
+from sojourn.engine.base import Expectations
 from sojourn.errors import FitWarning
-from sojourn.learn.data import AnyRows, Data
+from sojourn.inference.problem import Rows
+from sojourn.learn.training_set import AnyRows, TrainingSet
 from sojourn.model import HMM
+from sojourn.partitions.base import InMemory
 
 _SAMPLE_ROWS = 3000
 _NO_ROWS = 0.1  # expected; a spread that holds fewer adds nothing to the likelihood
@@ -69,7 +70,7 @@ def judge(model: HMM, expected: Expectations, rows: AnyRows) -> Verdict:
     share = np.nan_to_num(model.emission.share_at_floor())
     if not share.any():
         return Verdict(share > 0, share > 0, np.zeros(share.shape[1], bool), 0.0)
-    data = rows if isinstance(rows, Data) else Data(rows, model)
+    data = rows if isinstance(rows, TrainingSet) else TrainingSet(InMemory(rows), model)
     moves, sample = _count_moves(model, expected), _sample_of(model.emission, data)
     rows_at_floor = moves.rows[:, None] * share * (~np.isnan(sample.cells)).mean(axis=0)
     is_exact = share > _NEARLY_ALL
@@ -93,12 +94,12 @@ def _count_moves(model: HMM, expected: Expectations) -> _Moves:
 
     chain, size = model.chain, model.n_states
     counts = csr_array(
-        (expected.uses, (chain.emits[chain.sources], chain.emits[chain.targets])), (size, size)
+        (expected.transition_counts, (chain.emits[chain.sources], chain.emits[chain.targets])), (size, size)
     )
     followed, stays = counts.sum(axis=1), counts.diagonal()
     exits = counts - diags_array(stays)
     returns = exits.multiply(exits.T) @ divide(1.0, np.where(followed > _NO_ROWS, followed, 0.0))
-    rows = followed + np.bincount(chain.emits, expected.lasts, size)
+    rows = followed + np.bincount(chain.emits, expected.end_counts, size)
     return _Moves(rows, followed, divide(stays, followed), divide(returns, exits.sum(axis=1)))
 
 
@@ -160,7 +161,7 @@ def _rounding_step(values: Array) -> float:
     return float(np.median(np.diff(values)))
 
 
-def _sample_of(emission: Emission, data: Data) -> _Sample:
+def _sample_of(emission: Emission, data: TrainingSet) -> _Sample:
     rows = data.spread_over(_SAMPLE_ROWS).rows
     block = np.asfortranarray(rows.values, dtype=float)
     places, titles = _modelled_columns(emission, rows.titles)
@@ -191,7 +192,7 @@ def rows_by_level(emission: Emission, rows: Rows) -> Array:
     return found
 
 
-def warn_of_repeats(model: HMM, expected: Expectations, data: Data) -> None:
+def warn_of_repeats(model: HMM, expected: Expectations, data: TrainingSet) -> None:
     """Tell the caller of `fit` of spreads at the floor, and of repeats that the model does not explain."""
     if np.isnan(model.emission.share_at_floor()).all():
         return
@@ -199,7 +200,7 @@ def warn_of_repeats(model: HMM, expected: Expectations, data: Data) -> None:
         warnings.warn(message, FitWarning, stacklevel=3)
 
 
-def _messages(model: HMM, expected: Expectations, data: Data) -> Iterator[str]:
+def _messages(model: HMM, expected: Expectations, data: TrainingSet) -> Iterator[str]:
     emission, verdict, sample = model.emission, judge(model, expected, data), _sample_of(model.emission, data)
     if verdict.redundant.any():
         titles = [sample.titles[column] for column in np.flatnonzero(verdict.redundant)]

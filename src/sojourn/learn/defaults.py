@@ -4,8 +4,8 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.model import HMM
-from sojourn.parameters import Prior
-from sojourn.transitions.stationary import Equilibrium
+from sojourn.parameters.parameter import Prior
+from sojourn.transitions.stationary import StationaryDistribution
 
 
 def lone_start(template: HMM) -> str:
@@ -20,7 +20,7 @@ def lone_start(template: HMM) -> str:
     try:
         transitions = template.transitions.beginning(stationary=True)
         transitions = transitions.guess(covariates, template.n_states, np.random.default_rng(0))
-        settled = Equilibrium(transitions, template.n_states).chain
+        settled = StationaryDistribution(transitions, template.n_states).chain
     except ModelError:
         return "uniform"
     return "stationary" if np.bincount(settled.emits, settled.start).all() else "uniform"

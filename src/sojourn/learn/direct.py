@@ -4,28 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array
-from sojourn.engine.jobs import Expectations
-from sojourn.engine.problem import Rows
-from sojourn.engine.threads import Threads
+from sojourn.common import limits
+from sojourn.common.arrays import Array
+from sojourn.engine.base import Engine, Expectations
 from sojourn.errors import DataError
-from sojourn.learn.em import Point
-from sojourn.learn.gradient import Surface
+from sojourn.inference.problem import Rows
+from sojourn.learn.em import Iterate
+from sojourn.learn.gradient import Objective
 from sojourn.model import HMM
 
 _ITERATIONS_PER_SCALING = 60
 
 
-class Climb:
+class LBFGSRun:
     """One run, with the same attributes as a run of EM."""
 
     def __init__(
-        self, model: HMM, rows: Rows, engine: Threads, tol: float, on_step: Callable[[float], None]
+        self, model: HMM, rows: Rows, engine: Engine, tol: float, on_step: Callable[[float], None]
     ) -> None:
         limits.require(model.n_parameters, limits.DIRECT_PARAMETERS, "parameters for direct maximisation")
         self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
-        self._surface = Surface(model, rows, engine)
+        self._surface = Objective(model, rows, engine)
         self.point = self._surface.at(self._surface.origin)[0]
         self.history = [self.point.log_likelihood]
         self.converged = model.n_parameters == 0
@@ -39,7 +38,7 @@ class Climb:
         assert self.point.expectations is not None
         return self.point.expectations
 
-    def advance(self, max_iter: int) -> "Climb":
+    def advance(self, max_iter: int) -> "LBFGSRun":
         """Climb, measuring the scales afresh now and then, until a whole climb gains less than `tol`."""
         while not self.converged and (left := max_iter + 1 - len(self.history)) > 0:
             before, allowed = self.point.objective, min(left, _ITERATIONS_PER_SCALING)
@@ -47,14 +46,14 @@ class Climb:
             self.converged = self.point.objective - before < self.tol and (made < left or allowed < left)
             if made == 0:
                 break
-            self._surface = Surface(self.model, self.rows, self.engine)
+            self._surface = Objective(self.model, self.rows, self.engine)
         return self
 
     def _climb(self, iterations: int) -> int:
         from scipy.optimize import minimize
 
         surface, first, made = self._surface, self.point, len(self.history)
-        latest: Point = first
+        latest: Iterate = first
 
         def loss(scaled: Array) -> tuple[float, Array]:
             nonlocal latest

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.engine.jobs import Expectations
-from sojourn.engine.threads import Threads
+from sojourn.common.arrays import Array
+from sojourn.engine.base import Engine, Expectations
 from sojourn.errors import DataError, ModelError
-from sojourn.learn import collapse, data
-from sojourn.learn.data import AnyRows
+from sojourn.learn import collapse, training_set
+from sojourn.learn.training_set import AnyRows
 from sojourn.model import HMM
 from sojourn.transitions.base import keep_possible
 
@@ -23,7 +22,7 @@ _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Iterate:
     """A model and its score. `objective` adds the log prior to the log-likelihood."""
 
     model: HMM
@@ -32,13 +31,13 @@ class Point:
     expectations: Expectations | None
 
 
-def evaluate(model: HMM, rows: AnyRows, engine: Threads, with_expectations: bool = True) -> Point:
+def evaluate(model: HMM, rows: AnyRows, engine: Engine, with_expectations: bool = True) -> Iterate:
     expectations = None
     if with_expectations:
-        log_likelihood, expectations = data.expectations(model, rows, engine)
+        log_likelihood, expectations = training_set.expectations(model, rows, engine)
     else:
-        log_likelihood = data.log_likelihood(model, rows, engine)
-    return Point(model, log_likelihood, log_likelihood + model.log_prior(), expectations)
+        log_likelihood = training_set.log_likelihood(model, rows, engine)
+    return Iterate(model, log_likelihood, log_likelihood + model.log_prior(), expectations)
 
 
 def maximise(model: HMM, expected: Expectations) -> HMM:
@@ -46,12 +45,18 @@ def maximise(model: HMM, expected: Expectations) -> HMM:
     updated = model.replace(emission=model.emission.update(expected.emission))
     if model.is_stationary:
         updated = updated.replace(
-            transitions=model.equilibrium.update(expected.firsts, expected.uses, expected.lasts)
+            transitions=model.equilibrium.update(
+                expected.start_counts, expected.transition_counts, expected.end_counts
+            )
         )
     else:
-        updated = updated.replace(transitions=model.transitions.update(expected.transitions, expected.lasts))
+        updated = updated.replace(
+            transitions=model.transitions.update(expected.transitions, expected.end_counts)
+        )
     if model.start_kind == "free":
-        start = model.estimate_rows("start", np.bincount(model.chain.emits, expected.firsts, model.n_states))
+        start = model.estimate_rows(
+            "start", np.bincount(model.chain.emits, expected.start_counts, model.n_states)
+        )
         updated = updated.replace(start=keep_possible(start, model.start))
     # A user's family may take no notice of what is fixed.
     held = {item.path: item.value for item in model.walk() if item.name in item.owner.fixed}
@@ -61,25 +66,27 @@ def maximise(model: HMM, expected: Expectations) -> HMM:
 def occupancy(model: HMM, expected: Expectations) -> Array:
     """(K,): the expected number of rows in each state."""
     chain = model.chain
-    return np.bincount(chain.emits, np.bincount(chain.sources, expected.uses, chain.size) + expected.lasts)
+    return np.bincount(
+        chain.emits, np.bincount(chain.sources, expected.transition_counts, chain.size) + expected.end_counts
+    )
 
 
 class Progress(NamedTuple):
     """All that decides how a run goes on. It is at the last `recent` point; its E-step was at `measured`."""
 
-    measured: Point
-    recent: list[Point]
+    measured: Iterate
+    recent: list[Iterate]
     history: list[float]
     converged: bool
     made: int
     reach: float
 
 
-class Run:
+class EMRun:
     """`history` holds the log-likelihood of the first model and after each iteration."""
 
     def __init__(
-        self, model: HMM, rows: AnyRows, engine: Threads, tol: float, on_step: Callable[[float], None]
+        self, model: HMM, rows: AnyRows, engine: Engine, tol: float, on_step: Callable[[float], None]
     ) -> None:
         self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
         self.point = evaluate(model, rows, engine)
@@ -91,7 +98,7 @@ class Run:
         self._reach = 4.0
         while self.model.transitions.grows and self._widen():
             pass
-        self._judged: tuple[Point, collapse.Verdict] | None = None
+        self._judged: tuple[Iterate, collapse.Verdict] | None = None
 
     @property
     def model(self) -> HMM:
@@ -105,7 +112,7 @@ class Run:
     def progress(self) -> Progress:
         return Progress(self._measured, self._recent, self.history, self.converged, self._made, self._reach)
 
-    def resumed(self, progress: Progress) -> "Run":
+    def resumed(self, progress: Progress) -> "EMRun":
         """Take up the progress of another run. This one must have begun at its `measured` model."""
         _, self._recent, self.history, self.converged, self._made, self._reach = progress
         self.point = self._recent[-1]
@@ -128,7 +135,7 @@ class Run:
 
     def advance(
         self, max_iter: int, is_final: bool = False, after_each: Callable[[], None] = lambda: None
-    ) -> "Run":
+    ) -> "EMRun":
         """Go on until converged, or until `max_iter` iterations have been made in all."""
         while not self.converged and (made := self._made) < max_iter:
             may_leap = self.tol > 0 and made >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
@@ -147,7 +154,7 @@ class Run:
 
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
-        wider = self.model.transitions.widened(self.expectations.uses)
+        wider = self.model.transitions.widened(self.expectations.transition_counts)
         if wider is self.model.transitions:
             return False
         point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
@@ -157,13 +164,13 @@ class Run:
         self._accept(point)
         return True
 
-    def _accept(self, point: Point) -> None:
+    def _accept(self, point: Iterate) -> None:
         self.point, self._measured = point, point if point.expectations else self._measured
         self._recent = [*self._recent[-2:], point]
         self.history.append(point.log_likelihood)
         self.on_step(point.log_likelihood)
 
-    def _try(self, model: HMM, with_expectations: bool = True) -> Point | None:
+    def _try(self, model: HMM, with_expectations: bool = True) -> Iterate | None:
         """A proposed model may be broken, or make the data impossible."""
         try:
             with np.errstate(all="ignore"):
@@ -171,7 +178,7 @@ class Run:
         except (DataError, ModelError, np.linalg.LinAlgError):
             return None
 
-    def _step(self, with_expectations: bool) -> Point:
+    def _step(self, with_expectations: bool) -> Iterate:
         """An EM step, shortened if it falls, as a Newton step within the M-step can."""
         model, least = (
             self.model,
@@ -186,7 +193,7 @@ class Run:
             proposal = model.from_vector(here + (full.to_vector(like=model) - here) / 2**halvings)
         return self.point
 
-    def _leap(self) -> Point | None:
+    def _leap(self) -> Iterate | None:
         """SQUAREM. The step length comes from the ratio of gains, which unlike a norm is free of units."""
         first, second, third = self._recent
         self._recent = [third]
@@ -203,7 +210,7 @@ class Run:
             far = self._try(like.from_vector(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)))
             # A plain step from there restores the floors, and damps what the leap stirred up.
             landed = far and far.expectations and self._try(maximise(far.model, far.expectations))
-        if isinstance(landed, Point) and landed.objective > third.objective:
+        if isinstance(landed, Iterate) and landed.objective > third.objective:
             self._reach *= 4 if length == self._reach else 1
             return landed
         self._reach = max(2.0, length / 4)

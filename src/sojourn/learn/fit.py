@@ -1,31 +1,34 @@
 """`fit`: from data and a model or a family, to a `Fit`."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike
-from sojourn.column import Symbol
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.checks import require_count
+from sojourn.common.progress import ProgressBar
+from sojourn.data.column import Symbol
+from sojourn.data.types import PartitionedData
 from sojourn.emissions.base import Emission
-from sojourn.engine.parts import Parts
-from sojourn.engine.placing import place
-from sojourn.engine.threads import Engine, single_threaded_blas
+from sojourn.engine.base import Engine
+from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.errors import DataError, FitWarning, SojournError
+from sojourn.learn.checkpoint import Checkpointer, Store
 from sojourn.learn.collapse import judge, warn_of_repeats
-from sojourn.learn.data import Data
-from sojourn.learn.effort import Effort
 from sojourn.learn.em import occupancy
-from sojourn.learn.outline import outline
-from sojourn.learn.progress import progress_bar
+from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
-from sojourn.learn.resuming import Keeper, Store
 from sojourn.learn.strategy import maximise_likelihood
-from sojourn.learn.template import make_template, require_count, states_are_interchangeable
+from sojourn.learn.template import make_template, states_are_interchangeable
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed, random_generator
-from sojourn.parameters import Prior
+from sojourn.parameters.parameter import Prior
+from sojourn.partitions.base import InMemory
+from sojourn.partitions.dask_cluster import DaskClient
+from sojourn.partitions.resolve import resolve
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 
@@ -35,7 +38,7 @@ _EMPTY = 1e-6  # expected rows
 
 
 def fit(
-    x: Any,
+    x: PartitionedData,
     model: HMM | Emission,
     states: int | Iterable[Symbol] | None = None,
     *,
@@ -48,7 +51,7 @@ def fit(
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Seed = 0,
-    engine: Engine = None,
+    engine: Engine | DaskClient | None = None,
     checkpoint: Store | None = None,
     progress: bool = True,
 ) -> Fit:
@@ -79,29 +82,31 @@ def fit(
         raise SojournError(
             f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"
         )
-    given, threads = place(x, engine)
-    if method == "direct" and (checkpoint or isinstance(given, Parts)):
+    partitions, chosen = resolve(x, engine)
+    if method == "direct" and (checkpoint or not isinstance(partitions, InMemory)):
         raise SojournError("method='direct' needs the data in this machine's memory, and takes no checkpoint")
-    whole = outline(given) if isinstance(given, Parts) else given
-    tol = max(_TOLERANCE, _TOLERANCE_PER_ROW * whole.n_rows) if tol is None else tol
+    schema = partitions.schema()
+    tol = max(_TOLERANCE, _TOLERANCE_PER_ROW * schema.n_rows) if tol is None else tol
+    with partitions.locating_errors(), single_threaded_blas(), ProgressBar(progress) as bar:
+        steps = itertools.count(1)
 
-    locating = nullcontext() if isinstance(given, Parts) else given.locating_errors()
-    with locating, single_threaded_blas(), progress_bar(progress) as on_step:
-        template = make_template(whole, model, states, transitions, start, fixed, priors or {})
-        rows = given.converted(template.prepare) if isinstance(given, Parts) else template.prepare(given)
-        data = Data(rows, template)
+        def on_step(log_likelihood: float) -> None:
+            bar.show(f"fitting: {next(steps):,} iterations, at {log_likelihood:.2f}")
+
+        template = make_template(schema, model, states, transitions, start, fixed, priors or {})
+        data = TrainingSet(partitions.mapped(template.prepare), template)
         if not data.counts.scored.any():
             raise DataError("there is nothing to fit: every row is missing, or lacks a lag or covariate")
-        effort = Effort(restarts, max_iter, tol, random_generator(seed), threads, on_step)
-        keeper = None if checkpoint is None else Keeper(checkpoint, template, data, effort, seed)
-        found = maximise_likelihood(template, data, effort, method, keeper)
+        options = FitOptions(restarts, max_iter, tol, random_generator(seed), chosen, on_step)
+        checkpointer = None if checkpoint is None else Checkpointer(checkpoint, template, data, options, seed)
+        found = maximise_likelihood(template, data, options, method, checkpointer)
 
     run = found.best
     fitted, rows_held = run.model.fitting(), occupancy(run.model, run.expectations)
     if states_are_interchangeable(template, data.has_labels):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
-    n_rows, longest = int(data.counts.scored.sum()), int(whole.lengths.max())
+    n_rows, longest = int(data.counts.scored.sum()), schema.longest
     fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
     if longest == 1 and type(template.transitions) is Dense and template.transitions.matrix is None:
         # No move was seen. In place of a random guess, every row is drawn as the first rows were.

@@ -6,25 +6,24 @@ only log-densities, so central differences of it serve any family and any tying 
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.component import Declared
-from sojourn.engine import jobs
-from sojourn.engine.problem import Rows
-from sojourn.engine.threads import Threads
-from sojourn.learn.em import Point
+from sojourn.common.arrays import Array
+from sojourn.engine.base import Engine
+from sojourn.inference.problem import Rows
+from sojourn.learn.em import Iterate
 from sojourn.model import HMM
+from sojourn.parameters.component import Declared
 
 _STEP = 0.003  # in scales
 _CALIBRATIONS, _BOLDEST_RESCALING = 30, 1e3
 
 
-class Surface:
+class Objective:
     """The log-likelihood, with any prior, over the unconstrained vector of `layout`'s free parameters.
 
     `scales` holds, for each coordinate, about the step that would cost half a nat if the states were known.
     """
 
-    def __init__(self, layout: HMM, rows: Rows, engine: Threads) -> None:
+    def __init__(self, layout: HMM, rows: Rows, engine: Engine) -> None:
         self.layout, self.rows, self.engine = layout, rows, engine
         self.origin = layout.to_vector()
         items = layout.free()
@@ -51,13 +50,13 @@ class Surface:
                 break
         return scales
 
-    def at(self, vector: Array, step: float = _STEP) -> tuple[Point, Array]:
+    def at(self, vector: Array, step: float = _STEP) -> tuple[Iterate, Array]:
         """The score and its gradient. A longer `step` has less rounding noise, and more bias."""
         steps = np.maximum(step * self.scales, np.spacing(np.abs(vector)))
         point, (up, down) = self._changes(vector, steps)
         return point, (up - down) / ((vector + steps) - (vector - steps))
 
-    def _changes(self, vector: Array, steps: Array) -> tuple[Point, Array]:
+    def _changes(self, vector: Array, steps: Array) -> tuple[Iterate, Array]:
         """The score, and (2, P): what a step up and down each coordinate does to EM's objective."""
         here = self.layout.from_vector(vector)
         with np.errstate(all="ignore"):
@@ -82,18 +81,18 @@ class Surface:
                     changes[i] = _gain(uses, near[i].chain.log_probabilities_into(block), before)
             return changes
 
-        log_likelihood, expected = jobs.expectations(
-            here.problem(self.rows), self.engine, of_emission, of_moves
-        )
+        log_likelihood, expected = self.engine.expectations(here.problem(self.rows), of_emission, of_moves)
         prior = here.log_prior()
         changes = expected.emission + expected.transitions + [model.log_prior() - prior for model in near]
         for i in np.flatnonzero(~emits):
             before, after = here.chain, near[i].chain
-            changes[i] += _gain(expected.firsts, after.log_start, before.log_start)
-            changes[i] += _gain(expected.lasts, after.log_end, before.log_end)
+            changes[i] += _gain(expected.start_counts, after.log_start, before.log_start)
+            changes[i] += _gain(expected.end_counts, after.log_end, before.log_end)
             if not before.varies:
-                changes[i] += _gain(expected.uses, after.log_probabilities, before.log_probabilities)
-        return Point(here, log_likelihood, log_likelihood + prior, expected), changes.reshape(2, -1)
+                changes[i] += _gain(
+                    expected.transition_counts, after.log_probabilities, before.log_probabilities
+                )
+        return Iterate(here, log_likelihood, log_likelihood + prior, expected), changes.reshape(2, -1)
 
 
 def _gain(weights: Array, after: Array, before: Array) -> float:

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from sojourn import text
-from sojourn.arrays import Array
+from sojourn.common import formatting
+from sojourn.common.arrays import Array
 from sojourn.model import HMM
 
 
@@ -44,13 +44,15 @@ class Fit:
         return self.n_parameters * math.log(self.n_rows) - 2 * self.log_likelihood
 
     def summary(self) -> str:
-        return f"{self._heading()}\n\n{text.state_table(self.model.states, self._lines())}"
+        return f"{self._heading()}\n\n{formatting.state_table(self.model.states, self._lines())}"
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return text.html_paragraph(self._heading()) + text.html_table(self.model.states, self._lines())
+        return formatting.html_paragraph(self._heading()) + formatting.html_table(
+            self.model.states, self._lines()
+        )
 
     def _heading(self) -> str:
         sequences = f" in {self.n_sequences:,} sequences" * (self.n_sequences > 1)

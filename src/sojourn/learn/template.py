@@ -5,27 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import ArrayLike
-from sojourn.column import Symbol
-from sojourn.component import Declared
-from sojourn.constraints import Positive, Probability, Simplex
-from sojourn.errors import DataError, ModelError, SojournError
-from sojourn.labels import advice
+from sojourn.common import limits
+from sojourn.common.arrays import ArrayLike
+from sojourn.common.checks import require_count
+from sojourn.data.column import Symbol
+from sojourn.data.labels import advice
+from sojourn.data.schema import Schema
+from sojourn.errors import DataError, ModelError
 from sojourn.learn.defaults import lone_start, smoothing_priors
 from sojourn.model import HMM
-from sojourn.parameters import Prior, as_floats
-from sojourn.sequences import Sequences
+from sojourn.parameters.component import Declared
+from sojourn.parameters.constraints import Positive, Probability, Simplex
+from sojourn.parameters.parameter import Prior, as_floats
 from sojourn.transitions.dense import Dense
 
 
-def require_count(name: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise SojournError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}")
-
-
 def make_template(
-    data: Sequences,
+    data: Schema,
     model: Any,
     states: Any,
     transitions: Any,
@@ -36,16 +32,16 @@ def make_template(
     """The model that a fit begins from, bound to the data, with its kind of start and its settings."""
     fixed, has_labels = [fixed] if isinstance(fixed, str) else list(fixed), data.labels is not None
     template = _bound_model(data, model, states, transitions, start)
-    if start is None and not isinstance(model, HMM) and data.lengths.max() == data.n_rows:
+    if start is None and not isinstance(model, HMM) and data.longest == data.n_rows:
         asked = with_settings(template, fixed, priors)
         if "start" not in asked.fixed and "start" not in asked.priors:
             template = template.with_start(lone_start(template))
-    if template.is_stationary and data.lengths.max() == 1:  # the same models, with no matrix to find
+    if template.is_stationary and data.longest == 1:  # the same models, with no matrix to find
         template = template.with_start("free")
     return with_settings(template, fixed, priors, has_labels)
 
 
-def _bound_model(data: Sequences, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
+def _bound_model(data: Schema, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
     if isinstance(model, HMM):
         if transitions is not None or start is not None or states not in (None, model.n_states):
             raise ModelError("states, transitions and start go with an emission; a model has its own")
@@ -59,7 +55,7 @@ def _bound_model(data: Sequences, model: Any, states: Any, transitions: Any, sta
     return HMM(Dense() if transitions is None else transitions, model, start, states).bind(data)
 
 
-def _state_names(data: Sequences, count: int | None) -> Iterable[Symbol] | None:
+def _state_names(data: Schema, count: int | None) -> Iterable[Symbol] | None:
     """The labels, in sorted order, and then made-up names for any states beyond them."""
     names = [] if data.labels is None else data.labels.distinct()
     if count is None:

@@ -4,9 +4,9 @@ from sojourn.plot.checks import autocorrelation, convergence, qq, selection
 from sojourn.plot.decoding import paths
 from sojourn.plot.diagram import diagram
 from sojourn.plot.distributions import densities
-from sojourn.plot.future import fan
-from sojourn.plot.page import report
+from sojourn.plot.forecast import fan
 from sojourn.plot.recursions import heat_map, trellis
+from sojourn.plot.report_page import report
 from sojourn.plot.style import state_colors
 from sojourn.plot.timeline import panels, probabilities, regimes, series, shade
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
-from sojourn.sequences import Sequences
 
 MAX_BINS = 6000  # several to a pixel
 

@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.special import betaincinv, ndtri
 
 from sojourn.analysis.selection import TITLES, Selection
-from sojourn.arrays import Array, ArrayLike, divide
-from sojourn.emissions.base import read_count
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
 from sojourn.learn.result import Fit
 from sojourn.plot.style import FAINT, INK, axes_or_new
-from sojourn.sequences import Sequences
 
 _SIZE, _BAND = (6, 3.5), "0.9"
 _LONG_DATA = 20_000  # on fewer rows, every run covers them all
@@ -114,7 +114,7 @@ def autocorrelation(
     values = values if data.order is None else values[data.order]
     present = np.isfinite(values)
     centred = np.where(present, values - values.mean(where=present), 0.0)
-    lags = min(read_count("lags", lags, 1), len(values) - 1)
+    lags = min(require_count("lags", lags, 1), len(values) - 1)
     if len(data) > 1:
         gaps = np.repeat(data.stops[:-1], lags)
         centred, present = np.insert(centred, gaps, 0.0), np.insert(present, gaps, False)

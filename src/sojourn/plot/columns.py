@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from sojourn.arrays import Array
-from sojourn.column import UNKNOWN, Column
+from sojourn.common.arrays import Array
+from sojourn.data.column import UNKNOWN, Column
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Support
 from sojourn.errors import DataError
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 
 
 def position_of(column: str | int, names: Sequence[str]) -> int:

@@ -7,15 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import FixedLocator
 
-from sojourn.arrays import Array, ArrayLike
-from sojourn.column import UNKNOWN, Column
-from sojourn.labels import read_labels
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.data.column import UNKNOWN, Column
+from sojourn.data.labels import read_labels
+from sojourn.data.sequences import Sequences
 from sojourn.model import HMM, require_model
 from sojourn.plot.axis import TimeAxis, times_of
 from sojourn.plot.columns import observed, position_of
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new
 from sojourn.plot.timeline import divide_sequences, mark_symbols, paint_states, series
-from sojourn.sequences import Sequences
 
 _BAND = 0.09  # of the axes' height
 

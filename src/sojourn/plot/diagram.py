@@ -7,14 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Polygon
 
-from sojourn import limits
-from sojourn.arrays import Array, divide
-from sojourn.engine import jobs
-from sojourn.engine.threads import engine_or_default
+from sojourn.common import limits
+from sojourn.common.arrays import Array, divide
+from sojourn.data.sequences import Sequences
+from sojourn.engine.choice import choose_engine
 from sojourn.errors import ModelError
 from sojourn.model import HMM, require_model
 from sojourn.plot.style import INK, as_text, axes_or_new, state_colors
-from sojourn.sequences import Sequences
 
 MOST_STATES = 20
 
@@ -69,7 +68,7 @@ def _moves(model: HMM, x: Any) -> tuple[Array, str]:
     if x is not None:
         data = Sequences.of(x)
         with data.locating_errors():
-            uses = jobs.expectations(model.problem(model.prepare(data)), engine_or_default(None))[1].uses
+            uses = choose_engine().expectations(model.problem(model.prepare(data)))[1].transition_counts
     elif chain.varies:
         raise ModelError("covariates drive the transitions, so a diagram needs data to average them over")
     else:

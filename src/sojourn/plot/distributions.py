@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from sojourn.analysis.prediction import Past
-from sojourn.arrays import Array, divide, scattered
-from sojourn.constraints import wrapped
+from sojourn.analysis.predictive import Predictor
+from sojourn.common.arrays import Array, divide, spaced_indices
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import log_sum
 from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM, require_model
+from sojourn.parameters.constraints import wrapped
 from sojourn.plot.columns import position_of
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new, state_colors
-from sojourn.sequences import Sequences
 
 _ROWS_AVERAGED, _ROWS_FOR_RANGE, _MOST_BARS, _MOST_SYMBOLS, _CURVE_POINTS = 500, 100_000, 60, 30, 240
 _BARS: dict[str, Any] = {"color": "0.87", "edgecolor": "white", "linewidth": 0.5}
@@ -57,7 +57,7 @@ class _States:
     """One column's values, and the states' distributions of it."""
 
     def __init__(self, model: HMM, data: Sequences, column: str | int) -> None:
-        past = Past(model, data)
+        past = Predictor(model, data)
         self.emission, self.column = model.emission, position_of(column, past.columns)
         self.name = past.columns[self.column]
         place, block = past.sources.index((self.name, 0)), past.rows.values
@@ -66,9 +66,9 @@ class _States:
             raise DataError(f"column {self.name!r} has no values to plot")
         self.values, smoothed = block[present, place].astype(float), np.asarray(model.smooth(data))
         self._shares = np.bincount(present, minlength=len(block)) @ smoothed / len(present)
-        chosen = present[scattered(len(present), _ROWS_AVERAGED)]
+        chosen = present[spaced_indices(len(present), _ROWS_AVERAGED)]
         self._rows, self._weights = block[chosen].astype(float), smoothed[chosen] + 1e-300
-        alike = self._by_row(self.values[scattered(len(present), 5)])
+        alike = self._by_row(self.values[spaced_indices(len(present), 5)])
         if (alike == alike[:, :, :1]).all():
             self._rows, self._weights = self._rows[:1], self._weights[:1]
 
@@ -139,7 +139,7 @@ def _numbers(ax: Axes, states: _States, are_angles: bool, without_zeros: bool) -
 def _range_of(values: Array) -> Array:
     """Among thousands of values, the furthest few are left out, or they would squeeze the rest."""
     share = 0.001 * (len(values) > 2000)
-    return np.asarray(np.quantile(values[scattered(len(values), _ROWS_FOR_RANGE)], [share, 1 - share]))
+    return np.asarray(np.quantile(values[spaced_indices(len(values), _ROWS_FOR_RANGE)], [share, 1 - share]))
 
 
 def _histogram(ax: Axes, values: Array, edges: Array, n_rows: int) -> float:

@@ -7,19 +7,19 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
-from sojourn import limits
 from sojourn.analysis.backward import relative_beta
-from sojourn.arrays import ArrayLike
-from sojourn.emissions.base import read_count
-from sojourn.engine import trellis as textbook
-from sojourn.engine.problem import Problem
-from sojourn.engine.threads import engine_or_default
+from sojourn.common import limits
+from sojourn.common.arrays import ArrayLike
+from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
+from sojourn.engine.choice import choose_engine
 from sojourn.errors import SojournError
+from sojourn.inference import trellis as textbook
+from sojourn.inference.problem import Problem
 from sojourn.model import HMM, require_model
 from sojourn.plot.axis import TimeAxis, times_of
 from sojourn.plot.style import FAINT, INK, axes_or_new, label_states, state_colors
 from sojourn.plot.timeline import divide_sequences
-from sojourn.sequences import Sequences
 
 _TITLES = {
     "alpha": "alpha, scaled: P(state | rows so far)",
@@ -71,12 +71,12 @@ def trellis(model: HMM, x: Any, steps: int = 30, *, ax: Axes | None = None) -> A
     require_model(model, "plot.trellis")
     data = Sequences.of(x).as_stacked()
     data = data if len(data) == 1 else data.subset(np.array([0]))
-    steps, size = min(read_count("steps", steps, 1), data.n_rows), model.n_states
+    steps, size = min(require_count("steps", steps, 1), data.n_rows), model.n_states
     limits.require(steps * size, _MOST_NODES, "nodes to draw (steps times states)")
     best = model.decode(data).states[:steps]
     rows = model.prepare(data).pieces(np.array([0]), np.array([steps]))
-    problem = Problem(rows, model.path_chain.unending, model.emission)
-    tables = textbook.trellis(problem, engine_or_default(None))
+    problem = Problem(rows, model.path_chain.without_end, model.emission)
+    tables = textbook.trellis(problem, choose_engine().log_likelihood(problem, must_be_possible=True))
     # With durations or a second order, a node stands for the best of its state's chain states.
     members = [np.flatnonzero(tables.emits == k) for k in range(size)]
     leaders = np.column_stack([own[tables.delta[:, own].argmax(axis=1)] for own in members])

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.patches import Patch
 
-from sojourn.text import printable
+from sojourn.common.formatting import printable
 
 INK, FAINT = "0.1", "0.75"  # for what belongs to no one state
 

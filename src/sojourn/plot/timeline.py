@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from sojourn.column import UNKNOWN, Column
+from sojourn.data.column import UNKNOWN, Column
 from sojourn.errors import DataError
 from sojourn.plot.axis import TimeAxis
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new, state_colors

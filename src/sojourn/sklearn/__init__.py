@@ -1,6 +1,6 @@
 """hmmlearn's classes as scikit-learn estimators, translated onto sojourn. See docs/hmmlearn.md."""
 
-from sojourn.extras import require
+from sojourn.common.extras import require
 
 require("sklearn", "sklearn")
 

@@ -8,14 +8,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from sojourn import limits
-from sojourn.arrays import Array
-from sojourn.constraints import Simplex
-from sojourn.emissions.base import Emission, read_count
+from sojourn.common import limits
+from sojourn.common.arrays import Array
+from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
+from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.model import HMM
-from sojourn.parameters import as_floats
-from sojourn.sequences import Sequences
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import as_floats
 from sojourn.sklearn.data import read_rows
 from sojourn.transitions import Dense
 
@@ -85,7 +86,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         }
 
     def _all_shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        size = read_count("n_components", self.n_components, 1)
+        size = require_count("n_components", self.n_components, 1)
         limits.require(size, limits.DENSE_STATES, "states (n_components)")
         return {"s": (size,), "t": (size, size), **self._shapes(width)}
 
@@ -154,9 +155,3 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
 
     def _data(self, X: Any, lengths: Any, groups: Any, reset: bool = False) -> Sequences:
         return read_rows(self, X, lengths, groups, reset)
-
-
-def require_choice(name: str, given: Any, *choices: str) -> str:
-    if given not in choices:
-        raise ModelError(f"{name} is {given!r}, but must be one of {', '.join(choices)}")
-    return str(given)

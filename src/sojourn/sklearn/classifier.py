@@ -8,12 +8,12 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from sojourn import frames
-from sojourn.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.data import frames
+from sojourn.data.sequences import Sequences
 from sojourn.emissions import Gaussian
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError
-from sojourn.sequences import Sequences
 from sojourn.sklearn.inference import seed_of
 from sojourn.sklearn.learning import ITERATIONS
 from sojourn.tasks.classifier import SequenceClassifier

@@ -4,11 +4,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.component import Component
+from sojourn.common.arrays import Array
 from sojourn.emissions import Categorical, Gaussian, Mixture
 from sojourn.model import HMM
-from sojourn.parameters import Prior
+from sojourn.parameters.component import Component
+from sojourn.parameters.parameter import Prior
 from sojourn.transitions import Dense
 
 Part = TypeVar("Part", bound=Component)
@@ -32,13 +32,13 @@ class HmmlearnGaussian(Gaussian):
         held = self.replace(fixed=self.fixed | {"mean"}, priors=priors, spread_first=False).update(statistics)
         return held.replace(mean=updated.mean, fixed=self.fixed, priors=self.priors, spread_first=True)
 
-    def with_estimated_spread(self, scatter: Array, weight: Array) -> Self:
+    def with_estimated_covariance(self, scatter: Array, weight: Array) -> Self:
         if self.n_tied > 1:
             scatter, weight = (
                 sums.reshape(-1, self.n_tied, *sums.shape[1:]).mean(axis=1).repeat(self.n_tied, axis=0)
                 for sums in (scatter, weight)
             )
-        return super().with_estimated_spread(scatter, weight)
+        return super().with_estimated_covariance(scatter, weight)
 
 
 class Discounting(Component):
@@ -77,7 +77,9 @@ _DISCOUNTING: dict[str, Any] = {
 
 def with_discounts(part: Part, discounts: dict[str, Array]) -> Part:
     """A copy that takes these amounts from the counts behind the parameters named, here and in its parts."""
-    part = part.with_parts({name: with_discounts(inner, discounts) for name, inner in part.parts().items()})
+    part = part.with_children(
+        {name: with_discounts(inner, discounts) for name, inner in part.children().items()}
+    )
     for name in discounts.keys() & part.declared().keys():
         part = _DISCOUNTING[name](**part.arguments()).replace(discounted=name, discount=discounts[name])
     return part

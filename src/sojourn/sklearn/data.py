@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
-from sojourn.sequences import Sequences
 
 
 def read_rows(estimator: Any, X: Any, lengths: Any, groups: Any, reset: bool) -> Sequences:

@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
 from sojourn.emissions import Categorical, Multinomial, Poisson
-from sojourn.emissions.base import Emission, read_count
+from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
 from sojourn.sklearn.inference import count_observed
 from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
@@ -62,14 +63,14 @@ class CategoricalHMM(CountEstimator):
 
     def _width(self, values: Values, data: Sequences | None) -> int:
         if (given := vars(self)["n_features"]) is not None:
-            count = read_count("n_features", given, 1)
+            count = require_count("n_features", given, 1)
         elif "e" in values or data is None:
             count = super()._width(values, None)
         else:
             symbols = data.numbers()
             count = int(symbols.max(initial=0, where=np.isfinite(symbols))) + 1
         limits.require(
-            count * read_count("n_components", self.n_components, 1),
+            count * require_count("n_components", self.n_components, 1),
             limits.PARAMETERS,
             "emission probabilities",
         )

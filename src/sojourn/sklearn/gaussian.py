@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.checks import require_choice
 from sojourn.emissions import Gaussian
 from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.model import HMM
-from sojourn.parameters import Prior, as_floats
-from sojourn.sklearn.attributes import CHAIN, Letter, Values, require_choice
+from sojourn.parameters.parameter import Prior, as_floats
+from sojourn.sklearn.attributes import CHAIN, Letter, Values
 from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior, spread_prior
 

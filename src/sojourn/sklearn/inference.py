@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
+from sojourn.common.checks import require_choice
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
-from sojourn.sklearn.attributes import Attributes, require_choice
+from sojourn.sklearn.attributes import Attributes
 from sojourn.sklearn.data import choose_lengths
 
 
@@ -55,7 +56,7 @@ class Inference(Attributes):
     def predict_proba(self, X: Any, lengths: Any = None, *, groups: Any = None) -> Array:
         """Each state's probability in each row, given the whole sequence."""
         model, data = self._problem(X, lengths, groups)
-        return model.smooth(data)  # type: ignore[no-any-return]
+        return model.smooth(data)
 
     def decode(
         self, X: Any, lengths: Any = None, algorithm: str | None = None, *, groups: Any = None

@@ -8,15 +8,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.emissions.base import Emission, read_count
+from sojourn.common.arrays import Array
+from sojourn.common.checks import require_choice, require_count
+from sojourn.data.sequences import Sequences
+from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
-from sojourn.parameters import Prior
-from sojourn.sequences import Sequences
-from sojourn.sklearn.attributes import Values, require_choice
+from sojourn.parameters.parameter import Prior
+from sojourn.sklearn.attributes import Values
 from sojourn.sklearn.conventions import with_discounts
 from sojourn.sklearn.data import choose_lengths
 from sojourn.sklearn.inference import Inference, seed_of
@@ -128,7 +129,7 @@ class HMMEstimator(Inference):
     def _check_options(self) -> None:
         require_choice("algorithm", self.algorithm, "viterbi", "map")
         require_choice("implementation", self.implementation, "log", "scaling")
-        read_count("n_iter", self.n_iter, 0)
+        require_count("n_iter", self.n_iter, 0)
         if self.tol is not None and (not isinstance(self.tol, Real) or math.isnan(self.tol)):
             raise ModelError(f"tol is {self.tol!r}, but must be a number or None")
         if strangers := set(self.params) - self._letters.keys():

@@ -4,12 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.checks import require_count
 from sojourn.emissions import Mixture
-from sojourn.emissions.base import Emission, read_count
+from sojourn.emissions.base import Emission
 from sojourn.errors import ModelError
 from sojourn.model import HMM
-from sojourn.parameters import Prior
+from sojourn.parameters.parameter import Prior
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
 from sojourn.sklearn.conventions import HmmlearnGaussian
 from sojourn.sklearn.gaussian import NormalEstimator
@@ -58,7 +59,7 @@ class GMMHMM(NormalEstimator):
         return self.covariance_type, self.n_mix
 
     def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        parts, square = (self.n_components, read_count("n_mix", self.n_mix, 1)), (width, width)
+        parts, square = (self.n_components, require_count("n_mix", self.n_mix, 1)), (width, width)
         spreads = {
             "spherical": parts,
             "diag": (*parts, width),

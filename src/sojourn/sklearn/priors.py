@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.arrays import Array
-from sojourn.constraints import Positive, Real
+from sojourn.common.arrays import Array
 from sojourn.errors import ModelError
-from sojourn.parameters import Prior, as_floats
+from sojourn.parameters.constraints import Positive, Real
+from sojourn.parameters.parameter import Prior, as_floats
 
 # A `Prior` is a valid value with a weight. These stand in, negligibly, for no weight or a singular value.
 _NO_WEIGHT, _RIDGE, _NO_VARIANCE = 1e-30, 1e-12, 1e-250

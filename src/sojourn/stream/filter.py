@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array
-from sojourn.emissions.base import read_count
-from sojourn.engine import sequential
-from sojourn.engine.problem import Problem, Rows
+from sojourn.common import limits
+from sojourn.common.arrays import Array
+from sojourn.common.checks import require_count
 from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.inference import sequential
+from sojourn.inference.problem import Problem, Rows
 from sojourn.kernels.buffers import ROW_MULTIPLE
 from sojourn.kernels.fixed_lag import fixed_lag, step_back
 from sojourn.model import HMM, require_model
-from sojourn.stream.arrivals import Arrivals, Tail
+from sojourn.stream.rows import RowReader, Tail
 
 _FORMAT = "sojourn filter 1"
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -45,7 +45,7 @@ class Filter:
 
     def __init__(self, model: HMM, lag: int = 0) -> None:
         require_model(model, "a Filter")
-        self._lag, n_edges = read_count("lag", lag, 0), len(model.chain.possible)
+        self._lag, n_edges = require_count("lag", lag, 0), len(model.chain.possible)
         limits.require(self._lag * n_edges, limits.PARAMETERS, "moves to remember (lag times edges)")
         self.n_rows, self.log_likelihood = 0, 0.0
         self._vectors = np.tile(model.chain.log_start, (3, 1))
@@ -57,7 +57,7 @@ class Filter:
     def _use(self, model: HMM) -> None:
         """Run this model from now on. Its chain may have grown past that of `self.model`."""
         chain, emission = model.chain, model.emission
-        self._running, self._arrivals, self._size = model, Arrivals(model), model.n_states
+        self._running, self._arrivals, self._size = model, RowReader(model), model.n_states
         order, offsets, sources = chain.incoming
         self._edges = offsets, sources, chain.emitters
         self._moves = None if chain.varies else sequential.edge_weights(chain.log_probabilities[None, order])
@@ -251,7 +251,7 @@ class Filter:
         return live
 
     def _restore(self, snapshot: Mapping[str, Any]) -> None:
-        self.n_rows = read_count("n_rows", snapshot["n_rows"], 0)
+        self.n_rows = require_count("n_rows", snapshot["n_rows"], 0)
         self.log_likelihood = float(snapshot["log_likelihood"])
         while "chain_states" in snapshot:
             emits = self._running.chain.emits

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, log, ranges
-from sojourn.column import UNKNOWN, Column, Symbol, read_symbols
-from sojourn.constraints import Simplex
+from sojourn.common.arrays import Array, ArrayLike, log, ranges
+from sojourn.common.atomic import PathLike
+from sojourn.data.column import UNKNOWN, Column, Symbol, read_symbols
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
-from sojourn.engine.threads import Threads
+from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError
-from sojourn.files import documents
-from sojourn.files.atomic import PathLike
-from sojourn.files.documents import decode
+from sojourn.files import json_format
+from sojourn.files.json_format import decode
 from sojourn.learn.fit import fit
 from sojourn.learn.template import make_template
 from sojourn.model import HMM
-from sojourn.parameters import Parameter
-from sojourn.sequences import Sequences
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import Parameter
 from sojourn.transitions.base import Transitions
 
 
@@ -70,12 +70,12 @@ class SequenceClassifier:
                     models[name] = fit(data.subset(members), template, **options).model
         return cls(models, np.bincount(codes) / len(codes) if shares is None else shares)
 
-    def log_likelihoods(self, x: Any, *, engine: Threads | None = None) -> Array:
+    def log_likelihoods(self, x: Any, *, engine: Engine | None = None) -> Array:
         """(N, C): log P(sequence | class)."""
         data = Sequences.of(x)
         return np.column_stack([model.log_likelihoods(data, engine=engine) for model in self.models.values()])
 
-    def log_probabilities(self, x: Any, *, engine: Threads | None = None) -> Array:
+    def log_probabilities(self, x: Any, *, engine: Engine | None = None) -> Array:
         """(N, C): log P(class | sequence)."""
         data = Sequences.of(x)
         joint = self.log_likelihoods(data, engine=engine) + log(self.shares)
@@ -87,11 +87,11 @@ class SequenceClassifier:
         joint -= best
         return np.asarray(joint - np.log(np.exp(joint).sum(axis=1, keepdims=True)))
 
-    def probabilities(self, x: Any, *, engine: Threads | None = None) -> Array:
+    def probabilities(self, x: Any, *, engine: Engine | None = None) -> Array:
         """(N, C): P(class | sequence)."""
         return np.asarray(np.exp(self.log_probabilities(x, engine=engine)))
 
-    def predict(self, x: Any, *, engine: Threads | None = None) -> Array:
+    def predict(self, x: Any, *, engine: Engine | None = None) -> Array:
         """(N,): the most probable class of each sequence. Ties go to the first."""
         mixed = len({isinstance(name, str) for name in self.classes}) > 1
         names = np.array(self.classes, dtype=object if mixed else None)
@@ -100,7 +100,7 @@ class SequenceClassifier:
     def save(self, path: PathLike, reader: dict[str, Any] | None = None) -> None:
         """Write JSON, atomically. `reader` is how the command line gets sequences from files."""
         fields = {"classes": self.classes, "shares": self.shares, "models": list(self.models.values())}
-        documents.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
+        json_format.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
 
     @staticmethod
     def load(path: PathLike) -> "SequenceClassifier":
@@ -118,7 +118,7 @@ def read_classifier(path: PathLike) -> tuple[SequenceClassifier, dict[str, Any]]
             raise ModelError(f"there are {len(classes)} classes but {len(models)} models")
         return SequenceClassifier(dict(zip(classes, map(decode, models), strict=True)), shares), reader or {}
 
-    return documents.read(path, "classifier", classifier)  # type: ignore[no-any-return]
+    return json_format.read(path, "classifier", classifier)  # type: ignore[no-any-return]
 
 
 def _read_classes(y: Iterable[Any], n_sequences: int) -> tuple[tuple[Symbol, ...], Array]:

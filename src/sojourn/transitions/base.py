@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.component import NO_DATA, Component
-from sojourn.constraints import Probability
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter
+from sojourn.parameters.component import NO_DATA, Component
+from sojourn.parameters.constraints import Probability
+from sojourn.parameters.parameter import Parameter
 
 _END = Parameter(Probability(structural=True), "state")
 _FIRST_END = 0.05
@@ -49,7 +49,7 @@ class Transitions(Component):
         if unset := self.unset():
             raise ModelError(f"the transitions have no value for {', '.join(unset)}: give one, or fit first")
 
-    def _spoken(self, name: str) -> str:
+    def _display_name(self, name: str) -> str:
         return name if name == "end" else f"transitions.{name}"
 
     def ending(self, end: Any) -> Self:
@@ -64,7 +64,7 @@ class Transitions(Component):
         """The chain that begins in state k with probability `start[k]`."""
         raise NotImplementedError
 
-    def without_past(self, settled: Chain) -> Chain:
+    def path_chain(self, settled: Chain) -> Chain:
         """A chain like `settled`, the stationary one, but with one path for each path of the K states.
 
         Viterbi needs it where a chain state remembers rows before the first, which must be summed over.

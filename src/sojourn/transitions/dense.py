@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Real, Simplex
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter
+from sojourn.parameters.constraints import Real, Simplex
+from sojourn.parameters.parameter import Parameter
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 
 
@@ -27,7 +27,7 @@ class Dense(Transitions):
 
     def _read_matrix(self, matrix: ArrayLike | None) -> None:
         if matrix is not None:
-            name, sizes = self._spoken("matrix"), {} if self.end is None else {"state": len(self.end)}
+            name, sizes = self._display_name("matrix"), {} if self.end is None else {"state": len(self.end)}
             rows = Parameter(Real(), "state", "state").read(name, matrix, sizes)
             limits.require(len(rows), limits.DENSE_STATES, "states for a dense matrix")
             vars(self).update(vars(self.replace(matrix=read_rows(name, rows, self.end))))

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.component import NO_DATA
-from sojourn.constraints import Positive, Probability, Real, Simplex, refuse
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter, derived
-from sojourn.transitions import dwell
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.constraints import Positive, Probability, Real, Simplex, refuse
+from sojourn.parameters.parameter import Parameter, derived
+from sojourn.transitions import hazards
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 
 _FREE_AGES, _AGES_SHOWN = 20, 20
@@ -97,7 +97,9 @@ class Durations(Transitions):
         found: dict[str, Any] = {}
         if self.matrix is not None:
             stays = (self.matrix > 0) & np.eye(size, dtype=bool)
-            refuse(self._spoken("matrix"), self.matrix, stays, "but a stay is followed by another state")
+            refuse(
+                self._display_name("matrix"), self.matrix, stays, "but a stay is followed by another state"
+            )
         elif size == 2:
             found["matrix"] = 1 - np.eye(2)
         if self.dwell is not None:
@@ -150,7 +152,7 @@ class Durations(Transitions):
 
     def _ages_needed(self, tolerance: float, most: Array) -> Array:
         states = zip(self.duration - 1, self._shapes(), most, strict=True)
-        return np.array([dwell.ages_needed(mean, shape, tolerance, cap) for mean, shape, cap in states])
+        return np.array([hazards.ages_needed(mean, shape, tolerance, cap) for mean, shape, cap in states])
 
     @derived
     def _hazards(self) -> list[Array]:
@@ -168,7 +170,7 @@ class Durations(Transitions):
         ages = [self.longest] * size if self.longest else self.ages.tolist()
         _require_room(sum(ages), size)
         states = zip(self.duration[:, None] - 1, self._shapes()[:, None], ages, strict=True)
-        return [dwell.log_hazards(*state)[:, 0] for state in states]
+        return [hazards.log_hazards(*state)[:, 0] for state in states]
 
     def chain(self, start: Array) -> Chain:
         return self._chain_of(self._log_hazards, np.asarray(start))
@@ -190,13 +192,13 @@ class Durations(Transitions):
         edges = np.repeat(states, size), targets.ravel(), logs.ravel()
         return self.weigh_ends(Chain(log(firsts), np.zeros(len(states)), emits, *edges))
 
-    def without_past(self, settled: Chain) -> Chain:
+    def path_chain(self, settled: Chain) -> Chain:
         """What is left of a stay under way is distributed as its age is."""
         runs = []
-        for hazards, ages in zip(self._log_hazards, self._by_state(settled.start), strict=True):
-            lasting, first = ages[::-1].cumsum()[::-1], hazards.copy()
+        for own, ages in zip(self._log_hazards, self._by_state(settled.start), strict=True):
+            lasting, first = ages[::-1].cumsum()[::-1], own.copy()
             first[:, :-1] = log(divide([lasting[1:], ages[:-1]], lasting[:-1]))
-            runs += [hazards, first]
+            runs += [own, first]
         return self._chain_of(runs, np.bincount(settled.emits, settled.start))
 
     def _by_state(self, values: Array) -> list[Array]:
@@ -235,7 +237,7 @@ class Durations(Transitions):
         for k, own in enumerate(counts):
             varied = free & [True, own.shape[1] > 1]  # one age tells nothing of the shape
             if varied.any() and own.sum() > NO_DATA:
-                mean, shapes[k] = dwell.best_fit(duration[k] - 1, shapes[k], own, varied)
+                mean, shapes[k] = hazards.best_fit(duration[k] - 1, shapes[k], own, varied)
                 duration[k] = 1 + mean if free[0] else duration[k]
         changes: dict[str, Any] = {"duration": duration, "_grows": self.grows and not free.any()}
         return changes | ({"regularity": shapes} if "regularity" in names else {})

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike
-from sojourn.constraints import refuse
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike
 from sojourn.errors import ModelError
+from sojourn.parameters.constraints import refuse
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
 
@@ -36,7 +36,9 @@ class LeftToRight(Dense):
         if self.matrix is not None:
             barred = (self.matrix > 0) & (self._odds_of_moving(len(self.matrix)) == 0)
             np.fill_diagonal(barred, False)
-            refuse(self._spoken("matrix"), self.matrix, barred, f"but skips={skips} allows no such move")
+            refuse(
+                self._display_name("matrix"), self.matrix, barred, f"but skips={skips} allows no such move"
+            )
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | ({"end": "last"} if self._ends_in_last and self.end is None else {})

@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide, log, scattered
-from sojourn.column import read_symbols
-from sojourn.component import NO_DATA
-from sojourn.constraints import Real, refuse
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, log, spaced_indices
+from sojourn.data.column import read_symbols
+from sojourn.data.sequences import Sequences
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter, as_floats
-from sojourn.sequences import Sequences
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.constraints import Real, refuse
+from sojourn.parameters.parameter import Parameter, as_floats
 from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions
 from sojourn.transitions.dense import random_matrix
 
@@ -72,9 +72,11 @@ class Logistic(Transitions):
         names = tuple(map(str, read_symbols("covariates", listed)))
         sizes = {"covariate": len(names)}
         if slopes is not None:
-            slopes = np.atleast_3d(Logistic.slopes.read(self._spoken("slopes"), slopes, sizes))
+            slopes = np.atleast_3d(Logistic.slopes.read(self._display_name("slopes"), slopes, sizes))
         if centre is not None:
-            centre = Parameter(Real(), "covariate?").read(self._spoken("centre"), centre, sizes).reshape(-1)
+            centre = (
+                Parameter(Real(), "covariate?").read(self._display_name("centre"), centre, sizes).reshape(-1)
+            )
         super().__init__(covariates=names, intercept=intercept, slopes=slopes, centre=centre, end=end)
 
     def covariate_names(self) -> tuple[str, ...]:
@@ -211,7 +213,7 @@ class Logistic(Transitions):
             intercept = logs - logs.diagonal()[:, None]
         elif centre is not self.centre:
             intercept = intercept + slopes @ centre
-        typical = known[scattered(len(known), _TYPICAL_ROWS)] if len(known) else None
+        typical = known[spaced_indices(len(known), _TYPICAL_ROWS)] if len(known) else None
         return self.replace(
             intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states), _typical=typical
         )

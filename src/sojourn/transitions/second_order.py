@@ -4,15 +4,15 @@ from typing import Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.constraints import Simplex
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.parameter import Parameter
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 from sojourn.transitions.dense import random_matrix
-from sojourn.transitions.stationary import Equilibrium
+from sojourn.transitions.stationary import StationaryDistribution
 
 _STATES_IN_FULL = 6
 
@@ -64,7 +64,7 @@ class SecondOrder(Transitions):
     def rows_to_inform(self, name: str) -> int:
         return 3 if name == "moves" and self._has_first_row else super().rows_to_inform(name)
 
-    def without_past(self, settled: Chain) -> Chain:
+    def path_chain(self, settled: Chain) -> Chain:
         pairs = settled.start.reshape(self.moves.shape[:2])  # the present state, then the one before
         start = pairs.sum(axis=1)
         first_move = divide(np.einsum("ji,ijk->jk", pairs, self.moves), start[:, None])
@@ -93,7 +93,7 @@ class SecondOrder(Transitions):
         """In the long run, since the length of a stay depends on the state it was entered from."""
         size = len(self.moves)
         try:
-            settled = Equilibrium(self.beginning(stationary=True), size).chain
+            settled = StationaryDistribution(self.beginning(stationary=True), size).chain
         except ModelError:
             return None
         entries = settled.start.reshape(size, size).T * (1 - np.eye(size))

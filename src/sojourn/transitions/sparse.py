@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, divide, log
-from sojourn.component import NO_DATA
-from sojourn.constraints import Real, refuse
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters import Parameter, as_floats
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.constraints import Real, refuse
+from sojourn.parameters.parameter import Parameter, as_floats
 from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions, describe_moves, keep_possible
 from sojourn.transitions.dense import intended_sums
 
@@ -101,17 +101,19 @@ class Sparse(Transitions):
             )
 
     def _read_moves(self, given: ArrayLike) -> Array:
-        moves = Parameter(Real(), "edge").read(self._spoken("moves"), given, {"edge": len(self.sources)})
+        moves = Parameter(Real(), "edge").read(
+            self._display_name("moves"), given, {"edge": len(self.sources)}
+        )
         if (moves < 0).any():
             edge = moves.argmin()
-            place = f"{self._spoken('matrix')}[{self.sources[edge]}, {self.targets[edge]}]"
+            place = f"{self._display_name('matrix')}[{self.sources[edge]}, {self.targets[edge]}]"
             raise ModelError(f"{place} is {moves[edge]:.10g}, but a probability cannot be negative")
         sums = self._by_source(moves)
         wanted = intended_sums(sums, self.end)
         if (bad := (np.abs(sums - wanted) > _ROUNDING) | ((sums == 0) & (wanted > 0))).any():
             row = bad.argmax()
             raise ModelError(
-                f"{self._spoken('matrix')}[{row}] sums to {sums[row]:.10g}, not {wanted[row]:.10g}"
+                f"{self._display_name('matrix')}[{row}] sums to {sums[row]:.10g}, not {wanted[row]:.10g}"
             )
         return divide(moves, np.where(np.abs(sums - 1) < 1e-12, 1.0, sums)[self.sources])
 

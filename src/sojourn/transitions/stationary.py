@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sojourn.arrays import Array, divide
+from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.transitions.base import Transitions
@@ -15,7 +15,7 @@ _LOG_UNDERFLOW = -750.0  # what a probability of 0 scores, so that a count of 0 
 _NO_GAIN, _LITTLE_MORE = 1e-13, 1e-4  # as shares of the objective, and of what has been gained already
 
 
-class Equilibrium:
+class StationaryDistribution:
     """`chain` begins in its stationary distribution: with end probabilities, that of a chain that goes on."""
 
     def __init__(self, transitions: Transitions, n_states: int) -> None:
@@ -73,7 +73,7 @@ class Equilibrium:
                 np.maximum(counts + ballast[chain.sources] * chain.probabilities, 0), lasts + ballast * ending
             )
             try:
-                there = Equilibrium(proposal, n_states)
+                there = StationaryDistribution(proposal, n_states)
             except ModelError:
                 damping = max(4 * damping, 0.25)
                 continue

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, echo
 
 from sojourn.cli import options, outputs
-from sojourn.files.atomic import check_outputs
+from sojourn.common.atomic import check_outputs
 
 classify = Typer(
     no_args_is_help=True, help="Tell classes of recordings or tables apart, with an HMM for each."
@@ -44,10 +44,10 @@ def train(
     """Fit a model to the files of each label."""
     outputs.check(output, data=source)
 
-    from sojourn.files.reading import open_table
-    from sojourn.files.recipe import Recipe
-    from sojourn.tasks import classifier_lists as task
-    from sojourn.text import printable
+    from sojourn.cli.support import classify as task
+    from sojourn.common.formatting import printable
+    from sojourn.tables.open import open_table
+    from sojourn.tables.recipe import Recipe
 
     recipe = Recipe(tuple(columns or ()), time=time, file_order=file_order, decimal=decimal, dates=dates)
     with open_table(source) as table:
@@ -76,10 +76,10 @@ def apply(
 
     import numpy as np
 
-    from sojourn.analysis.agreement import Agreement
-    from sojourn.files.reading import open_table
-    from sojourn.files.writing import Labels, write_rows
-    from sojourn.tasks import classifier_lists as task
+    from sojourn.analysis.confusion import Confusion
+    from sojourn.cli.support import classify as task
+    from sojourn.tables.open import open_table
+    from sojourn.tables.write import Labels, write_rows
     from sojourn.tasks.classifier import read_classifier
 
     classifier, saved = read_classifier(classifier_path)
@@ -95,4 +95,4 @@ def apply(
     if any(labels):
         positions = {name: at for at, name in enumerate(dict.fromkeys([*names, *filter(None, labels)]))}
         known = np.array([-1 if label is None else positions[label] for label in labels])
-        echo(Agreement.of(known, predicted, list(positions)).summary(), err=output is None)
+        echo(Confusion.of(known, predicted, list(positions)).summary(), err=output is None)

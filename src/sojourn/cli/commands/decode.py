@@ -53,12 +53,13 @@ def decode(
     outputs.check(file, plot, data=data, model=model_path)
     outputs.check(file, plot, data=after)
 
-    from sojourn.cli import inputs, large_jobs, results
+    from sojourn.cli import inputs, large_jobs
     from sojourn.cli.large_inputs import Request
-    from sojourn.files.recipe import Recipe
-    from sojourn.files.series import Series
-    from sojourn.files.states import is_bed, write_intervals, write_segments, write_states
-    from sojourn.sequences import Sequences
+    from sojourn.cli.support import fit_output
+    from sojourn.data.sequences import Sequences
+    from sojourn.tables.recipe import Recipe
+    from sojourn.tables.series import Series
+    from sojourn.tables.write_states import is_bed, write_intervals, write_segments, write_states
 
     if (segments or is_bed(output)) and probabilities == "smoothed" and not plot:
         raise BadParameter("smoothed --probabilities are for each row, so they do not go with segments")
@@ -79,7 +80,7 @@ def decode(
             states = model.decode(sequences, method=method, beam=beam).states
             chances = model.smooth(sequences) if probabilities or plot else None
         if plot and chances is not None:
-            results.draw_states(plot, series, model, states, chances, probabilities or "smoothed")
+            fit_output.draw_states(plot, series, model, states, chances, probabilities or "smoothed")
         if is_bed(to):
             write_intervals(series, states, names, to)
         elif segments:

@@ -30,10 +30,10 @@ def errors(
     """
     import math
 
-    from sojourn.analysis.errors import standard_errors
+    from sojourn.analysis.standard_errors import standard_errors
     from sojourn.cli import inputs
-    from sojourn.files.labels import step_labels
-    from sojourn.files.recipe import Recipe
+    from sojourn.tables.labels import step_labels
+    from sojourn.tables.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(

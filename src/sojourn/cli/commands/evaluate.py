@@ -32,14 +32,15 @@ def evaluate(
 
     The table is decoded without its labels. By default they are in the column that the model was fitted with.
     """
-    from sojourn.cli import evaluation, inputs
-    from sojourn.files.recipe import Recipe
+    from sojourn.cli import inputs
+    from sojourn.cli.support import evaluate
+    from sojourn.tables.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)
     with inputs.open_series(data, model, recipe, changes, after) as series:
         states = model.decode(inputs.as_sequences(series, model), method=method).states
-        found = evaluation.compare(series, states, model, only or ())
+        found = evaluate.compare(series, states, model, only or ())
 
     if as_json:
         tables = {"confusion": found.confusion, "recall": found.recall, "precision": found.precision}

@@ -50,15 +50,16 @@ def fit(
         raise BadParameter("say how many states there are, as in --states 2, or compare with --states 1-4")
     outputs.check(output, plot, data=data, model=origin)
 
-    from sojourn.cli import large_jobs, results, training
-    from sojourn.cli.chains import ChainOptions
-    from sojourn.cli.families import EmissionOptions
+    from sojourn.cli import large_jobs
     from sojourn.cli.large_inputs import Request
-    from sojourn.files.atomic import check_outputs
-    from sojourn.files.checkpoint import Checkpoint
-    from sojourn.files.recipe import Recipe
+    from sojourn.cli.support import fit, fit_output
+    from sojourn.cli.support.fit_emission import EmissionOptions
+    from sojourn.cli.support.fit_transitions import ChainOptions
+    from sojourn.common.atomic import check_outputs
+    from sojourn.learn.checkpoint_file import Checkpoint
+    from sojourn.tables.recipe import Recipe
 
-    counts = training.read_states(states)
+    counts = fit.read_states(states)
     if (criterion or held_out is not None) and not isinstance(counts, list):
         raise BadParameter("--criterion and --held-out compare numbers of states, as in --states 2-6")
     asked = Recipe(tuple(columns or ()), by, time, file_order, transform, decimal, dates, (), window, labels)
@@ -84,9 +85,9 @@ def fit(
             job,
             size,
         ):
-            result = training.run(job, counts, start, choice, search)
+            result = fit.run(job, counts, start, choice, search)
             large_jobs.deliver(result, job.series, size, output, as_json)
         return
-    with training.open_training(data, asked, family, chain, origin) as job:
-        result = training.run(job, counts, start, choice, search)
-        results.deliver(result, job.series, job.sequences, output, plot, as_json)
+    with fit.open_training(data, asked, family, chain, origin) as job:
+        result = fit.run(job, counts, start, choice, search)
+        fit_output.deliver(result, job.series, job.sequences, output, plot, as_json)

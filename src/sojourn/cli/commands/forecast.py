@@ -45,17 +45,17 @@ def forecast(
     outputs.check(output, data=data, model=model_path)
     outputs.check(output, data=after, model=future)
 
-    from sojourn import text
-    from sojourn.analysis.forecast import LEVELS
-    from sojourn.analysis.forecast import forecast as look_ahead
+    from sojourn.analysis.forecast.result import LEVELS
+    from sojourn.analysis.forecast.result import forecast as look_ahead
     from sojourn.cli import inputs
-    from sojourn.files import forecasts
-    from sojourn.files.recipe import Recipe
+    from sojourn.cli.support import forecast
+    from sojourn.common import formatting
+    from sojourn.tables.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
     with inputs.open_series(data, model, recipe, changes, after) as series:
-        covariates, given_steps = forecasts.read_future(future, model, series, steps)
+        covariates, given_steps = forecast.read_future(future, model, series, steps)
         result = look_ahead(
             model,
             inputs.as_sequences(series, model),
@@ -65,11 +65,14 @@ def forecast(
             seed=seed,
         )
         if output or not as_json:
-            forecasts.write_forecast(result, series, output)
+            forecast.write_forecast(result, series, output)
         if as_json:
-            print_json(forecasts.as_json(result, series))
+            print_json(forecast.as_json(result, series))
             return
     if transform := series.recipe.transform:
-        echo(f"The forecast is of the {transform} of {text.printable(', '.join(result.columns))}.", err=True)
+        echo(
+            f"The forecast is of the {transform} of {formatting.printable(', '.join(result.columns))}.",
+            err=True,
+        )
     if lines := result.long_run():
-        echo(text.state_table(result.states, lines), err=True)
+        echo(formatting.state_table(result.states, lines), err=True)

@@ -8,8 +8,8 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, echo
 
 from sojourn.cli import outputs
+from sojourn.common.atomic import check_outputs
 from sojourn.errors import DataError, ModelError
-from sojourn.files.atomic import check_outputs
 
 
 def islands(

@@ -39,11 +39,11 @@ def paths(
     output = outputs.destination(output)
     outputs.check(output, data=data, model=model_path)
 
-    from sojourn import text
     from sojourn.cli import inputs
-    from sojourn.files.recipe import Recipe
-    from sojourn.files.states import write_steps
-    from sojourn.files.writing import Labels
+    from sojourn.common import formatting
+    from sojourn.tables.recipe import Recipe
+    from sojourn.tables.write import Labels
+    from sojourn.tables.write_states import write_steps
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
@@ -63,4 +63,4 @@ def paths(
             for title, path in zip(added, found, strict=False):
                 score, changed = path.log_probability, (path.states != found[0].states).sum()
                 lines.append([title, f"{score:.6f}", f"{math.exp(score - total):.4g}", f"{changed:,}"])
-            echo(text.grid(lines), err=True)
+            echo(formatting.grid(lines), err=True)

@@ -30,10 +30,10 @@ def report(
 
     from sojourn import plot
     from sojourn.cli import inputs
-    from sojourn.files.atomic import replacing
-    from sojourn.files.genome import Genome
-    from sojourn.files.labels import step_labels
-    from sojourn.files.recipe import Recipe
+    from sojourn.common.atomic import replacing
+    from sojourn.tables.genome import Genome
+    from sojourn.tables.labels import step_labels
+    from sojourn.tables.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)

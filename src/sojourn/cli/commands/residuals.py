@@ -27,8 +27,8 @@ def residuals(
 
     from sojourn.analysis.residuals import by_column
     from sojourn.cli import inputs
-    from sojourn.files.recipe import Recipe
-    from sojourn.files.states import write_steps
+    from sojourn.tables.recipe import Recipe
+    from sojourn.tables.write_states import write_steps
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)

@@ -38,16 +38,15 @@ def sample(
     output = outputs.destination(output)
     outputs.check(output, data=covariates, model=model_path)
 
-    from sojourn.cli import inputs, sampling
-    from sojourn.files.draws import write_draws
+    from sojourn.cli import inputs
+    from sojourn.cli.support import sample
+    from sojourn.cli.support.draws import write_draws
 
     model, recipe = inputs.read_model(model_path)
     if covariates or recipe.covariates:
         if n_rows:
             raise BadParameter("a model with covariates draws a row for each row of --covariates, not --rows")
-        draws = sampling.draw_given(model, recipe, covariates, sequences, seed)
+        draws = sample.draw_given(model, recipe, covariates, sequences, seed)
     else:
-        draws = sampling.draw(
-            model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed
-        )
+        draws = sample.draw(model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed)
     write_draws(draws, inputs.state_names(model), recipe, model.columns, output)

@@ -24,9 +24,10 @@ def score(
 
     The table is read as the model's training data were, unless options say otherwise.
     """
-    from sojourn.cli import inputs, large_jobs, scoring
+    from sojourn.cli import inputs, large_jobs
     from sojourn.cli.large_inputs import Request
-    from sojourn.files.recipe import Recipe
+    from sojourn.cli.support import score
+    from sojourn.tables.recipe import Recipe
 
     model, recipe = inputs.read_model(model_path)
     changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
@@ -34,7 +35,7 @@ def score(
         total, (count, n_sequences, *_) = large_jobs.score(request, model, recipe, changes)
     else:
         with inputs.open_series(data, model, recipe, changes, after) as series:
-            total, count = scoring.score(model, series)
+            total, count = score.score(model, series)
             n_sequences = len(series.lengths)
 
     if as_json:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, echo
 
 from sojourn.cli import outputs
-from sojourn.files.atomic import check_outputs
+from sojourn.common.atomic import check_outputs
 
 tag = Typer(no_args_is_help=True, help="Train a part-of-speech tagger, and tag text with it.")
 

@@ -58,14 +58,14 @@ def watch(
     outputs.check(output, data=data, model=model_path)
 
     from sojourn.cli import inputs
-    from sojourn.cli.watching import Watcher
+    from sojourn.cli.support.watch import Watcher
+    from sojourn.common.atomic import check_outputs
     from sojourn.files import model_file
-    from sojourn.files.atomic import check_outputs
-    from sojourn.files.defusing import defused
-    from sojourn.files.recipe import Recipe
-    from sojourn.files.writing import distinct_names
-    from sojourn.learn.online import OnlineEM
     from sojourn.stream import Filter
+    from sojourn.stream.online_em import OnlineEM
+    from sojourn.tables.formula_escaping import escape_formula
+    from sojourn.tables.recipe import Recipe
+    from sojourn.tables.write import distinct_names
 
     check_outputs([state], ["/dev/stdin" if data == "-" else data, model_path, output])
     model, recipe = inputs.read_model(model_path)
@@ -107,7 +107,7 @@ def watch(
         writer = csv.writer(sink, delimiter=watcher.feed.separator, lineterminator="\n")
 
         def write(row: list[Any]) -> None:
-            writer.writerow(defused(cell) if isinstance(cell, str) else cell for cell in row)
+            writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in row)
             sink.flush()
 
         write(distinct_names([name or f"column{i + 1}" for i, name in enumerate(header)] + added))

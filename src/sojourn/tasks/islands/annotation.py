@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.arrays import Array, slices
+from sojourn.common.arrays import Array, slices
 from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import UNKNOWN_BASE, Record

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sojourn.arrays import Array, slices
+from sojourn.common.arrays import Array, slices
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.categorical import Categorical
 from sojourn.errors import ImpossibleSequenceError, ModelError
 from sojourn.files.fasta import UNKNOWN_BASE, Record
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 from sojourn.tasks.islands.models import base_probabilities, island_states
 
 _WINDOW = 1 << 22

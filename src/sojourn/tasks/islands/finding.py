@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from sojourn.arrays import Array, slices
+from sojourn.common.arrays import Array, slices
 from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import Record

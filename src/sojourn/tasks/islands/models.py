@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
 from sojourn.emissions.categorical import Categorical
 from sojourn.errors import ModelError
 from sojourn.files.fasta import BASES

@@ -5,8 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, divide
+from sojourn.common import limits
+from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.tasks.tagging.smoothing import witten_bell
 from sojourn.tasks.tagging.spelling import Spelling

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
 
 
 def witten_bell(counts: Array, broader: Array | float, doubt: float) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sojourn.arrays import Array
+from sojourn.common.arrays import Array
 from sojourn.tasks.tagging.smoothing import witten_bell
 
 _SHAPE_LENGTH, _KEY_LENGTH = 4, 10

@@ -7,15 +7,15 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.arrays import Array, ArrayLike, log
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.atomic import PathLike
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
-from sojourn.files import documents
-from sojourn.files.atomic import PathLike
+from sojourn.files import json_format
 from sojourn.files.treebank import TAG_COLUMNS, TagColumn
 from sojourn.model import HMM
-from sojourn.sequences import Sequences
 from sojourn.tasks.tagging.lexicon import Counts, Lexicon
 from sojourn.tasks.tagging.tokens import split_words
 from sojourn.tasks.tagging.trigrams import count_trigrams, estimate_chain, read_trigrams
@@ -94,11 +94,11 @@ class Tagger:
 
     def save(self, path: PathLike) -> None:
         fields = {"column": self.column, "word_states": self.word_states, "lexicon": self._counts}
-        documents.write(path, "tagger", fields | {"trigrams": self._trigrams})
+        json_format.write(path, "tagger", fields | {"trigrams": self._trigrams})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        return documents.read(path, "tagger", cls)
+        return json_format.read(path, "tagger", cls)
 
     def __repr__(self) -> str:
         return f"<Tagger of {len(self.tags)} tags and {len(self.lexicon.rows):,} words>"

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sojourn.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
 from sojourn.errors import ModelError
-from sojourn.parameters import as_floats
+from sojourn.parameters.parameter import as_floats
 from sojourn.tasks.tagging.smoothing import witten_bell
 from sojourn.transitions.second_order import SecondOrder
 

@@ -1,0 +1,109 @@
+"""The means and quantiles of future rows: by formula where there is one, and otherwise by simulation."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from sojourn.analysis.forecast.propagate import Propagation
+from sojourn.analysis.forecast.quantiles import invert
+from sojourn.analysis.predictive import Predictor
+from sojourn.common import limits
+from sojourn.common.arrays import Array, log
+from sojourn.data.column import Symbol
+from sojourn.emissions.base import as_numbers
+from sojourn.parameters.constraints import wrapped
+
+
+class ForecastSummary:
+    """The steps of all `futures`, stacked: `mean` and `exact` (rows, D), `quantiles` (levels, rows, D)."""
+
+    def __init__(
+        self, past: Predictor, futures: list[Propagation], levels: Array, draws: int, rng: np.random.Generator
+    ) -> None:
+        self._past, self._futures, self._levels, self._count, self._rng = past, futures, levels, draws, rng
+        self._emission = past.model.emission
+        self._block = np.asfortranarray(np.vstack([future.known() for future in futures]))
+        self.states, self.continuing = map(
+            np.concatenate, zip(*map(Propagation.states, futures), strict=True)
+        )
+        supports = [self._emission.support(d) for d in range(len(past.columns))]
+        self._is_angle = np.array([support == "circle" for support in supports])
+        is_number = np.array([not isinstance(support, tuple) for support in supports])
+        wanted = ~np.isnan(self.states[:, :1]) & is_number  # a sequence may be sure to have ended
+
+        try:
+            mean, self.exact = self._exact_means(), np.ones(wanted.shape, bool)
+        except NotImplementedError:
+            mean, self.exact = self._simulated_means(), ~wanted
+        self.mean = np.where(wanted, np.where(self._is_angle, np.angle(mean), mean.real), np.nan)
+        self.quantiles = np.full((len(levels), *wanted.shape), np.nan)
+        self.symbols: dict[str, dict[Symbol, Array]] = {}
+        for column, support in enumerate(supports):
+            if isinstance(support, tuple):
+                self._add_symbols(column, support)
+            else:
+                with suppress(NotImplementedError):
+                    self.quantiles[..., column] = self._exact_quantiles(column)
+        self._simulate_quantiles(wanted & np.isnan(self.quantiles).any(axis=0))
+
+    def _exact_means(self) -> Array:
+        if self._futures[0].lagged:
+            return np.vstack([future.means_with_lags() for future in self._futures])
+        means = []
+        for rows in self._past.pieces(0, len(self._block)):
+            weights, each = self.states[rows, :, None], self._emission.expectation(self._block[rows])
+            means.append((np.where(weights > 0, each, 0) * weights).sum(axis=1))
+        return np.vstack(means)
+
+    def _exact_quantiles(self, column: int) -> Array:
+        """(levels, rows), NaN where a regressor is not known. A circle is cut opposite its mean."""
+        result = np.empty((len(self._levels), len(self._block)))
+        for piece in self._past.pieces(0, result.size):
+            which, rows = np.divmod(np.arange(piece.start, piece.stop), len(self._block))
+            levels, block, log_states = self._levels[which], self._block[rows], log(self.states[rows])
+            tails = partial(self._past.log_tails, block=block, column=column, log_states=log_states)
+            if self._is_angle[column]:
+                centre = self.mean[rows, column]
+                skipped = np.exp(tails(wrapped(np.nan_to_num(centre) + np.pi))[0])
+                result[which, rows] = centre + wrapped(invert(tails, (levels + skipped) % 1) - centre)
+            else:
+                result[which, rows] = invert(tails, levels)
+        return result
+
+    def _add_symbols(self, column: int, symbols: tuple[Symbol, ...]) -> None:
+        """Their probabilities; and if they are numbers, their mean and quantiles."""
+        limits.require(len(symbols) * len(self.states), limits.RESULT_CELLS, "probabilities of symbols")
+        blank = np.full((len(symbols), len(self._past.sources)), np.nan)
+        by_state = self._emission.log_tails(np.arange(len(symbols), dtype=float), blank, column)[1]
+        chances = self.states @ np.exp(by_state).T
+        self.symbols[self._past.columns[column]] = dict(zip(symbols, chances.T, strict=True))
+        if not np.isnan(values := as_numbers(symbols)).any():
+            self.mean[:, column], up_to = chances @ values, chances[:, values.argsort()].cumsum(axis=1)
+            reached = up_to >= self._levels[:, None, None] * (1 - 1e-12)
+            found = np.sort(values)[reached.argmax(axis=2)]
+            self.quantiles[..., column] = np.where(reached.any(axis=2), found, np.nan)
+
+    def _draws(self, needed: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each row's number, draws and their weights, for the sequences in which any row is needed."""
+        for number, future in enumerate(self._futures):
+            first = number * future.steps
+            if needed[first : first + future.steps].any():
+                for row, drawn in enumerate(future.draws(self._count, self._rng), first):
+                    yield row, *drawn
+
+    def _simulated_means(self) -> Array:
+        mean = np.full((len(self._block), len(self._is_angle)), np.nan, complex)
+        for row, values, weights in self._draws(np.ones(len(mean), bool)):
+            mean[row] = np.average(np.where(self._is_angle, np.exp(1j * values), values), 0, weights)
+        return mean
+
+    def _simulate_quantiles(self, needed: Array) -> None:
+        self.exact &= ~needed
+        for row, values, weights in self._draws(needed):
+            for d in np.flatnonzero(needed[row]):
+                cells, centre = values[:, d], self.mean[row, d]
+                cells = centre + wrapped(cells - centre) if self._is_angle[d] else cells
+                found = np.quantile(cells, self._levels, weights=weights, method="inverted_cdf")
+                self.quantiles[:, row, d] = found

@@ -1,0 +1,95 @@
+"""The shape of the log-likelihood around a fit: where it is curved, where flat, and where on a boundary."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.errors import SojournError
+from sojourn.learn.em import evaluate
+from sojourn.learn.gradient import Objective
+
+STEP = 0.03  # of a direction's length, for central differences
+FAR = 15.0  # in a logarithm or a logit, as good as infinite
+
+_NO_LOSS, _CLEAR_GAIN = 1e-3, 0.1  # in log-likelihood
+_SLIGHT, _FLAT = 0.2, 0.02  # the curvatures below which a direction is measured again, and at last given up
+_STRETCH, _STRETCHES = 100.0, 3
+_LONGEST_LOG = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Information:
+    """Directions in the unconstrained vector of P free parameters."""
+
+    origin: Array
+    axes: Array
+    """(A, P): each is one standard error long, and `axes.T @ axes` is the covariance."""
+    flat: Array
+    """(F, P): along these, the data prefer no point to another."""
+    outward: Array
+    """(P,): a step to the boundary in the coordinates that lie on it, and zero in the others."""
+    at_maximum: bool
+
+    @classmethod
+    def of(cls, surface: Objective) -> Self:
+        point, gradient = surface.at(surface.origin, STEP)
+        reach = FAR * np.where(surface.has_units, surface.scales, 1.0)
+        steps = np.vstack([np.diag(reach), -np.diag(reach)])
+        gains = np.reshape([_height(surface, step) - point.objective for step in steps], (2, -1))
+        outward = reach * _boundary_sides(surface, gains)
+        bends, directions = _principal_directions(surface, gradient, np.diag(surface.scales)[outward == 0])
+        curved = bends > _FLAT
+        axes = directions[curved] / np.sqrt(bends[curved, None])
+        newton_gain = np.square(axes @ gradient).sum() / 2
+        flat = directions[~curved]
+        off_saddle = [_height(surface, step) - point.objective for step in (*flat, *-flat)]
+        at_maximum = max([newton_gain, *gains.flat, *off_saddle]) < _CLEAR_GAIN
+        return cls(surface.origin, axes, flat, outward, bool(at_maximum))
+
+
+def _height(surface: Objective, step: Array) -> float:
+    try:
+        with np.errstate(all="ignore"):
+            model = surface.layout.from_vector(surface.origin + step)
+            return evaluate(model, surface.rows, surface.engine, with_expectations=False).objective
+    except (SojournError, np.linalg.LinAlgError):
+        return -np.inf
+
+
+def _boundary_sides(surface: Objective, gains: Array) -> Array:
+    """(P,): 1 or -1 where going all the way up or down loses nothing, given (2, P) what each way gains."""
+    up, down = (gains > -_NO_LOSS) & ~(surface.has_units & (gains > _CLEAR_GAIN))
+    already_there = up & down & ~surface.has_units & (np.abs(surface.origin) > FAR)
+    return np.where(already_there, np.sign(surface.origin), up.astype(float) - down)
+
+
+def _principal_directions(surface: Objective, gradient: Array, directions: Array) -> tuple[Array, Array]:
+    """The curvature along directions that span the given ones and make the Hessian diagonal; and those.
+
+    Differences cannot tell a slight curvature from none, as between an intercept and the slope on a calendar
+    year. So a direction that looks flat is measured again with a longer step, unless that meets a wall.
+    """
+
+    def measure(direction: Array) -> tuple[Array, bool]:
+        """How the gradient turns along a direction, and whether it does so alike on both sides."""
+        ahead, behind = (surface.at(surface.origin + side * STEP * direction, STEP)[1] for side in (1, -1))
+        turn, skew = (behind - ahead) / (2 * STEP), (ahead + behind - 2 * gradient) / (2 * STEP)
+        return turn, abs(skew @ direction) < max(abs(turn @ direction) / 2, _FLAT / 2)
+
+    turns = np.reshape([measure(direction)[0] for direction in directions], directions.shape)
+    for stretches_left in range(_STRETCHES, -1, -1):
+        information = turns @ directions.T
+        bends, rotation = np.linalg.eigh((information + information.T) / 2)
+        directions, turns = rotation.T @ directions, rotation.T @ turns
+        in_logs = np.abs(directions[:, ~surface.has_units]).max(axis=1, initial=0)
+        room = 1 / np.maximum(np.maximum(in_logs / _LONGEST_LOG, np.sqrt(np.abs(bends))), 1 / _STRETCH)
+        doubtful = np.flatnonzero((np.abs(bends) <= _SLIGHT) & (room > 1.5))
+        if not (stretches_left and len(doubtful)):
+            break
+        for i in doubtful:
+            turn, is_smooth = measure(longer := directions[i] * room[i])
+            if is_smooth:
+                directions[i], turns[i] = longer, turn
+    return bends, directions

@@ -1,0 +1,1 @@
+"""What one command needs, named after it."""

@@ -1,0 +1,57 @@
+"""Array types, and the few NumPy idioms that several layers share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+__all__ = [
+    "Array",
+    "ArrayLike",
+    "FloatArray",
+    "IntArray",
+    "divide",
+    "log",
+    "ranges",
+    "slices",
+    "spaced_indices",
+]
+
+Array = NDArray[Any]
+FloatArray = NDArray[np.float64]
+IntArray = NDArray[np.integer]
+
+SLICE_ROWS = 1 << 18
+
+
+def slices(length: int, size: int = SLICE_ROWS) -> Iterator[slice]:
+    """Cover `length` rows in pieces, so that NumPy's temporaries stay small."""
+    return (slice(begin, min(begin + size, length)) for begin in range(0, length, size))
+
+
+def log(values: ArrayLike) -> Array:
+    """The logarithm, with log 0 = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values))
+
+
+def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = 0.0) -> Array:
+    """The quotient where the denominator is positive, and `otherwise` elsewhere."""
+    positive = np.greater(denominator, 0)
+    return np.where(positive, np.divide(numerator, np.where(positive, denominator, 1.0)), otherwise)
+
+
+def ranges(begins: Array, lengths: Array) -> Array:
+    """Concatenate `arange(begin, begin + length)` for every pair."""
+    offsets = np.cumsum(lengths) - lengths
+    return np.asarray(np.repeat(begins - offsets, lengths) + np.arange(lengths.sum()))
+
+
+def spaced_indices(length: int, count: int) -> Array:
+    """At most `count` rows spread over `length`, the same each time, in step with no period of the data."""
+    if length <= count:
+        return np.arange(length)
+    golden = (np.sqrt(5) - 1) / 2
+    steps = np.arange(count)
+    return np.asarray(((steps + steps * golden % 1) * (length / count)).astype(np.intp))

@@ -1,0 +1,1 @@
+"""What users give: sequences, their columns and their labels."""

@@ -1,0 +1,247 @@
+"""The spread of Gaussian noise: its four structures, its floor, and its estimate."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, divide, spaced_indices
+from sojourn.emissions.base import FLOOR_MARGIN, Emission
+from sojourn.errors import ModelError
+from sojourn.parameters.constraints import Covariance, Positive, Tied
+from sojourn.parameters.parameter import Parameter, as_floats, derived
+
+STRUCTURES = {
+    "full": ("covariance", Parameter(Covariance(), "state", "column", "column")),
+    "tied": ("covariance", Parameter(Tied(Covariance()), "state", "column", "column")),
+    "diag": ("variance", Parameter(Positive(), "state", "column")),
+    "spherical": ("variance", Parameter(Tied(Positive(), axis=1), "state", "column")),
+}
+
+_FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
+# At the floor, a density is this many times that of a value spread over the gap to its neighbour.
+FLOOR_EXCESS = 1 / (np.sqrt(2 * np.pi) * _FLOOR_SHARE * _NEIGHBOURS)
+_SAME_BUT_FOR_ROUNDING = 1e-5  # of the span, as for 0.1 + 0.2 and 0.3
+_CANCELLATION = 1e-13
+_CONSTANT_COLUMN_VARIANCE = 1e-6
+_SMALLEST_CORRELATION_EIGENVALUE = 1e-10
+_LEAST_PART = 1e-3  # of the largest, for a column to have a part in a direction
+_MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
+
+
+def variance_floor(block: Array) -> Array:
+    """(D,): the smallest variance that the data can resolve in each column.
+
+    Its root is a hundredth of the shortest span of nine neighbouring values. That follows the data's units,
+    ignores their offset, and lies far below the spread of any real state, however tight or distant.
+    Where values are few and far apart, the span is capped so that two that repeat can still be told apart.
+    """
+    ordered = np.sort(block[spaced_indices(len(block), _FLOOR_ROWS)].T, axis=1)
+    floor = np.full(len(ordered), _CONSTANT_COLUMN_VARIANCE)
+    for column, values in enumerate(ordered):
+        distinct = values[np.append(True, values[1:] > values[:-1]) & np.isfinite(values)]
+        if len(distinct) == 1 and len(block) > _FLOOR_ROWS:
+            distinct = np.unique(block[np.isfinite(block[:, column]), column])
+        if (reach := min(_NEIGHBOURS, len(distinct) - 1)) > 0:
+            span = (distinct[reach:] - distinct[:-reach]).min()
+            gaps = np.diff(np.unique(values[1:][values[1:] == values[:-1]]))
+            least_gap = gaps[gaps > _SAME_BUT_FOR_ROUNDING * span].min(initial=np.inf)
+            floor[column] = (_FLOOR_SHARE * min(span, _NEIGHBOURS * least_gap)) ** 2
+    return np.asarray(np.maximum(floor, np.finfo(float).tiny))
+
+
+def column_moments(block: Array) -> tuple[Array, Array]:
+    """The mean and variance of the cells present in each column."""
+    present = ~np.isnan(block)
+    mean = divide(np.where(present, block, 0.0).sum(axis=0), present.sum(axis=0))
+    return mean, divide(np.square(np.where(present, block - mean, 0.0)).sum(axis=0), present.sum(axis=0))
+
+
+def random_rows(block: Array, count: int, rng: np.random.Generator) -> Array:
+    """Rows drawn at random, with their missing cells at the column's mean."""
+    rows = block[rng.choice(len(block), count, replace=count > len(block))]
+    return np.where(np.isnan(rows), column_moments(block)[0], rows)
+
+
+def resolved(scatter: Array, cancelled: Array) -> Array:
+    """A mean that leaps far beyond its new spread leaves only rounding in the scatter. Such a column gets a
+    bound on that instead, and the next step, centred nearer, finds the truth.
+    """
+    bound = _CANCELLATION * cancelled
+    if scatter.ndim == 2:
+        return np.asarray(np.maximum(scatter, bound))
+    lost = scatter.diagonal(axis1=1, axis2=2) < bound
+    return np.where(lost[:, :, None] | lost[:, None], bound[:, None] * np.eye(lost.shape[1]), scatter)
+
+
+def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
+    """Raise to `least` the eigenvalues of the matrices, as measured in units of `scale`."""
+    outer = scale[..., None] * scale[..., None, :]
+    relative = matrices / outer
+    # Equilibrating first keeps the test sharp when the columns' scales differ by many orders.
+    margin = relative - least * np.eye(matrices.shape[-1])
+    root = np.sqrt(np.maximum(relative.diagonal(axis1=1, axis2=2), least))
+    low = np.linalg.eigvalsh(margin / (root[:, None] * root[..., None]))[:, 0] < 0
+    if not low.any():
+        return matrices
+    values, vectors = np.linalg.eigh(relative)
+    lift = (vectors * np.maximum(least - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
+    return np.where(low[:, None, None], matrices + (lift + lift.swapaxes(1, 2)) / 2 * outer, matrices)
+
+
+class GaussianNoise(Emission):
+    """A family with Gaussian noise: it stores `variance` (K, D) or `covariance` (K, D, D), and has both."""
+
+    takes_priors: ClassVar[tuple[str, ...]] = ("variance", "covariance")
+    structure: str
+
+    @staticmethod
+    def read_spread(
+        variance: ArrayLike | None,
+        covariance: ArrayLike | None,
+        structure: str | None,
+        shape: tuple[int, ...] | None,
+    ) -> dict[str, object]:
+        """Keywords for `Component.__init__`, from any usual spelling. `shape` is (K, D), if known."""
+        if variance is not None and covariance is not None:
+            raise ModelError("give variance or covariance, not both")
+        structure = structure or ("full" if variance is None else "diag")
+        if not isinstance(structure, str) or structure not in STRUCTURES:
+            raise ModelError(f"structure is {structure!r}, but must be one of {', '.join(STRUCTURES)}")
+        stored, value = STRUCTURES[structure][0], None
+        if variance is not None:
+            value = as_floats("variance", variance)
+            value = value[:, None] if value.ndim == 1 else value
+            if shape and (value.ndim == 0 or (structure == "spherical" and value.shape == (shape[0], 1))):
+                value = np.broadcast_to(value, shape)
+            if stored == "covariance":
+                value = STRUCTURES["diag"][1].read("variance", value, {})
+                value = value[..., None] * np.eye(value.shape[-1])
+        elif covariance is not None:
+            if stored == "variance":
+                raise ModelError(f"the {structure} structure takes variance, not covariance")
+            value = as_floats("covariance", covariance)
+            if shape and structure == "tied" and value.ndim == 2:
+                value = np.broadcast_to(value, (shape[0], *value.shape))
+        return {stored: value, "structure": structure}
+
+    @property
+    def covariance_name(self) -> str:
+        return STRUCTURES[self.structure][0]
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.covariance_name == "variance"
+
+    def declared(self) -> dict[str, Parameter]:
+        return {**self._declared, self.covariance_name: STRUCTURES[self.structure][1]}
+
+    def aliases(self, name: str) -> tuple[str, ...]:
+        return ("variance", "covariance") if name == self.covariance_name else (name,)
+
+    @derived
+    def variance(self) -> Array:
+        stored = vars(self)["covariance"]
+        return stored if stored is None else stored.diagonal(axis1=1, axis2=2)  # type: ignore[return-value]
+
+    @derived
+    def covariance(self) -> Array:
+        stored = vars(self)["variance"]
+        return stored if stored is None else stored[..., None] * np.eye(stored.shape[1])  # type: ignore[return-value]
+
+    @derived
+    def cholesky(self) -> Array:
+        return np.linalg.cholesky(self.covariance)
+
+    def with_guessed_spread(self, residuals: Array, n_states: int, floor: Array | None = None) -> Self:
+        """A copy with a floor, by default that of `residuals` (n, D), and their variance if it has none."""
+        floor = variance_floor(residuals) if floor is None else floor.copy()
+        if self.structure == "spherical":
+            floor[:] = floor.min()
+        if getattr(self, self.covariance_name) is not None:
+            return self.replace(floor=np.minimum(floor, self._least_variance()))
+        spread = np.maximum(column_moments(residuals)[1], floor)
+        if self.structure == "spherical":
+            spread[:] = spread.mean()
+        if not self.is_diagonal:
+            limits.require(n_states * len(spread) ** 2, limits.PARAMETERS, "covariances")
+            spread = np.diag(spread)
+        return self.replace(floor=floor, **{self.covariance_name: np.repeat(spread[None], n_states, 0)})
+
+    def _least_variance(self) -> Array:
+        """A floor that the present spread is not below, so that imposing it cannot lower the likelihood."""
+        least = self.variance.min(axis=0)
+        if self.is_diagonal:
+            return np.asarray(least)
+        root = np.sqrt(self.variance)
+        return np.asarray(
+            least * np.linalg.eigvalsh(self.covariance / (root[:, None] * root[..., None])).min()
+        )
+
+    def with_estimated_covariance(self, scatter: Array, weight: Array) -> Self:
+        """A copy whose spread fits the weighted squared residuals: (K, D) twice, or (K, D, D) and (K,)."""
+        if self.covariance_name in self.fixed:
+            return self
+        if self.structure == "spherical":
+            scatter, weight = scatter.sum(axis=1, keepdims=True), weight.sum(axis=1, keepdims=True)
+        if self.structure == "tied":
+            scatter, weight = scatter.sum(axis=0, keepdims=True), weight.sum(keepdims=True)
+        free = self.estimate(
+            self.covariance_name, scatter, weight if self.is_diagonal else weight[:, None, None]
+        )
+        return self.replace(**{self.covariance_name: self._held(free)})
+
+    def _held(self, spread: Array, margin: float = 1.0) -> Array:
+        """Variances or covariances, raised where they are below `margin` times the floor."""
+        floor = np.full(spread.shape[1], np.finfo(float).tiny) if self.floor is None else self.floor
+        if self.structure in ("diag", "full"):
+            floor = np.maximum(floor, self.rounding_variance())
+        if self.is_diagonal or spread.shape[1] == 1:
+            return np.asarray(np.maximum(spread, margin * (floor if self.is_diagonal else floor[..., None])))
+        held = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) / 2, np.sqrt(floor), margin)
+        own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
+        return _raise_eigenvalues(held, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
+
+    def share_at_floor(self) -> Array:
+        """A covariance may be at the floor in a direction. That counts for the columns that make it up."""
+        if self.floor is None or self.covariance_name in self.fixed:
+            return np.full(self.variance.shape, np.nan)
+        held = self._held(getattr(self, self.covariance_name), FLOOR_MARGIN)
+        if self.is_diagonal:
+            return np.asarray(held > self.variance, float)
+        lift = (held.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
+        return np.asarray(lift > _LEAST_PART * lift.max(axis=1, keepdims=True), float)
+
+    def rounding_variance(self) -> Array | float:
+        """(K, D): a smaller variance would measure only how a state's centre was rounded."""
+        return 0.0
+
+    def noise(self, states: Array, rng: np.random.Generator) -> Array:
+        """(n, D): zero-mean draws."""
+        draws = rng.standard_normal((len(states), self.variance.shape[1]))
+        if self.is_diagonal or draws.shape[1] == 1:
+            draws *= np.sqrt(self.variance).take(states, axis=0)
+            return draws
+        for state, factor in enumerate(self.cholesky):
+            rows = np.flatnonzero(states == state)
+            draws[rows] = draws[rows] @ factor.T
+        return draws
+
+    def describe_spread(self, names: list[str]) -> dict[str, Array]:
+        sd = np.sqrt(self.variance)
+        lines = {f"sd {name}".strip(): sd[:, d] for d, name in enumerate(names)}
+        if not self.is_diagonal and len(names) <= _MOST_COLUMNS_CORRELATED:
+            for i, j in zip(*np.triu_indices(len(names), 1), strict=True):
+                lines[f"correlation {names[i]}, {names[j]}"] = self.covariance[:, i, j] / (
+                    sd[:, i] * sd[:, j]
+                )
+        return lines
+
+    def _log_prior(self, name: str) -> float:
+        prior, spread = self.priors[name], getattr(self, name)
+        if self.is_diagonal:
+            terms = prior.weight * (np.log(spread) + np.divide(prior.value, spread))
+            return -0.5 * float(terms[:, 0].sum() if self.structure == "spherical" else terms.sum())
+        trace = (np.linalg.inv(spread) * prior.value).sum(axis=(1, 2))
+        terms = prior.weight * (np.linalg.slogdet(spread)[1] + trace)[:, None, None]
+        return -0.5 * float(terms[0].sum() if self.structure == "tied" else terms.sum())

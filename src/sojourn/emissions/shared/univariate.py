@@ -1,0 +1,154 @@
+"""What the families share whose columns are independent given the state: missing cells, and the domain."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
+from sojourn.emissions.shared.covariance import variance_floor
+from sojourn.kernels.emission.moments import products
+from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.parameter import Prior
+
+_LEAST_VARIANCE = 1e-300
+
+
+class Univariate(Emission):
+    """A family with the same kind of density for each cell. Its parameters are (K,), or (K, D).
+
+    A subclass sees cells as (D, n), all valid: the others are replaced by `ordinary`, and left out after.
+    """
+
+    domain: ClassVar[str]
+    ordinary: ClassVar[float] = 1.0
+
+    def allows(self, cells: Array) -> Array:
+        """Which finite cells are in the domain."""
+        return np.ones(cells.shape, bool)
+
+    def cell_log_density(self, cells: Array, column: int) -> Array:
+        """(K, n) for the n cells of one column."""
+        raise self._lacks("cell_log_density", "scoring rows needs one")
+
+    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+        """(terms, K) for the n cells of one column, whose `weights` are (K, n)."""
+        raise self._lacks("cell_statistics", "EM needs one")
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        """(terms, K, D)."""
+        sums = [
+            self.cell_statistics(cells, weights.T if valid.all() else weights.T * valid, column)
+            for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True))
+        ]
+        return np.stack(sums, axis=-1)
+
+    def with_guesses(self, n_states: int, n_columns: int, **values: ArrayLike) -> Self:
+        """A copy with the unset parameters filled from values that broadcast to (K, D)."""
+        unset = {name: value for name, value in values.items() if getattr(self, name) is None}
+        ones = np.ones((n_states, n_columns))
+        return self.replace(
+            **{name: self.shaped(name, ones * np.asarray(value)) for name, value in unset.items()}
+        )
+
+    def with_floor(self, values: Array, variance: Array) -> Self:
+        """A copy with the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
+        return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)))
+
+    def held(self, variance: Array) -> Array:
+        """An estimated variance (K, D), raised to the floor."""
+        return np.asarray(np.maximum(variance, _LEAST_VARIANCE if self.floor is None else self.floor))
+
+    def where_held(self, variance: Array, *names: str) -> Array:
+        """`share_at_floor` for this variance (K, D), which has no floor if any of `names` is fixed."""
+        if self.floor is None or self.fixed.intersection(names):
+            return np.full(variance.shape, np.nan)
+        return np.asarray(variance < FLOOR_MARGIN * self.floor, float)
+
+    def with_estimates(self, weight: Array, **values: Array) -> Self:
+        """A copy with these (K, D) values, except where they are fixed or there were no data."""
+        changes = {
+            name: self.shaped(name, np.where(weight > NO_DATA, value, self.by_column(name)))
+            for name, value in values.items()
+            if name not in self.fixed
+        }
+        return self.replace(**changes)
+
+    def by_column(self, name: str) -> Array:
+        """A parameter as (K, D)."""
+        value: Array = getattr(self, name)
+        return value.reshape(len(value), -1)
+
+    def split(self, block: Array) -> tuple[Array, Array]:
+        """The cells as (D, n), made valid, and which of them were."""
+        finite = np.isfinite(block.T)
+        valid = finite & self.allows(np.where(finite, block.T, self.ordinary))
+        return block.T if valid.all() else np.where(valid, block.T, self.ordinary), valid
+
+    def log_density(self, block: Array) -> Array:
+        total = None
+        for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True)):
+            density = self.cell_log_density(cells, column)
+            if not valid.all():
+                density = np.where(valid, density, np.where(np.isnan(block[:, column]), 0.0, -np.inf))
+            total = density if total is None else total + density
+        assert total is not None
+        return total.T
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        bad = ~self.split(block)[1].T & ~np.isnan(block)
+        refuse_cells(block, bad, titles, f"but {type(self).__name__} needs {self.domain}")
+
+    @staticmethod
+    def sums(weights: Array, valid: Array, *terms: Array) -> Array:
+        """(1 + terms, K, D): the weight on the valid cells, then the weighted sum of each (D, n) term."""
+        stacked = np.concatenate([valid, *(term * valid for term in terms)])
+        return products(weights, stacked.T).reshape(weights.shape[1], -1, len(valid)).swapaxes(0, 1)
+
+    def shaped(self, name: str, value: Array) -> Array:
+        """A (K, D) value in the shape that the parameter has, or should have."""
+        old = getattr(self, name)
+        return value.reshape(old.shape) if old is not None else value[:, 0] if value.shape[1] == 1 else value
+
+    def column_means(self, block: Array) -> Array:
+        cells, valid = self.split(block)
+        return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.ordinary)
+
+
+class PositiveCells(Univariate):
+    """A family of positive numbers that has a `mean`."""
+
+    domain = "positive numbers; for zeros, wrap it in ZeroInflated"
+
+    def allows(self, cells: Array) -> Array:
+        return np.asarray(cells > 0)
+
+    def features(self, block: Array, rng: np.random.Generator) -> Array:
+        return np.asarray(np.log(block) if rng.random() < 0.5 else np.cbrt(block))
+
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        lines, means = super().describe(columns), self.by_column("mean").T
+        names = [""] if len(means) == 1 else columns or range(len(means))
+        return {f"mean {name}".strip(): mean for name, mean in zip(names, means, strict=True)} | lines
+
+
+def weighted_sums(weights: Array, *terms: Array) -> Array:
+    """(1 + terms, K): the total of `weights` (K, n), then the weighted sum of each (K, n) term."""
+    return np.array([weights.sum(axis=1), *(np.einsum("kn,kn->k", weights, term) for term in terms)])
+
+
+def is_count(cells: Array) -> Array:
+    return np.asarray((cells >= 0) & (cells == np.floor(cells)))
+
+
+def times_log(factor: Array, value: Array) -> Array:
+    """factor * log(value), with 0 log 0 = 0."""
+    if (value > 0).all():
+        return np.asarray(factor * np.log(value))
+    return np.where((value == 0) & (factor > 0), -np.inf, factor * np.log(np.where(value > 0, value, 1.0)))
+
+
+def log_beta_prior(prior: Prior, p: Array) -> float:
+    """The log-density, up to a constant, of a prior on probabilities that stand alone."""
+    share = np.asarray(prior.value)
+    return float(np.sum(prior.weight * (times_log(share, p) + times_log(1 - share, 1 - p))))

@@ -1,0 +1,1 @@
+"""The engine for the processor: vector lanes and threads."""

@@ -1,0 +1,35 @@
+"""Blocks that depend on their neighbours. Only the step that needs a neighbour's result waits for it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias
+
+from sojourn.common.arrays import Array
+from sojourn.engine.base import Engine
+
+Turn: TypeAlias = AbstractContextManager[None]
+
+
+def relay(engine: Engine, run: Callable[[int, Turn], Any], lane_groups: list[Array], step: int) -> list[Any]:
+    """`run(number, turn)` for each lane group. Its turn comes after those of earlier lane groups that hold a
+    chunk `step` before one of its own. Threads take lane groups in order, so a wait always ends.
+    """
+    holder = {chunk: number for number, lane_group in enumerate(lane_groups) for chunk in lane_group.tolist()}
+    done = [threading.Event() for _ in lane_groups]
+
+    @contextmanager
+    def turn(number: int) -> Iterator[None]:
+        for chunk in lane_groups[number].tolist():
+            if (other := holder.get(chunk - step, number)) < number:
+                done[other].wait()
+        yield
+        done[number].set()
+
+    def run_and_release(number: int) -> Any:
+        try:
+            return run(number, turn(number))
+        finally:
+            done[number].set()
+
+    return engine.map(run_and_release, range(len(lane_groups)))

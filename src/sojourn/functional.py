@@ -1,0 +1,318 @@
+"""Inference on bare arrays of log-potentials, with no model.
+
+A path s through the T rows of a sequence has the log-weight
+
+    log_start[s[0]] + sum_t log_transitions[s[t - 1], s[t]] + sum_t log_densities[t, s[t]]
+
+Nothing need be normalised, so this serves a conditional random field as well as an HMM, and -inf forbids.
+A log-likelihood is the log of the sum of all paths' weights. Its gradients by the three arrays are the start
+counts, the transition counts and the posteriors.
+
+Several sequences are stacked, with their `lengths`. Results are exact in float64, over any range.
+"""
+
+from typing import NamedTuple, Self, get_args
+
+import numpy as np
+
+from sojourn.common import limits
+from sojourn.common.arrays import Array, ArrayLike, FloatArray, IntArray
+from sojourn.data.sequences import read_lengths
+from sojourn.emissions.precomputed import Precomputed
+from sojourn.engine.base import Counting, Engine
+from sojourn.engine.choice import choose_engine
+from sojourn.errors import DataError, SojournError
+from sojourn.inference.beam import beam_viterbi
+from sojourn.inference.problem import Problem, Rows
+from sojourn.kernels.chain import Chain
+from sojourn.transitions.base import Transitions
+
+__all__ = ["Graph", "Posterior", "forward_backward", "log_likelihoods", "viterbi"]
+
+
+class Posterior(NamedTuple):
+    """What `forward_backward` finds for N sequences with T rows in all, and K states."""
+
+    log_likelihoods: FloatArray
+    """(N,): the log of the sum of the weights of each sequence's paths."""
+    posteriors: FloatArray
+    """(T, K): each state's probability in each row, given the whole sequence."""
+    start_counts: FloatArray
+    """(K,): the expected number of sequences that begin in each state; (N, K) unless counts are in total."""
+    transition_counts: FloatArray
+    """(K, K): the expected number of moves from state i to j; (N, K, K) by sequence, or (T, K, K) by row."""
+
+
+def forward_backward(
+    log_start: ArrayLike,
+    log_transitions: ArrayLike,
+    log_densities: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    counts: Counting = "total",
+    engine: Engine | None = None,
+) -> Posterior:
+    """The likelihood of each sequence, the states' probabilities, and the expected counts.
+
+    Args:
+        log_start: (K,).
+        log_transitions: (K, K), from row to column; or (T, K, K) for the move into each row, of which a
+            sequence's first row is not read.
+        log_densities: (T, K).
+        lengths: The rows in each sequence. By default all rows are one sequence.
+        counts: "total", "by_sequence", or for (T, K, K) transitions "by_row".
+        engine: By default, every core.
+
+    Raises:
+        DataError: For NaN, +inf or a wrong shape, naming the place.
+        ImpossibleSequenceError: If a sequence has no path, naming the row at which none is left.
+
+    Examples:
+        >>> from sojourn import functional
+        >>> start, moves = np.log([0.5, 0.5]), np.log([[0.7, 0.3], [0.3, 0.7]])
+        >>> umbrellas = np.log([[0.9, 0.2], [0.9, 0.2], [0.1, 0.8]])
+        >>> functional.forward_backward(start, moves, umbrellas).posteriors[:, 0].round(3)
+        array([0.862, 0.799, 0.191])
+    """
+    graph = Graph(log_start, log_transitions)
+    return graph.forward_backward(log_densities, lengths, counts=counts, engine=engine)
+
+
+def viterbi(
+    log_start: ArrayLike,
+    log_transitions: ArrayLike,
+    log_densities: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    engine: Engine | None = None,
+) -> tuple[IntArray, FloatArray]:
+    """The heaviest path through each sequence. Where paths tie, the lowest state wins.
+
+    The arguments and errors are those of `forward_backward`.
+
+    Returns:
+        The states (T,), and the log-weight of each sequence's path (N,).
+
+    Examples:
+        >>> from sojourn import functional
+        >>> scores = [[2.0, 0.0], [0.0, 1.0], [2.0, 0.0], [0.0, 5.0]]
+        >>> functional.viterbi([0, 0], [[0, -3], [-3, 0]], scores, lengths=[3, 1])
+        (array([0, 0, 0, 1], dtype=int32), array([4., 5.]))
+    """
+    graph = Graph(log_start, log_transitions)
+    states = graph.viterbi(log_densities, lengths, engine=engine)
+    # The weights of one path are a plain sum, which is exact for each sequence however many there are.
+    rows, moves = np.arange(len(states)), np.asarray(log_transitions)
+    weights = moves[(rows, np.roll(states, 1), states)[-moves.ndim :]].astype(float)
+    stops = read_lengths(lengths, len(states)).cumsum()
+    begins = np.append(0, stops[:-1])
+    weights[begins] = np.asarray(log_start)[states[begins]]
+    return states, np.add.reduceat(weights + np.asarray(log_densities)[rows, states], begins)
+
+
+def log_likelihoods(
+    log_start: ArrayLike,
+    log_transitions: ArrayLike,
+    log_densities: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    engine: Engine | None = None,
+) -> FloatArray:
+    """(N,): the log-likelihood of each sequence, from a forward pass alone; -inf for one with no path.
+
+    The arguments are those of `forward_backward`.
+
+    Examples:
+        >>> from sojourn import functional
+        >>> np.exp(functional.log_likelihoods([0, 0], np.zeros((2, 2)), np.zeros((4, 2)), [1, 3])).round()
+        array([2., 8.])
+    """
+    return Graph(log_start, log_transitions).log_likelihoods(log_densities, lengths, engine=engine)
+
+
+class Graph:
+    """Start and transition potentials, checked and laid out once for many calls.
+
+    Its methods are the functions of this module, with one more argument. Given `rows` (T,), row t has the
+    log-densities `log_densities[rows[t]]`, so that a few distinct rows, such as those of symbols or words,
+    are never written out T times.
+
+    Args:
+        log_start: (K,).
+        log_transitions: (K, K), or (T, K, K) for the move into each row.
+
+    Examples:
+        >>> from sojourn import functional
+        >>> by_symbol = np.log([[0.9, 0.1], [0.1, 0.9]])
+        >>> functional.Graph([0, 0], [[0, -1], [-1, 0]]).viterbi(by_symbol, rows=[0, 0, 1, 1])
+        array([0, 0, 1, 1], dtype=int32)
+    """
+
+    # The kernels take no weight above 1. The largest is taken off, and added to the log-likelihoods again.
+    _start_shift = _move_shift = 0.0
+    _by_row: Array | None = None
+
+    def __init__(self, log_start: ArrayLike, log_transitions: ArrayLike) -> None:
+        start, moves = _as_array("log_start", log_start), _as_array("log_transitions", log_transitions)
+        if start.ndim != 1 or not start.size:
+            raise DataError(f"log_start has shape {start.shape}, but must be (K,)")
+        size = len(start)
+        if moves.ndim not in (2, 3) or moves.shape[-2:] != (size, size):
+            wanted = f"({size}, {size}) or (T, {size}, {size})"
+            raise DataError(f"log_transitions has shape {moves.shape}, but log_start needs {wanted}")
+        limits.require(size, limits.DENSE_STATES, "states for a dense matrix")
+        self._start_shift = _largest("log_start", start)
+        start = start.astype(float) - self._start_shift
+        if moves.ndim == 2:
+            self._move_shift = _largest("log_transitions", moves)
+            self._chain = Chain.complete(start, moves.astype(float) - self._move_shift)
+        else:
+            self._by_row, self._chain = moves, Chain.complete(start, _less_largest)
+
+    @classmethod
+    def of(cls, transitions: Transitions, start: ArrayLike) -> Self:
+        """The graph of any transitions without covariates, such as `SecondOrder`, from `start` (K,)."""
+        transitions.require_set()
+        if transitions.covariate_names():
+            raise SojournError("covariates drive these transitions, so give their (T, K, K) logs instead")
+        graph = cls.__new__(cls)
+        graph._chain = transitions.chain(np.asarray(start, float))
+        return graph
+
+    def forward_backward(
+        self,
+        log_densities: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        counts: Counting = "total",
+        engine: Engine | None = None,
+    ) -> Posterior:
+        """As the function `forward_backward`."""
+        allowed = get_args(Counting) if self._chain.varies else get_args(Counting)[:2]
+        if counts not in allowed:
+            raise SojournError(f"counts is {counts!r}, but for these transitions must be one of {allowed}")
+        problem, chain, size = (
+            self._problem(log_densities, lengths, rows),
+            self._chain,
+            self._chain.n_emitters,
+        )
+        n_matrices = {"total": 1, "by_sequence": len(problem.rows.stops), "by_row": len(problem.rows)}[counts]
+        limits.require(n_matrices * max(size**2, len(chain.sources)), limits.RESULT_CELLS, "counts of moves")
+        found = choose_engine(engine).marginals(problem, counts)
+        moves = found.transition_counts
+        if not (chain.is_plain and np.array_equal(chain.sources * size + chain.targets, np.arange(size**2))):
+            moves = np.zeros((*moves.shape[:-1], size**2))
+            cells = chain.emits[chain.sources] * size + chain.emits[chain.targets]
+            np.add.at(moves.T, cells, found.transition_counts.T)
+        firsts = found.smoothed[problem.rows.begins]
+        return Posterior(
+            self._by_sequence(problem.rows, found.log_normalizers),
+            found.smoothed,
+            firsts.sum(axis=0) if counts == "total" else firsts,
+            moves.reshape(*moves.shape[:-1], size, size),
+        )
+
+    def log_likelihoods(
+        self,
+        log_densities: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        engine: Engine | None = None,
+    ) -> FloatArray:
+        """As the function `log_likelihoods`."""
+        problem = self._problem(log_densities, lengths, rows)
+        return self._by_sequence(problem.rows, choose_engine(engine).log_normalizers(problem))
+
+    def viterbi(
+        self,
+        log_densities: ArrayLike,
+        lengths: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        beam: float | None = None,
+        out: IntArray | None = None,
+        engine: Engine | None = None,
+    ) -> IntArray:
+        """(T,): the states of the function `viterbi`.
+
+        A `beam` is as for `HMM.decode`. `out` (T,) takes the states, and may be of a small integer type.
+        """
+        problem = self._problem(log_densities, lengths, rows)
+        if out is not None and not (
+            out.shape == (len(problem.rows),)
+            and out.dtype.kind in "iu"
+            and out.flags.carray
+            and np.iinfo(out.dtype).max >= self._chain.n_emitters - 1
+        ):
+            raise DataError(
+                f"out must be a writable array of {len(problem.rows)} integers that hold any state"
+            )
+        if beam is not None:
+            return beam_viterbi(problem, beam, out)[0]
+        return choose_engine(engine).viterbi(problem, out)[0]
+
+    def _problem(
+        self, log_densities: ArrayLike, lengths: ArrayLike | None, rows: ArrayLike | None
+    ) -> Problem:
+        values, size = _as_array("log_densities", log_densities), self._chain.n_emitters
+        if values.ndim != 2 or values.shape[1] != size or not len(values):
+            raise DataError(f"log_densities has shape {values.shape}, but must be (T, {size}) with T from 1")
+        _largest("log_densities", values)
+        emission = Precomputed(None if rows is None else values)
+        if rows is not None:
+            values = np.asarray(rows)[..., None]
+            if values.ndim != 2 or values.dtype.kind not in "iu" or not len(values):
+                raise DataError(f"rows must be (T,) integers, not {values.shape[:-1]} of {values.dtype}")
+        stops = read_lengths(lengths, len(values)).cumsum()
+        return Problem(Rows(values, stops, ["rows"], self._moves_into(stops)), self._chain, emission)
+
+    def _moves_into(self, stops: Array) -> Array | None:
+        """(T, K K), if the transitions change from row to row. They go in as the rows' covariates."""
+        if (moves := self._by_row) is None:
+            return None
+        if len(moves) != stops[-1]:
+            raise DataError(f"log_transitions has shape {moves.shape}, but there are {stops[-1]} rows")
+        if not moves.max() < np.inf:
+            moves = moves.copy()
+            moves[np.append(0, stops[:-1])] = 0  # no move leads into a first row
+            _largest("log_transitions", moves)
+        return moves.reshape(len(moves), -1)
+
+    def _by_sequence(self, rows: Rows, log_normalizers: Array) -> FloatArray:
+        """Each sequence's log-likelihood, with the shifts added again."""
+        if rows.covariates is not None:
+            shifts = _row_shifts(rows.covariates)
+            shifts[rows.begins] = 0
+            log_normalizers = log_normalizers + shifts
+        shifts = self._start_shift + self._move_shift * (rows.lengths - 1)
+        return np.asarray(np.add.reduceat(log_normalizers, rows.begins) + shifts)
+
+
+def _as_array(name: str, given: ArrayLike) -> Array:
+    """As float64, or float32 if it is that already. Neither is copied."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"it holds {array.dtype} values")
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be an array of real numbers: {error}") from None
+    return array if array.dtype == np.float32 else array.astype(float, copy=False)
+
+
+def _largest(name: str, logs: Array) -> float:
+    """The largest of these log-potentials, or 0 if all are -inf. NaN and +inf are errors."""
+    if not (largest := float(logs.max())) < np.inf:
+        index = np.unravel_index(np.argmin(logs < np.inf), logs.shape)
+        place = f"{name}[{', '.join(map(str, index))}]"
+        raise DataError(f"{place} is {logs[index]}, but a log-potential must be finite or -inf")
+    return largest if largest > -np.inf else 0.0
+
+
+def _row_shifts(logs: Array) -> Array:
+    return np.asarray(np.nan_to_num(logs.max(axis=1).astype(float), neginf=0.0))
+
+
+def _less_largest(logs: Array) -> Array:
+    return np.asarray(logs - _row_shifts(logs)[:, None])

@@ -1,0 +1,149 @@
+"""What the engine is given: data as numbers, and a model as a chain and an emission."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sojourn.common.arrays import Array, ranges, slices
+from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.errors import DataError, ModelError
+from sojourn.kernels.chain import Chain
+from sojourn.kernels.simd.semirings import Semiring
+
+_SMALL_TABLE = 256  # codes
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Stacked sequences: the emission's `values` and the transitions' `covariates`, both (rows, columns).
+
+    `labels` holds the known states, and -1 elsewhere. `titles` name the values' columns in errors.
+    """
+
+    values: Array
+    stops: Array
+    titles: list[str]
+    covariates: Array | None = None
+    labels: Array | None = None
+    plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to move or spill."""
+        arrays = self.values, self.stops, self.covariates, self.labels
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    @property
+    def begins(self) -> Array:
+        return np.asarray(self.stops - self.lengths)
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.stops, prepend=0)
+
+    @cached_property
+    def is_last(self) -> Array:
+        """(T,): which rows end a sequence."""
+        is_last = np.zeros(len(self), bool)
+        is_last[self.stops - 1] = True
+        return is_last
+
+    @cached_property
+    def finite_covariates(self) -> Array | None:
+        """The covariates, with 0 for any that a first row lacks: no move leads into it."""
+        if self.covariates is None or np.isfinite(self.covariates[self.begins]).all():
+            return self.covariates
+        covariates = self.covariates.copy()
+        covariates[self.begins] = np.nan_to_num(covariates[self.begins], posinf=0.0, neginf=0.0)
+        return covariates
+
+    def pieces(self, begins: Array, lengths: Array) -> "Rows":
+        """These runs of rows, each as a sequence of its own."""
+        rows = ranges(begins, lengths)
+        return replace(
+            self,
+            values=self.values[rows],
+            stops=lengths.cumsum(),
+            covariates=None if self.covariates is None else self.covariates[rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+    def check(self, emission: Emission) -> None:
+        """Raise a DataError at the first value that the emission's family does not allow."""
+        for rows in slices(len(self), max(1, (1 << 20) // self.values.shape[1])):
+            try:
+                emission.check(self.values[rows].astype(float), self.titles)
+            except DataError as error:
+                raise DataError(error.cause, rows.start + (error.row or 0)) from None
+
+    def check_covariates(self, titles: list[str]) -> None:
+        """Every move needs its covariates; a sequence's first row has no move into it."""
+        if self.covariates is not None:
+            bad = ~np.isfinite(self.covariates)
+            bad[self.stops - self.lengths] = False
+            refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Data under a model: the one source of their log-densities and of the weights of each row's move."""
+
+    rows: Rows
+    chain: Chain
+    emission: Emission
+    _tables: dict[type, Array] = field(default_factory=dict, init=False, repr=False)
+
+    def log_densities(self, rows: slice, states: Array | None = None) -> Array:
+        """(n, K) for a run of rows, in C order; or a column for each of `states` alone."""
+        values, labels = np.asfortranarray(self.rows.values[rows], dtype=float), self.rows.labels
+        log_densities = self.log_densities_of(values, None if labels is None else labels[rows], states)
+        return np.array(log_densities, dtype=float, order="C")
+
+    def log_densities_of(self, block: Array, labels: Array | None, states: Array | None = None) -> Array:
+        """(n, K) for a block of values (n, D), with -inf for each state that a known label (n,) rules out."""
+        emission = self.emission if states is None else self.emission.reorder(states)
+        states = np.arange(self.chain.n_emitters) if states is None else states
+        log_densities = np.asarray(emission.log_density(block))
+        if log_densities.shape != (shape := (len(block), len(states))):
+            family = type(self.emission).__name__
+            raise ModelError(f"{family}.log_density gave shape {log_densities.shape}, not {shape}")
+        if labels is None:
+            return log_densities
+        is_allowed = (labels < 0) | (labels == states[:, None])
+        return np.asarray((log_densities.T + np.where(is_allowed, 0, -np.inf)).T)
+
+    def log_transitions_into(self, rows: slice | Array) -> Array:
+        """The edges' log-weights for the move into each of these rows: (n, E), or (1, E) for all of them."""
+        covariates = self.rows.finite_covariates
+        return self.chain.log_probabilities_into(None if covariates is None else covariates[rows])
+
+    def without_end(self) -> "Problem":
+        """The same problem, for sequences that are still going on."""
+        return replace(self, chain=self.chain.without_end)
+
+    def reversed(self) -> "Problem":
+        """The same problem from its last row to its first, so that a forward pass is this one's backward."""
+        rows, covariates = self.rows, self.rows.covariates
+        backwards = Rows(
+            rows.values[::-1],
+            rows.lengths[::-1].cumsum(),
+            rows.titles,
+            None if covariates is None else np.roll(covariates[::-1], 1, axis=0),
+            None if rows.labels is None else rows.labels[::-1],
+        )
+        return Problem(backwards, self.chain.reversed(), self.emission)
+
+    def table(self, semiring: Semiring) -> Array | None:
+        """The rows of a `DensityTable` of densities, where there can be one and it repays the making."""
+        logs = self.emission.log_table()
+        if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
+            return None
+        if type(semiring) not in self._tables:
+            peaks = logs.max(axis=0)
+            peaks[peaks == -np.inf] = 0.0
+            self._tables[type(semiring)] = np.vstack([semiring.encode(logs - peaks), peaks]).T.copy()
+        return self._tables[type(semiring)]

@@ -1,0 +1,1 @@
+"""Kernels for the densities and statistics of emissions."""

@@ -1,0 +1,341 @@
+"""`Lanes`: a value inside a kernel that holds one number for each of several rows, in vector registers.
+
+`+` and `*` are those of the semiring that the value was loaded in, and a plain number stands for itself in
+every lane. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.types.containers import BaseNamedTuple
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from sojourn.kernels.simd import llvm_math
+from sojourn.kernels.simd.llvm_math import Vector
+from sojourn.kernels.simd.semirings import ARITHMETIC, Scaled
+
+
+class Lanes(types.Type):
+    def __init__(self, semiring: type, width: int) -> None:
+        self.semiring, self.width = semiring, width
+        super().__init__(f"Lanes({semiring.__name__}, {width})")
+
+
+class Mask(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"Mask({width})")
+
+
+def _held_as_vector(numba_type: type, element: Any) -> None:
+    class Model(models.PrimitiveModel):  # type: ignore[misc]
+        def __init__(self, manager: Any, kind: Any) -> None:
+            super().__init__(manager, kind, ir.VectorType(element, kind.width))
+
+    register_model(numba_type)(Model)
+
+
+_held_as_vector(Lanes, ir.DoubleType())
+_held_as_vector(Mask, ir.IntType(1))
+
+
+def _lanes_among(kinds: Any) -> Any:
+    """The type of the first argument that is a `Lanes` or a semiring."""
+    for kind in kinds:
+        if isinstance(kind, Lanes):
+            return kind
+        if isinstance(kind, BaseNamedTuple):
+            return Lanes(kind.instance_class, len(kind.types[0]))
+    return None
+
+
+def _same(lanes: Lanes) -> Any:
+    return lanes
+
+
+def _ordinary(lanes: Lanes) -> Any:
+    return Lanes(Scaled, lanes.width)
+
+
+def _mask(lanes: Lanes) -> Any:
+    return Mask(lanes.width)
+
+
+def _define(name: Any, arity: int, emit: Callable[..., Any], result: Callable[[Lanes], Any] = _same) -> Any:
+    """Teach Numba that `name(*arguments)` is `emit(arithmetic, *vectors)`; semirings arrive there as zeros."""
+
+    def infer(*kinds: Any) -> Any:
+        lanes = _lanes_among(kinds)
+        return None if lanes is None else result(lanes)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _lanes_among(signature.args)
+        arithmetic: Any = ARITHMETIC[lanes.semiring]
+
+        def vector(kind: Any, value: Any) -> Vector:
+            if isinstance(kind, Lanes | Mask):
+                return Vector(builder, value)
+            if isinstance(kind, BaseNamedTuple):
+                return Vector.filled(builder, ir.DoubleType()(arithmetic.zero), lanes.width)
+            return Vector.filled(builder, context.cast(builder, value, kind, types.float64), lanes.width)
+
+        emitted = emit(arithmetic, *map(vector, signature.args, arguments))
+        return emitted.value if isinstance(emitted, Vector) else emitted
+
+    typers = {1: lambda a: infer(a), 2: lambda a, b: infer(a, b), 3: lambda a, b, c: infer(a, b, c)}
+    type_callable(name)(lambda context: typers[arity])
+    leading = Lanes if name.__module__ == "_operator" else types.Any
+    lower_builtin(name, leading, *[types.Any] * (arity - 1))(lower)
+    return name
+
+
+def _primitive(result: Callable[[Lanes], Any] = _same) -> Callable[[Callable[..., Any]], Any]:
+    return lambda emit: _define(emit, emit.__code__.co_argcount - 1, emit, result)
+
+
+for _name in (operator.add, operator.iadd):
+    _define(_name, 2, lambda arithmetic, a, b: arithmetic.plus(a, b))
+_define(operator.mul, 2, lambda arithmetic, a, b: arithmetic.times(a, b))
+_define(operator.sub, 2, lambda arithmetic, a, b: a - b)
+_define(operator.gt, 2, lambda arithmetic, a, b: a > b, _mask)
+
+
+@_primitive()
+def zero(arithmetic: Any, semiring: Vector) -> Any:
+    """Probability zero in every lane."""
+    return semiring
+
+
+@_primitive()
+def one(arithmetic: Any, semiring: Vector) -> Any:
+    return semiring.constant(arithmetic.one)
+
+
+@_primitive(_ordinary)
+def numbers(arithmetic: Any, semiring: Vector, value: Vector) -> Any:
+    """`value` as ordinary numbers, in as many lanes as `semiring` has."""
+    return value
+
+
+@_primitive()
+def inverse(arithmetic: Any, x: Vector) -> Any:
+    """One over x, and zero for zero."""
+    return arithmetic.inverse(x)
+
+
+@_primitive()
+def rough_sum(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    """The sum where that is cheap, and otherwise the larger term: enough to rescale by."""
+    return arithmetic.rough_plus(a, b)
+
+
+@_primitive(_ordinary)
+def coarse_log(arithmetic: Any, x: Vector) -> Any:
+    """The cheap part of a logarithm: `to_log(x)` is `coarse_log(x) + to_log(fine_part(x))`."""
+    return arithmetic.coarse_log(x)
+
+
+@_primitive()
+def fine_part(arithmetic: Any, x: Vector) -> Any:
+    return arithmetic.fine_part(x)
+
+
+@_primitive()
+def from_log(arithmetic: Any, semiring: Vector, x: Vector) -> Any:
+    return arithmetic.from_log(x)
+
+
+@_primitive(_ordinary)
+def to_log(arithmetic: Any, x: Vector) -> Any:
+    return arithmetic.to_log(x)
+
+
+@_primitive(_ordinary)
+def to_probability(arithmetic: Any, x: Vector) -> Any:
+    return arithmetic.to_probability(x)
+
+
+@_primitive()
+def significant(arithmetic: Any, x: Vector) -> Any:
+    """A probability, or zero if it is so small that the semiring's floor may be all there is to it."""
+    return arithmetic.significant(x)
+
+
+@_primitive(_ordinary)
+def unsafe_part(arithmetic: Any, x: Vector) -> Any:
+    """Positive where x is a sum too small for the semiring to have got it right, and zero elsewhere."""
+    return arithmetic.unsafe_part(x)
+
+
+@_primitive(_mask)
+def is_far(arithmetic: Any, x: Vector) -> Any:
+    """Where x is a logarithm so far below 0 that the terms behind it were rounded away."""
+    return arithmetic.is_far(x)
+
+
+@_primitive()
+def exp(arithmetic: Any, x: Vector) -> Any:
+    return llvm_math.exp(x)
+
+
+@_primitive()
+def maximum(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    return a.maximum(b)
+
+
+@_primitive()
+def minimum(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    return a.minimum(b)
+
+
+@_primitive()
+def where(arithmetic: Any, mask: Vector, if_true: Vector, if_false: Vector) -> Any:
+    return mask.choose(if_true, if_false)
+
+
+@_primitive(_mask)
+def equal(arithmetic: Any, a: Vector, b: Vector) -> Any:
+    return a.equals(b)
+
+
+@_primitive(_mask)
+def is_nan(arithmetic: Any, x: Vector) -> Any:
+    return x.is_nan()
+
+
+@_primitive(lambda lanes: types.float64)
+def sum_of_lanes(arithmetic: Any, x: Vector) -> Any:
+    return x.sum()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> Any:
+    # Loops over states are often short, and unrolling them costs more than it saves.
+    builder.function.attributes.add("optsize")
+    held = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, kind, held, indices[: kind.ndim])
+
+
+def _addresses(context: Any, builder: Any, kind: Any, array: Any, rows: Any, column: Any) -> list[Any]:
+    return [_address(context, builder, kind, array, [row, column]) for row in Vector(builder, rows).indices()]
+
+
+def _cells_and_addresses(context: Any, builder: Any, kind: Any, arguments: Any) -> list[Any]:
+    addresses = _addresses(context, builder, kind, *arguments[:3])
+    return list(zip(addresses, Vector(builder, arguments[3]).lanes(), strict=True))
+
+
+def _assume(typing_context: Any, fact: Any) -> Any:
+    """Tell the compiler something, such as an array's shape, that lets it simplify addresses."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.assume(arguments[0])
+
+    return types.void(fact), emit
+
+
+def _any_lane(typing_context: Any, mask: Any) -> Any:
+    return types.boolean(mask), lambda context, builder, _, arguments: Vector(builder, arguments[0]).any()
+
+
+def _load(typing_context: Any, semiring: Any, array: Any, row: Any, column: Any) -> Any:
+    """The numbers from `array[row, column]` onwards; of a 1-D array, `array[row]` in every lane."""
+    lanes = _lanes_among([semiring])
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments[1], arguments[2:])
+        if array.ndim == 1:
+            return Vector.filled(builder, builder.load(address), lanes.width).value
+        return builder.load(builder.bitcast(address, context.get_value_type(lanes).as_pointer()), align=8)
+
+    return lanes(semiring, array, types.intp, types.intp), emit
+
+
+def _load_numbers(typing_context: Any, semiring: Any, array: Any, row: Any, column: Any) -> Any:
+    """As `load`, but as ordinary numbers whatever the semiring."""
+    signature, emit = _load(typing_context, semiring, array, row, column)
+    return signature.replace(return_type=_ordinary(signature.return_type)), emit
+
+
+def _store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, arguments[0], arguments[1:3])
+        builder.store(arguments[3], builder.bitcast(address, arguments[3].type.as_pointer()), align=8)
+
+    return types.void(array, types.intp, types.intp, value), emit
+
+
+def _gather(typing_context: Any, semiring: Any, array: Any, rows: Any, column: Any) -> Any:
+    """`array[rows[lane], column]` in each lane, whatever the array's type. A 1-D array has no column."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _addresses(context, builder, array, *arguments[1:])
+        cells = [
+            context.cast(builder, builder.load(at, align=1), array.dtype, types.float64) for at in addresses
+        ]
+        return Vector.of(builder, cells).value
+
+    return _lanes_among([semiring])(semiring, array, rows, types.intp), emit
+
+
+def _scatter(typing_context: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
+    """The reverse of `gather`. Of lanes that share a row, the lowest wins."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for address, cell in reversed(_cells_and_addresses(context, builder, array, arguments)):
+            builder.store(context.cast(builder, cell, types.float64, array.dtype), address)
+
+    return types.void(array, rows, types.intp, value), emit
+
+
+def _scatter_add(typing_context: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
+    """`array[rows[lane], column] += value[lane]`, for one lane after another."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for address, cell in _cells_and_addresses(context, builder, array, arguments):
+            builder.store(builder.fadd(builder.load(address), cell), address)
+
+    return types.void(array, rows, types.intp, value), emit
+
+
+def _flagged(typing_context: Any, semiring: Any, flags: Any, position: Any, bits: Any) -> Any:
+    """Which of the bytes from `flags[position]` onwards have one of `bits` set."""
+    width = _lanes_among([semiring]).width
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        several = ir.VectorType(ir.IntType(8), width)
+        address = _address(context, builder, flags, arguments[1], arguments[2:])
+        loaded = builder.load(builder.bitcast(address, several.as_pointer()), align=1)
+        chosen = builder.and_(loaded, Vector.filled(builder, arguments[3], width).value)
+        return builder.icmp_unsigned("!=", chosen, several(None))
+
+    return Mask(width)(semiring, flags, types.intp, types.uint8), emit
+
+
+def _prefetch(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
+    """Ask for a cache line early: the processor cannot follow one stream for each of many states."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _address(context, builder, array, arguments[0], arguments[1:]), cgutils.voidptr_t
+        )
+        integer = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, integer, integer, integer])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, integer(0), integer(3), integer(1)])
+
+    return types.void(array, types.intp, types.intp), emit
+
+
+assume = intrinsic(_assume)
+any_lane = intrinsic(_any_lane)
+load = intrinsic(_load)
+load_numbers = intrinsic(_load_numbers)
+store = intrinsic(_store)
+gather = intrinsic(_gather)
+scatter = intrinsic(_scatter)
+scatter_add = intrinsic(_scatter_add)
+flagged = intrinsic(_flagged)
+prefetch = intrinsic(_prefetch)

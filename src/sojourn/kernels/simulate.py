@@ -1,0 +1,29 @@
+"""Drawing a path of states."""
+
+from sojourn.common.arrays import Array
+from sojourn.kernels.simd.jit import kernel
+
+
+@kernel
+def walk(offsets: Array, targets: Array, weights: Array, uniforms: Array, state: int, path: Array) -> int:
+    """Move on from `state` once for each uniform. Return the moves made, fewer if a dead end is reached.
+
+    Edges `offsets[i]` to `offsets[i + 1]` leave state i. `weights` is (1, edges) or (moves, edges).
+    """
+    for step in range(len(uniforms)):
+        row = min(step, len(weights) - 1)
+        first, stop = offsets[state], offsets[state + 1]
+        total = 0.0
+        for edge in range(first, stop):
+            total += weights[row, edge]
+        if total == 0:
+            return step
+        left = uniforms[step] * total
+        for edge in range(first, stop):
+            if weights[row, edge] > 0:
+                state = targets[edge]
+                left -= weights[row, edge]
+                if left < 0:
+                    break
+        path[step] = state
+    return len(uniforms)

@@ -1,0 +1,1 @@
+"""The models from which runs begin."""

@@ -1,0 +1,68 @@
+"""Short pieces of long data, which stand in for the whole while starts are compared."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.common.arrays import Array, ranges
+from sojourn.inference.problem import Rows
+
+PIECE_ROWS = 256
+
+
+class Sample(NamedTuple):
+    """Pieces as sequences of their own. `position` is how far (0 to 1) each row was through its sequence."""
+
+    rows: Rows
+    position: Array
+
+    def reordered(self, order: Array) -> "Sample":
+        begins, lengths = (own[order] for own in cut(self.rows, whole_sequences=True))
+        return Sample(self.rows.pieces(begins, lengths), self.position[ranges(begins, lengths)])
+
+
+def per_sequence(rows: Rows) -> Array:
+    return -(-rows.lengths // PIECE_ROWS)
+
+
+def cut(rows: Rows, whole_sequences: bool = False) -> tuple[Array, Array]:
+    """The beginnings and lengths of pieces that cover the rows, each within a sequence."""
+    lengths = rows.lengths
+    if whole_sequences:
+        return rows.stops - lengths, lengths
+    counts = per_sequence(rows)
+    begins = np.repeat(rows.stops - lengths, counts) + ranges(np.zeros_like(counts), counts) * PIECE_ROWS
+    return begins, np.diff(begins, append=len(rows))
+
+
+def take(rows: Rows, numbers: Array, whole_sequences: bool) -> Sample:
+    begins, lengths = (own[numbers] for own in cut(rows, whole_sequences))
+    sequence = np.repeat(rows.stops.searchsorted(begins, side="right"), lengths)
+    position = 1 - (rows.stops[sequence] - ranges(begins, lengths) - 0.5) / rows.lengths[sequence]
+    return Sample(rows.pieces(begins, lengths), position)
+
+
+def bearing(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool) -> Array:
+    """The numbers of the pieces that hold the rows of these ranks, among the rows that bear each label."""
+    assert rows.labels is not None
+    order = rows.labels.argsort(kind="stable")
+    firsts = rows.labels[order].searchsorted(list(ranks))
+    found = order[np.concatenate([first + own for first, own in zip(firsts, ranks.values(), strict=True)])]
+    return np.asarray(cut(rows, whole_sequences)[0].searchsorted(found, side="right") - 1)
+
+
+def stacked(samples: list[Sample]) -> Sample:
+    if len(samples) == 1:
+        return samples[0]
+    parts = [sample.rows for sample in samples]
+    labels = [np.full(len(rows), -1, np.int8) if rows.labels is None else rows.labels for rows in parts]
+    covariates = [rows.covariates for rows in parts if rows.covariates is not None]
+    rows = Rows(
+        np.concatenate([rows.values for rows in parts]),
+        np.concatenate([rows.lengths for rows in parts]).cumsum(),
+        parts[0].titles,
+        np.concatenate(covariates) if covariates else None,
+        np.concatenate(labels) if any(rows.labels is not None for rows in parts) else None,
+    )
+    return Sample(rows, np.concatenate([sample.position for sample in samples]))

@@ -1,0 +1,1 @@
+"""What every component derives from the declaration of its parameters."""

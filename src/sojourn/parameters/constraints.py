@@ -1,0 +1,211 @@
+"""The sets that parameters live in: how to check a value, count its freedom, and map it to the real line."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.common.arrays import Array, divide, log
+from sojourn.errors import ModelError
+
+_LARGEST_LOG = 700.0
+
+
+def refuse(name: str, value: Array, bad: Array, why: str) -> None:
+    """Raise an error that names the first bad entry, if there is one."""
+    if bad.any():
+        index = np.unravel_index(np.argmax(bad), bad.shape)
+        raise ModelError(f"{_entry(name, index)} is {value[index]:.10g}, {why}")
+
+
+def _entry(name: str, index: tuple[np.intp, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def _exp(vector: Array) -> Array:
+    return np.asarray(np.exp(np.clip(vector, -_LARGEST_LOG, _LARGEST_LOG)))
+
+
+def _log(value: Array) -> Array:
+    return np.asarray(np.maximum(log(value), -_LARGEST_LOG))
+
+
+class Real:
+    """Any finite number; the base of all constraints.
+
+    `pack` and `unpack` map a value to and from a vector of `count` free numbers. Both are given a value
+    `like`, which supplies the shape and the structural zeros.
+    """
+
+    def check(self, name: str, value: Array) -> Array:
+        """Return the value, tidied if need be, or raise a ModelError."""
+        refuse(name, value, ~np.isfinite(value), "not a finite number")
+        return value
+
+    def count(self, value: Array) -> int:
+        return value.size
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return value.ravel()
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return vector.reshape(like.shape)
+
+
+def wrapped(angle: Array) -> Array:
+    """The same direction, between -pi and pi."""
+    return np.asarray(angle - 2 * np.pi * np.round(angle / (2 * np.pi)))
+
+
+class Angle(Real):
+    """A direction in radians. It is packed as the turn nearest to `like`, so that steps stay short."""
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return np.asarray(like + wrapped(value - like)).ravel()
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return wrapped(vector).reshape(like.shape)
+
+
+@dataclass(frozen=True)
+class Positive(Real):
+    or_zero: bool = False
+
+    def check(self, name: str, value: Array) -> Array:
+        refuse(name, super().check(name, value), value < 0, "but must not be negative")
+        if not self.or_zero:
+            refuse(name, value, value == 0, "but must be positive")
+        return value
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return _log(value).ravel()
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return _exp(vector).reshape(like.shape)
+
+
+@dataclass(frozen=True)
+class Probability(Real):
+    """Each entry lies in [0, 1]. If `structural`, entries of exactly 0 or 1 are not free."""
+
+    structural: bool = False
+
+    def check(self, name: str, value: Array) -> Array:
+        refuse(name, super().check(name, value), value < 0, "but a probability cannot be negative")
+        refuse(name, value, value > 1, "but a probability cannot exceed 1")
+        return value
+
+    def _free(self, like: Array) -> Array:
+        return (like > 0) & (like < 1) if self.structural else np.ones(like.shape, bool)
+
+    def count(self, value: Array) -> int:
+        return int(self._free(value).sum())
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return np.asarray((_log(value) - np.log(np.maximum(1 - value, 2.0**-50)))[self._free(like)])
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        value = like.copy()
+        value[self._free(like)] = 1 / (1 + _exp(-vector))
+        return value
+
+
+class Simplex(Real):
+    """Probabilities that sum to 1 along the last axis. Zeros are structural: kept, and not counted."""
+
+    def check(self, name: str, value: Array, total: Array | float = 1.0) -> Array:
+        refuse(name, super().check(name, value), value < 0, "but a probability cannot be negative")
+        sums = value.sum(axis=-1)
+        error = np.abs(sums - total)
+        if (error < 1e-12).all():  # left alone, so that a saved model comes back bit for bit
+            return value
+        if (bad := error > _print_rounding(value)).any():
+            index = np.unravel_index(np.argmax(bad), bad.shape)
+            wanted = np.broadcast_to(total, sums.shape)[index]
+            raise ModelError(f"{_entry(name, index)} sums to {sums[index]:.10g}, not {wanted:.10g}")
+        return np.asarray(value * np.where(error < 1e-12, 1.0, divide(total, sums))[..., None])
+
+    @staticmethod
+    def _free(like: Array) -> tuple[Array, Array]:
+        """Each row's largest entry is its reference; the other positive ones are free."""
+        reference = np.arange(like.shape[-1]) == like.argmax(axis=-1)[..., None]
+        return (like > 0) & ~reference, reference
+
+    def count(self, value: Array) -> int:
+        return int(self._free(value)[0].sum())
+
+    def pack(self, value: Array, like: Array) -> Array:
+        free, reference = self._free(like)
+        logs = _log(value)
+        return np.asarray((logs - logs[reference].reshape(*like.shape[:-1], 1))[free])
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        logs = np.zeros(like.shape)
+        logs[self._free(like)[0]] = vector
+        odds = np.where(like > 0, _exp(logs - logs.max(axis=-1, keepdims=True)), 0.0)
+        return divide(odds, odds.sum(axis=-1, keepdims=True))
+
+
+def _print_rounding(rows: Array) -> Array:
+    """How far from its total each row can be moved by rounding to the decimals it shows, two at least."""
+    slack = np.zeros(rows.shape[:-1])
+    for decimals in (6, 5, 4, 3, 2):
+        shown = np.isclose(rows, rows.round(decimals), rtol=1e-7, atol=0).all(axis=-1)
+        slack[shown] = rows.shape[-1] * 0.5 * 10.0**-decimals
+    return np.asarray(np.clip(slack, 1e-3, 0.05) + 1e-9)
+
+
+class Covariance(Real):
+    """Symmetric, positive definite matrices on the last two axes."""
+
+    def check(self, name: str, value: Array) -> Array:
+        variances = super().check(name, value).diagonal(axis1=-2, axis2=-1)
+        refuse(name, value, (value <= 0) & np.eye(value.shape[-1], dtype=bool), "but must be positive")
+        scale = np.sqrt(variances)[..., None] * np.sqrt(variances)[..., None, :]
+        mirrored = value.swapaxes(-1, -2)
+        refuse(name, value, np.abs(value - mirrored) > 1e-6 * scale, "so the matrix is not symmetric")
+        smallest = np.linalg.eigvalsh(value / scale)[..., 0]
+        if (bad := smallest < 1e-15).any():
+            index = np.unravel_index(np.argmax(bad), bad.shape)
+            raise ModelError(f"{_entry(name, index)} is not positive definite")
+        return np.asarray((value + mirrored) / 2)
+
+    def count(self, value: Array) -> int:
+        return int(value.size * (value.shape[-1] + 1) // (2 * value.shape[-1]))
+
+    def pack(self, value: Array, like: Array) -> Array:
+        factor = np.linalg.cholesky(value)
+        spread = factor.diagonal(axis1=-2, axis2=-1)[..., None]
+        free = np.where(np.eye(value.shape[-1], dtype=bool), np.log(spread), factor / spread)
+        return np.asarray(free[..., *np.tril_indices(value.shape[-1])].ravel())
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        size, free = like.shape[-1], np.zeros(like.shape)
+        free[..., *np.tril_indices(size)] = vector.reshape(*like.shape[:-2], -1)
+        spread = _exp(2 * free.diagonal(axis1=-2, axis2=-1))[..., None] ** 0.5
+        factor = np.where(np.eye(size, dtype=bool), 1.0, free) * spread
+        return np.asarray(factor @ factor.swapaxes(-1, -2))
+
+
+@dataclass(frozen=True)
+class Tied(Real):
+    """Another constraint, with one value shared along an axis (by default, by all states)."""
+
+    inner: Real
+    axis: int = 0
+
+    def _shared(self, value: Array) -> Array:
+        return value.take([0], axis=self.axis)
+
+    def check(self, name: str, value: Array) -> Array:
+        value = self.inner.check(name, value)
+        refuse(name, value, value != self._shared(value), "but is tied to a different value")
+        return value
+
+    def count(self, value: Array) -> int:
+        return self.inner.count(self._shared(value))
+
+    def pack(self, value: Array, like: Array) -> Array:
+        return self.inner.pack(self._shared(value), self._shared(like))
+
+    def unpack(self, vector: Array, like: Array) -> Array:
+        return np.broadcast_to(self.inner.unpack(vector, self._shared(like)), like.shape).copy()

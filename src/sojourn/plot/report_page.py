@@ -1,0 +1,246 @@
+"""One self-contained HTML page about a model and its data."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sojourn.analysis import residuals
+from sojourn.analysis.forecast.result import forecast
+from sojourn.analysis.selection import Selection
+from sojourn.analysis.standard_errors import standard_errors
+from sojourn.common import formatting
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.data.sequences import Sequences
+from sojourn.errors import FitWarning, SojournError
+from sojourn.learn.result import Fit
+from sojourn.model import HMM
+from sojourn.path import Path
+from sojourn.plot import checks
+from sojourn.plot.axis import times_of
+from sojourn.plot.columns import observed
+from sojourn.plot.decoding import paths
+from sojourn.plot.diagram import diagram
+from sojourn.plot.distributions import densities
+from sojourn.plot.forecast import fan
+from sojourn.plot.recursions import heat_map, trellis
+
+_MOST_COLUMNS, _MOST_STAYS, _STEPS_AHEAD = 6, 200, 12
+_MOST_WORK = 5e8  # for intervals: rows, times states, times parameters squared
+_WIDE, _HALF, _DPI = 10.0, (5.0, 3.3), 150
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<h1>{title}</h1>
+<nav>{links}</nav>
+{sections}
+</body>
+</html>
+"""
+
+
+def report(
+    subject: HMM | Fit | Selection,
+    x: Any,
+    *,
+    true: Any = None,
+    times: ArrayLike | None = None,
+    sequence_names: Sequence[object] | None = None,
+    title: str | None = None,
+    source: str | None = None,
+) -> str:
+    """The page, as text. A fit adds the convergence of its runs, and a selection its table and curves.
+
+    `true` holds the real states, and `source` a line on where the data came from. A part that has no
+    meaning for this model is replaced by the reason.
+    """
+    compared = subject if isinstance(subject, Selection) else None
+    fit = subject.best if isinstance(subject, Selection) else subject if isinstance(subject, Fit) else None
+    model, data = fit.model if fit else subject, Sequences.of(x)
+    if not isinstance(model, HMM):
+        raise SojournError(f"a report is on a model, a fit or a selection, not a {type(subject).__name__}")
+    path, stacked_times = model.decode(data.as_stacked()), times_of(data, times)
+    columns = dict(list((every := observed(model, data)).items())[:_MOST_COLUMNS])
+    left_out = f"The plots show the first {len(columns)} of {len(every):,} columns." * (
+        len(every) > len(columns)
+    )
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables show such names in full
+        sections = {
+            "Summary": _summary(model, data, path, "\n".join(filter(None, [source, left_out]))),
+            "States over time": _timelines(model, data, columns, true, times),
+            "Intervals": _intervals(model, data),
+            "Emissions and moves": _states(model, data, columns),
+            "Residuals": _residuals(model, data, columns),
+            "Forecast": _forecast(model, data, columns),
+            "Recursions": _recursions(model, data, times),
+            **({"Fitting": _fitting(fit, compared)} if fit else {}),
+            "Segments": _segments(path, stacked_times, sequence_names),
+        }
+        bodies = [
+            f'<section id="s{number}"><h2>{heading}</h2>\n{_gathered(parts)}</section>'
+            for number, (heading, parts) in enumerate(sections.items())
+        ]
+    return _PAGE.format(
+        title=formatting.escaped(title or model.title),
+        style=files("sojourn.plot").joinpath("page.css").read_text("utf-8"),
+        links="".join(f'<a href="#s{number}">{heading}</a>' for number, heading in enumerate(sections)),
+        sections="\n".join(bodies),
+    )
+
+
+def _gathered(parts: Iterator[str]) -> str:
+    done = []
+    try:
+        for part in parts:
+            done.append(part)
+    except SojournError as reason:
+        done.append(formatting.html_paragraph(f"Not shown: {reason}."))
+    return "\n".join(done)
+
+
+def _picture(draw: Callable[..., object], size: tuple[float, float], description: str) -> str:
+    """As pixels, so that no name in it can be anything but a picture of text."""
+    figure, buffer = Figure(size, layout="constrained"), io.BytesIO()
+    draw(ax=figure.add_subplot())
+    figure.savefig(buffer, format="png", dpi=_DPI)
+    kind, pixels = "wide" if size[0] == _WIDE else "half", base64.b64encode(buffer.getvalue()).decode()
+    return (
+        f'<img class="{kind}" alt="{formatting.escaped(description)}" src="data:image/png;base64,{pixels}">'
+    )
+
+
+def _scrolling(table: str) -> str:
+    return f'<div class="table">{table}</div>'
+
+
+def _summary(model: HMM, data: Sequences, path: Path, notes: str) -> Iterator[str]:
+    sequences = f" in {len(data):,} sequences" * (len(data) > 1)
+    facts = f"{data.n_rows:,} rows{sequences}, {model.n_parameters:,} parameters"
+    yield formatting.html_paragraph(
+        f"{model.title}\n{facts}, log-likelihood {model.log_likelihood(data):.4f}\n{notes}"
+    )
+    shares = np.bincount(path.states, minlength=model.n_states) / data.n_rows
+    yield _scrolling(
+        formatting.html_table(model.states, model.describe() | {"share of the best path": shares})
+    )
+
+
+def _timelines(
+    model: HMM, data: Sequences, columns: dict[str, Array], true: Any, times: Any
+) -> Iterator[str]:
+    yield formatting.html_paragraph(
+        "Viterbi is the likeliest whole path; posterior is the likeliest state at each step. "
+        "Both use later rows, so neither shows what was known at the time."
+    )
+    for name in columns:
+        draw = partial(paths, model, data, true, column=name, times=times)
+        yield _picture(draw, (_WIDE, 3.5 if true is None else 4.2), f"{name} and the decoded states")
+
+
+def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
+    if data.n_rows * model.chain.size * model.n_parameters**2 > _MOST_WORK:
+        raise SojournError("they would take long at this size; `sojourn errors` computes them")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        errors = standard_errors(model, data)
+    if not errors.at_maximum:
+        raise SojournError("they hold only for a model that is at a maximum of these data's likelihood")
+    yield _scrolling(errors._repr_html_())
+
+
+def _states(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
+    for name in columns:
+        yield _gathered(_density(model, data, name))
+    size = (_HALF[0], _HALF[1] if model.n_states < 3 else _HALF[0])
+    yield _picture(partial(diagram, model, data), size, "the states and the moves between them")
+
+
+def _density(model: HMM, data: Sequences, name: str) -> Iterator[str]:
+    yield _picture(
+        partial(densities, model, data, column=name), _HALF, f"each state's distribution of {name}"
+    )
+
+
+def _residuals(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
+    found = residuals.by_column(model, data, 0)
+    yield formatting.html_paragraph(
+        "If the model is right, about 95 in 100 of the points lie in the grey bands."
+    )
+    for name, values in zip(columns, found.values(), strict=False):
+        yield f"<h3>{formatting.escaped(name)}</h3>" * (len(found) > 1)
+        yield _picture(partial(checks.qq, values), _HALF, f"the residuals of {name} against normal quantiles")
+        draw = partial(checks.autocorrelation, values, lengths=data.lengths)
+        yield _picture(draw, _HALF, f"the autocorrelation of the residuals of {name}")
+
+
+def _forecast(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
+    if model.emission.covariate_names() or model.transitions.covariate_names():
+        raise SojournError("it needs the future values of the covariates; `sojourn forecast` takes them")
+    last = data if len(data) == 1 else data.subset(np.array([len(data) - 1]))
+    ahead = forecast(model, last, _STEPS_AHEAD)
+    yield formatting.html_paragraph("For the last sequence.") * (len(data) > 1)
+    for d, (name, cells) in enumerate(columns.items()):
+        yield _picture(partial(fan, ahead, cells[-last.n_rows :], column=d), _HALF, f"the forecast of {name}")
+    chances = {f"P(state) {step} ahead": ahead.probabilities[step - 1] for step in (1, 2, 4, _STEPS_AHEAD)}
+    yield _scrolling(formatting.html_table(model.states, chances | ahead.long_run()))
+
+
+def _recursions(model: HMM, data: Sequences, times: Any) -> Iterator[str]:
+    yield formatting.html_paragraph(
+        "White is 0, and a state's full colour is 1. Only alpha uses no later rows."
+    )
+    size = (_WIDE, 0.9 + 0.35 * min(model.n_states, 12))
+    for table in ("alpha", "beta", "gamma"):
+        yield _picture(partial(heat_map, model, data, table, times=times), size, f"{table} as a heat map")
+    yield _picture(partial(trellis, model, data), (_WIDE, size[1] + 0.6), "the start of the Viterbi trellis")
+
+
+def _fitting(fit: Fit, compared: Selection | None) -> Iterator[str]:
+    yield _picture(partial(checks.convergence, fit), _HALF, "the convergence of each run")
+    if compared:
+        yield _picture(partial(checks.selection, compared), _HALF, "the criteria by number of states")
+        yield _scrolling(compared._repr_html_())
+
+
+def _segments(path: Path, times: Any, sequence_names: Sequence[object] | None) -> Iterator[str]:
+    # Not `path.segments()`, whose millions of objects on long data would be thrown away.
+    stops = np.union1d(np.flatnonzero(np.diff(path.states)) + 1, path.stops)
+    lengths = np.diff(stops, prepend=0)
+    shown = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_STAYS])
+    which = f"The {len(shown)} longest of the" if len(shown) < len(stops) else "The"
+    counted = " Steps count from 0 in each sequence." * (times is None)
+    yield formatting.html_paragraph(f"{which} {len(stops):,} stays on the Viterbi path.{counted}")
+    stops, lengths = stops[shown], lengths[shown]
+    ends = np.array([stops - lengths, stops - 1])
+    sequences = path.stops.searchsorted(stops)
+    ends = ends - np.append(0, path.stops)[sequences] if times is None else np.asarray(times)[ends]
+    if ends.dtype.kind == "M":
+        ends = np.datetime_as_string(ends, "D" if (ends == ends.astype("M8[D]")).all() else "auto")
+    table = {
+        "state": [path.state_names[k] for k in path.states[stops - 1]],
+        "first": ends[0],
+        "last": ends[1],
+        "rows": [f"{length:,}" for length in lengths],
+    }
+    if len(path.stops) > 1:
+        names = range(len(path.stops)) if sequence_names is None else sequence_names
+        table = {"sequence": [names[i] for i in sequences]} | table
+    cells = zip(*table.values(), strict=True)
+    yield _scrolling(formatting.html_grid([list(table), *([str(cell) for cell in row] for row in cells)]))

@@ -1,0 +1,1 @@
+"""From a user's table to sequences, and back. Only the command line uses it."""

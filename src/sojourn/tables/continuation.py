@@ -1,0 +1,75 @@
+"""Read a table whose sequences go on from those of an earlier table."""
+
+import unicodedata
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.common.arrays import Array, ranges
+from sojourn.errors import DataError
+from sojourn.tables.series import Series, as_steps
+
+
+def continued(earlier: Series, later: Series) -> Series:
+    """The steps of both as if they were one table, with results for the later one's rows only.
+
+    Both are as `read_rows` gives them. Sequences pair by name: one without earlier rows starts afresh, and
+    one without later rows is left out.
+    """
+    _require_alike(earlier, later)
+    numbers = {key: number for number, key in enumerate(_keys(earlier))}
+    partners = np.array([numbers.get(key, -1) for key in _keys(later)])
+    is_paired = partners >= 0
+    if not is_paired.any():
+        cause = f"no {later.recipe.by!r} of {later.table.name} is in {earlier.table.name}"
+        warnings.warn(f"{cause}, so every sequence starts afresh", stacklevel=2)
+    starts, lengths = earlier.starts[partners], np.where(is_paired, earlier.lengths[partners], 0)
+    _require_order(earlier, (starts + lengths - 1)[is_paired], later, later.starts[is_paired])
+
+    taken, before = ranges(starts[is_paired], lengths[is_paired]), np.repeat(later.starts, lengths)
+
+    def joined(old: Array, new: Array) -> Array:
+        return np.insert(new, before, old[taken])
+
+    columns = zip(earlier.values.values(), later.values.items(), strict=True)
+    series = as_steps(
+        Series(
+            later.table,
+            later.recipe,
+            {name: joined(old, new) for old, (name, new) in columns},
+            lengths + later.lengths,
+            joined(-1 - earlier.rows, later.rows),
+            None if earlier.times is None or later.times is None else joined(earlier.times, later.times),
+            earlier=earlier.table,
+        )
+    )
+    is_later = series.by_row.rows >= 0
+    steps = series.for_rows(np.arange(len(series.rows)))
+    return replace(series, raw=series.by_row.only(is_later), step_of_row=steps[is_later])
+
+
+def _keys(series: Series) -> list[str]:
+    return [unicodedata.normalize("NFC", name) for name in series.sequence_names() or [""]]
+
+
+def _require_alike(earlier: Series, later: Series) -> None:
+    for one, other in ((earlier, later), (later, earlier)):
+        if one.recipe.by and not other.recipe.by:
+            cause = (
+                f"there is no column {one.recipe.by!r} to pair the sequences with those of {one.table.name}"
+            )
+            raise DataError(cause, place=other.table.name)
+        if one.times is not None and (other.times is None or other.times.dtype != one.times.dtype):
+            cause = f"there are no times like those in the column {one.recipe.time!r} of {one.table.name}"
+            raise DataError(f"{cause}; add them, or pass --file-order", place=other.table.name)
+
+
+def _require_order(earlier: Series, lasts: Array, later: Series, firsts: Array) -> None:
+    """Each of the earlier steps `lasts` must come before its partner among the later steps `firsts`."""
+    if earlier.times is None or later.times is None or later.recipe.time is None:
+        return
+    if (wrong := np.flatnonzero(earlier.times[lasts] >= later.times[firsts])).size:
+        last, first = lasts[wrong[0]], firsts[wrong[0]]
+        complaint = f"is not later than {earlier.place(last)}; --after takes only the rows that came before"
+        later.table.reject(int(later.rows[first]), later.table.column(later.recipe.time), complaint)

@@ -1,0 +1,117 @@
+"""The recipe that a model file remembers: which columns, grouped, ordered and transformed how."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, Self, get_args
+
+from sojourn.errors import SojournError
+from sojourn.tables.dates import DateOrder
+from sojourn.tables.default_columns import default_column, default_time
+from sojourn.tables.numbers import DecimalMark
+from sojourn.tables.table import Column, Table
+
+Transform = Literal["log-return", "diff", "log"]
+_LISTS = ("columns", "covariates")
+_CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
+SHORTEST_WINDOW = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to turn a table into sequences. `decimal` and `dates` count only where cells are ambiguous.
+
+    `covariates` are read beside the columns, and not transformed. With a `window`, each step sums up that
+    many rows. `labels` names the column of known states, which only fitting and evaluating look at.
+
+    `filtered` asks for steps that let no row's result depend on a later row. It is never saved.
+    """
+
+    columns: tuple[str, ...] = ()
+    by: str | None = None
+    time: str | None = None
+    file_order: bool = False
+    transform: Transform | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    covariates: tuple[str, ...] = ()
+    window: int | None = None
+    labels: str | None = None
+    filtered: bool = False
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
+        """Check a recipe from the model file `source`, which a person may have written."""
+        for key, value in saved.items():
+            if problem := _problem(key, value):
+                raise SojournError(f"{source}: the recipe's {key!r} is {value!r}, but {problem}")
+        lists: dict[str, Any] = {key: tuple(saved.get(key, ())) for key in _LISTS}
+        return cls(**{**saved, **lists})
+
+    def to_dict(self) -> dict[str, Any]:
+        saved = {key: getattr(self, key) for key in _SAVED}
+        return {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
+
+    def completed(self, table: Table, needs_columns: bool = True) -> Self:
+        """With the defaults chosen for this table, and every name spelled as the table spells it."""
+        if self.file_order and self.time:
+            raise SojournError("--time and --file-order contradict each other; pass one")
+        columns = listed_columns(table, self.columns)
+        covariates = list(dict.fromkeys(listed_columns(table, self.covariates)))
+        labels = table.column(self.labels) if self.labels else None
+        by = table.column(self.by) if self.by else None
+        time = table.column(self.time) if self.time else None
+        if time is None and not self.file_order:
+            time = default_time(table, columns + ([labels] if labels else []), by)
+        placing = [column for column in (by, time, labels) if column]
+        if needs_columns and not columns:
+            columns = [default_column(table, placing + covariates)]
+        used = columns + placing + [column for column in covariates if column not in (by, time)]
+        if twice := next((column for column in used if used.count(column) > 1), None):
+            raise SojournError(f"the column {twice.name!r} is named twice, but can play only one part")
+        return replace(
+            self,
+            columns=tuple(column.name for column in columns),
+            by=by.name if by else None,
+            time=time.name if time else None,
+            covariates=tuple(column.name for column in covariates),
+            labels=labels.name if labels else None,
+        )
+
+    def reused(self, table: Table, changes: Self) -> Self:
+        """This remembered recipe for another table, with whatever `changes` sets."""
+        recipe = self if self.labels and table.find(self.labels) else replace(self, labels=None)
+        if self.time and (changes.file_order or not table.find(self.time)):
+            recipe = replace(recipe, time=None)
+        if changes.time:
+            recipe = replace(recipe, file_order=False)
+        if self.by and not changes.by and not table.find(self.by):
+            warnings.warn(f"{table.name} has no column {self.by!r}, so it is one sequence", stacklevel=2)
+            recipe = replace(recipe, by=None)
+        return replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+
+
+_SAVED = tuple(field.name for field in fields(Recipe) if field.name != "filtered")
+
+
+def listed_columns(table: Table, names: Iterable[str]) -> list[Column]:
+    """`a,b` lists two columns, unless the table has one of that very name."""
+    return [
+        table.column(part) for name in names for part in ([name] if table.find(name) else name.split(","))
+    ]
+
+
+def _problem(key: str, value: object) -> str | None:
+    if key in _CHOICES:
+        return None if value in (None, *_CHOICES[key]) else f"must be one of {', '.join(_CHOICES[key])}"
+    if key in _LISTS:
+        is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
+        return None if is_names else "must be a list of names"
+    if key in ("by", "time", "labels"):
+        return None if isinstance(value, str | None) else "must be a column's name"
+    if key == "window":
+        is_size = value is None or (isinstance(value, int) and value >= SHORTEST_WINDOW)
+        return None if is_size else f"must be a whole number from {SHORTEST_WINDOW}"
+    if key == "file_order":
+        return None if isinstance(value, bool) else "must be true or false"
+    return f"a recipe has only {', '.join(_SAVED)}"

@@ -1,0 +1,147 @@
+"""Write tables: new columns alone, or beside the input's rows."""
+
+import shutil
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sojourn.common.atomic import replacing
+from sojourn.errors import SojournError
+from sojourn.tables.database import Database, identifier, literal
+from sojourn.tables.formula_escaping import escape_formula, escape_formula_sql
+from sojourn.tables.table import Column, Table
+
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".html", ".zip", ".npy", ".png", ".svg", ".pdf")
+_TEXT_TYPES = ("VARCHAR", "BLOB", "JSON")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text, as indices into `names`; -1 is an empty cell."""
+
+    codes: NDArray[np.integer]
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column copied from these rows of an input column."""
+
+    column: Column
+    rows: NDArray[np.integer]
+
+
+def write_columns(
+    database: Database, columns: Mapping[str, NDArray[Any] | Labels | Cells], path: Path | None
+) -> None:
+    """Write a new table to `path`, in the format of its suffix, or as CSV to standard output."""
+    export(database, [], columns, "added", path, ",")
+
+
+def write_rows(
+    table: Table, rows: NDArray[np.integer], columns: Mapping[str, NDArray[Any] | Labels], path: Path | None
+) -> None:
+    """Write every row of `table` as it was, with `columns` added to `rows` and left empty in the others."""
+    if len(rows) > len(table):
+        raise SojournError(f"{table.name}: this command adds columns to a table, so it cannot take FASTA")
+    kept = [
+        (column.name, f"nullif({column.sql}, '')" if column.type == "VARCHAR" else column.sql)
+        for column in table.columns
+    ]
+    spread = {name: _spread(column, rows, len(table)) for name, column in columns.items()}
+    export(table.database, kept, spread, "cells POSITIONAL JOIN added", path, table.separator)
+
+
+def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: int) -> NDArray[Any] | Labels:
+    if isinstance(column, Labels):
+        codes = np.full(length, -1)
+        codes[rows] = column.codes
+        return Labels(codes, column.names)
+    values = np.full(length, np.nan)
+    values[rows] = column
+    return values
+
+
+def export(
+    database: Database,
+    kept: list[tuple[str, str]],
+    added: Mapping[str, NDArray[Any] | Labels | Cells],
+    source: str,
+    path: Path | None,
+    separator: str,
+) -> None:
+    """Write the `kept` columns, each a name and SQL over `source`, and then the `added` ones.
+
+    Unless the file is Parquet, names and text that a spreadsheet would run are defused.
+    """
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
+    if suffixes and suffixes[-1] in _NOT_WRITTEN:
+        raise SojournError(
+            f"{path}: tables are written as .csv, .tsv, .csv.gz or .parquet, not {suffixes[-1]}"
+        )
+    is_parquet = suffixes[-1:] == [".parquet"]
+    if ".tsv" in suffixes or (separator == "\t" and ".csv" in suffixes):
+        separator = "\t" if ".tsv" in suffixes else ","
+    compression = "gzip" if suffixes[-1:] == [".gz"] else "none"
+    options = (
+        "FORMAT parquet"
+        if is_parquet
+        else f"FORMAT csv, DELIMITER {literal(separator)}, COMPRESSION {compression}"
+    )
+
+    arrays, selected = {}, list(kept)
+    for i, (name, column) in enumerate(added.items()):
+        if isinstance(column, Labels):
+            labels = ", ".join(map(literal, column.names))
+            arrays[f"n{i}"], sql = column.codes + 1, f"[{labels}][n{i}]"
+        elif isinstance(column, Cells):
+            cells = f"(SELECT list({column.column.sql} ORDER BY record) FROM cells)"
+            arrays[f"n{i}"], sql = column.rows + 1, f"{cells}[n{i}]"
+        else:
+            arrays[f"n{i}"], sql = np.ascontiguousarray(column), f"n{i}"
+        selected.append((name, sql))
+    if arrays:
+        database.connection.register("added", arrays)
+
+    names = distinct_names([name for name, _ in selected])
+    cells = ", ".join(f"{sql} AS out{i}" for i, (_, sql) in enumerate(selected))
+    rows = f"(SELECT {cells} FROM {source})"
+    columns = []
+    for name, (sql, kind, *_) in zip(
+        names, database.connection.execute(f"DESCRIBE {rows}").fetchall(), strict=True
+    ):
+        cell = escape_formula_sql(f"{sql}::VARCHAR") if kind in _TEXT_TYPES and not is_parquet else sql
+        columns.append(f"{cell} AS {identifier(name if is_parquet else escape_formula(name))}")
+    result = database.scratch / "output"
+    query = f"SELECT {', '.join(columns)} FROM {rows}"
+    database.connection.execute(f"COPY ({query}) TO {literal(str(result))} ({options})")
+    _deliver(result, path)
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    distinct: dict[str, str] = {}
+    for name in names:
+        unique, copies = name, 1
+        while unique.casefold() in distinct:
+            copies += 1
+            unique = f"{name}_{copies}"
+        if unique != name:
+            warnings.warn(f"there is already a column {name!r}, so the next is {unique!r}", stacklevel=2)
+        distinct[unique.casefold()] = unique
+    return list(distinct.values())
+
+
+def _deliver(result: Path, path: Path | None) -> None:
+    with result.open("rb") as source:
+        if path is None:
+            sys.stdout.flush()
+            shutil.copyfileobj(source, sys.stdout.buffer)
+        else:
+            with replacing(path) as temporary, temporary.open("wb") as file:
+                shutil.copyfileobj(source, file)
