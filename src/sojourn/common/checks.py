@@ -7,9 +7,10 @@ from sojourn.errors import ModelError
 
 def require_count(name: str, given: object, least: int, most: int | None = None) -> int:
     """`given` as an int, if it is a whole number from `least` to `most`."""
-    is_whole = isinstance(given, int | np.integer) and not isinstance(given, bool)
-    if is_whole and least <= (count := int(given)) and (most is None or count <= most):  # type: ignore[call-overload]
-        return count
+    if isinstance(given, int | np.integer) and not isinstance(given, bool):
+        count = int(given)
+        if least <= count and (most is None or count <= most):
+            return count
     upto = "" if most is None else f" to {most:,}"
     raise ModelError(f"{name} is {given!r}, but must be a whole number from {least}{upto}")
 
