@@ -22,22 +22,29 @@ def answers(model, sequences, solve=by_recursion):
     return [solve(model.start, model.transitions.matrix, densities(model, x), model.end) for x in sequences]
 
 
-def assert_exact(model, sequences, solve=by_recursion, atol=1e-10):
+def assert_exact(model, sequences, solve=by_recursion, atol=1e-10, engine=None):
     right = answers(model, sequences, solve)
     total = sum(answer.log_likelihood for answer in right)
-    assert_allclose(model.log_likelihood(sequences), total, rtol=1e-12, atol=1e-12)
+    assert_allclose(model.log_likelihood(sequences, engine=engine), total, rtol=1e-12, atol=1e-12)
     assert_allclose(
-        model.log_likelihoods(sequences), [a.log_likelihood for a in right], rtol=1e-12, atol=1e-12
+        model.log_likelihoods(sequences, engine=engine),
+        [a.log_likelihood for a in right],
+        rtol=1e-12,
+        atol=1e-12,
     )
     if total == -np.inf:
         return
-    assert_allclose(model.filter(sequences), np.concatenate([a.filtered for a in right]), rtol=0, atol=atol)
-    assert_allclose(model.smooth(sequences), np.concatenate([a.smoothed for a in right]), rtol=0, atol=atol)
-    path = model.decode(sequences)
+    assert_allclose(
+        model.filter(sequences, engine=engine), np.concatenate([a.filtered for a in right]), rtol=0, atol=atol
+    )
+    assert_allclose(
+        model.smooth(sequences, engine=engine), np.concatenate([a.smoothed for a in right]), rtol=0, atol=atol
+    )
+    path = model.decode(sequences, engine=engine)
     assert_array_equal(path.states, np.concatenate([a.path for a in right]))
     assert_allclose(path.log_probability, sum(a.path_log_probability for a in right), rtol=1e-12, atol=1e-12)
 
-    _, expected = sj.Threads().expectations(model.problem(model.prepare(sj.Sequences(sequences))))
+    _, expected = (engine or sj.Threads()).expectations(model.problem(model.prepare(sj.Sequences(sequences))))
     assert_allclose(
         expected.transition_counts, sum(a.moves.sum(axis=0) for a in right).ravel(), rtol=1e-9, atol=atol
     )

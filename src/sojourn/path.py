@@ -34,9 +34,20 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """`states` holds a state's number for each row, in the order in which the rows were given.
+    """A state for each row, as `HMM.decode` gives it.
 
-    `log_probability` is log P(path, data), given any earlier rows. `order` is that of `Sequences`.
+    Attributes:
+        states: (T,) each row's state by number, in the order in which the rows were given.
+        log_probability: log P(path, data), given any earlier rows.
+        state_names: The model's names for its states.
+
+    Examples:
+        >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([1, 20]), states=["few", "many"])
+        >>> path = model.decode([0, 2, 25, 18])
+        >>> path.names.tolist()
+        ['few', 'few', 'many', 'many']
+        >>> [(stay.name, stay.first, stay.last) for stay in path.segments()]
+        [('few', 0, 1), ('many', 2, 3)]
     """
 
     states: IntArray

@@ -32,7 +32,7 @@ class DaskFrame(Protocol):
 
 @dataclass(eq=False)
 class DaskTable:
-    """A Dask frame with the roles of its columns, as `Sequences.from_table` was given them. No row is read."""
+    """A Dask frame, with the roles that `Sequences.from_table` gave its columns. No row has been read."""
 
     frame: DaskFrame = field(repr=False)
     by: str | None

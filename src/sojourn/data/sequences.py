@@ -17,15 +17,22 @@ from sojourn.errors import DataError, SojournError
 
 
 class Sequences:
-    """One or more sequences, stacked.
+    """One or more sequences, stacked. Every function that takes data reads them through this class.
 
-    `data` is an array, a string, a list of rows, a frame, a series, a mapping from column names to arrays, or
-    a list with an array, a frame or (if they differ in length) a list for each sequence. `labels` gives the
-    known states, by name or number: one for each row, or one list (or None) for each sequence. None is
-    unknown, and so is -1, unless the model has a state of that name.
+    The attributes here are in stacked order. A model's results come back in the order of the given rows.
 
-    Each sequence is sorted by its pandas time index, if it has one, unless `sort` is false. The attributes
-    here are in that stacked order; a model's results come back in the order in which the rows were given.
+    Args:
+        data: One sequence: a (T,) or (T, D) array, a string, a list of rows, a frame, a series, or a mapping
+            from column names to arrays. Or several: an (N, T, D) array, or a list of arrays, of frames or of
+            lists that differ in length. NaN, None and masked cells are missing.
+        lengths: (N,) the rows in each sequence, if `data` has several one after another.
+        labels: The known states, by name or number: one for each row, or one list (or None) for each
+            sequence. None is unknown, and so is -1, unless the model has a state of that name.
+        sort: Whether to sort each sequence by its pandas time index, if it has one.
+
+    Examples:
+        >>> sj.Sequences([0.1, 0.3, 5.2, 4.9, 0.2], lengths=[2, 3])
+        <2 Sequences, 5 rows, columns 1>
     """
 
     keys: Array | None = None
@@ -34,7 +41,12 @@ class Sequences:
     """For each stacked row, its number among the rows as they were given; None if that is the same."""
 
     def __init__(
-        self, data: Any, lengths: ArrayLike | None = None, labels: Any = None, *, sort: bool = True
+        self,
+        data: ArrayLike | Sequence[object] | Mapping[Any, Any],
+        lengths: ArrayLike | None = None,
+        labels: ArrayLike | Sequence[object] | Column | None = None,
+        *,
+        sort: bool = True,
     ) -> None:
         self.names: tuple[str, ...] | None = None
         self.index: Any = None
@@ -58,9 +70,9 @@ class Sequences:
         """The data as `Sequences`, which they may be already."""
         if isinstance(data, frames.DaskTable) or frames.is_dask_frame(data):
             raise SojournError(
-                "these sequences are in a Dask frame, which only fit, select, log_likelihood, log_likelihoods "
-                "and decode can read, given engine=client; for anything else, held-out rows included, call the "
-                "frame's compute() first"
+                "these sequences are in a Dask frame, which only fit, select, log_likelihood, "
+                "log_likelihoods and decode can read, given engine=client; for anything else, held-out rows "
+                "included, call the frame's compute() first"
             )
         return data if isinstance(data, Sequences) else cls(data)
 
@@ -95,11 +107,20 @@ class Sequences:
         columns: Sequence[str] | str | None = None,
         labels: str | None = None,
     ) -> "Sequences | frames.DaskTable":
-        """One sequence for each value of `by`, in order of first appearance, with rows sorted by `time`.
+        """The sequences in a long table. Results come back in the order of the table's rows.
 
-        `time` defaults to a pandas time index, and `columns` to all the others. In the column of `labels`,
-        only a missing cell is unknown. Results come back in the order of the table's rows. A Dask frame is
-        not read until a cluster needs it.
+        Args:
+            frame: A pandas, Polars, Arrow or Dask frame, or a mapping from names to columns. A Dask frame is
+                not read until a cluster needs it.
+            by: The column that tells sequences apart. They come in order of first appearance.
+            time: The column by which each sequence is sorted. By default, a pandas time index.
+            columns: Those to model. By default, all the others.
+            labels: The column of known states, in which only a missing cell is unknown.
+
+        Examples:
+            >>> table = {"id": ["a", "b", "a"], "day": [2, 1, 1], "level": [0.5, 7.0, 0.1]}
+            >>> sj.Sequences.from_table(table, by="id", time="day")
+            <2 Sequences, 3 rows, columns ('level',)>
         """
         if frames.is_dask_frame(frame):
             return _dask_table(frame, by, time, columns, labels)

@@ -22,8 +22,8 @@ from sojourn.emissions.shared.covariance import (
     variance_floor,
 )
 from sojourn.errors import DataError, ModelError
-from sojourn.kernels.autoregression import add_lags
 from sojourn.kernels.emission.moments import products
+from sojourn.kernels.simulate import add_lags
 from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.parameter import Parameter, as_floats, derived

@@ -85,7 +85,7 @@ class Engine(ABC):
 
     @abstractmethod
     def viterbi(self, problem: Problem, out: Array | None = None) -> tuple[Array, float]:
-        """The most probable path (T,), in `out` if given, and log P(path, rows). The lowest state wins a tie."""
+        """The most probable path (T,), in `out` if given, and log P(path, rows). Low states win ties."""
 
     @abstractmethod
     def expectations(

@@ -21,11 +21,12 @@ def beam_viterbi(problem: Problem, beam: float, out: Array | None = None) -> tup
 
 
 def _is_built_in(part: Component) -> bool:
-    """A user's family may know its states by their numbers, and so cannot be cut down to some of them."""
     return type(part).__module__.startswith("sojourn.") and all(map(_is_built_in, part.children().values()))
 
 
 class _Search:
+    """The tokens and scratch of `kernels.beam`, carried from block to block."""
+
     def __init__(self, problem: Problem, beam: float) -> None:
         self.problem, self.chain, self.rows, self.beam = problem, problem.chain, problem.rows, beam
         size = self.chain.size
@@ -34,17 +35,17 @@ class _Search:
         self.scores, self.links = np.empty((2, size)), np.full((2, size), -1, np.int32)
         self.log_normalizers = np.zeros(len(self.rows))
         self.is_last = self.rows.is_last
-        self.openers = np.flatnonzero(self.chain.log_start > -np.inf)
+        self.start_states = np.flatnonzero(self.chain.log_start > -np.inf)
 
     def run(self, out: Array | None) -> tuple[Array, float]:
         chain, rows = self.chain, self.rows
         _, offsets, targets = chain.outgoing
-        starts, end = (self.openers, chain.log_start[self.openers]), chain.log_end
+        starts, end = (self.start_states, chain.log_start[self.start_states]), chain.log_end
         weights = None if chain.varies else self._weights(slice(0))
-        for part in sequential.blocks(self.problem):
-            (density, columns), done = self._densities(part), 0
+        for block in sequential.blocks(self.problem):
+            (density, columns), done = self._densities(block), 0
             while done < len(density):
-                left = slice(part.start + done, part.stop)
+                left = slice(block.start + done, block.stop)
                 done += advance(
                     (offsets, targets, self._weights(left) if weights is None else weights),
                     starts,
@@ -60,29 +61,29 @@ class _Search:
                     self.log_normalizers[left],
                 )
                 if done < len(density):
-                    self._make_room_or_fail(part.start + done)
+                    self._make_room_or_fail(block.start + done)
         path = np.empty(len(rows), np.int32) if out is None else out
         trace(self.tokens, int(self.front[0]), chain.emitters, path)
         return path, float(self.log_normalizers.sum())
 
-    def _weights(self, part: slice) -> Array:
-        return self.problem.log_transitions_into(part).take(self.chain.outgoing.order, axis=1)
+    def _weights(self, block: slice) -> Array:
+        return self.problem.log_transitions_into(block).take(self.chain.outgoing.order, axis=1)
 
-    def _densities(self, part: slice) -> tuple[Array, Array]:
+    def _densities(self, block: slice) -> tuple[Array, Array]:
         """Log-densities of the states that the beam can reach in these rows; each chain state's column."""
         chain, emission, (first, stop, ended) = self.chain, self.problem.emission, self.front
         seen, found = np.zeros(chain.size, bool), np.empty(chain.size, np.intp)
         seen[self.tokens[0, first:stop]] = True
-        seen[self.openers] |= bool(ended) or self.is_last[part][:-1].any()
-        found[: (count := int(seen.sum()))] = np.flatnonzero(seen)
-        count = reach(*chain.outgoing[1:], part.stop - part.start, found, count, seen)
+        seen[self.start_states] |= bool(ended) or self.is_last[block][:-1].any()
+        count = int(seen.sum())
+        found[:count] = np.flatnonzero(seen)
+        count = reach(*chain.outgoing[1:], block.stop - block.start, found, count, seen)
         needed = np.zeros(chain.n_emitters, bool)
         needed[chain.emits[found[:count]]] = True
         if 2 * needed.sum() < len(needed) and _is_built_in(emission):
-            return self.problem.log_densities(part, np.flatnonzero(needed)), (needed.cumsum() - 1)[
-                chain.emits
-            ]
-        return self.problem.log_densities(part), chain.emits
+            columns = (needed.cumsum() - 1)[chain.emits]
+            return self.problem.log_densities(block, np.flatnonzero(needed)), columns
+        return self.problem.log_densities(block), chain.emits
 
     def _make_room_or_fail(self, row: int) -> None:
         if math.isfinite(self.log_normalizers[row]):

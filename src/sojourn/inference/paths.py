@@ -21,8 +21,8 @@ def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
     Each path but the first follows an earlier one back to some row, makes a worse choice there, and the best
     ones from there on. A heap of such detours yields each path once, for the price of tracing it.
     """
-    count = _require_count(count, problem)
-    table = _Lattice(problem, best=True)
+    count = _checked_count(count, problem)
+    table = _ForwardTable(problem, maximise=True)
     n_rows = len(problem.rows)
     paths: list[Array] = []
     losses: list[float] = []
@@ -43,65 +43,71 @@ def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
         path[row] = states[rank]
         if rank + 1 < len(states):
             heapq.heappush(detours, (losses[parent] + float(regrets[rank + 1]), parent, back, rank + 1))
-    return [(table.spoken(path), table.top - loss) for path, loss in zip(paths, losses, strict=True)]
+    return [
+        (table.as_model_states(path), table.best_score - loss)
+        for path, loss in zip(paths, losses, strict=True)
+    ]
 
 
 def sample_paths(problem: Problem, count: int, rng: np.random.Generator) -> Array:
     """(count, T): independent draws, by filtering forward and sampling backward."""
-    count = _require_count(count, problem)
-    table = _Lattice(problem, best=False)
+    count = _checked_count(count, problem)
+    table = _ForwardTable(problem, maximise=False)
     paths = np.empty((count, len(problem.rows)), np.int32)
-    for part, edges in table.backward(len(problem.rows), count):
-        uniforms = rng.random((part.stop - part.start, count))
+    for block, edges in table.backward(len(problem.rows), count):
+        uniforms = rng.random((block.stop - block.start, count))
         backward_paths.trace_random(
-            edges, table.scores, table.is_last, part.start, uniforms, paths, *table.listed
+            edges, table.scores, table.is_last, block.start, uniforms, paths, *table.listed
         )
-    return table.spoken(paths)
+    return table.as_model_states(paths)
 
 
-def _require_count(given: object, problem: Problem) -> int:
+def _checked_count(given: object, problem: Problem) -> int:
     count = require_count("the number of paths", given, 1)
     limits.require(count * len(problem.rows), limits.RESULT_CELLS, "states to return (paths times rows)")
     return count
 
 
-class _Lattice:
-    """`scores` (T, chain states) holds the forward recursion's logs, or if `best` Viterbi's."""
+class _ForwardTable:
+    """`scores` (T, chain states) holds the log-filter of every row, or with `maximise` Viterbi's scores.
 
-    def __init__(self, problem: Problem, best: bool) -> None:
+    A choice's regret is the log-probability that it loses against the best choice in the same row.
+    """
+
+    def __init__(self, problem: Problem, maximise: bool) -> None:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
         chain, n_rows = self.chain, len(rows)
         limits.require(n_rows * chain.size, limits.RESULT_CELLS, "scores (rows times states)")
         self.scores, self.is_last = np.empty((n_rows, chain.size)), rows.is_last
         self.listed = np.empty(chain.size, np.int32), np.empty(chain.size)
-        forward = sequential.LogFilter(problem, maximise=best)
+        forward = sequential.LogFilter(problem, maximise=maximise)
         totals = [
-            forward.advance(part, filtered=self.scores[part]).sum() for part in sequential.blocks(problem)
+            forward.advance(block, filtered=self.scores[block]).sum() for block in sequential.blocks(problem)
         ]
-        self.top = math.fsum([*totals, self.scores[self.is_last].max(axis=1).sum()])
+        self.best_score = math.fsum([*totals, self.scores[self.is_last].max(axis=1).sum()])
 
     @cached_property
     def _constant_logs(self) -> Array:
         return self.chain.log_probabilities[self.chain.incoming.order][None]
 
-    def _edges_out_of(self, part: slice) -> backward_paths.Edges:
+    def _edges_out_of(self, block: slice) -> backward_paths.Edges:
         order, offsets, sources = self.chain.incoming
         if not self.chain.varies:
             return offsets, sources, self._constant_logs
-        following = np.minimum(np.arange(part.start, part.stop) + 1, len(self.scores) - 1)
+        following = np.minimum(np.arange(block.start, block.stop) + 1, len(self.scores) - 1)
         return offsets, sources, self.problem.log_transitions_into(following).take(order, axis=1)
 
     def backward(self, stop: int, extra_cells: int = 0) -> Iterator[tuple[slice, backward_paths.Edges]]:
         """The rows before `stop` in blocks, the latest first, each with the moves out of its rows."""
-        for part in reversed(sequential.blocks(self.problem, 0, stop, extra_cells)):
-            yield part, self._edges_out_of(part)
+        for block in reversed(sequential.blocks(self.problem, 0, stop, extra_cells)):
+            yield block, self._edges_out_of(block)
 
     def trace_best(self, path: Array, stop: int) -> Array:
         """Make the best choices in the rows before `stop`. Return what the second best would lose in each."""
         regrets = np.empty(stop)
-        for part, edges in self.backward(stop):
+        for block, edges in self.backward(stop):
             backward_paths.trace_best(
-                edges, self.scores, self.is_last, part.start, part.stop, path, regrets, *self.listed
+                edges, self.scores, self.is_last, block.start, block.stop, path, regrets, *self.listed
             )
         return regrets
 
@@ -115,6 +121,6 @@ class _Lattice:
         order = np.lexsort((regrets, states != path[row]))[: np.isfinite(regrets).sum()]
         return states[order], regrets[order]
 
-    def spoken(self, paths: Array) -> Array:
+    def as_model_states(self, paths: Array) -> Array:
         """Chain states as the model's."""
         return paths if self.chain.is_plain else self.chain.emits.astype(np.int32)[paths]

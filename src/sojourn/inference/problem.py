@@ -1,4 +1,4 @@
-"""What the engine is given: data as numbers, and a model as a chain and an emission."""
+"""`Problem`: what an engine is given. Data as numbers, and a model as a chain and an emission."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -137,8 +137,8 @@ class Problem:
         )
         return Problem(backwards, self.chain.reversed(), self.emission)
 
-    def table(self, semiring: Semiring) -> Array | None:
-        """The rows of a `DensityTable` of densities, where there can be one and it repays the making."""
+    def density_table(self, semiring: Semiring) -> Array | None:
+        """The rows of a `DensityTable`, if the emission has one and it is no larger than the data."""
         logs = self.emission.log_table()
         if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
             return None

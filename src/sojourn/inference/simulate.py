@@ -84,9 +84,8 @@ def draw_states(chain: Chain, n_rows: int, covariates: Array | None, rng: np.ran
     order, offsets, targets = chain.outgoing
     path = np.empty(n_rows, np.int32)
     path[0] = rng.choice(chain.size, p=chain.start)
-    for moves in slices(
-        n_rows - 1, _CELLS_AT_ONCE if covariates is None else _CELLS_AT_ONCE // len(order) + 1
-    ):
+    rows_at_once = _CELLS_AT_ONCE // len(order) + 1 if chain.varies else _CELLS_AT_ONCE
+    for moves in slices(n_rows - 1, rows_at_once):
         by_row = np.exp(chain.log_probabilities_into(None if covariates is None else covariates[1:][moves]))
         weights, uniforms = np.ascontiguousarray(by_row[:, order]), rng.random(moves.stop - moves.start)
         made = walk(offsets, targets, weights, uniforms, int(path[moves.start]), path[1:][moves])

@@ -1,7 +1,12 @@
 """The backward recursion, which turns filtered probabilities into smoothed ones, and the expected moves.
 
-It pulls probabilities back through P(state now | next state, rows so far). That needs no densities and
-never amplifies an error, so it is exact wherever the forward pass was.
+    ratio[t, k]    = smoothed[t + 1, k] / predicted[t, k]
+    smoothed[t, j] = filtered[t, j] * sum_k transition[j, k] * ratio[t, k]
+    count[j, k]    = transition[j, k] * sum_t filtered[t, j] * ratio[t, k]
+
+Here `predicted[t]` is the prediction for row t + 1, so the forward pass's factor for each row cancels. This
+form needs no densities. Each step is a weighted average, which never amplifies an
+error, so it is exact wherever the forward pass was. The layout is that of `forward`.
 """
 
 from sojourn.common.arrays import Array
@@ -100,17 +105,17 @@ def backward(
 
 @kernel
 def count_edges(semiring: Semiring, moves: SparseEdges, filtered: Array, ratio: Array, counts: Array) -> None:
-    """Fill `counts` with each edge's expected uses: in all if it is (edges, 1), else row by row."""
+    """Fill `counts` with each edge's expected count: in all if it is (edges, 1), else row by row."""
     offsets, sources, weights = moves
     for j in range(len(offsets) - 1):
         for edge in range(offsets[j], offsets[j + 1]):
             i, total = sources[edge], numbers(semiring, 0.0)
             for row in range(0, filtered.shape[1], len(semiring.lanes)):
                 mass = load(semiring, filtered, i, row) * load(semiring, weights, edge, row)
-                uses = to_probability(mass * load(semiring, ratio, j, row))
-                total += uses
+                count = to_probability(mass * load(semiring, ratio, j, row))
+                total += count
                 if counts.shape[1] > 1:
-                    store(counts, edge, row, uses)
+                    store(counts, edge, row, count)
             if counts.shape[1] == 1:
                 counts[edge, 0] = sum_of_lanes(total)
 
@@ -125,7 +130,7 @@ def count_edges_by_sequence(
     slots: Array,
     counts: Array,
 ) -> None:
-    """As `count_edges`, adding into `counts` (sequences, edges) at the sequence `slots[0, row]` of each row."""
+    """As `count_edges`, adding into `counts` (sequences, edges). Row t is of sequence `slots[0, t]`."""
     offsets, sources, weights = moves
     for j in range(len(offsets) - 1):
         for edge in range(offsets[j], offsets[j + 1]):

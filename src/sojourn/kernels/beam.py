@@ -41,13 +41,20 @@ def advance(
     links: Array,
     log_normalizers: Array,
 ) -> int:
-    """Run over the rows of `density`, whose column for chain state j is `columns[j]`. All is in logs.
+    """Take the search through n rows. Everything is in logs.
 
-    `moves` has the offsets, targets and weights of the edges, with one row of weights or one for the move
-    into each row. `front` brings and takes away the range of the latest row's tokens, and whether it ended a
-    sequence; `scores[0]` holds their scores by state. `scores[1]` and `links` are scratch, `links[0]` all -1.
-    `log_normalizers` takes each row's rise in the best score. Return the rows done: fewer if there may be no room for
-    the next, or if its gain is not finite.
+    Args:
+        moves: The offsets, targets and weights of the edges, grouped by source. The weights are (1, E), or
+            (n, E) for the move into each row.
+        starts: The states in which a sequence may begin, and their weights.
+        density: (n, columns), of which chain state j reads `columns[j]`.
+        front: Brings and takes the range of the latest row's tokens, and whether that row ended a sequence.
+        scores: (2, S): those tokens' scores by state, then scratch.
+        links: (2, S) scratch, whose first row is all -1.
+        log_normalizers: (n,) takes each row's rise in the best score.
+
+    Returns:
+        The rows done: fewer than n if `tokens` may have no room for the next, or its rise is not finite.
     """
     offsets, targets, weights = moves
     held, arriving, origins, touched = scores[0], scores[1], links[0], links[1]
@@ -104,6 +111,7 @@ def advance(
 
 @kernel
 def trace(tokens: Array, token: int, emits: Array, path: Array) -> None:
+    """Fill `path` with the states of the tokens that lead to this one."""
     for row in range(len(path) - 1, -1, -1):
         path[row] = emits[tokens[0, token]]
         token = tokens[1, token]

@@ -180,7 +180,7 @@ class Chain:
     def moves(
         self, semiring: Semiring, by_row: Array | None, reverse: bool = False
     ) -> DenseTiles | SparseEdges:
-        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their weights in the semiring."""
+        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their encoded weights."""
         if by_row is not None:
             order, offsets, others = self.outgoing if reverse else self.incoming
             return SparseEdges(offsets, others, np.ascontiguousarray(by_row[order]))
@@ -201,5 +201,6 @@ class Chain:
         return DenseTiles(panels.copy(), encoded.T[:n_traced].copy())
 
     def edges(self, semiring: Semiring, reverse: bool) -> SparseEdges:
+        """The edges as sparse rows, however many there are."""
         order, offsets, others = self.outgoing if reverse else self.incoming
         return SparseEdges(offsets, others, semiring.encode(self.log_probabilities[order]))

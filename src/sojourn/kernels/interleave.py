@@ -1,8 +1,8 @@
 """Moving rows between their stacked order and the order of a block.
 
-A block runs a lane group of chunks side by side, and perhaps more lane groups after it, all for the same number
-of steps. Within a lane group, row `step * width + lane` is that step of that lane's chunk. A chunk that ends
-early is padded with copies of its last row.
+A block runs a group of chunks side by side, one in each lane, and perhaps more groups after it, all for the
+same number of steps. Within a group, row `step * width + lane` is that step of that lane's chunk. A chunk
+that ends early is padded with copies of its last row.
 
 `spans` (2, chunks) holds the numbers of each chunk's first and last rows.
 """
@@ -46,7 +46,7 @@ def deinterleave(semiring: Scaled, block: Array, spans: Array, values: Array) ->
 
 @brief_kernel
 def lay_out(stops: Array, begins: Array, lengths: Array, width: int, spans: Array, marks: Array) -> None:
-    """Fill `spans`, and flag the rows at which a sequence or a chunk turns. Spare lanes repeat one row."""
+    """Fill `spans`, and flag the rows that begin or end a sequence or chunk. Spare lanes repeat one row."""
     steps = len(marks) // spans.shape[1]
     for row in range(len(marks)):
         marks[row] = 0
@@ -58,7 +58,8 @@ def lay_out(stops: Array, begins: Array, lengths: Array, width: int, spans: Arra
         top, earliest = (chunk - lane) * steps + lane, _bisect_right(stops, begin)
         marks[top + last * width] = ENDS_CHUNK
         for sequence in range(earliest, len(stops)):
-            opens, closes = (stops[sequence - 1] if sequence else 0) - begin, stops[sequence] - 1 - begin
+            opens = (stops[sequence - 1] if sequence else 0) - begin
+            closes = stops[sequence] - 1 - begin
             if 0 <= opens <= last:
                 marks[top + opens * width] |= BEGINS_SEQUENCE
             if closes > last:
@@ -82,8 +83,9 @@ def sum_at_ends(block: Array, marks: Array, totals: Array) -> None:
         if any_lane(flagged(_MARKS, marks, first, BEGINS_SEQUENCE | ENDS_SEQUENCE)):
             for row in range(first, first + ROW_MULTIPLE):
                 for side, flag in enumerate((BEGINS_SEQUENCE, ENDS_SEQUENCE)):
-                    for state in range(len(block) if marks[row] & flag else 0):
-                        totals[side, state] += block[state, row]
+                    if marks[row] & flag:
+                        for state in range(len(block)):
+                            totals[side, state] += block[state, row]
 
 
 @kernel

@@ -67,8 +67,9 @@ def log_filter(
         begins_sequence = False
         if is_last is not None:
             begins_sequence = is_last[row]
-            for state in range(len(ahead) if is_last[row] else 0):
-                ahead[state] += ends[1, state]
+            if is_last[row]:
+                for state in range(len(ahead)):
+                    ahead[state] += ends[1, state]
         log_normalizers[row] = _observe(ahead, log_densities[row], emits)
         if not math.isfinite(log_normalizers[row]):
             return row

@@ -1,4 +1,4 @@
-"""Parts that stay on the workers of a Dask cluster. Dask does all the scheduling."""
+"""Partitions that stay on the workers of a Dask cluster. Dask does all the scheduling."""
 
 import pkgutil
 import sys
@@ -69,7 +69,7 @@ def slots(client: Any) -> list[str]:
 
 
 def count_parts(client: Any, n_cells: int) -> int:
-    """As few as keep every thread equally busy, since each part costs a task in every step."""
+    """As few as keep every thread equally busy, since each partition costs a task in every step."""
     threads = len(slots(client))
     return threads * -(-n_cells // (threads * _PART_CELLS))
 
@@ -101,8 +101,8 @@ def _require_same_version(client: Any) -> None:
 
 
 class OnWorkers(Partitions):
-    """`place` puts the parts on the workers. Dask makes again what a lost worker had computed; what it had
-    been sent is placed again from here.
+    """`place` puts the partitions on the workers. Dask makes again what a lost worker had computed; what it
+    had been sent is placed again from here.
     """
 
     def __init__(
@@ -163,10 +163,10 @@ def sending(client: Any, partitions: Callable[[], Iterable[Any]]) -> Callable[[]
     return place
 
 
-def _run(function: Callable[..., Any], part: Any, *arguments: Any) -> Any:
+def _run(function: Callable[..., Any], partition: Any, *arguments: Any) -> Any:
     """A task has one of its worker's threads."""
     with on_this_thread():
-        return catching(function, part, *arguments)
+        return catching(function, partition, *arguments)
 
 
 @contextmanager

@@ -49,7 +49,9 @@ class _Roles:
             keys = rows[[FIRST, RECORD] if self.time is None else [FIRST, RECORD, self.time]]
             order = Sequences.from_table(keys.set_axis(rows[_INDEX]), FIRST, self.time, RECORD).order
         except DataError as error:
-            raise error if error.row is None else located(error, self.place(rows, error.row)) from None
+            if error.row is None:
+                raise
+            raise located(error, self.place(rows, error.row)) from None
         rows = rows if order is None else rows.take(order)
         return rows.set_index(_INDEX).rename_axis(self.index_name)
 
@@ -64,11 +66,11 @@ class _Roles:
         partition, number = origin(rows[RECORD].iloc[row])
         cells = {name: plain(rows[name].iloc[row]) for name in (self.by, self.time) if name is not None}
         known = ", ".join(f"{name} {cell}" for name, cell in cells.items())
-        return f"row {number} of partition {partition}" + f" ({known})" * bool(known)
+        return f"row {number} of partition {partition}" + (f" ({known})" if known else "")
 
 
 class FrameOnWorkers(OnWorkers):
-    """The frame's parts as `Sequences`. `rows` are the same parts as frames, in stacked order."""
+    """The frame's partitions as `Sequences`. `rows` holds the same partitions as frames, in stacked order."""
 
     def __init__(self, data: DaskTable, client: Any) -> None:
         self._roles = roles = _Roles(data.by, data.time, data.names, data.labels, data.frame.index.name)

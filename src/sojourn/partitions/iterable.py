@@ -1,4 +1,4 @@
-"""A user's source of `Sequences`, read again on each pass, so that one part is in memory at a time."""
+"""A user's source of `Sequences`, read again on each pass, so that one partition is in memory at a time."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ _REPEATABLE = "give a list, a function that makes a new iterator, or an object w
 
 
 def is_source(x: Any) -> bool:
-    """Told without reading from it, which might use up a part."""
+    """Told without reading from it, which might use up a partition."""
     if isinstance(x, Sequence):
         return len(x) > 0 and isinstance(x[0], Sequences)
     if isinstance(x, Sequences | Mapping | set | frozenset) or hasattr(x, "__array__") or frames.is_frame(x):
@@ -35,24 +35,24 @@ class Source(Partitions):
         self._open = source.__iter__ if isinstance(source, Iterable) else source
         self._steps: tuple[Callable[[Any], Any], ...] = ()
         self._sizes: list[int] = []  # from the first whole pass; shared with converted copies
-        super().__init__(self._blame)
+        super().__init__(self._locate)
 
     def __iter__(self) -> Iterator[Sequences]:
         """One pass. Its faults are no DataErrors, which a fit would put down to the model being tried."""
         sizes: list[int] = []
         keys = []
-        for part in self._open():
-            if not isinstance(part, Sequences):
+        for partition in self._open():
+            if not isinstance(partition, Sequences):
                 raise SojournError(
-                    f"part {len(sizes)} of the source is a {type(part).__name__}, but each part must be "
+                    f"part {len(sizes)} of the source is a {type(partition).__name__}, but each part must be "
                     "Sequences, holding whole sequences"
                 )
-            sizes.append(part.n_rows)
+            sizes.append(partition.n_rows)
             if self._sizes and self._sizes[len(sizes) - 1 : len(sizes)] != sizes[-1:]:
                 break
-            if not self._sizes and part.keys is not None:
-                keys.append((len(sizes) - 1, part.keys))
-            yield part
+            if not self._sizes and partition.keys is not None:
+                keys.append((len(sizes) - 1, partition.keys))
+            yield partition
         if self._sizes and sizes != self._sizes:
             raise SojournError(f"the source gave other parts when it was read again; {_REPEATABLE}")
         if not sizes:
@@ -61,23 +61,23 @@ class Source(Partitions):
         self._sizes[:] = sizes
 
     def _results(self, function: Callable[..., Any], only: Selector) -> Iterator[Any]:
-        for number, part in enumerate(self if only is None else islice(self, max(only, default=-1) + 1)):
+        for number, partition in enumerate(self if only is None else islice(self, max(only, default=-1) + 1)):
             if only is None or number in only:
                 for step in self._steps:
-                    part = catching(step, part)
-                yield catching(function, part, *(() if only is None else (only[number],)))
+                    partition = catching(step, partition)
+                yield catching(function, partition, *(() if only is None else (only[number],)))
 
     def mapped(self, function: Callable[[Any], Any]) -> "Source":
         other = copy.copy(self)
         other._steps = (*self._steps, function)
         return other
 
-    def _blame(self, error: DataError, number: int, row: int) -> DataError:
+    def _locate(self, error: DataError, number: int, row: int) -> DataError:
         return located(error, f"part {number}, {self.one(number, Sequences.place, row)}")
 
 
 def _refuse_divided(keys: list[tuple[int, Array]]) -> None:
-    """A key in two parts is one sequence, which would pass for two."""
+    """A key in two partitions is one sequence, which would pass for two."""
     if len(keys) < 2:
         return
     every = concatenate([own for _, own in keys])

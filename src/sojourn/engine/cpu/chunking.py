@@ -1,4 +1,9 @@
-"""Cutting stacked rows into chunks, and bundling chunks into blocks.
+"""Cutting stacked rows into chunks, and grouping chunks into blocks.
+
+A chunk is a run of consecutive rows for one lane: several short sequences, or part of a long one. Its length
+is chosen so that a block of LANES chunks, with its densities, fits the cache, and the chunks fill an even
+number of blocks. A chunk ends with a sequence where it can. Where it does not, there is a cut, and
+`speculate` carries the recursions across it.
 
 A plan depends on the data's shape and the model's size, never on the number of threads.
 """
@@ -40,54 +45,60 @@ class Plan:
         return max(_LEAST_WARM_UP, 4 * math.isqrt(int(self.lengths[self.cuts[0]])))
 
     @cached_property
-    def after_cuts(self) -> list[Array]:
-        """The chunks that follow a cut, in groups whose overlaps are no larger than a block."""
-        n_groups = -(-len(self.cuts) // self.lanes)
-        most = max(int(self.lengths.max()) // self.warm_up, 1)
-        size = self.lanes * -(-n_groups // (2 * -(-n_groups // (2 * most))))
+    def warm_up_groups(self) -> list[Array]:
+        """The chunks that follow a cut, in an even number of groups whose warm-ups each fit a block."""
+        n_lane_groups = math.ceil(len(self.cuts) / self.lanes)
+        most_in_block = max(int(self.lengths.max()) // self.warm_up, 1)
+        n_blocks = 2 * math.ceil(n_lane_groups / (2 * most_in_block))
+        size = self.lanes * math.ceil(n_lane_groups / n_blocks)
         return [self.cuts[first : first + size] + 1 for first in range(0, len(self.cuts), size)]
 
     def lane_groups(self, chunks: Array) -> list[Array]:
         """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""
         ordered = chunks[np.argsort(-self.lengths[chunks], kind="stable")]
         left_over = len(ordered) % self.lanes
-        together = len(ordered) - left_over * (left_over < FEWEST_LANES_USED)
+        together = len(ordered) - left_over if left_over < FEWEST_LANES_USED else len(ordered)
         groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
         return groups + list(ordered[together:, None])
 
     def in_order(self, only_cut: bool) -> tuple[list[Array], list[Array]]:
-        """Lane groups in which no chunk comes before the one it follows. The first list runs side by side,
-        while enough sequences go on; each lane group of the second is a run of chunks from one sequence.
+        """All chunks, or `only_cut` ones, in groups such that none comes before the one that it follows.
+
+        Returns:
+            Groups to run side by side, for as long as enough sequences go on; and then groups of
+            consecutive chunks from each of the few sequences that are left, taking turns.
         """
         waves = [wave[self.is_cut[wave]] for wave in self.waves] if only_cut else self.waves
         wide = [wave for wave in waves if len(wave) >= FEWEST_LANES_USED]
+        side_by_side = [group for wave in wide for group in self.lane_groups(wave)]
+        if len(wide) == len(waves):
+            return side_by_side, []
         runs = []
-        for first in waves[len(wide)].tolist() if len(wide) < len(waves) else ():
-            rest = np.arange(first, first + np.argmin(self.is_cut[first:]) + (not only_cut))
-            runs += [(begin, rest[begin : begin + self.lanes]) for begin in range(0, len(rest), self.lanes)]
-        runs.sort(key=lambda run: run[0])
-        return [lane_group for wave in wide for lane_group in self.lane_groups(wave)], [
-            run for _, run in runs
-        ]
+        for first in waves[len(wide)].tolist():
+            last = first + np.argmin(self.is_cut[first:])
+            rest = np.arange(first, last if only_cut else last + 1)
+            runs += [(depth, rest[depth : depth + self.lanes]) for depth in range(0, len(rest), self.lanes)]
+        return side_by_side, [chunks for _, chunks in sorted(runs, key=lambda run: run[0])]
 
     @cached_property
     def is_cut(self) -> Array:
         return np.bincount(self.cuts, minlength=len(self.begins)) > 0
 
     @cached_property
-    def everything(self) -> Array:
+    def all_chunks(self) -> Array:
         return np.arange(len(self.begins))
 
     @cached_property
     def waves(self) -> list[Array]:
-        """The chunks that follow no cut, then those that follow one in a row, then two, and so on."""
-        anchors = self.everything.copy()
+        """The chunks by depth: those that follow no cut, then the ones after those, and so on."""
+        anchors = self.all_chunks.copy()
         anchors[self.cuts + 1] = 0
-        depth = self.everything - np.maximum.accumulate(anchors)
+        depth = self.all_chunks - np.maximum.accumulate(anchors)
         return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])
 
 
 def plan_for(problem: Problem) -> Plan:
+    """The plan, which the rows keep for the next model of the same size."""
     chain, rows = problem.chain, problem.rows
     key = chain.size, len(chain.sources), chain.varies
     if key not in rows.plans:
@@ -96,23 +107,28 @@ def plan_for(problem: Problem) -> Plan:
 
 
 def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_vary: bool) -> Plan:
-    n_rows, cells = int(stops[-1]), n_states + n_columns + n_edges * edges_vary
-    work = n_rows * (n_edges + (16 + n_columns) * n_states)
+    n_rows, cells = int(stops[-1]), n_states + n_columns + (n_edges if edges_vary else 0)
     if cells > _MOST_STATES_IN_LANES:
-        lanes, length = 1, max(_SERIAL_BLOCK_CELLS // cells, 32)
-        longest = length
-    else:
-        lanes, most = LANES, min(max(_BLOCK_CELLS // (LANES * cells), 2 * _SHORTEST_CUT), _LONGEST)
-        n_blocks = max(math.ceil(n_rows / (LANES * most)), 1 + (work > _WORTH_A_THREAD))
-        length = math.ceil(n_rows / (LANES * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
-        longest = max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST
+        length = max(_SERIAL_BLOCK_CELLS // cells, 32)
+        return _cut(stops, length, length, lanes=1)
+    work = n_rows * (n_edges + (16 + n_columns) * n_states)
+    most = min(max(_BLOCK_CELLS // (LANES * cells), 2 * _SHORTEST_CUT), _LONGEST)
+    n_blocks = math.ceil(n_rows / (LANES * most))
+    if n_blocks > 1 or work > _WORTH_A_THREAD:
+        n_blocks += n_blocks % 2
+    length = math.ceil(n_rows / (LANES * n_blocks))
+    return _cut(stops, length, max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST, LANES)
 
-    # Group whole sequences up to the first end past each multiple of the length; then split long groups.
-    ends = stops[stops.searchsorted(np.minimum(np.arange(length, n_rows + length, length), n_rows))]
-    spans = ends - np.concatenate(([0], ends[:-1]))
-    parts = np.where(spans > 2 * longest, -(-spans // longest), spans > 0)
-    group = np.arange(len(parts)).repeat(parts)
-    to_come = parts.cumsum()[group] - np.arange(1, len(group) + 1)
-    ends = ends[group] - spans[group] * to_come // parts[group]
+
+def _cut(stops: Array, length: int, longest: int, lanes: int) -> Plan:
+    """Chunks of about `length` rows. One of over twice `longest` is cut into equal ones of at most that."""
+    # First, runs of whole sequences: up to the first end at or past each multiple of the length.
+    n_rows = int(stops[-1])
+    run_stops = stops[stops.searchsorted(np.minimum(np.arange(length, n_rows + length, length), n_rows))]
+    run_lengths = run_stops - np.concatenate(([0], run_stops[:-1]))
+    n_chunks = np.where(run_lengths > 2 * longest, (run_lengths + longest - 1) // longest, run_lengths > 0)
+    run = np.arange(len(n_chunks)).repeat(n_chunks)
+    n_later = n_chunks.cumsum()[run] - np.arange(1, len(run) + 1)  # the chunks after each in its run
+    ends = run_stops[run] - run_lengths[run] * n_later // n_chunks[run]
     begins = np.concatenate(([0], ends[:-1]))
     return Plan(begins, ends - begins, (stops[stops.searchsorted(ends)] != ends).nonzero()[0], lanes)

@@ -11,9 +11,13 @@ from sojourn.engine.base import Engine
 Turn: TypeAlias = AbstractContextManager[None]
 
 
-def relay(engine: Engine, run: Callable[[int, Turn], Any], lane_groups: list[Array], step: int) -> list[Any]:
-    """`run(number, turn)` for each lane group. Its turn comes after those of earlier lane groups that hold a
-    chunk `step` before one of its own. Threads take lane groups in order, so a wait always ends.
+def map_in_order(
+    engine: Engine, run: Callable[[int, Turn], Any], lane_groups: list[Array], step: int
+) -> list[Any]:
+    """`run(number, turn)` for each lane group, on the engine's threads.
+
+    `run` does inside `with turn:` what needs its neighbours. That waits for every earlier group that holds a
+    chunk `step` before one of its own. Threads take the groups in order, so a wait always ends.
     """
     holder = {chunk: number for number, lane_group in enumerate(lane_groups) for chunk in lane_group.tolist()}
     done = [threading.Event() for _ in lane_groups]

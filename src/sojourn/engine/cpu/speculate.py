@@ -1,8 +1,21 @@
-"""Running a job over every chunk, exactly, although a chunk depends on its neighbours across a cut.
+"""Running a job on all chunks at once, exactly, although a chunk depends on its neighbours across a cut.
 
-A filter forgets where it began. So what crosses each cut is first guessed from a short run beside it, and all
-chunks run at once. Each guess is then compared with what the neighbour really gave, and wrong ones are run
-again. A chain that does not forget is run in order instead.
+Only one vector crosses a cut in each direction. Forward, it is the prediction for the first row after the
+cut; backward, the smoothed probabilities of that row (for Viterbi, its state). A filter forgets where it
+began, so both can be guessed. The method uses that without assuming it:
+
+1. Guess. Filter a short warm-up before the cut, from a uniform vector. To guess backward, smooth a short run
+   after the cut as if nothing were known of the rows beyond it.
+2. Run every chunk from its guesses, in lanes and threads.
+3. Check each guess against what the neighbour really gave, to 1e-12.
+4. Repair. Run each chunk whose guess was wrong again, from the neighbour's vector, and go back to 3.
+
+When no check fails, the result is that of one pass in order. A sequence's first chunk begins from the true
+start; so its exit is true, so the next chunk's entry is, and so on. The same holds backward from the last.
+
+A reducible chain may never forget, and another may forget too slowly for the budget of repairs. The forward
+pass then runs in order, while other threads prepare the densities ahead of it. Only the vectors at the cuts
+are kept, and statistics are added in the plan's order, so the number of threads never changes a result.
 """
 
 import math
@@ -17,7 +30,7 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Engine, add
 from sojourn.engine.cpu.block import Block
 from sojourn.engine.cpu.chunking import plan_for
-from sojourn.engine.cpu.in_order import Turn, relay
+from sojourn.engine.cpu.in_order import Turn, map_in_order
 from sojourn.engine.cpu.pool import unless_stopped
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.semirings import USE_LOGS, UnderflowPolicy
@@ -27,13 +40,19 @@ _MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in or
 _REPAIRS_PER_CHUNK = 2
 # Best paths merge sooner than sums agree; and a wrong guess costs most in a job that sums both ways.
 _VITERBI_WARM_UP, _BACKWARD_WARM_UP = 0.75, 1.25
+_FORWARD, _BACKWARD = 1, -1  # the step from a chunk to the one that takes its vector
 
 
 @dataclass(frozen=True)
 class Job:
     """What to run on each block, and what to take from it.
 
-    `collect` writes the block's rows of an output, perhaps more than once; or, if `reduces`, gives statistics.
+    Attributes:
+        collect: Writes the block's rows of an output, perhaps more than once; or gives its statistics.
+        keep: The tables of the forward pass that are needed afterwards.
+        maximises: Whether the semiring is max-plus.
+        backward: Whether a backward pass, or a traceback, follows the forward pass.
+        reduces: Whether `collect` gives statistics, which are added over the blocks.
     """
 
     collect: Callable[[Block], Any] = lambda block: None
@@ -42,23 +61,32 @@ class Job:
     backward: bool = False
     reduces: bool = False
 
+    def forward_half(self) -> "Job":
+        """What can be done with true entries alone: all of the job, or else only finding the exits."""
+        return Job(maximises=self.maximises) if self.backward else self
+
 
 class Sweep:
-    """For each chunk: the log prediction it `entries` and `exits` with, and its `log_likelihoods`; and going back,
-    the smoothed state in the row after it (`later`) and in its first row (`earlier`).
+    """One job over all the chunks of a problem. Its vectors are (chunks, chain states), in logs.
+
+    Attributes:
+        entries, exits: The prediction for each chunk's first row, and for the row after its last.
+        smoothed_first, smoothed_after: The smoothed probabilities of the same two rows.
+        log_likelihoods: (chunks,).
+        total: The sum of the job's statistics.
     """
 
     def __init__(
         self, problem: Problem, job: Job, engine: Engine, underflow: UnderflowPolicy = USE_LOGS
     ) -> None:
         self.problem, self.job, self.engine, self.underflow = problem, job, engine, underflow
-        self.was_bounded = False
         self.plan = plan_for(problem)
-        self.entries, self.exits, self.later, self.earlier = np.zeros(
-            (4, len(self.plan.begins), problem.chain.size)
-        )
+        n_chunks = len(self.plan.begins)
+        vectors = np.zeros((4, n_chunks, problem.chain.size))
+        self.entries, self.exits, self.smoothed_first, self.smoothed_after = vectors
         self.entries[:] = problem.chain.log_start
-        self.log_likelihoods = np.zeros(len(self.plan.begins))
+        self.log_likelihoods = np.zeros(n_chunks)
+        self.was_bounded = False
         self.total: Any = None
 
     @property
@@ -66,149 +94,154 @@ class Sweep:
         return bool(np.isfinite(self.log_likelihoods).all())
 
     def run(self) -> "Sweep":
-        """Fill `log_likelihoods`; and if that is finite, the job's output or the `total` of its statistics."""
-        may_guess = self.plan.lanes > 1
+        """Fill `log_likelihoods`; and if those are finite, the job's output or its `total`."""
         if not len(self.plan.cuts):
-            self.total = reduce(add, self._visit(self._tasks(self.plan.everything)))
-        elif not (may_guess and self.problem.chain.is_irreducible and self._run_at_once(knows_entries=False)):
-            self._forward_in_order()
-            if self.job.backward and not (may_guess and self._run_at_once(knows_entries=True)):
-                self._back_in_order()
+            self.total = reduce(add, self._run_tasks(self._tasks(self.plan.all_chunks), self.job))
+            return self
+        may_guess = self.plan.lanes > 1
+        if may_guess and self.problem.chain.is_irreducible and self._speculate(knows_entries=False):
+            return self
+        self._forward_in_order()
+        if self.job.backward and not (may_guess and self._speculate(knows_entries=True)):
+            self._backward_in_order()
         return self
 
-    def _tasks(self, chunks: Array) -> list[list[Array]]:
-        lane_groups = self.plan.lane_groups(chunks)
-        size = -(-len(lane_groups) // _MOST_TASKS) or 1
-        return [lane_groups[first : first + size] for first in range(0, len(lane_groups), size)]
+    def block(self, chunks: Array, consecutive: bool = False) -> Block:
+        plan = self.plan
+        return Block(self.problem, plan.begins[chunks], plan.lengths[chunks], self.job.maximises, consecutive)
 
-    def _visit(self, tasks: list[list[Array]], whole_job: bool = True) -> list[Any]:
-        """Run each task's lane groups from their present boundaries; return each task's statistics."""
-        run = partial(self._run_block, whole_job=whole_job)
+    def _tasks(self, chunks: Array) -> list[list[Array]]:
+        """The chunks' lane groups, shared among tasks that each run on one thread."""
+        groups = self.plan.lane_groups(chunks)
+        size = max(math.ceil(len(groups) / _MOST_TASKS), 1)
+        return [groups[first : first + size] for first in range(0, len(groups), size)]
+
+    def _run_tasks(self, tasks: list[list[Array]], job: Job) -> list[Any]:
+        """Run each task's lane groups from their present vectors. Return each task's statistics."""
+        run = partial(self._run_block, job=job)
         return self.engine.map(lambda task: reduce(add, map(run, unless_stopped(task))), tasks)
 
-    def _run_block(self, chunks: Array, whole_job: bool) -> Any:
-        job = self.job if whole_job else Job(maximises=self.job.maximises)
+    def _run_block(self, chunks: Array, job: Job) -> Any:
         block = self.block(chunks)
         is_possible = self._forward(block, chunks, job)
         if job.backward:
             if not is_possible:
                 return None
-            self.earlier[chunks] = block.backward(self.later[chunks], keep_filtered=job.reduces)
+            self._backward(block, chunks)
         return job.collect(block)
 
-    def block(self, chunks: Array, in_a_row: bool = False) -> Block:
-        plan = self.plan
-        return Block(self.problem, plan.begins[chunks], plan.lengths[chunks], self.job.maximises, in_a_row)
-
     def _forward(self, block: Block, chunks: Array, job: Job) -> bool:
+        """Run a block forward from its entries. Return whether its rows are possible."""
         self.exits[chunks], log_likelihoods = block.forward(self.entries[chunks], job.keep, self.underflow)
         self.log_likelihoods[chunks] = log_likelihoods
         if block.was_bounded:
             self.was_bounded = True
         return math.isfinite(sum(log_likelihoods.tolist()))
 
-    def _forward_in_order(self) -> None:
-        """Find every true entry; and unless the job goes back, do it on the way."""
-        job, is_cut = Job(maximises=self.job.maximises) if self.job.backward else self.job, self.plan.is_cut
-        side_by_side, in_a_row = self.plan.in_order(only_cut=self.job.backward)
-        lane_groups = side_by_side + in_a_row
+    def _backward(self, block: Block, chunks: Array) -> None:
+        # Counting moves needs the filtered table too, so only then is it not overwritten.
+        self.smoothed_first[chunks] = block.backward(self.smoothed_after[chunks], self.job.reduces)
 
-        def run(number: int, turn: Turn) -> None:
-            chunks = lane_groups[number]
-            block, givers = self.block(chunks, number >= len(side_by_side)), chunks[is_cut[chunks]]
-            with turn:
-                self._forward(block, chunks, job)
-                self.entries[givers + 1] = self.exits[givers]
-            job.collect(block)
+    def _speculate(self, knows_entries: bool) -> bool:
+        """Guess, run, check and repair. Return False if the repairs would cost too much."""
+        job, tasks = self.job, self._tasks(self.plan.all_chunks)
+        self.engine.map(partial(self._guess, knows_entries), self.plan.warm_up_groups)
+        totals = self._run_tasks(tasks, job)
 
-        relay(self.engine, run, lane_groups, 1)
-
-    def _back_in_order(self) -> None:
-        job, is_cut = self.job, self.plan.is_cut
-        lane_groups = [
-            lane_group for wave in reversed(self.plan.waves) for lane_group in self.plan.lane_groups(wave)
-        ]
-
-        def run(batch: list[Array], number: int, turn: Turn) -> Any:
-            block = self.block(chunks := batch[number])
-            if not self._forward(block, chunks, job):
-                return None
-            with turn:
-                takers = chunks[is_cut[chunks]]
-                self.later[takers] = self.earlier[takers + 1]
-                self.earlier[chunks] = block.backward(self.later[chunks], keep_filtered=job.reduces)
-            return job.collect(block)
-
-        for first in range(0, len(lane_groups), _MOST_TASKS):
-            batch = lane_groups[first : first + _MOST_TASKS]
-            self.total = reduce(add, relay(self.engine, partial(run, batch), batch, -1), self.total)
-
-    def _run_at_once(self, knows_entries: bool) -> bool:
-        """Return False if the guesses could not be mended at a reasonable cost."""
-        job, cuts = self.job, self.plan.cuts
-        self._guess_boundaries(knows_entries)
-        tasks = self._tasks(self.plan.everything)
-        totals = self._visit(tasks)
-
-        stale = np.zeros(len(self.log_likelihoods), bool)
-        if not (knows_entries or self._repair(self.exits, self.entries, cuts, 1, stale, not job.backward)):
+        is_repaired = np.zeros(len(self.log_likelihoods), bool)
+        if not knows_entries and not self._repair(_FORWARD, job.forward_half(), is_repaired):
             return False
         if job.backward and self.is_possible:
-            self._visit(self._tasks(np.flatnonzero(stale)))
-            if not self._repair(self.earlier, self.later, cuts + 1, -1, stale, whole_job=True):
+            self._run_tasks(self._tasks(np.flatnonzero(is_repaired)), job)
+            if not self._repair(_BACKWARD, job, is_repaired):
                 return False
-        if job.reduces:
-            again = [number for number, task in enumerate(tasks) if stale[np.concatenate(task)].any()]
-            for number, total in zip(again, self._visit([tasks[number] for number in again]), strict=True):
+        if job.reduces:  # a task's statistics are added in a fixed order, so it runs again as a whole
+            stale = [number for number, task in enumerate(tasks) if is_repaired[np.concatenate(task)].any()]
+            fresh = self._run_tasks([tasks[number] for number in stale], job)
+            for number, total in zip(stale, fresh, strict=True):
                 totals[number] = total
             self.total = reduce(add, totals)
         return True
 
-    def _guess_boundaries(self, knows_entries: bool) -> None:
+    def _guess(self, knows_entries: bool, after_cuts: Array) -> None:
+        """Guess what crosses the cuts before these chunks."""
         job, plan, size = self.job, self.plan, self.problem.chain.size
+        factor = _VITERBI_WARM_UP if job.maximises else _BACKWARD_WARM_UP if job.backward else 1
+        warm_up, cut_rows = int(factor * plan.warm_up), plan.begins[after_cuts]
+        if not knows_entries:
+            lengths = np.minimum(cut_rows, warm_up)
+            before = Block(self.problem, cut_rows - lengths, lengths, job.maximises)
+            self.entries[after_cuts] = before.forward(np.full((len(after_cuts), size), -np.log(size)))[0]
+        if job.backward:
+            after = Block(
+                self.problem, cut_rows, np.minimum(plan.lengths[after_cuts], warm_up), job.maximises
+            )
+            exits, _ = after.forward(self.entries[after_cuts], job.keep, self.underflow)
+            self.smoothed_after[after_cuts - 1] = after.backward(exits, keep_filtered=False)
 
-        warm_up = int(
-            plan.warm_up * (_VITERBI_WARM_UP if job.maximises else _BACKWARD_WARM_UP if job.backward else 1)
-        )
+    def _repair(self, step: int, job: Job, is_repaired: Array) -> bool:
+        """Run chunks again until each has taken the vector that its neighbour gives, and mark them."""
+        if step == _FORWARD:
+            senders, actual, guessed, differ = self.plan.cuts, self.exits, self.entries, _predictions_differ
+        else:
+            senders, actual, guessed = self.plan.cuts + 1, self.smoothed_first, self.smoothed_after
+            differ = _probabilities_differ
+        is_sender = np.bincount(senders, minlength=len(is_repaired)) > 0
+        budget = _REPAIRS_PER_CHUNK * len(is_repaired)
+        while True:
+            wrong = senders[differ(actual[senders], guessed[senders + step])] + step
+            budget -= len(wrong)
+            if not len(wrong) or budget < 0:
+                return not len(wrong)
+            guessed[wrong], is_repaired[wrong] = actual[wrong - step], True
+            self._run_tasks(self._tasks(wrong), job)
+            senders = wrong[is_sender[wrong]]  # only their vectors can have changed
 
-        def guess(after: Array) -> None:
-            at = plan.begins[after]
-            if not knows_entries:
-                lengths, uniform = np.minimum(at, warm_up), np.full((len(after), size), -np.log(size))
-                self.entries[after] = Block(self.problem, at - lengths, lengths, job.maximises).forward(
-                    uniform
-                )[0]
-            if job.backward:
-                block = Block(self.problem, at, np.minimum(plan.lengths[after], warm_up), job.maximises)
-                exits, _ = block.forward(self.entries[after], job.keep, self.underflow)
-                self.later[after - 1] = block.backward(exits, keep_filtered=False)
+    def _forward_in_order(self) -> None:
+        """Find every true entry. A job with no backward pass is done on the way."""
+        job = self.job.forward_half()
+        side_by_side, consecutive = self.plan.in_order(only_cut=self.job.backward)
+        groups = side_by_side + consecutive
 
-        self.engine.map(guess, plan.after_cuts)
+        def run(number: int, turn: Turn) -> None:
+            chunks = groups[number]
+            block = self.block(chunks, consecutive=number >= len(side_by_side))
+            before_cuts = chunks[self.plan.is_cut[chunks]]
+            with turn:
+                self._forward(block, chunks, job)
+                self.entries[before_cuts + 1] = self.exits[before_cuts]
+            job.collect(block)
 
-    def _repair(
-        self, actual: Array, guessed: Array, givers: Array, step: int, stale: Array, whole_job: bool
-    ) -> bool:
-        """Run chunks again until each took what its neighbour gave, and mark them as stale."""
-        gives, budget = np.zeros(len(stale), bool), _REPAIRS_PER_CHUNK * len(stale)
-        gives[givers] = True
-        differ = _predictions_differ if step > 0 else _probabilities_differ
-        while len(wrong := givers[differ(actual[givers], guessed[givers + step])] + step):
-            if (budget := budget - len(wrong)) < 0:
-                return False
-            guessed[wrong], stale[wrong] = actual[wrong - step], True
-            self._visit(self._tasks(wrong), whole_job)
-            givers = wrong[gives[wrong]]
-        return True
+        map_in_order(self.engine, run, groups, _FORWARD)
+
+    def _backward_in_order(self) -> None:
+        """From the true entries, do the job with each sequence's last chunk first."""
+        groups = [group for wave in reversed(self.plan.waves) for group in self.plan.lane_groups(wave)]
+
+        def run(batch: list[Array], number: int, turn: Turn) -> Any:
+            chunks = batch[number]
+            block, before_cuts = self.block(chunks), chunks[self.plan.is_cut[chunks]]
+            if not self._forward(block, chunks, self.job):
+                return None
+            with turn:
+                self.smoothed_after[before_cuts] = self.smoothed_first[before_cuts + 1]
+                self._backward(block, chunks)
+            return self.job.collect(block)
+
+        for first in range(0, len(groups), _MOST_TASKS):
+            batch = groups[first : first + _MOST_TASKS]
+            totals = map_in_order(self.engine, partial(run, batch), batch, _BACKWARD)
+            self.total = reduce(add, totals, self.total)
 
 
-def _predictions_differ(true: Array, guessed: Array) -> Array:
+def _predictions_differ(actual: Array, guessed: Array) -> Array:
     """Entry by entry and relatively, as a state that is unlikely now may be needed later."""
     with np.errstate(invalid="ignore"):
-        apart = np.abs(true - guessed)
-    possible = true.max(axis=1) > -np.inf  # past an impossible row there is nothing to get right
-    return np.asarray(possible & ~((apart <= _AGREEMENT) | (true == guessed)).all(axis=1))
+        apart = np.abs(actual - guessed)
+    possible = actual.max(axis=1) > -np.inf  # past an impossible row there is nothing to get right
+    return np.asarray(possible & ~((apart <= _AGREEMENT) | (actual == guessed)).all(axis=1))
 
 
-def _probabilities_differ(true: Array, guessed: Array) -> Array:
-    """Absolutely, as going back never amplifies an error."""
-    return np.asarray(~(np.abs(np.exp(true) - np.exp(guessed)) <= _AGREEMENT).all(axis=1))
+def _probabilities_differ(actual: Array, guessed: Array) -> Array:
+    """Absolutely, as the backward pass never amplifies an error."""
+    return np.asarray(~(np.abs(np.exp(actual) - np.exp(guessed)) <= _AGREEMENT).all(axis=1))

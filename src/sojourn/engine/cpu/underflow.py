@@ -1,7 +1,26 @@
-"""Sparing log space where states underflow for good, as the early ones of a left-to-right chain do.
+"""Why scaled probabilities are exact, and how to spare log space when states underflow for good.
 
-The job runs with such states dropped, and the likelihood once more with them held far too high. If the two
-likelihoods agree, nothing that was dropped came back. If not, the job runs again without either.
+The argument. No weight is above 1: each row's densities are divided by their largest, and the vector of
+states by its total. `Scaled` raises each positive density, transition and start to at least FLOOR = 1e-100.
+
+1. A step multiplies a prediction, a density and a transition. None of the three is below 1e-100, so the
+   product cannot underflow, and a zero is always a true zero.
+2. Raising a factor adds at most FLOOR times a normalised mass to a prediction. So a prediction of at least
+   SAFE = 1e-80 has a relative error of about FLOOR / SAFE = 1e-20 for each state, far below rounding.
+3. The forward kernel looks for a positive prediction below SAFE. If there is none, then by 1 and 2 every
+   prediction, and so the likelihood, is exact. Most rows need no look, since each prediction is at least the
+   row's total times the least transition.
+4. If there is one, the kernel fails, and the block runs again in `Log`, which is exact over any range.
+
+The bounds. In a chain with zeros, such as a left-to-right one, states often fall below SAFE and never come
+back, and step 4 would cost several times the job. The likelihood only rises with each prediction. So:
+
+- LOWER_BOUND sets such a prediction to 0, and the job runs with it.
+- UPPER_BOUND raises every positive prediction below 1e-60 to that, and only the likelihood runs with it.
+
+The truth lies between the two. The second adds at least 1e20 times what the first takes away; so if they
+agree to 1e-6, what was dropped was worth 1e-26 of the likelihood, and the first is exact. If they do not
+agree, a dropped state came back, and the job runs again under step 4.
 """
 
 import numpy as np
@@ -16,21 +35,26 @@ _AGREEMENT = 1e-6
 
 
 def run_exactly(problem: Problem, job: Job, engine: Engine) -> Sweep:
-    """The job, run exactly."""
-    return (_may_drop(problem, job) and _dropping(problem, job, engine)) or Sweep(problem, job, engine).run()
+    """The finished job: between the bounds if they may serve and do, and otherwise with logs where needed."""
+    if _may_bound(problem, job) and (bounded := _between_bounds(problem, job, engine)):
+        return bounded
+    return Sweep(problem, job, engine).run()
 
 
-def _may_drop(problem: Problem, job: Job) -> bool:
-    """A state that is gone by the end may have mattered to an earlier row's filter, so filters keep all."""
+def _may_bound(problem: Problem, job: Job) -> bool:
     chain = problem.chain
-    if job.maximises or (job.keep and not job.backward) or chain.min_transition > FLOOR:
+    # A state that is gone by the end may have mattered to an earlier row's filter.
+    is_filter = bool(job.keep) and not job.backward
+    if job.maximises or is_filter or chain.min_transition > FLOOR:
         return False
-    # The count of a tiny move is made of just the terms that would be dropped.
+    # The count of a tiny move is made of just the terms that would be dropped. And where dropped states
+    # come back, guesses across cuts would not agree.
     counts_tiny_moves = job.reduces and not chain.varies and chain.least_log_probability < np.log(SAFE)
     return not ((counts_tiny_moves or len(plan_for(problem).cuts)) and chain.is_irreducible)
 
 
-def _dropping(problem: Problem, job: Job, engine: Engine) -> Sweep | None:
+def _between_bounds(problem: Problem, job: Job, engine: Engine) -> Sweep | None:
+    """The job under the lower bound, or None if that is not exact."""
     lower, upper = Sweep(problem, job, engine, LOWER_BOUND), Sweep(problem, Job(), engine, UPPER_BOUND)
     if len(lower.plan.cuts) and len(lower.plan.waves[0]) < FEWEST_LANES_USED:  # each would use one core
         engine.map(Sweep.run, [lower, upper])
@@ -38,8 +62,6 @@ def _dropping(problem: Problem, job: Job, engine: Engine) -> Sweep | None:
         upper.run()
     if not lower.was_bounded:
         return lower
-    return (
-        lower
-        if lower.is_possible and np.abs(upper.log_likelihoods - lower.log_likelihoods).max() < _AGREEMENT
-        else None
-    )
+    if lower.is_possible and np.abs(upper.log_likelihoods - lower.log_likelihoods).max() < _AGREEMENT:
+        return lower
+    return None

@@ -51,7 +51,7 @@ def entries_for(semiring: Semiring, codes: Any, n_codes: int) -> Any:
     )
 
 
-def _read_cells(semiring: Semiring, densities: Any, row: int, scratch: Array) -> Any:
+def _read_logs(semiring: Semiring, densities: Any, row: int, scratch: Array) -> Any:
     logs, peak, nan_catcher = densities.logs, numbers(semiring, _LOWEST), numbers(semiring, 0.0)
     for k in range(len(logs)):
         prefetch(logs, k, row + 32)
@@ -72,7 +72,7 @@ def _read_table(semiring: Semiring, densities: Any, row: int, scratch: Array) ->
 @chosen_by_type
 def read_row(semiring: Any, densities: Any, row: Any, scratch: Any) -> Any:
     """The row's largest log-density, or NaN if one is; and what `density_of` needs besides `scratch`."""
-    return _read_cells if densities.instance_class is LogDensities else _read_table
+    return _read_logs if densities.instance_class is LogDensities else _read_table
 
 
 @chosen_by_type

@@ -65,7 +65,7 @@ def _mask(lanes: Lanes) -> Any:
 
 
 def _define(name: Any, arity: int, emit: Callable[..., Any], result: Callable[[Lanes], Any] = _same) -> Any:
-    """Teach Numba that `name(*arguments)` is `emit(arithmetic, *vectors)`; semirings arrive there as zeros."""
+    """Define `name(*arguments)` in Numba as `emit(arithmetic, *vectors)`. A semiring tag arrives as zeros."""
 
     def infer(*kinds: Any) -> Any:
         lanes = _lanes_among(kinds)

@@ -13,8 +13,8 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.simd import llvm_math
 from sojourn.kernels.simd.llvm_math import Vector
 
-# In `Scaled`, a positive factor below FLOOR is raised to it. No product of three factors then underflows,
-# so a zero is a true zero, and a sum of at least SAFE has a relative error near FLOOR / SAFE.
+# `Scaled` raises a positive factor to at least FLOOR, and trusts a sum of at least SAFE. The argument for
+# these, and for the policies below, is in engine/cpu/underflow.py.
 FLOOR = 1e-100
 SAFE = 1e-80
 # In logs, a row whose best term is below this has begun to lose the digits that tell its states apart.
@@ -28,13 +28,9 @@ class UnderflowPolicy(NamedTuple):
     stand_in: float
 
 
-# The likelihood lies between those under DROP and RAISE. RAISE adds 1e20 times what DROP takes away, so if
-# the two are close, DROP was exact.
-USE_LOGS, LOWER_BOUND, UPPER_BOUND = (
-    UnderflowPolicy(SAFE, math.nan),
-    UnderflowPolicy(SAFE, 0.0),
-    UnderflowPolicy(1e-60, 1e-60),
-)
+USE_LOGS = UnderflowPolicy(SAFE, math.nan)
+LOWER_BOUND = UnderflowPolicy(SAFE, 0.0)
+UPPER_BOUND = UnderflowPolicy(1e-60, 1e-60)
 
 
 class Scaled(NamedTuple):
@@ -114,7 +110,7 @@ class ScaledArithmetic:
 class LogArithmetic:
     """The instructions behind `Log`."""
 
-    zero, one = -math.inf, 0.0
+    zero, one = -math.inf, -0.0  # the compiler can drop the addition of -0.0, but not of 0.0
     plus = staticmethod(llvm_math.log_add)
     rough_plus = staticmethod(Vector.maximum)
     times = staticmethod(Vector.__add__)
