@@ -1,12 +1,28 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
-from sojourn import emissions, transitions
 from sojourn.analysis.forecast.result import Forecast, forecast
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
 from sojourn.analysis.standard_errors import Estimate, StandardErrors, standard_errors
 from sojourn.data.sequences import Sequences
-from sojourn.emissions import *  # noqa: F403
+from sojourn.emissions import (
+    Bernoulli,
+    Categorical,
+    Emission,
+    Gamma,
+    Gaussian,
+    Independent,
+    LogNormal,
+    Mixture,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    Precomputed,
+    Regression,
+    StudentT,
+    VonMises,
+    ZeroInflated,
+)
 from sojourn.engine.base import Engine
 from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
@@ -23,40 +39,63 @@ from sojourn.stream import Filter, Update
 from sojourn.stream.online_em import OnlineEM
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.tasks.tagging import Tagger
-from sojourn.transitions import *  # noqa: F403
+from sojourn.transitions import Dense, Durations, LeftToRight, Logistic, SecondOrder, Sparse, Transitions
 
 __all__ = [
     "HMM",
+    "Bernoulli",
+    "Categorical",
     "Checkpoint",
     "Covariance",
     "DataError",
+    "Dense",
+    "Durations",
+    "Emission",
     "Engine",
     "Estimate",
     "Filter",
     "Fit",
     "FitWarning",
     "Forecast",
+    "Gamma",
+    "Gaussian",
     "ImpossibleSequenceError",
+    "Independent",
+    "LeftToRight",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
     "ModelError",
+    "Multinomial",
+    "NegativeBinomial",
     "OnlineEM",
     "Parameter",
     "Path",
+    "Poisson",
     "Positive",
+    "Precomputed",
     "Prior",
     "Probability",
     "Real",
+    "Regression",
+    "SecondOrder",
     "Segment",
     "Selection",
     "SequenceClassifier",
     "Sequences",
     "Simplex",
     "SojournError",
+    "Sparse",
     "StandardErrors",
+    "StudentT",
     "Tagger",
     "Threads",
     "Tied",
+    "Transitions",
     "Trellis",
     "Update",
+    "VonMises",
+    "ZeroInflated",
     "fit",
     "forecast",
     "load",
@@ -65,5 +104,3 @@ __all__ = [
     "select",
     "standard_errors",
 ]
-__all__ += emissions.__all__
-__all__ += transitions.__all__
