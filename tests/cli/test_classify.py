@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import sojourn as sj
 from sojourn.files import audio
@@ -85,6 +86,24 @@ def test_a_recording_streamed_through_a_pipe_is_not_taken_for_a_cut_one(tmp_path
     whole, data = audio.read_features(path), path.read_bytes()
     path.write_bytes(data[:4] + b"\xff" * 4 + data[8:40] + b"\xff" * 4 + data[44:])
     np.testing.assert_array_equal(audio.read_features(path), whole)
+
+
+@pytest.mark.parametrize(
+    "coding",
+    [
+        ("PCM_24", "FILE", "WAVEX"),
+        ("FLOAT", "FILE", "WAV"),
+        ("PCM_16", "BIG", "WAV"),
+        ("PCM_16", "FILE", "AIFF"),
+    ],
+)
+def test_a_cut_recording_is_refused_in_any_coding(tmp_path, coding):
+    record(path := tmp_path / "a.wav", "up")
+    soundfile.write(path, *soundfile.read(path), *coding)
+    assert len(audio.read_features(path)) > 20
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(sj.DataError, match="cut short"):
+        audio.read_features(path)
 
 
 def test_bad_files_are_named_and_leave_nothing(trained, monkeypatch):

@@ -18,7 +18,7 @@ ROWS = [[0.5, 0.04, 0.06, 0.4], [0.05, 0.5, 0.4, 0.05]]
 
 @pytest.fixture(autouse=True)
 def files(run):
-    pytest.importorskip("dnaio")
+    pytest.importorskip("xopen")
     Path("g.fa").write_text(FASTA)
     sj.save(sj.HMM(STICKY, sj.Categorical(ROWS, list("ACGT")), states=["weak", "C or G"]), "gc.json")
 

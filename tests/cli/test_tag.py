@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import pytest
@@ -80,6 +79,7 @@ def test_plain_text_becomes_conllu(trained):
         (TREEBANK[: TREEBANK.index("5\t.")], "bad.conllu, line 9: the last sentence lacks words"),
         (TREEBANK.replace("\n\n", "\n"), "bad.conllu, line 11: word 1 comes where word 6 should"),
         (TREEBANK.replace("2-3", "two"), "bad.conllu, line 5: 'two' is not a CoNLL-U ID"),
+        (TREEBANK.replace("2-3", "3-2"), "bad.conllu, line 5: '3-2' is not a CoNLL-U ID"),
     ],
 )
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_trimmed_file_is_read_with_a_warning(trained):
     assert "standard input, line 13: no blank line" in result.err
 
 
-def test_other_refusals(trained, monkeypatch):
+def test_other_refusals(trained):
     Path("bare.conllu").write_text(without(3))
     assert "line 4: the word 'Dogs' has no UPOS tag" in trained("tag train bare.conllu -o x.json").error
     assert "would overwrite" in trained("tag train a.conllu -o a.conllu").error
@@ -107,5 +107,3 @@ def test_other_refusals(trained, monkeypatch):
     assert "casino.json: this is not a tagger" in trained("tag apply casino.json a.conllu").error
     Path("cut.json").write_text(Path("tagger.json").read_text()[:200])
     assert "cut.json is not a JSON tagger file" in trained("tag apply cut.json a.conllu").error
-    monkeypatch.setitem(sys.modules, "conllu.parser", None)
-    assert "'tagging' extra" in trained("tag train a.conllu -o x.json").error

@@ -41,19 +41,20 @@ def test_letters_become_codes_gaps_and_complements():
         CLEAN.replace(b"first", "Müller's".encode()),
         CLEAN.replace(b"first", "Müller's".encode("latin-1")),
         b"\xef\xbb\xbf" + CLEAN,
+        b"# a comment\n" + CLEAN.replace(b"gtN", b"# >another\ngtN").replace(b">two", b"  >two"),
         gzip.compress(CLEAN[:20]) + gzip.compress(CLEAN[20:]),
         bz2.compress(CLEAN),
         lzma.compress(CLEAN),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_every_spelling_gives_the_same_records(tmp_path, content):
     assert read(tmp_path, content) == RECORDS
 
 
 @given(st.lists(st.text("ACGTNacgt", min_size=1, max_size=90), min_size=1, max_size=4), st.integers(1, 70))
-def test_blocks_leave_no_seams(tmp_path, monkeypatch, sequences, width):
-    monkeypatch.setattr(fasta, "_BLOCK", 7)
+def test_reads_leave_no_seams(tmp_path, monkeypatch, sequences, width):
+    monkeypatch.setattr(fasta, "_READ_SIZE", 7)
     monkeypatch.setattr(fasta, "_LONGEST_HEADER", 12)
     lines = (
         [f">r{number} notes", *(sequence[at : at + width] for at in range(0, len(sequence), width))]

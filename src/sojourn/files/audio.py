@@ -1,8 +1,8 @@
 """A recording as a sequence: mel-frequency cepstral coefficients and their slopes, every 10 ms."""
 
-import re
 import warnings
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -21,14 +21,22 @@ _SILENCE, _LOUDEST_SILENCE, _ABOVE_NOISE, _STEADY = 30, 15, 5, 3  # decibels
 _NOISE_FRAMES = 20
 _LONGEST = 30 * 60  # seconds
 
-# libsndfile reads what there is of a cut file, and only notes in its log that the header promised more.
-_PROMISED = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# libsndfile reads what there is of a cut file. WAV and AIFF begin with a tag and the size of the rest.
+_BYTE_ORDERS: dict[bytes, Literal["little", "big"]] = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
 _PLACEHOLDER = 0x7F000000  # programs that write to a pipe promise about this much, or more
 _ESTIMATED = 0.95  # an MP3 file's length may be only an estimate
 
 
 def read_features(path: PathLike, rate: int = RATE) -> Array:
-    """(frames, 26), whatever the file's rate, channels and loudness, without the silence at its ends."""
+    """Read a recording as MFCCs, whatever its rate, channels and loudness. This needs the `audio` extra.
+
+    Args:
+        path: A WAV, FLAC, Ogg, MP3 or AIFF file.
+        rate: The samples a second to which it is resampled.
+
+    Returns:
+        (frames, 26): 13 coefficients and their slopes every 10 ms, without the silence at either end.
+    """
     librosa = require("librosa", "audio")
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise SojournError(f"rate is {rate!r}, but must be from {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz")
@@ -76,8 +84,7 @@ def _read_samples(path: Path) -> tuple[Array, int]:
             # Codings that cannot seek, such as GSM, must be told how many frames to read.
             samples = sound.read(sound.frames, dtype="float32", always_2d=True).mean(axis=1)
             rate = sound.samplerate
-            sizes = [*_PROMISED.findall(sound.extra_info), (_ESTIMATED * sound.frames, len(samples))]
-            if any(int(present) < int(promised) < _PLACEHOLDER for promised, present in sizes):
+            if len(samples) < int(_ESTIMATED * sound.frames) or _lacks_bytes(path):
                 raise DataError("the recording is cut short", place=str(path))
     except soundfile.SoundFileError:
         raise DataError("this is not a sound file, or it is empty or damaged", place=str(path)) from None
@@ -86,3 +93,13 @@ def _read_samples(path: Path) -> tuple[Array, int]:
     if len(samples) == 0 or np.ptp(samples) == 0:
         raise DataError("the recording is empty or silent", place=str(path))
     return samples - samples.mean(), rate
+
+
+def _lacks_bytes(path: Path) -> bool:
+    """Whether a WAV or AIFF file is shorter than its header says.
+
+    Some programs count the header's own 8 bytes in the size, so that many may be missing.
+    """
+    with path.open("rb") as file:
+        order, size = _BYTE_ORDERS.get(file.read(4)), file.read(4)
+    return order is not None and path.stat().st_size < int.from_bytes(size, order) < _PLACEHOLDER

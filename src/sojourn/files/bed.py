@@ -1,5 +1,6 @@
 """BED files: intervals of named sequences, counted from 0, with the end left out."""
 
+import io
 import sys
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 from sojourn.common.atomic import PathLike, replacing
 from sojourn.common.extras import require
 from sojourn.errors import DataError
-from sojourn.files.fasta import open_text
+from sojourn.files.fasta import read_text
 
 _NOT_DATA = ("track", "browser")
 
 
 class Interval(NamedTuple):
+    """Bases `start` to `stop - 1` of a record, counted from 0: a line of a BED file."""
+
     record: str
     start: int
     stop: int
@@ -20,9 +23,10 @@ class Interval(NamedTuple):
 
 
 def read_bed(path: PathLike) -> list[Interval]:
-    """The first three columns, in the order of the file."""
+    """The first three columns of a BED file, which may be compressed, in the order of its lines."""
     intervals: list[Interval] = []
-    with open(path, "rb") as file, open_text(file, str(path)) as lines:
+    with open(path, "rb") as file:
+        lines = (line for text in read_text(file, str(path)) for line in io.StringIO(text))
         for number, line in enumerate(lines, 1):
             fields = line.split()
             if not fields or fields[0] in _NOT_DATA or fields[0].startswith("#"):

@@ -1,15 +1,14 @@
 """DNA in FASTA files, plain or compressed, read one record at a time at a byte a base."""
 
-import io
-import lzma
 import os
+import re
+import string
 import sys
 import warnings
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import BinaryIO, TextIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -30,12 +29,22 @@ _BASE_CODES = bytes.maketrans(
 )
 _COMPLEMENTS = bytes.maketrans(_KNOWN + _AMBIGUOUS, b"TGCAAtgcaa" + b"YRMKVBHDSWyrmkvbhdsw")
 _IS_GAP = bytes(letter in _GAPS for letter in range(256))
-_BLOCK, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
+_READ_SIZE, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
+_HEADER_OR_COMMENT = re.compile(r"\n[ \t]*([>#].*)")
 
 
 @dataclass(frozen=True)
 class Record:
-    """`name` is the first word of the header, and `letters` the sequence as written."""
+    """A named sequence of DNA.
+
+    Args:
+        name: In a file, the first word of the header.
+        letters: The sequence as it is written, in either case.
+
+    Examples:
+        >>> Record("demo", b"AAcgN").reverse_complement()
+        Record(name='demo', letters=b'NcgTT')
+    """
 
     name: str
     letters: bytes | bytearray
@@ -51,14 +60,16 @@ class Record:
         return len(self.letters)
 
     def part(self, start: int, stop: int) -> "Record":
+        """The bases from `start` to `stop - 1`, under the same name."""
         return Record(self.name, self.letters[start:stop])
 
     def reverse_complement(self) -> "Record":
+        """The other strand, with each base's letter case kept."""
         return Record(self.name, self.letters[::-1].translate(_COMPLEMENTS))
 
-    def bases(self) -> Array:
+    def bases(self, skip_gaps: bool = False) -> Array:
         """uint8 positions in BASES, whatever the case. U is T; N and the IUPAC codes are UNKNOWN_BASE."""
-        return np.frombuffer(self.letters.translate(_BASE_CODES), np.uint8)
+        return np.frombuffer(self.letters.translate(_BASE_CODES, _GAPS if skip_gaps else b""), np.uint8)
 
     def gaps(self) -> Array:
         """True where nothing is known of a base: N, and X or - for the same."""
@@ -72,60 +83,60 @@ def is_fasta(path: PathLike) -> bool:
 
 
 def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: None) -> Iterator[Record]:
-    """The records that hold bases; `-` is standard input. `on_read` is told the share of the file read."""
+    r"""Read a FASTA file, a record at a time. This needs the `genome` extra.
+
+    Args:
+        path: A file, which may be compressed, or "-" for standard input.
+        on_read: Called now and then with the share of the file that has been read.
+
+    Returns:
+        An iterator of the records. One with no bases is passed over with a warning.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("demo.fa").write_text(">one first\nACGT\nAC\n>two\nNN\n")
+        >>> [(record.name, len(record)) for record in read_records("demo.fa")]
+        [('one', 6), ('two', 2)]
+    """
     is_piped = os.fspath(path) == "-"
     title = "standard input" if is_piped else os.fspath(path)
     with nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
         size = 0 if is_piped else os.path.getsize(path)
-        with open_text(file, title) as text:
-            yield from _records(_pieces(text, lambda: on_read(file.tell() / size if size else 0.0)), title)
+        yield from _records(
+            read_text(file, title), title, lambda: on_read(file.tell() / size if size else 0.0)
+        )
 
 
-@contextmanager
-def open_text(file: BinaryIO, title: str) -> Iterator[TextIO]:
-    """The text of a file that may be compressed."""
+def read_text(file: BinaryIO, title: str) -> Iterator[str]:
+    """The text of a file that may be compressed, a few megabytes of whole lines at a time."""
     xopen = require("xopen", "genome").xopen
     try:
-        with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
-            yield text
-    except _decompressor_errors() as error:
+        with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as opened:
+            while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
+                yield text
+    except Exception as error:  # each decompressor that xopen may choose has errors of its own
         raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
 
 
-def _decompressor_errors() -> tuple[type[Exception], ...]:
-    """Each library has its own, and xopen prefers isal or zlib-ng to zlib where they are installed."""
-    modules = (sys.modules.get(name) for name in ("isal.isal_zlib", "zlib_ng.zlib_ng"))
-    return EOFError, OSError, lzma.LZMAError, zlib.error, *(module.error for module in modules if module)
-
-
-def _pieces(text: TextIO, on_block: Callable[[], None]) -> Iterator[tuple[str, str]]:
-    """Headers, each with a leading >, and sequences. An empty header continues the record before.
-
-    dnaio keeps all of a record's lines, three times its size, so it is given a block at a time.
-    """
-    dnaio = require("dnaio", "genome")
-    while block := text.read(_BLOCK) + text.readline(_LONGEST_HEADER):
-        on_block()
-        lines = io.BytesIO(b">\n" + block.encode())
-        (_, rest, _), *begun = dnaio.FastaReader(lines, sequence_class=lambda *fields: fields)
-        yield "", rest
-        yield from ((f">{header}", sequence) for header, sequence, _ in begun)
-
-
-def _records(pieces: Iterator[tuple[str, str]], title: str) -> Iterator[Record]:
+def _records(texts: Iterable[str], title: str, on_text: Callable[[], None]) -> Iterator[Record]:
     name, letters, count = "", bytearray(), 0
-    for header, sequence in pieces:
-        if header:
-            if letters:
-                yield Record(name, letters)
-            elif name:
-                warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
-            name, letters, count = "".join(header[1:].split()[:1]), bytearray(), count + 1
-            if not name:
-                raise DataError(f"record {count} has no name after its '>'", place=title)
-        if sequence and not name:
-            raise DataError(f"not a FASTA file: it begins {sequence[:20]!r}, not with '>'", place=title)
-        letters += _checked(sequence, len(letters), f"{title}, record {name!r}")
+    for text in texts:
+        on_text()
+        continued, *rest = _HEADER_OR_COMMENT.split("\n" + text)
+        for line, sequence in [("", continued), *zip(rest[::2], rest[1::2], strict=True)]:
+            if line.startswith(">"):
+                if letters:
+                    yield Record(name, letters)
+                elif name:
+                    warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
+                words, letters, count = line[1:].split(), bytearray(), count + 1
+                if not words:
+                    raise DataError(f"record {count} has no name after its '>'", place=title)
+                name = words[0]
+            if name:
+                letters += _checked(sequence, len(letters), f"{title}, record {name!r}")
+            elif opening := sequence.strip().replace("\n", "")[:20]:
+                raise DataError(f"not a FASTA file: it begins {opening!r}, not with '>'", place=title)
     if not letters:
         cause = f"the last record, {name!r}, has no bases: the file may be cut short"
         raise DataError(cause if name else "the file is empty", place=title)
@@ -133,7 +144,8 @@ def _records(pieces: Iterator[tuple[str, str]], title: str) -> Iterator[Record]:
 
 
 def _checked(sequence: str, offset: int, place: str) -> bytes:
-    letters = sequence.encode().translate(None, b" \t")
+    """The letters of some lines, which follow `offset` bases of their record."""
+    letters = sequence.encode().translate(None, string.whitespace.encode())
     if strangers := letters.translate(None, _LETTERS):
         position = offset + letters.index(strangers[0]) + 1
         cause = f"{strangers.decode()[0]!r} is not a DNA base or an IUPAC code"

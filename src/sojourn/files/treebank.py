@@ -1,6 +1,6 @@
 """Sentences in CoNLL-U files, and in plain text with one sentence a line.
 
-A sentence keeps its lines as they were read, since the conllu package rewrites comments and drops some.
+A sentence keeps its lines as they were read, so that writing it back changes only the tags.
 """
 
 import io
@@ -12,12 +12,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import chain
-from typing import IO, Any, Literal
+from typing import IO, Literal
 
 from sojourn.common.atomic import PathLike, replacing
-from sojourn.common.extras import require
 from sojourn.errors import DataError, SojournError
 
 TagColumn = Literal["upos", "xpos"]
@@ -29,6 +27,9 @@ _STANDARD_INPUT = "-"
 _MOST_WORDS = 1_000_000
 _SUFFIXES = (".conllu", ".conllup", ".conll")
 _TOKEN_LINE = re.compile(r"1(-\d+)?\t.*\t|0\.1\t")
+_WORD_ID = re.compile(r"0|[1-9][0-9]*")
+_MULTIWORD_ID = re.compile(r"([1-9][0-9]{0,17})-([1-9][0-9]{0,17})")
+_EMPTY_NODE_ID = re.compile(r"[0-9]+\.[1-9][0-9]*")
 
 
 @dataclass
@@ -58,7 +59,21 @@ class Sentence:
 
 
 def read_tagged(path: PathLike, column: TagColumn = "upos") -> Iterator[list[tuple[str, str]]]:
-    """Each sentence of a CoNLL-U file as (word, tag) pairs. Every word must have a tag."""
+    r"""Read a CoNLL-U file in the form that `Tagger.fit` takes.
+
+    Args:
+        path: A file in which every word has a tag, or "-" for standard input.
+        column: The column of the tags.
+
+    Returns:
+        An iterator of sentences, each a list of (word, tag) pairs.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("demo.conllu").write_text("1\tGo\tgo\tVERB\tVB\t_\t0\troot\t_\t_\n\n")
+        >>> list(read_tagged("demo.conllu"))
+        [[('Go', 'VERB')]]
+    """
     if column not in TAG_COLUMNS:
         raise SojournError(f"column is {column!r}, but must be 'upos' or 'xpos'")
     for sentence in _conllu_sentences(_numbered_lines(path), _name(path)):
@@ -120,6 +135,8 @@ def _numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 def _text_sentences(
     lines: Iterable[tuple[int, str]], name: str, split: Callable[[str], list[str]]
 ) -> Iterator[Sentence]:
+    """Each line that is not blank, as a sentence of CoNLL-U with no tags."""
+    unknown = [NO_VALUE] * (_N_COLUMNS - 3)  # all columns but the first two and the last
     for number, line in lines:
         if text := " ".join(line.split()):
             sentence, stop = Sentence(number), 0
@@ -127,14 +144,14 @@ def _text_sentences(
                 _check_length(position, name, number)
                 stop = text.index(word, stop) + len(word)
                 notes = "SpaceAfter=No" if text[stop : stop + 1].strip() else NO_VALUE
-                sentence.rows.append([str(position), word, *NO_VALUE * 7, f"{notes}\n"])
+                sentence.rows.append([str(position), word, *unknown, f"{notes}\n"])
             sentence.lines = [[f"# sent_id = {number}\n"], [f"# text = {text}\n"], *sentence.rows, ["\n"]]
             yield sentence
 
 
 def _conllu_sentences(lines: Iterable[tuple[int, str]], name: str) -> Iterator[Sentence]:
-    """Blank lines go with the sentence before them."""
-    parse_id, sentence, has_ended = _id_parser(), Sentence(1), False
+    """The sentences of CoNLL-U, checked. Blank lines go with the sentence before them."""
+    sentence, has_ended = Sentence(1), False
     for number, line in lines:
         if line.isspace():
             has_ended = bool(sentence.rows)
@@ -143,13 +160,14 @@ def _conllu_sentences(lines: Iterable[tuple[int, str]], name: str) -> Iterator[S
         if has_ended:
             yield sentence
             sentence, has_ended = Sentence(number), False
-        sentence.lines.append(cells := line.split("\t"))
+        cells = line.split("\t")
+        sentence.lines.append(cells)
         if line.startswith("#"):
             continue
-        position = parse_id(cells[_ID])
-        if complaint := _complaint(cells, position, len(sentence.rows) + 1):
+        position = len(sentence.rows) + 1
+        if complaint := _complaint(cells, position):
             raise DataError(complaint, place=f"{name}, line {number}")
-        if isinstance(position, int):  # and not a multiword token or an empty node
+        if cells[_ID].isdecimal():  # and not a multiword token or an empty node
             _check_length(position, name, number)
             sentence.rows.append(cells)
     if not has_ended:
@@ -157,29 +175,24 @@ def _conllu_sentences(lines: Iterable[tuple[int, str]], name: str) -> Iterator[S
     yield sentence
 
 
-def _id_parser() -> Callable[[str], Any]:
-    """A function that gives a number for a word's ID, a tuple for another valid one, and otherwise None."""
-    parser = require("conllu.parser", "tagging")
-
-    @cache
-    def parse(text: str) -> Any:
-        try:
-            return parser.parse_id_value(text)
-        except (parser.ParseException, ValueError):
-            return None
-
-    return parse
-
-
-def _complaint(cells: list[str], position: Any, expected: int) -> str | None:
+def _complaint(cells: list[str], expected: int) -> str | None:
+    """What is wrong with a line of tokens, if anything. `expected` is the position of the next word."""
     if len(cells) != _N_COLUMNS:
         cause = "is cut short or is not CoNLL-U"
         return f"the line has {len(cells)} of {_N_COLUMNS} tab-separated columns: the file {cause}"
-    if position is None:
-        return f"{cells[_ID][:60]!r} is not a CoNLL-U ID"
-    if isinstance(position, int) and position != expected:
-        return f"word {position} comes where word {expected} should; is a line or a blank line missing?"
+    if cells[_ID] != str(expected) and not _is_id_of_no_word(cells[_ID]):
+        shown = cells[_ID][:60]
+        if _WORD_ID.fullmatch(cells[_ID]):
+            return f"word {shown} comes where word {expected} should; is a line or a blank line missing?"
+        return f"{shown!r} is not a CoNLL-U ID"
     return None if cells[_FORM] else "the word is empty"
+
+
+def _is_id_of_no_word(text: str) -> bool:
+    """Whether this is the ID of a multiword token, such as 2-3, or of an empty node, such as 2.1."""
+    if span := _MULTIWORD_ID.fullmatch(text):
+        return int(span[1]) <= int(span[2])
+    return bool(_EMPTY_NODE_ID.fullmatch(text))
 
 
 def _check_length(n_words: int, name: str, line: int) -> None:
