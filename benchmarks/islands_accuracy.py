@@ -9,7 +9,7 @@ from sojourn.files.bed import Interval, read_bed
 from sojourn.files.fasta import Record, read_records
 from sojourn.plot.style import state_colors
 from sojourn.tasks.islands import Definition, compare, durbin_model, find_islands, train
-from sojourn.tasks.islands.decoder import Decoder
+from sojourn.tasks.islands.decoder import Contigs, Decoder
 
 SHOWN, SMOOTHING = (190_000, 300_000), 500
 
@@ -28,7 +28,7 @@ def cross_validated(record, known):
 
 
 def calls(record, known):
-    stays = Decoder(durbin_model()).stays(record, lambda _: None).tolist()
+    stays = Decoder(durbin_model()).stays(Contigs.of(record)).tolist()
     size, other = len(record), find_islands([record.reverse_complement()])
     return {
         "defaults": list(find_islands([record])),

@@ -1,4 +1,7 @@
 import csv
+import threading
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -102,14 +105,40 @@ def test_records_do_not_affect_each_other(monkeypatch, sequences):
     assert list(find_islands(records)) == [island for record in records for island in find_islands([record])]
 
 
-def test_windows_give_the_path_of_the_whole(simulated, monkeypatch):
-    record = simulated[0].part(0, 100_000)
-    inside = durbin_model().decode(record.letters.decode()).states < 4
-    whole = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2)
-    monkeypatch.setattr(decoder, "_WINDOW", 1000)
-    monkeypatch.setattr(decoder, "_MARGIN", 2000)
-    assert (whole[:, 0] // 1000 < whole[:, 1] // 1000).sum() > 5
-    assert decoder.Decoder(durbin_model()).stays(record, lambda _: None).tolist() == whole.tolist()
+def test_stays_are_those_of_each_contig_decoded_alone(simulated, monkeypatch):
+    letters = bytearray(simulated[0].letters)
+    gaps = [island.start + 100 for island in simulated[1][::5]]
+    expected = []
+    for start, stop in pairwise([-1, *gaps, len(letters)]):
+        inside = durbin_model().decode(letters[start + 1 : stop].decode()).states < 4
+        edges = start + 1 + np.flatnonzero(np.diff(inside, prepend=False, append=False))
+        expected += edges.reshape(-1, 2).tolist()
+    for gap in gaps:
+        letters[gap] = ord("N")
+    assert sum(stop in gaps for _, stop in expected) > 2
+    monkeypatch.setattr(decoder, "slices", partial(decoder.slices, size=1000))
+    contigs = decoder.Contigs.of(Record("a", letters))
+    assert decoder.Decoder(durbin_model()).stays(contigs).tolist() == expected
+
+
+def test_progress_rises_within_a_record_and_is_told_on_the_calling_thread(simulated):
+    told = []
+
+    def on_decoded(name, share):
+        told.append((name, threading.current_thread(), share))
+
+    list(find_islands([Record("a", simulated[0].letters * 10)], on_decoded=on_decoded))
+    names, threads, shares = zip(*told, strict=True)
+    assert (set(names), set(threads)) == ({"a"}, {threading.current_thread()})
+    assert list(shares) == sorted(shares)
+    assert shares[-1] == 1
+    assert any(0 < share < 1 for share in shares)
+
+
+def test_a_genome_that_the_model_cannot_emit_is_an_error():
+    emission = sj.Categorical([[0, 0.5, 0.5, 0], [0.5, 0.25, 0.25, 0]], symbols="ACGT")
+    with pytest.raises(sj.ModelError, match="probability of zero"):
+        spans(ONE, sj.HMM([[0.9, 0.1], [0.1, 0.9]], emission))
 
 
 def test_training_recovers_the_model(simulated):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import sojourn as sj
 from sojourn.files.treebank import read_tagged
 from sojourn.tasks.tagging import Tagger, tagger
+from sojourn.tasks.tagging.trigrams import estimate_chain
 
 
 def tagged(*lines):
@@ -60,14 +61,14 @@ def test_the_tags_are_those_of_the_best_of_all_paths(seed):
         [("uvw"[rng.integers(3)], "PQ"[rng.integers(2)]) for _ in range(n)] for n in rng.integers(1, 9, 38)
     ]
     model, words = Tagger.fit(training), [str(word) for word in rng.choice(list("uvwZ"), 4)]
-    hmm, evidence = model._model, model._evidence(words, np.arange(4) == 0)
-    moves = hmm.transitions
-    a, b, c, d = paths = np.array(list(itertools.product(range(hmm.n_states), repeat=4))).T
-    chances = hmm.start[a] * moves.first_move[a, b] * moves.moves[a, b, c] * moves.moves[b, c, d]
+    log_densities = model._log_densities(words, np.arange(4) == 0)
+    moves, start, _ = estimate_chain(model._trigrams, len(model._tag_of))
+    a, b, c, d = paths = np.array(list(itertools.product(range(len(start)), repeat=4))).T
+    chances = start[a] * moves.first_move[a, b] * moves.moves[a, b, c] * moves.moves[b, c, d]
     chances *= (1 - moves.end[paths[:3]]).prod(axis=0) * moves.end[d]
-    scores = np.log(chances) + evidence[np.arange(4)[:, None], paths].sum(axis=0)
+    scores = np.log(chances) + log_densities[np.arange(4)[:, None], paths].sum(axis=0)
     found = (np.array(model.tags)[model._tag_of[paths.T]] == model.tag([words])[0]).all(axis=1)
-    assert scores[found].max() == pytest.approx(scores.max(), abs=1e-5)
+    assert scores[found].max() == pytest.approx(scores.max(), abs=1e-9)
 
 
 def test_batches_and_empty_sentences_change_nothing(english, monkeypatch):
@@ -105,7 +106,7 @@ def test_saving_keeps_everything(english, tmp_path):
     english.save(tmp_path / "a.json")
     (loaded := Tagger.load(tmp_path / "a.json")).save(tmp_path / "b.json")
     assert (tmp_path / "a.json").read_bytes() == (tmp_path / "b.json").read_bytes()
-    np.testing.assert_array_equal(loaded._model.transitions.moves, english._model.transitions.moves)
+    np.testing.assert_array_equal(loaded._graph._chain.probabilities, english._graph._chain.probabilities)
 
 
 VERSION_1 = {

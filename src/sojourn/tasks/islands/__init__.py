@@ -1,4 +1,4 @@
-"""CpG islands: an HMM finds stretches of island-like DNA, and a definition says which of them count."""
+"""CpG islands: an HMM finds runs of island-like DNA, and a definition says which of them count."""
 
 from sojourn.tasks.islands.annotation import Agreement, compare, train
 from sojourn.tasks.islands.definition import Definition

@@ -19,7 +19,7 @@ _CODES = UNKNOWN_BASE + 1
 
 
 class Agreement(NamedTuple):
-    """Shares of bases: of the known ones that were called, and of the called ones that are known."""
+    """The share of known bases that were called, that of called bases that are known, and their F1."""
 
     recall: float
     precision: float
@@ -27,6 +27,17 @@ class Agreement(NamedTuple):
 
 
 def compare(called: Iterable[Interval], known: Iterable[Interval]) -> Agreement:
+    """How well two sets of islands agree, by base. A base in several intervals counts once.
+
+    Args:
+        called: Such as `find_islands` gives.
+        known: Such as `sojourn.files.bed.read_bed` gives.
+
+    Examples:
+        >>> from sojourn.files.bed import Interval
+        >>> compare([Interval("chr1", 0, 30)], [Interval("chr1", 20, 40)])
+        Agreement(recall=0.5, precision=0.333..., f1=0.4)
+    """
     called, known = list(each_interval(called)), list(each_interval(known))
     n_called, n_known, n_either = map(_covered, (called, known, called + known))
     both = n_called + n_known - n_either
@@ -34,9 +45,22 @@ def compare(called: Iterable[Interval], known: Iterable[Interval]) -> Agreement:
 
 
 def train(records: Iterable[Record], known: Iterable[Interval]) -> HMM:
-    """The model for these islands, from the records that have any.
+    """Fit the eight-state model to known islands.
 
     Every state is known, so the fit is a count: of pairs of bases, with one added to each, and of islands.
+
+    Args:
+        records: The genome. Only records that have a known island are used.
+        known: The islands. The rest of their records counts as outside.
+
+    Returns:
+        A model like `island_model`'s, for `find_islands`.
+
+    Examples:
+        >>> from sojourn.files.bed import Interval
+        >>> from sojourn.files.fasta import Record
+        >>> train([Record("demo", b"TATTA" * 40 + b"CGGC" * 50)], [Interval("demo", 200, 400)]).n_states
+        8
     """
     known = list(each_interval(known))
     spans = _merged(known)
@@ -54,7 +78,7 @@ def train(records: Iterable[Record], known: Iterable[Interval]) -> HMM:
 
 
 def matched(records: Iterable[Record], known: list[Interval]) -> Iterator[Record]:
-    """Pass the records on, checking that the annotation is theirs. Intervals on no record leave `known`."""
+    """Yield the records, checking that `known` fits them. At the end, remove its intervals on no record."""
     ends: dict[str, int] = defaultdict(int)
     for interval in known:
         ends[interval.record] = max(ends[interval.record], interval.stop)
@@ -93,6 +117,7 @@ def _covered(intervals: Iterable[Interval]) -> int:
 
 
 def _count_pairs(record: Record) -> Array:
+    """(4, 4): how often each base is followed by each."""
     counts = np.zeros(_CODES**2)
     for rows in slices(len(record)):
         bases = record.part(rows.start, rows.stop + 1).bases()

@@ -1,4 +1,4 @@
-"""The functions for islands take what a file holds, and say so when given its name."""
+"""Refusing a file's name where its records or intervals are wanted, with a pointer to the reader."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

@@ -1,52 +1,105 @@
-"""Where the best path is in an island, found a window at a time so that memory stays small."""
+"""Where the Viterbi path through a record is in an island, at two bytes a base."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, slices
-from sojourn.data.sequences import Sequences
-from sojourn.emissions.categorical import Categorical
+from sojourn.common.arrays import Array, log, slices
+from sojourn.engine.base import Item, Result
+from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import ImpossibleSequenceError, ModelError
-from sojourn.files.fasta import UNKNOWN_BASE, Record
+from sojourn.files.fasta import Record
+from sojourn.functional import Graph
 from sojourn.model import HMM
 from sojourn.tasks.islands.models import base_probabilities, island_states
 
-_WINDOW = 1 << 22
-_MARGIN = 1 << 15  # bases decoded on each side of a window, in which the best paths have long since merged
+_PROGRESS_SAMPLES = 1000
+
+
+class Contigs(NamedTuple):
+    """A record's runs of bases between gaps. Each is decoded as a sequence of its own."""
+
+    bases: Array
+    """(T,): the runs stacked, as `Record.bases` codes them."""
+    starts: Array
+    """(N,): where each begins in the record."""
+    lengths: Array
+    """(N,)."""
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        edges = _edges(lambda rows: ~record.part(rows.start, rows.stop).gaps(), len(record))
+        starts, stops = edges[::2], edges[1::2]
+        return cls(record.bases(skip_gaps=True), starts, stops - starts)
 
 
 class Decoder:
+    """A model of islands, laid out once for any number of records."""
+
     def __init__(self, model: HMM) -> None:
-        # Without symbols, the model reads base codes as they are.
-        emission = Categorical().replace(probabilities=base_probabilities(model))
         is_island = island_states(model)
-        islands_first = np.argsort(~is_island, kind="stable")
-        self.model = model.replace(emission=emission, columns=None).reorder(islands_first)
-        self.n_island_states = int(is_island.sum())
+        self._n_states, self._n_island_states = len(is_island), int(is_island.sum())
+        model = model.reorder(np.argsort(~is_island, kind="stable"))  # islands first
+        # A row for each base, and one of zeros for an unknown base, which favours no state.
+        self._log_densities = np.pad(log(base_probabilities(model)).T, ((0, 1), (0, 0)))
+        if model.transitions.covariate_names():
+            raise ModelError("a model of islands cannot have covariates, as a genome gives none")
+        self._graph = Graph.of(model.transitions, model.start)
 
-    def stays(self, record: Record, on_decoded: Callable[[float], None]) -> Array:
-        """(n, 2): the start and stop of each stay in the island states."""
-        edges, was_inside = [], False
-        for window in slices(len(record), _WINDOW):
-            lead = min(window.start, _MARGIN)
-            inside = self._inside(record.part(window.start - lead, window.stop + _MARGIN))[lead:][:_WINDOW]
-            edges.append(window.start + np.flatnonzero(np.diff(inside, prepend=was_inside)))
-            was_inside = inside[-1]
-            on_decoded(window.stop / len(record))
-        return np.concatenate([*edges, np.full(int(was_inside), len(record))]).reshape(-1, 2)
+    def stays(self, contigs: Contigs, on_decoded: Callable[[float], None] = lambda share: None) -> Array:
+        """(n, 2): the start and stop in the record of each stay in the island states."""
+        if not len(contigs.bases):
+            return np.empty((0, 2), np.intp)
+        states, begins = self._viterbi(contigs, on_decoded), contigs.lengths.cumsum() - contigs.lengths
+        edges = _edges(lambda rows: states[rows] < self._n_island_states, len(states))
+        edges = np.unique(np.concatenate([edges, begins, [len(states)]]))  # a stay ends with its contig
+        stays = np.column_stack([edges[:-1], edges[1:]])[states[edges[:-1]] < self._n_island_states]
+        contig = begins.searchsorted(stays[:, :1], side="right") - 1
+        return np.asarray(stays - begins[contig] + contigs.starts[contig])
 
-    def _inside(self, record: Record) -> Array:
-        """For each base, whether the best path is in an island. Each stretch between gaps is a sequence."""
-        sequenced, inside = ~record.gaps(), np.zeros(len(record), bool)
-        edges = np.flatnonzero(np.diff(sequenced, prepend=False, append=False))
-        if len(edges):
-            bases = record.bases()[sequenced]
-            if bases.max() == UNKNOWN_BASE:
-                bases = np.where(bases == UNKNOWN_BASE, np.float32(np.nan), bases)
-            try:
-                path = self.model.decode(Sequences(bases, lengths=edges[1::2] - edges[::2]))
-            except ImpossibleSequenceError:
-                raise ModelError("the model gives this genome a probability of zero") from None
-            inside[sequenced] = path.states < self.n_island_states
-        return inside
+    def _viterbi(self, contigs: Contigs, on_decoded: Callable[[float], None]) -> Array:
+        # Rows hold a number that is no state until the engine writes them, so a sample shows its progress.
+        unwritten = self._n_states
+        states = np.full(len(contigs.bases), unwritten, np.min_scalar_type(unwritten))
+        sample = states[:: 1 + len(states) // _PROGRESS_SAMPLES]
+        engine = _ReportingThreads(report=lambda: on_decoded(float(np.mean(sample != unwritten))))
+        try:
+            self._graph.viterbi(
+                self._log_densities, contigs.lengths, rows=contigs.bases, out=states, engine=engine
+            )
+        except ImpossibleSequenceError:
+            raise ModelError("the model gives this genome a probability of zero") from None
+        on_decoded(1.0)
+        return states
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReportingThreads(Threads):
+    """Calls `report` after each task that the calling thread runs, so that it need not be thread-safe."""
+
+    report: Callable[[], None]
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        caller = threading.current_thread()
+
+        def run(item: Item) -> Result:
+            result = function(item)
+            if threading.current_thread() is caller:
+                self.report()
+            return result
+
+        return super().map(run, items)
+
+
+def _edges(mask_of: Callable[[slice], Array], length: int) -> Array:
+    """The start and stop, in turn, of each run of True in a mask that is made a slice at a time."""
+    edges, before = [], False
+    for rows in slices(length):
+        mask = mask_of(rows)
+        edges.append(rows.start + np.flatnonzero(np.diff(mask, prepend=before)))
+        before = bool(mask[-1])
+    edges.append(np.array([length] if before else [], np.intp))
+    return np.concatenate(edges)

@@ -10,10 +10,18 @@ _LONG_REPEAT = re.compile(rb"[a-z]{100,}")
 
 @dataclass(frozen=True)
 class Definition:
-    """The least length, share of C and G, and ratio of CpGs seen to CpGs expected from C and G.
+    """What a run of island-like DNA must meet. The defaults are Gardiner-Garden and Frommer's (1987).
 
-    The defaults are those of Gardiner-Garden and Frommer (1987). As in UCSC's track, a base of a soft-masked
-    repeat adds to the length only, unless `ignore_case`.
+    Args:
+        min_length: The least number of bases.
+        min_gc: The least share of C and G.
+        min_ratio: The least ratio of the CpGs seen to those expected from the numbers of C and G.
+        ignore_case: Treat soft-masked (lower-case) repeats like other DNA. Otherwise, as in UCSC's track,
+            their bases add to the length only.
+
+    Examples:
+        >>> list(Definition(min_length=6).islands_in(b"TTCGGCGCGTT"))
+        [(2, 9, 3)]
     """
 
     min_length: int = 200
@@ -27,11 +35,8 @@ class Definition:
         for begin, end in zip([0, *cuts[1::2]], [*cuts[::2], len(letters)], strict=True):
             if n_cpgs := letters.count(b"CG", begin, end):
                 start, stop = letters.find(b"CG", begin, end), letters.rfind(b"CG", begin, end) + 2
-                length, c, g = (
-                    stop - start,
-                    letters.count(b"C", start, stop),
-                    letters.count(b"G", start, stop),
-                )
+                length = stop - start
+                c, g = letters.count(b"C", start, stop), letters.count(b"G", start, stop)
                 is_rich = (c + g) / length >= self.min_gc and n_cpgs * length / (c * g) >= self.min_ratio
                 if is_rich and length >= self.min_length:
                     yield start, stop, n_cpgs

@@ -11,7 +11,7 @@ from sojourn.files.bed import Interval
 from sojourn.files.fasta import Record
 from sojourn.model import HMM
 from sojourn.tasks.islands.arguments import each_record
-from sojourn.tasks.islands.decoder import Decoder
+from sojourn.tasks.islands.decoder import Contigs, Decoder
 from sojourn.tasks.islands.definition import Definition
 from sojourn.tasks.islands.models import durbin_model
 
@@ -24,7 +24,25 @@ def find_islands(
     definition: Definition | None = None,
     on_decoded: Callable[[str, float], None] = lambda name, share: None,
 ) -> Iterator[Interval]:
-    """The islands in order, each named for its number of CpGs. `on_decoded` is told of progress."""
+    """The CpG islands in a genome, in order, each named for its number of CpGs.
+
+    Args:
+        records: Such as `sojourn.files.fasta.read_records` gives. No two may have the same name.
+        model: Any model that emits A, C, G and T; by default `durbin_model()`. Its islands are the states
+            whose names end in "+" or begin with "island", or else the one richest in C and G.
+        definition: What a stay of the Viterbi path in those states must meet; by default `Definition()`.
+        on_decoded: Called now and then with a record's name and the share of it that is decoded. Short
+            records are decoded together, under the name of the last.
+
+    Returns:
+        An iterator of intervals, which reads the records as it goes.
+
+    Examples:
+        >>> from sojourn.files.fasta import Record
+        >>> sea, island = b"TATAATGTCATTAAGATTCA" * 30, b"CGGCGCCGAGCCCGGGCTCG" * 20
+        >>> list(find_islands([Record("demo", sea + island + sea)]))
+        [Interval(record='demo', start=600, stop=1000, name='CpG:100')]
+    """
     decoder, definition = Decoder(model or durbin_model()), definition or Definition()
     for batch in _batches(each_record(records)):
         for record, stays in zip(batch, _stays_of(batch, decoder, on_decoded), strict=True):
@@ -34,15 +52,22 @@ def find_islands(
 def _stays_of(batch: list[Record], decoder: Decoder, on_decoded: Callable[[str, float], None]) -> list[Array]:
     """Each record's stays. Short records are decoded together, with a gap between each and the next."""
     is_turned = list(map(_is_second_strand, batch))
-    strands = (r.reverse_complement() if turn else r for r, turn in zip(batch, is_turned, strict=True))
-    joined = Record(batch[-1].name, b"N".join([strand.letters for strand in strands]))
-    stays = decoder.stays(joined, partial(on_decoded, joined.name))
+    # No copy of the letters outlives this line, as a long record leaves room only for its bases and its path.
+    contigs = Contigs.of(_joined(batch, is_turned))
+    stays = decoder.stays(contigs, partial(on_decoded, batch[-1].name))
     offsets = np.cumsum([0, *(len(record) + 1 for record in batch[:-1])])
-    owned = np.split(stays, stays[:, 0].searchsorted(offsets[1:]))
+    by_record = np.split(stays, stays[:, 0].searchsorted(offsets[1:]))
     return [
         len(record) - (own - offset)[::-1, ::-1] if turn else own - offset
-        for record, turn, own, offset in zip(batch, is_turned, owned, offsets, strict=True)
+        for record, turn, own, offset in zip(batch, is_turned, by_record, offsets, strict=True)
     ]
+
+
+def _joined(batch: list[Record], is_turned: list[bool]) -> Record:
+    strands = [
+        record.reverse_complement() if turn else record for record, turn in zip(batch, is_turned, strict=True)
+    ]
+    return Record("", b"N".join(strand.letters for strand in strands))
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -52,7 +77,8 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
             raise DataError(f"two records are named {record.name!r}, so a BED file could not tell them apart")
         names.add(record.name)
         batch.append(record)
-        if (size := size + len(record)) >= _BATCH:
+        size += len(record)
+        if size >= _BATCH:
             yield batch
             batch, size = [], 0
     if batch:
@@ -73,6 +99,7 @@ def _is_second_strand(record: Record) -> bool:
 
 
 def _qualified(record: Record, stays: Array, definition: Definition) -> Iterator[Interval]:
+    """The parts of the stays that meet the definition."""
     # A record without capitals is written in lower case, not masked from end to end.
     is_masked = not definition.ignore_case and any(base in record.letters for base in b"ACGT")
     for begin, end in stays.tolist():

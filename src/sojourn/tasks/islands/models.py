@@ -24,17 +24,31 @@ DURBIN_OUTSIDE = (
 
 
 def durbin_model() -> HMM:
-    """Durbin's tables, with an island of a thousand bases in every hundred thousand."""
+    """Durbin's tables, with an island of a thousand bases in every hundred thousand.
+
+    Examples:
+        >>> durbin_model().states
+        ('A+', 'C+', 'G+', 'T+', 'A-', 'C-', 'G-', 'T-')
+    """
     return island_model(_pairs(np.array(DURBIN_INSIDE)), _pairs(np.array(DURBIN_OUTSIDE)), 1e-5, 1e-3)
 
 
 def island_model(inside: Array, outside: Array, enter: float, leave: float) -> HMM:
     """A state for each base inside (A+ to T+) and outside (A- to T-) islands.
 
-    `inside` and `outside` are (4, 4) frequencies of adjacent bases. Each pair is pooled with its reverse
-    complement, as an island belongs to both strands.
+    Each pair of bases is pooled with its reverse complement, as an island belongs to both strands.
+
+    Args:
+        inside: (4, 4) frequencies of adjacent bases in islands, in the order A, C, G, T.
+        outside: (4, 4), the same elsewhere.
+        enter: The probability, at each base outside, that an island begins.
+        leave: The probability, at each base inside, that it ends.
+
+    Examples:
+        >>> island_model(np.ones((4, 4)), np.ones((4, 4)), 0.04, 0.2).transitions.matrix[0].round(2).tolist()
+        [0.2, 0.2, 0.2, 0.2, 0.05, 0.05, 0.05, 0.05]
     """
-    plus, minus = (_rows(pairs + pairs[::-1, ::-1].T) for pairs in (inside, outside))
+    plus, minus = (_normalised(pairs + pairs[::-1, ::-1].T) for pairs in (inside, outside))
     return HMM(
         np.block([[(1 - leave) * plus, leave * minus], [enter * plus, (1 - enter) * minus]]),
         Categorical(np.tile(np.eye(len(BASES)), (2, 1)), symbols=BASES, unseen="missing"),
@@ -43,13 +57,13 @@ def island_model(inside: Array, outside: Array, enter: float, leave: float) -> H
     )
 
 
-def _rows(weights: Array) -> Array:
+def _normalised(weights: Array) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def _pairs(table: Array) -> Array:
     """How often each pair of bases occurs in a long run of this chain."""
-    moves = _rows(table)
+    moves = _normalised(table)
     return np.asarray(np.linalg.matrix_power(moves, 64)[0][:, None] * moves)
 
 

@@ -15,26 +15,29 @@ Counts = Mapping[str, Mapping[str, int]]
 """For each tag, how often each word had it."""
 
 _RARE = 10  # words seen no more often than this stand in for those never seen
-_DOUBT = 0.3
-_TRACE = 0.01
+_SMOOTHING = 0.3
+_CASE_PSEUDO_COUNT = 0.01
 
 
 class Lexicon:
-    """`counts` is (words, tags), and `folded` the same for lower-cased words. Both end in a row of zeros."""
+    """`counts` (words + 1, tags) has the row `rows[word]` for each word, and a last of zeros for any other.
+
+    `folded` and `folded_rows` are the same for words in lower case.
+    """
 
     def __init__(self, by_tag: Counts) -> None:
         _check(by_tag)
         self.tags = tuple(by_tag)
-        self.rows = _numbered([word for own in by_tag.values() for word in own])
+        self.rows = number_words([word for own in by_tag.values() for word in own])
         limits.require(len(self.rows) * len(self.tags), limits.PARAMETERS, "pairs of a word and a tag")
         self.counts = np.zeros((len(self.rows) + 1, len(self.tags)))
         for column, own in enumerate(by_tag.values()):
             self.counts[[self.rows[word] for word in own], column] = list(own.values())
-        self.folded_rows = _numbered([word.lower() for word in self.rows])
+        self.folded_rows = number_words([word.lower() for word in self.rows])
         folds = [self.folded_rows[word.lower()] for word in self.rows]
         self.folded = np.zeros((len(self.folded_rows) + 1, len(self.tags)))
         np.add.at(self.folded, folds, self.counts[:-1])
-        self._spelling, self._lending = self._learn_from_rare_words()
+        self._spelling, self._case_changes = self._learn_from_rare_words()
 
     def frequency(self, word: str) -> float:
         """How often the word occurred, in any letter case."""
@@ -46,27 +49,28 @@ class Lexicon:
         `is_first` marks words that begin a sentence, whose capitals say little.
         """
         own, others = self._counts_of(words)
-        lent = np.where(_is_capitalised(words)[:, None], others @ self._lending[1], others @ self._lending[0])
-        guess = self._spelling.probabilities(words)
-        guess = witten_bell(np.where(is_first[:, None], others, lent), guess, _DOUBT)
-        return witten_bell(own, guess, _DOUBT)
+        to_lower, to_capital = self._case_changes
+        adjusted = np.where(_is_capitalised(words)[:, None], others @ to_capital, others @ to_lower)
+        by_spelling = self._spelling.probabilities(words)
+        by_other_cases = witten_bell(np.where(is_first[:, None], others, adjusted), by_spelling, _SMOOTHING)
+        return witten_bell(own, by_other_cases, _SMOOTHING)
 
     def _counts_of(self, words: Sequence[str]) -> tuple[Array, Array]:
-        """Their counts as they are written, and in other letter cases."""
+        """(words, tags) twice: the counts of the words as they are written, and in other letter cases."""
         own = self.counts[[self.rows.get(word, -1) for word in words]]
         return own, self.folded[[self.folded_rows.get(word.lower(), -1) for word in words]] - own
 
     def _learn_from_rare_words(self) -> tuple[Spelling, list[Array]]:
-        """Their spelling; and P(tag | tag in another case), without and with a capital.
+        """The model of spelling, and P(tag | tag in another case) for words without and with a capital.
 
         If `bush` is NOUN, `Bush` is likely to be PROPN.
         """
         totals = self.counts[:-1].sum(axis=1)
         words = list(compress(self.rows, totals <= max(_RARE, totals.min())))
         own, others = map(_shares, self._counts_of(words))
-        capitalised, unchanged = _is_capitalised(words), np.eye(len(self.tags)) + _TRACE
-        lending = [_shares(others[kind].T @ own[kind] + unchanged) for kind in (~capitalised, capitalised)]
-        return Spelling(words, own), lending
+        capitalised, unchanged = _is_capitalised(words), np.eye(len(self.tags)) + _CASE_PSEUDO_COUNT
+        changes = [_shares(others[kind].T @ own[kind] + unchanged) for kind in (~capitalised, capitalised)]
+        return Spelling(words, own), changes
 
 
 def _check(by_tag: Counts) -> None:
@@ -82,7 +86,8 @@ def _check(by_tag: Counts) -> None:
                 raise ModelError(f"{tag} has {word!r}: {count!r}, but needs a word and a count from 1")
 
 
-def _numbered(words: list[str]) -> dict[str, int]:
+def number_words(words: list[str]) -> dict[str, int]:
+    """A number for each distinct word, in order of first appearance."""
     return {word: row for row, word in enumerate(dict.fromkeys(words))}
 
 

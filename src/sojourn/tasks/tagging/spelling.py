@@ -10,8 +10,8 @@ from sojourn.common.arrays import Array
 from sojourn.tasks.tagging.smoothing import witten_bell
 
 _SHAPE_LENGTH, _KEY_LENGTH = 4, 10
-_CLUE_LENGTHS = (1, *range(_SHAPE_LENGTH, _KEY_LENGTH + 1))  # first letter's kind, shape, each suffix
-_DOUBT = 3.0
+_PREFIX_LENGTHS = (1, *range(_SHAPE_LENGTH, _KEY_LENGTH + 1))  # first letter's kind, shape, each suffix
+_SMOOTHING = 3.0
 _REPEATS = re.compile(r"(?<=(.))\1+")
 
 
@@ -35,21 +35,25 @@ def _keys(words: Sequence[str]) -> Array:
 
 
 class Spelling:
-    """Learns from `words` with these `shares` (words, tags). Sorted by key, words alike are neighbours."""
+    """P(tag | spelling), learnt from `words` and their tags' `shares` (words, tags).
+
+    Once sorted, the keys with one prefix are neighbours, so their counts are a difference of running totals.
+    """
 
     def __init__(self, words: Sequence[str], shares: Array) -> None:
         keys = _keys(words)
         order = keys.argsort(kind="stable")
         self._totals = np.pad(shares[order].cumsum(axis=0), ((1, 0), (0, 0)))
-        self._clues = {length: keys[order].astype(f"U{length}") for length in _CLUE_LENGTHS}
+        self._prefixes = {length: keys[order].astype(f"U{length}") for length in _PREFIX_LENGTHS}
 
     def probabilities(self, words: Sequence[str]) -> Array:
-        """(words, tags): P(tag | ever more of the key), each smoothed towards the one before."""
+        """(words, tags): P(tag | key). Each longer prefix of the key is smoothed towards the one before."""
         keys, totals = _keys(words), self._totals
-        chances = np.tile(witten_bell(totals[-1], 1 / totals.shape[1], _DOUBT), (len(words), 1))
-        for length, known in self._clues.items():
+        probabilities = np.tile(witten_bell(totals[-1], 1 / totals.shape[1], _SMOOTHING), (len(words), 1))
+        for length, known in self._prefixes.items():
             rows = np.flatnonzero(np.strings.str_len(keys) >= length)
-            clues = keys[rows].astype(known.dtype)
-            counts = totals[known.searchsorted(clues, "right")] - totals[known.searchsorted(clues, "left")]
-            chances[rows] = witten_bell(counts, chances[rows], _DOUBT)
-        return chances
+            prefixes = keys[rows].astype(known.dtype)
+            first, stop = known.searchsorted(prefixes, "left"), known.searchsorted(prefixes, "right")
+            counts = totals[stop] - totals[first]
+            probabilities[rows] = witten_bell(counts, probabilities[rows], _SMOOTHING)
+        return probabilities

@@ -10,13 +10,11 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.common.atomic import PathLike
-from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.files import json_format
 from sojourn.files.treebank import TAG_COLUMNS, TagColumn
-from sojourn.model import HMM
-from sojourn.tasks.tagging.lexicon import Counts, Lexicon
+from sojourn.functional import Graph
+from sojourn.tasks.tagging.lexicon import Counts, Lexicon, number_words
 from sojourn.tasks.tagging.tokens import split_words
 from sojourn.tasks.tagging.trigrams import count_trigrams, estimate_chain, read_trigrams
 
@@ -29,10 +27,21 @@ Sentence = TypeVar("Sentence", bound=Sized)
 
 
 class Tagger:
-    """Made of counts alone. `fit` takes them from tagged sentences.
+    """A part-of-speech tagger: a second-order HMM over tags, made of counts. `fit` makes one.
 
-    The states are the lexicon's tags and then `word_states`, pairs of a lower-case word and a tag, so that
-    what follows `to` as ADP need not be what follows any ADP. `column` is the CoNLL-U column of the tags.
+    The states are the lexicon's tags and then `word_states`.
+
+    Args:
+        lexicon: For each tag, how often each word had it.
+        word_states: Pairs of a lower-case word and a tag that have a state of their own, so that what follows
+            "to" as ADP need not be what follows any ADP.
+        trigrams: (n, 4): three states in a row, and their count. -1 is outside the sentence.
+        column: The CoNLL-U column of the tags.
+
+    Examples:
+        >>> tagger = sj.Tagger.fit([[("the", "DET"), ("dog", "NOUN")], [("a", "DET"), ("cat", "NOUN")]])
+        >>> tagger.tags
+        ('DET', 'NOUN')
     """
 
     def __init__(
@@ -59,11 +68,20 @@ class Tagger:
             self._states_of.setdefault(word, []).append(state)
         self._trigrams = read_trigrams(trigrams, len(self._tag_of))
         transitions, start, self._shares = estimate_chain(self._trigrams, len(self._tag_of))
-        self._model = HMM(transitions, _Evidence(np.arange(len(start))), start)
+        self._graph = Graph.of(transitions, start)
 
     @classmethod
     def fit(cls, sentences: Iterable[Sequence[tuple[str, str]]], column: TagColumn = "upos") -> Self:
-        """Count sentences of (word, tag) pairs."""
+        """Learn a tagger by counting.
+
+        Args:
+            sentences: Lists of (word, tag) pairs, such as `sojourn.files.treebank.read_tagged` gives.
+            column: The CoNLL-U column that the command line is to fill with the tags.
+
+        Examples:
+            >>> sj.Tagger.fit([[("the", "DET"), ("dog", "NOUN"), ("barks", "VERB")]])
+            <Tagger of 3 tags and 3 words>
+        """
         sentences = [sentence for sentence in sentences if len(sentence)]
         pairs = Counter(_as_pair(item) for sentence in sentences for item in sentence)
         if not pairs:
@@ -78,7 +96,19 @@ class Tagger:
         return cls(counts, word_states, count_trigrams(paths), column)
 
     def tag(self, sentences: Iterable[Sequence[str] | str]) -> list[list[str]]:
-        """The most probable tags of each sentence: a list of words, or text that `split` is to cut."""
+        """The most probable tags. Pass all sentences at once, as each call has a fixed cost.
+
+        Args:
+            sentences: Each is a list of words, or text that `split` is to cut.
+
+        Returns:
+            For each sentence, a tag for each word.
+
+        Examples:
+            >>> tagger = sj.Tagger.fit([[("the", "DET"), ("dog", "NOUN")], [("a", "DET"), ("cat", "NOUN")]])
+            >>> tagger.tag([["the", "fox"], "A dog"])
+            [['DET', 'NOUN'], ['DET', 'NOUN']]
+        """
         if isinstance(sentences, str):
             raise DataError("give a list of sentences, not one text")
         tagged: list[list[str]] = []
@@ -89,59 +119,59 @@ class Tagger:
         return tagged
 
     def split(self, text: str) -> list[str]:
-        """Cut a sentence into words, in the manner of the training data."""
+        """Cut the text of a sentence into words, in the manner of the training data.
+
+        Examples:
+            >>> sj.Tagger.fit([[("do", "AUX"), ("n't", "PART"), ("go", "VERB")]]).split("Don't go!")
+            ['Do', "n't", 'go', '!']
+        """
         return split_words(text, self.lexicon)
 
     def save(self, path: PathLike) -> None:
+        """Write the tagger as JSON, atomically.
+
+        Examples:
+            >>> sj.Tagger.fit([[("the", "DET"), ("dog", "NOUN")]]).save("tagger.json")
+            >>> sj.Tagger.load("tagger.json")
+            <Tagger of 2 tags and 2 words>
+        """
         fields = {"column": self.column, "word_states": self.word_states, "lexicon": self._counts}
         json_format.write(path, "tagger", fields | {"trigrams": self._trigrams})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read what `save` or `sojourn tag train` wrote. No code is run."""
         return json_format.read(path, "tagger", cls)
 
     def __repr__(self) -> str:
         return f"<Tagger of {len(self.tags)} tags and {len(self.lexicon.rows):,} words>"
 
     def _decode(self, sentences: list[Sequence[str]]) -> list[str]:
-        """Evidence is found once for each different word, and again for each sentence's first."""
+        """The tags of all the words, end to end."""
         if not sentences:
             return []
         words, lengths = list(chain(*sentences)), np.array(list(map(len, sentences)))
-        different, firsts = list(dict.fromkeys(words)), [sentence[0] for sentence in sentences]
-        rows = np.array(list(map({word: row for row, word in enumerate(different)}.get, words)))
-        rows[lengths.cumsum() - lengths] = len(different) + np.arange(len(firsts))
-        evidence = self._evidence(different + firsts, np.repeat([False, True], [len(different), len(firsts)]))
-        path = self._model.decode(Sequences(evidence.astype(np.float32)[rows], lengths), beam=_BEAM)
-        return [self.tags[tag] for tag in self._tag_of[path.states].tolist()]
+        # The table has a row for each distinct word, and then one for each sentence's first.
+        distinct, firsts = number_words(words), [sentence[0] for sentence in sentences]
+        is_first = np.repeat([False, True], [len(distinct), len(firsts)])
+        table = self._log_densities([*distinct, *firsts], is_first)
+        rows = np.array([distinct[word] for word in words])
+        rows[lengths.cumsum() - lengths] = np.flatnonzero(is_first)
+        states = self._graph.viterbi(table, lengths, rows=rows, beam=_BEAM)
+        return [self.tags[tag] for tag in self._tag_of[states].tolist()]
 
-    def _evidence(self, words: list[str], is_first: Array) -> Array:
-        """(words, states): log P(state | word) / P(state), by Bayes' rule as good as P(word | state)."""
+    def _log_densities(self, words: list[str], is_first: Array) -> Array:
+        """(words, states): log P(state | word) - log P(state), or log P(word | state) up to a constant."""
         for word in words:
             if not (isinstance(word, str) and word):
                 raise DataError(f"{word!r} is not a word: a sentence is a list of texts that are not empty")
-        chances = np.zeros((len(words), len(self._tag_of)))
-        chances[:, : len(self.tags)] = self.lexicon.probabilities(words, is_first)
+        probabilities = np.zeros((len(words), len(self._tag_of)))
+        probabilities[:, : len(self.tags)] = self.lexicon.probabilities(words, is_first)
         for row, word in enumerate(words):
-            for state in self._states_of.get(word.lower(), ()):
+            for state in self._states_of.get(word.lower(), ()):  # a word state takes its tag's place
                 tag = self._tag_of[state]
-                chances[row, state], chances[row, tag] = chances[row, tag], 0.0
-        return log(chances / self._shares)
-
-
-class _Evidence(Emission):
-    """Rows that hold their own log-densities: state k's is in column `columns[k]`."""
-
-    columns: Array
-
-    def __init__(self, columns: Array) -> None:
-        super().__init__(columns=columns)
-
-    def log_density(self, block: Array) -> Array:
-        return block[:, self.columns]
-
-    def reorder(self, order: Array) -> Self:
-        return self.replace(columns=self.columns[order])
+                probabilities[row, state], probabilities[row, tag] = probabilities[row, tag], 0.0
+        return log(probabilities / self._shares)
 
 
 def batches(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
@@ -149,7 +179,8 @@ def batches(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
     batch, n_words = [], 0
     for sentence in sentences:
         batch.append(sentence)
-        if (n_words := n_words + len(sentence)) >= _WORDS_AT_ONCE:
+        n_words += len(sentence)
+        if n_words >= _WORDS_AT_ONCE:
             yield batch
             batch, n_words = [], 0
     if batch:
@@ -164,11 +195,13 @@ def _as_pair(item: object) -> tuple[str, str]:
 
 
 def _choose_word_states(lexicon: Lexicon) -> list[tuple[str, str]]:
-    """The common uses of the words that are most often ambiguous, and after them simply common."""
+    """Frequent (word, tag) pairs: first of the words that most often have another tag than their usual."""
     folded, words = lexicon.folded, list(lexicon.folded_rows)
     room = min(_WORD_STATES, _MOST_STATES - len(lexicon.tags))
     chosen: list[tuple[str, str]] = []
-    for row in np.argsort(0.9 * folded.max(axis=1) - folded.sum(axis=1), kind="stable")[: 8 * room]:
+    # A tenth of the usual tag's count stays in, so that common words with one tag come next.
+    priority = folded.sum(axis=1) - 0.9 * folded.max(axis=1)
+    for row in np.argsort(-priority, kind="stable")[: 8 * room]:
         uses = [(words[row], lexicon.tags[tag]) for tag in np.flatnonzero(folded[row] >= _FEWEST_USES)]
         if len(chosen) + len(uses) <= room:
             chosen += uses

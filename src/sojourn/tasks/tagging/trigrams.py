@@ -16,8 +16,8 @@ from sojourn.transitions.second_order import SecondOrder
 
 EDGE = -1
 
-_DOUBT = 8.0
-_UNSEEN = 0.5  # added to each state's count, and to that of its ends
+_SMOOTHING = 8.0
+_PSEUDO_COUNT = 0.5  # added to each state's count, and to that of its ends
 
 
 def count_trigrams(paths: Iterable[Sequence[int]]) -> list[list[int]]:
@@ -33,7 +33,8 @@ def read_trigrams(given: ArrayLike, n_states: int) -> Array:
     if trigrams.ndim != 2 or trigrams.shape[1] != 4:
         raise ModelError("trigrams must be rows of three states and a count")
     lowest, highest = [EDGE] * 3 + [1], [n_states - 1] * 3 + [2**53]
-    if (bad := (trigrams != np.clip(trigrams, lowest, highest).round()).any(axis=1)).any():
+    bad = (trigrams != np.clip(trigrams, lowest, highest).round()).any(axis=1)
+    if bad.any():
         raise ModelError(f"trigrams[{bad.argmax()}] must be three of the {n_states} states and a count")
     return trigrams.astype(np.int64)
 
@@ -43,8 +44,8 @@ def estimate_chain(trigrams: Array, n_states: int) -> tuple[SecondOrder, Array, 
     counts = np.zeros((n_states + 1,) * 3)  # EDGE indexes the last place
     np.add.at(counts, tuple(trigrams.T[:3]), trigrams[:, 3])
     moves, ends = counts[:, :, :EDGE], counts[:, :EDGE, EDGE].sum(axis=0)
-    visits = moves.sum(axis=(0, 1)) + _UNSEEN
+    visits = moves.sum(axis=(0, 1)) + _PSEUDO_COUNT
     shares = visits / visits.sum()
-    moves = witten_bell(moves, witten_bell(moves.sum(axis=0), shares, _DOUBT), _DOUBT)
-    end = (ends + _UNSEEN) / (np.maximum(visits, ends) + 2 * _UNSEEN)
+    moves = witten_bell(moves, witten_bell(moves.sum(axis=0), shares, _SMOOTHING), _SMOOTHING)
+    end = (ends + _PSEUDO_COUNT) / (np.maximum(visits, ends) + 2 * _PSEUDO_COUNT)
     return SecondOrder(moves[:EDGE, :EDGE], moves[EDGE, :EDGE], end), moves[EDGE, EDGE], shares
