@@ -26,7 +26,7 @@ SLICE_ROWS = 1 << 18
 
 
 def slices(length: int, size: int = SLICE_ROWS) -> Iterator[slice]:
-    """Cover `length` rows in pieces, so that NumPy's temporaries stay small."""
+    """Cover `length` rows in slices, so that NumPy's temporaries stay small."""
     return (slice(begin, min(begin + size, length)) for begin in range(0, length, size))
 
 
@@ -49,7 +49,7 @@ def ranges(begins: Array, lengths: Array) -> Array:
 
 
 def spaced_indices(length: int, count: int) -> Array:
-    """At most `count` rows spread over `length`, the same each time, in step with no period of the data."""
+    """At most `count` of `length` rows, evenly spread, with a fixed jitter against periodic data."""
     if length <= count:
         return np.arange(length)
     golden = (np.sqrt(5) - 1) / 2

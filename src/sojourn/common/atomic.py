@@ -95,6 +95,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 
 
 def _is_stream(path: Path) -> bool:
+    """Whether a path names a device, a pipe or a file descriptor."""
     # /dev/stdout resolves to an ordinary file when the shell has redirected it to one.
     return _descriptor(path) is not None or (path.exists() and not path.is_file() and not path.is_dir())
 
@@ -103,7 +104,8 @@ def _descriptor(path: Path) -> re.Match[str] | None:
     """The file descriptor that a path names, itself or through links such as /dev/stdout."""
     for _ in range(_MOST_LINKS):
         path = path.parent.resolve() / path.name
-        if (found := _DESCRIPTOR.fullmatch(str(path))) or not path.is_symlink():
+        found = _DESCRIPTOR.fullmatch(str(path))
+        if found or not path.is_symlink():
             return found
         path = path.parent / path.readlink()
     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))

@@ -11,5 +11,6 @@ TRELLIS_CELLS = 50_000_000
 
 
 def require(size: int, limit: int, what: str) -> None:
+    """Refuse a size above its limit. `what` is the plural noun for what was counted."""
     if size > limit:
         raise SojournError(f"{size:,} {what} are too many: the limit is {limit:,}")

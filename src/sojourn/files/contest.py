@@ -5,22 +5,22 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sojourn.common import limits
+from sojourn.common.arrays import FloatArray, IntArray
 from sojourn.errors import DataError
 
 
-class Problem(NamedTuple):
+class ContestInput(NamedTuple):
     """Probabilities exactly as given, since answers are judged on the rounded rows. Symbols count from 0."""
 
-    start: NDArray[np.float64]
-    transitions: NDArray[np.float64]
-    emissions: NDArray[np.float64]
-    symbols: NDArray[np.int64]
+    start: FloatArray
+    transitions: FloatArray
+    emissions: FloatArray
+    symbols: IntArray
 
 
-def read_problem(text: bytes) -> Problem:
+def read_problem(text: bytes) -> ContestInput:
     """Parse `K V T`, K start probabilities, K*K transitions, K*V emissions and T symbols counted from 1."""
     words = text.removeprefix(codecs.BOM_UTF8).split()
     if len(words) < 3 or not all(word.isdigit() and len(word) < 19 and int(word) > 0 for word in words[:3]):
@@ -36,10 +36,11 @@ def read_problem(text: bytes) -> Problem:
         )
     start, transitions, emissions, symbols = (words[a:b] for a, b in pairwise(bounds))
     codes = _numbers(symbols)
-    if (bad := ~((codes >= 1) & (codes <= v) & (codes == np.floor(codes)))).any():
-        i = int(bad.argmax())
+    is_valid = (codes >= 1) & (codes <= v) & (codes == np.floor(codes))
+    if not is_valid.all():
+        i = int(is_valid.argmin())
         raise DataError(f"symbol {i + 1} is {_shown(symbols[i])}, but must be a whole number from 1 to {v}")
-    return Problem(
+    return ContestInput(
         _probabilities(start, k, "start probabilities")[0],
         _probabilities(transitions, k, "transitions"),
         _probabilities(emissions, v, "emissions"),
@@ -47,16 +48,17 @@ def read_problem(text: bytes) -> Problem:
     )
 
 
-def _probabilities(words: list[bytes], width: int, what: str) -> NDArray[np.float64]:
+def _probabilities(words: list[bytes], width: int, what: str) -> FloatArray:
     values = _numbers(words)
-    if (bad := ~((values >= 0) & (values <= 1))).any():
-        i = int(bad.argmax())
+    is_valid = (values >= 0) & (values <= 1)
+    if not is_valid.all():
+        i = int(is_valid.argmin())
         place = f"{what}, row {i // width + 1}, entry {i % width + 1}"
         raise DataError(f"{_shown(words[i])} is not a probability from 0 to 1", place=place)
     return values.reshape(-1, width)
 
 
-def _numbers(words: list[bytes]) -> NDArray[np.float64]:
+def _numbers(words: list[bytes]) -> FloatArray:
     """NaN stands for a word that is not a number, so that the range checks name it."""
 
     def number(word: bytes) -> float:

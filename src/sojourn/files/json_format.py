@@ -109,7 +109,8 @@ def decode(value: Any) -> Any:
     """The inverse of `encode`. An object is a component if it has a "type" that is text."""
     if not isinstance(value, dict):
         return value
-    if not isinstance(kind := value.get("type"), str):
+    kind = value.get("type")
+    if not isinstance(kind, str):
         return {name: decode(item) for name, item in value.items()}
     return _build(registry.find(kind), {name: item for name, item in value.items() if name != "type"})
 
@@ -119,7 +120,7 @@ def _build(kind: Callable[..., Built], written: dict[str, Any]) -> Built:
 
 
 def call(kind: Callable[..., Built], arguments: dict[str, Any]) -> Built:
-    """`kind(**arguments)`, with a `ModelError` if a file's keywords are missing, unknown or of a wrong type."""
+    """`kind(**arguments)`, with a `ModelError` for keywords that are missing, unknown or mistyped."""
     try:
         inspect.signature(kind).bind(**arguments)
         return kind(**arguments)

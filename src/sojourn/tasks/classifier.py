@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, log, ranges
+from sojourn.common.arrays import Array, ArrayLike, FloatArray, log, ranges
 from sojourn.common.atomic import PathLike
 from sojourn.data.column import UNKNOWN, Column, Symbol, read_symbols
 from sojourn.data.sequences import Sequences
+from sojourn.data.types import SequenceData
 from sojourn.emissions.base import Emission
 from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError
 from sojourn.files import json_format
-from sojourn.files.json_format import decode
 from sojourn.learn.fit import fit
 from sojourn.learn.template import make_template
 from sojourn.model import HMM
@@ -27,11 +27,23 @@ from sojourn.transitions.base import Transitions
 class SequenceClassifier:
     """Gives each sequence the class that is most probable by Bayes' rule.
 
-    `models` maps each class to its HMM. `shares` are the classes' prior probabilities, by default equal.
-    Methods take data in any form that `Sequences` does.
+    Its methods take the N sequences `x` in any form that `Sequences` does, and an `engine` as `HMM`'s do.
+
+    Args:
+        models: The HMM of each of the C classes.
+        shares: (C,): the classes' prior probabilities. By default they are equal.
+
+    Examples:
+        >>> low, high = (sj.HMM([[1.0]], sj.Poisson([rate])) for rate in (1, 3))
+        >>> sj.SequenceClassifier({"low": low, "high": high}, shares=[0.9, 0.1]).classes
+        ('low', 'high')
     """
 
-    def __init__(self, models: Mapping[Any, HMM], shares: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        models: Mapping[str, HMM] | Mapping[int, HMM] | Mapping[Symbol, HMM],
+        shares: ArrayLike | None = None,
+    ) -> None:
         if not (isinstance(models, Mapping) and models and all(isinstance(m, HMM) for m in models.values())):
             raise ModelError("models must map each class to an HMM")
         self.classes = read_symbols("classes", models)
@@ -43,8 +55,8 @@ class SequenceClassifier:
     @classmethod
     def fit(
         cls,
-        x: Any,
-        y: Iterable[Any],
+        x: SequenceData,
+        y: Iterable[Symbol | None],
         model: HMM | Emission,
         states: int | Iterable[Symbol] | None = None,
         *,
@@ -53,10 +65,26 @@ class SequenceClassifier:
         shares: ArrayLike | None = None,
         **options: Any,
     ) -> Self:
-        """Fit a model to the sequences of each class; `y` has one class for each sequence of `x`.
+        """Fit a model to the sequences of each class.
 
-        The classes come back sorted, and `shares` default to their shares of the sequences. All other
-        arguments are those of `sojourn.fit`.
+        Args:
+            x: N sequences.
+            y: (N,): the class of each. A missing one is an error.
+            model: An emission or a whole model, as for `sojourn.fit`.
+            states: As for `sojourn.fit`.
+            transitions: As for `sojourn.fit`.
+            start: As for `sojourn.fit`. The default is chosen from all of `x`, so a class with only one
+                sequence has a free start like the others.
+            shares: (C,): the prior probabilities of the sorted classes; by default their shares of `x`.
+            **options: Any other arguments of `sojourn.fit`.
+
+        Returns:
+            A classifier whose classes are in sorted order.
+
+        Examples:
+            >>> x = [np.array([0, 1, 0]), np.array([7, 9]), np.array([1, 1]), np.array([8, 8, 6])]
+            >>> sj.SequenceClassifier.fit(x, ["low", "high", "low", "high"], sj.Poisson(), 1).classes
+            ('high', 'low')
         """
         data = Sequences.of(x)
         classes, codes = _read_classes(y, len(data))
@@ -70,13 +98,20 @@ class SequenceClassifier:
                     models[name] = fit(data.subset(members), template, **options).model
         return cls(models, np.bincount(codes) / len(codes) if shares is None else shares)
 
-    def log_likelihoods(self, x: Any, *, engine: Engine | None = None) -> Array:
-        """(N, C): log P(sequence | class)."""
+    def log_likelihoods(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+        """(N, C): log P(sequence | class).
+
+        Examples:
+            >>> low, high = (sj.HMM([[1.0]], sj.Poisson([rate])) for rate in (1, 3))
+            >>> classifier = sj.SequenceClassifier({"low": low, "high": high})
+            >>> classifier.log_likelihoods([0, 0]).round(2).tolist()
+            [[-2.0, -6.0]]
+        """
         data = Sequences.of(x)
         return np.column_stack([model.log_likelihoods(data, engine=engine) for model in self.models.values()])
 
-    def log_probabilities(self, x: Any, *, engine: Engine | None = None) -> Array:
-        """(N, C): log P(class | sequence)."""
+    def log_probabilities(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+        """(N, C): log P(class | sequence), the logs of `probabilities` without their underflow."""
         data = Sequences.of(x)
         joint = self.log_likelihoods(data, engine=engine) + log(self.shares)
         best = joint.max(axis=1, keepdims=True)
@@ -87,23 +122,50 @@ class SequenceClassifier:
         joint -= best
         return np.asarray(joint - np.log(np.exp(joint).sum(axis=1, keepdims=True)))
 
-    def probabilities(self, x: Any, *, engine: Engine | None = None) -> Array:
-        """(N, C): P(class | sequence)."""
+    def probabilities(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+        """(N, C): P(class | sequence).
+
+        Examples:
+            >>> low, high = (sj.HMM([[1.0]], sj.Poisson([rate])) for rate in (1, 3))
+            >>> classifier = sj.SequenceClassifier({"low": low, "high": high})
+            >>> classifier.probabilities([0, 0]).round(2).tolist()
+            [[0.98, 0.02]]
+        """
         return np.asarray(np.exp(self.log_probabilities(x, engine=engine)))
 
-    def predict(self, x: Any, *, engine: Engine | None = None) -> Array:
-        """(N,): the most probable class of each sequence. Ties go to the first."""
+    def predict(self, x: SequenceData, *, engine: Engine | None = None) -> Array:
+        """(N,): the most probable class of each sequence. Ties go to the first.
+
+        Examples:
+            >>> low, high = (sj.HMM([[1.0]], sj.Poisson([rate])) for rate in (1, 3))
+            >>> classifier = sj.SequenceClassifier({"low": low, "high": high})
+            >>> classifier.predict([np.array([0, 1]), np.array([4, 2, 5])]).tolist()
+            ['low', 'high']
+        """
         mixed = len({isinstance(name, str) for name in self.classes}) > 1
         names = np.array(self.classes, dtype=object if mixed else None)
         return np.asarray(names[self.log_probabilities(x, engine=engine).argmax(axis=1)])
 
     def save(self, path: PathLike, reader: dict[str, Any] | None = None) -> None:
-        """Write JSON, atomically. `reader` is how the command line gets sequences from files."""
+        """Write the classifier as JSON, atomically.
+
+        Args:
+            path: The file to write or replace.
+            reader: How the command line is to get sequences from files.
+
+        Examples:
+            >>> low, high = (sj.HMM([[1.0]], sj.Poisson([rate])) for rate in (1, 3))
+            >>> classifier = sj.SequenceClassifier({"low": low, "high": high})
+            >>> classifier.save("classifier.json")
+            >>> sj.SequenceClassifier.load("classifier.json")
+            <SequenceClassifier of 2 classes>
+        """
         fields = {"classes": self.classes, "shares": self.shares, "models": list(self.models.values())}
         json_format.write(path, "classifier", ({"reader": reader} if reader else {}) | fields)
 
     @staticmethod
     def load(path: PathLike) -> "SequenceClassifier":
+        """Read what `save` or `sojourn classify train` wrote. No code is run."""
         return read_classifier(path)[0]
 
     def __repr__(self) -> str:
@@ -113,22 +175,26 @@ class SequenceClassifier:
 def read_classifier(path: PathLike) -> tuple[SequenceClassifier, dict[str, Any]]:
     """A classifier and its reader, which is empty if the file has none."""
 
-    def classifier(classes: Any, models: Any, shares: Any = None, reader: Any = None) -> Any:
+    def classifier(
+        classes: Any, models: Any, shares: Any = None, reader: Any = None
+    ) -> tuple[SequenceClassifier, dict[str, Any]]:
         if len(read_symbols("classes", classes)) != len(models):
             raise ModelError(f"there are {len(classes)} classes but {len(models)} models")
-        return SequenceClassifier(dict(zip(classes, map(decode, models), strict=True)), shares), reader or {}
+        by_class = dict(zip(classes, map(json_format.decode, models), strict=True))
+        return SequenceClassifier(by_class, shares), reader or {}
 
-    return json_format.read(path, "classifier", classifier)  # type: ignore[no-any-return]
+    return json_format.read(path, "classifier", classifier)
 
 
-def _read_classes(y: Iterable[Any], n_sequences: int) -> tuple[tuple[Symbol, ...], Array]:
+def _read_classes(y: Iterable[Symbol | None], n_sequences: int) -> tuple[tuple[Symbol, ...], Array]:
     """The classes in sorted order, and each sequence's position among them."""
     cells = np.array(list(y), dtype=object)
     if cells.shape != (n_sequences,):
         raise DataError(f"there are {n_sequences:,} sequences, but their classes have shape {cells.shape}")
     column = Column(cells, "the list of classes")
     classes = read_symbols("classes", column.distinct())
-    if (codes := column.encode(classes, missing=UNKNOWN)).min() == UNKNOWN:
+    codes = column.encode(classes, missing=UNKNOWN)
+    if codes.min() == UNKNOWN:
         raise DataError(f"sequence {codes.argmin()} has no class")
     return classes, codes
 
