@@ -51,7 +51,7 @@ class PlainEngine(sj.Engine):
     def smoothed(self, problem):
         return self._stacked(problem, "smoothed")
 
-    def viterbi(self, problem, out=None):
+    def viterbi(self, problem, out=None, progress=None):
         answers, path = self._solve(problem)[0], np.empty(len(problem.rows), int) if out is None else out
         path[:] = problem.chain.emits[np.concatenate([answer.path for answer in answers])]
         return path, sum(answer.path_log_probability for answer in answers)

@@ -28,7 +28,9 @@ def name(page):
 
 def assert_shows(shown, printed):
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), f"{shown}is not\n{printed}"
+    assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), (
+        f"{shown}is not\n{printed}"
+    )
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)

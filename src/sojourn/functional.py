@@ -11,6 +11,7 @@ counts, the transition counts and the posteriors.
 Several sequences are stacked, with their `lengths`. Results are exact in float64, over any range.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self, get_args
 
 import numpy as np
@@ -233,11 +234,13 @@ class Graph:
         rows: ArrayLike | None = None,
         beam: float | None = None,
         out: IntArray | None = None,
+        progress: Callable[[float], None] | None = None,
         engine: Engine | None = None,
     ) -> IntArray:
         """(T,): the states of the function `viterbi`.
 
         A `beam` is as for `HMM.decode`. `out` (T,) takes the states, and may be of a small integer type.
+        Without a beam, `progress` is called now and then with the share of the rows that is done.
         """
         problem = self._problem(log_densities, lengths, rows)
         if out is not None and not (
@@ -251,7 +254,7 @@ class Graph:
             )
         if beam is not None:
             return beam_viterbi(problem, beam, out)[0]
-        return choose_engine(engine).viterbi(problem, out)[0]
+        return choose_engine(engine).viterbi(problem, out, progress)[0]
 
     def _problem(
         self, log_densities: ArrayLike, lengths: ArrayLike | None, rows: ArrayLike | None

@@ -84,8 +84,13 @@ class Engine(ABC):
         """(T, K): P(state | the whole sequence)."""
 
     @abstractmethod
-    def viterbi(self, problem: Problem, out: Array | None = None) -> tuple[Array, float]:
-        """The most probable path (T,), in `out` if given, and log P(path, rows). Low states win ties."""
+    def viterbi(
+        self, problem: Problem, out: Array | None = None, progress: Callable[[float], None] | None = None
+    ) -> tuple[Array, float]:
+        """The most probable path (T,), in `out` if given, and log P(path, rows). Low states win ties.
+
+        `progress` may be told the share of the path that is done, on the calling thread.
+        """
 
     @abstractmethod
     def expectations(

@@ -1,6 +1,7 @@
 """`Threads`: each job of an engine, as what to keep of a block's recursions and what to take from them."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -76,13 +77,20 @@ class Threads(Engine):
         self._run(problem, Job(collect, _FOR_BACKWARD, backward=True))
         return path[:, 0]
 
-    def viterbi(self, problem: Problem, out: Array | None = None) -> tuple[Array, float]:
+    def viterbi(
+        self, problem: Problem, out: Array | None = None, progress: Callable[[float], None] | None = None
+    ) -> tuple[Array, float]:
         path = np.empty(len(problem.rows), np.int32) if out is None else out
-        column = path.reshape(-1, 1)
-        job = Job(
-            lambda block: block.scatter(block.path, column), ("filtered",), maximises=True, backward=True
-        )
-        return path, self._run(problem, job)[0]
+        column, caller, n_written = path.reshape(-1, 1), threading.get_ident(), 0
+
+        def collect(block: Block) -> None:
+            nonlocal n_written
+            block.scatter(block.path, column)
+            n_written += block.n  # with padding and repairs, so a little too many
+            if progress and threading.get_ident() == caller:
+                progress(min(n_written / len(path), 1.0))
+
+        return path, self._run(problem, Job(collect, ("filtered",), maximises=True, backward=True))[0]
 
     def expectations(
         self,

@@ -1,22 +1,16 @@
 """Where the Viterbi path through a record is in an island, at two bytes a base."""
 
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, log, slices
-from sojourn.engine.base import Item, Result
-from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import ImpossibleSequenceError, ModelError
 from sojourn.files.fasta import Record
 from sojourn.functional import Graph
 from sojourn.model import HMM
 from sojourn.tasks.islands.models import base_probabilities, island_states
-
-_PROGRESS_SAMPLES = 1000
 
 
 class Contigs(NamedTuple):
@@ -61,37 +55,15 @@ class Decoder:
         return np.asarray(stays - begins[contig] + contigs.starts[contig])
 
     def _viterbi(self, contigs: Contigs, on_decoded: Callable[[float], None]) -> Array:
-        # Rows hold a number that is no state until the engine writes them, so a sample shows its progress.
-        unwritten = self._n_states
-        states = np.full(len(contigs.bases), unwritten, np.min_scalar_type(unwritten))
-        sample = states[:: 1 + len(states) // _PROGRESS_SAMPLES]
-        engine = _ReportingThreads(report=lambda: on_decoded(float(np.mean(sample != unwritten))))
+        states = np.empty(len(contigs.bases), np.min_scalar_type(self._n_states))
         try:
             self._graph.viterbi(
-                self._log_densities, contigs.lengths, rows=contigs.bases, out=states, engine=engine
+                self._log_densities, contigs.lengths, rows=contigs.bases, out=states, progress=on_decoded
             )
         except ImpossibleSequenceError:
             raise ModelError("the model gives this genome a probability of zero") from None
         on_decoded(1.0)
         return states
-
-
-@dataclass(frozen=True, kw_only=True)
-class _ReportingThreads(Threads):
-    """Calls `report` after each task that the calling thread runs, so that it need not be thread-safe."""
-
-    report: Callable[[], None]
-
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        caller = threading.current_thread()
-
-        def run(item: Item) -> Result:
-            result = function(item)
-            if threading.current_thread() is caller:
-                self.report()
-            return result
-
-        return super().map(run, items)
 
 
 def _edges(mask_of: Callable[[slice], Array], length: int) -> Array:
