@@ -41,7 +41,11 @@ class Filter:
     `n_rows` counts the rows so far and `log_likelihood` is theirs, without any end probability.
     """
 
+    # A subclass may use `_advance`, `_switch_to`, `log_filter` and these two attributes.
+    _takes_shortcuts = True
+    """If False, every row goes through `_advance`, and the chain does not grow."""
     _CHANGED_IN_PLACE: tuple[str, ...] = ("_vectors", "_origins")
+    """The attributes that are copied before an update, so that an error can put them back."""
 
     def __init__(self, model: HMM, lag: int = 0) -> None:
         require_model(model, "a Filter")
@@ -61,8 +65,8 @@ class Filter:
         order, offsets, sources = chain.incoming
         self._edges = offsets, sources, chain.emitters
         self._moves = None if chain.varies else sequential.edge_weights(chain.log_probabilities[None, order])
-        self._takes_shortcuts = not self._arrivals.depth
-        self._grows = model.transitions.grows
+        self._rows_stand_alone = self._takes_shortcuts and not self._arrivals.depth
+        self._grows = self._takes_shortcuts and model.transitions.grows
         self._known: dict[Any, Array] = {}  # the densities of discrete values
         self._block = None  # in the shape that the emissions' kernels take without a copy
         if emission.is_plain and emission.n_columns == self._arrivals.width and not emission.inputs():
@@ -84,6 +88,11 @@ class Filter:
         """(K,): each state's probability in the latest row; before any, the start's."""
         return np.bincount(self._running.chain.emits, np.exp(self._vectors[0]))
 
+    @property
+    def log_filter(self) -> Array:
+        """(S,): a copy of the chain states' log-probabilities in the latest row; before any, the start's."""
+        return np.array(self._vectors[0])
+
     def recent(self) -> Array:
         """The latest `lag + 1` rows' probabilities, oldest first, given all rows so far."""
         result, later = np.empty((min(self.n_rows, self.lag + 1), self._size)), np.exp(self._vectors[0])
@@ -100,7 +109,7 @@ class Filter:
 
         A row is a number or symbol, or for several columns a flat list, array, mapping or named tuple.
         """
-        if self._takes_shortcuts and (density := self._density_of_row(x)) is not None:
+        if self._rows_stand_alone and (density := self._density_of_row(x)) is not None:
             size = self._size
             if self._grows:
                 self._make_room()
@@ -149,7 +158,7 @@ class Filter:
             surprise = data.tabulate(results[:, -1], ["surprise"])
             return Update(filtered, smoothed, surprise if data.index is None else surprise["surprise"])
         is_value = self.model.emission.is_discrete and (type(x) in _NUMBERS or isinstance(x, str))
-        if is_value and x == x and self._takes_shortcuts and len(self._known) * size < _REMEMBERED_CELLS:
+        if is_value and x == x and self._rows_stand_alone and len(self._known) * size < _REMEMBERED_CELLS:
             self._known[x] = self.model.problem(rows).log_densities(slice(1))
         return Update(results[0, :size], results[0, size:-1], results.item(-1))
 
@@ -198,10 +207,15 @@ class Filter:
         edges = new.sources.searchsorted(states[old.sources]) + np.arange(len(old.sources))
         edges -= old.sources.searchsorted(old.sources)
         self._vectors = vectors if self.n_rows else np.tile(new.log_start, (3, 1))
-        self._switch_to(grown, edges)
+        self._move_to(grown, edges)
         return True
 
-    def _switch_to(self, model: HMM, edges: Array) -> None:
+    def _switch_to(self, model: HMM) -> None:
+        """Go on with new parameters, on a chain with the same states and edges."""
+        self._model = model
+        self._move_to(model, np.arange(len(model.chain.sources)))
+
+    def _move_to(self, model: HMM, edges: Array) -> None:
         """Use a model in whose chain the present edges have the numbers `edges`."""
         origins = np.zeros((len(self._origins), len(model.chain.sources)))
         origins[:, edges[self._running.chain.incoming.order]] = self._origins

@@ -38,6 +38,7 @@ class OnlineEM(Filter):
     as for `fit`. The start and end probabilities are never learnt, as one stream says nothing of them.
     """
 
+    _takes_shortcuts = False
     _CHANGED_IN_PLACE = (*Filter._CHANGED_IN_PLACE, "_held")
 
     def __init__(
@@ -65,17 +66,13 @@ class OnlineEM(Filter):
         self._entry: Array | None = None  # the filter before that piece
         self._sums: Any = None
 
-    def _use(self, model: HMM) -> None:
-        super()._use(model)
-        self._takes_shortcuts = self._grows = False
-
     def _advance(self, rows: Rows, results: Array) -> None:
         done = 0
         while done < len(rows):
             if not self._pieces_left:
                 self._plan_block()
             if not self._n_held:
-                self._entry = self._vectors[0].copy() if self.n_rows else None
+                self._entry = self.log_filter if self.n_rows else None
             count = min(len(rows) - done, self._piece - self._n_held)
             part = rows.pieces(np.array([done]), np.array([count]))
             try:
@@ -156,8 +153,7 @@ class OnlineEM(Filter):
 
     def _switch(self, model: HMM) -> None:
         self._learner, self.n_updates = model, self.n_updates + 1
-        self._model = model.fitting().replace(n_rows_seen=self._seen + self.n_rows)
-        self._switch_to(self._model, np.arange(len(model.chain.sources)))
+        self._switch_to(model.fitting().replace(n_rows_seen=self._seen + self.n_rows))
 
 
 def _towards(item: Declared, goal: Array, weights: Array, reach: float) -> Array:
