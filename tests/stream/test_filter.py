@@ -192,3 +192,12 @@ def test_refusals():
         sj.Filter(COINS, -1)
     with pytest.raises(sj.SojournError, match="too many"):
         sj.Filter(COINS, 10**9)
+
+
+def test_online_em_says_why_it_cannot_resume_a_chain_that_grew():
+    model = sj.HMM(sj.Durations("poisson", duration=[4, 5]), sj.Gaussian([0, 3], [1, 1]))
+    live = sj.Filter(model)
+    assert sj.OnlineEM.resume(model, live.snapshot()).n_rows == 0
+    live.update(np.full(100, -20.0))
+    with pytest.raises(sj.ModelError, match="longer stays than OnlineEM can"):
+        sj.OnlineEM.resume(model, live.snapshot())

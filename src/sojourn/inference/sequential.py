@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from sojourn.common.arrays import Array, slices
 from sojourn.errors import DataError, ImpossibleSequenceError
 from sojourn.inference.problem import Problem
+from sojourn.kernels.chain import Chain
 from sojourn.kernels.log_filter import log_filter
 
 _BLOCK_CELLS, _FEWEST_ROWS = 1 << 17, 16
@@ -18,36 +18,51 @@ NO_PATH = "the sequence is impossible under this model: no path of states is lef
 
 
 def blocks(problem: Problem, begin: int = 0, stop: int | None = None, extra_cells: int = 0) -> list[slice]:
-    """Rows `begin` to `stop - 1` in runs that fit the cache, with `extra_cells` more values for each row."""
+    """Rows `begin` to `stop - 1` in blocks that fit the cache with `extra_cells` more values a row."""
     chain, rows = problem.chain, problem.rows
     cells = (len(chain.sources) if chain.varies else chain.n_emitters) + rows.values.shape[1] + extra_cells
     runs = slices((len(rows) if stop is None else stop) - begin, max(_FEWEST_ROWS, _BLOCK_CELLS // cells))
     return [slice(begin + run.start, begin + run.stop) for run in runs]
 
 
-def edge_weights(log_probabilities: Array) -> Array:
-    """(n, 2, E): the edges' probabilities beside their logs (n, E), as `log_filter` takes them."""
-    weights = np.empty((len(log_probabilities), 2, log_probabilities.shape[1]))
-    weights[:, 0], weights[:, 1] = np.exp(log_probabilities), log_probabilities
+def edge_weights(chain: Chain, log_weights: Array) -> Array:
+    """From the edges' log-weights (n, E), the weights beside their logs (n, 2, E) that the kernels take."""
+    incoming = log_weights[:, chain.incoming.order]
+    weights = np.empty((len(incoming), 2, incoming.shape[1]))
+    weights[:, 0], weights[:, 1] = np.exp(incoming), incoming
     return weights
 
 
-class LogFilter:
-    """The forward recursion in logs, taken through a problem's rows in order; with `maximise`, Viterbi's."""
+class FilterState:
+    """The filter after the latest row, with its chain laid out as the row-by-row kernels take it."""
 
-    def __init__(self, problem: Problem, maximise: bool = False) -> None:
-        self.problem, self.chain, self._maximise = problem, problem.chain, maximise
-        self._vectors = np.zeros((3, self.chain.size))
-        self._ends = np.array([self.chain.log_start, self.chain.log_end])
+    def __init__(self, chain: Chain) -> None:
+        self._start_on(chain)
+
+    def _start_on(self, chain: Chain) -> None:
+        self.chain = chain
+        self._edges = chain.incoming.offsets, chain.incoming.others, chain.emitters
+        self._constant_weights = None if chain.varies else edge_weights(chain, chain.log_probabilities[None])
+        self._vectors = np.array([chain.log_start] * 3)  # the filter, and two rows of scratch
 
     @property
     def log_probabilities(self) -> Array:
-        """(S,): those of the chain's states in the last row passed."""
+        """(S,): log P(chain state | rows so far) in the latest row, or the start. Later rows overwrite it."""
         return np.asarray(self._vectors[0])
 
-    @cached_property
-    def _constant_weights(self) -> Array:
-        return edge_weights(self.chain.log_probabilities[None, self.chain.incoming.order])
+    def _weights_into(self, problem: Problem, rows: slice) -> Array:
+        if self._constant_weights is not None:
+            return self._constant_weights
+        return edge_weights(self.chain, problem.log_transitions_into(rows))
+
+
+class LogFilter(FilterState):
+    """The forward recursion in logs, taken through a problem's rows in order; with `maximise`, Viterbi's."""
+
+    def __init__(self, problem: Problem, maximise: bool = False) -> None:
+        super().__init__(problem.chain)
+        self.problem, self._maximise = problem, maximise
+        self._ends = np.array([self.chain.log_start, self.chain.log_end])
 
     def advance(self, rows: slice, predicted: Array | None = None, filtered: Array | None = None) -> Array:
         """Pass one of `blocks`, which begins a sequence or follows the last. Return its log-normalisers.
@@ -55,18 +70,12 @@ class LogFilter:
         `predicted` (n, K) takes log P(state | rows before), and `filtered` (n, S) takes
         log P(chain state | rows so far). An impossible row is an error.
         """
-        problem, (order, offsets, sources) = self.problem, self.chain.incoming
-        if self.chain.varies:
-            weights = edge_weights(problem.log_transitions_into(rows)[:, order])
-        else:
-            weights = self._constant_weights
+        problem = self.problem
         is_last, log_normalizers = problem.rows.is_last, np.empty(rows.stop - rows.start)
         done = log_filter(
-            offsets,
-            sources,
-            self.chain.emitters,
+            *self._edges,
             self._ends,
-            weights,
+            self._weights_into(problem, rows),
             problem.log_densities(rows),
             bool(is_last[rows.start - 1]),  # before the first row, this wraps round to the last
             is_last[rows],
@@ -81,12 +90,19 @@ class LogFilter:
             fail(problem, rows.start + done, log_normalizers[done])
         return log_normalizers
 
-    def predictions(self, begin: int = 0, stop: int | None = None) -> Iterator[tuple[slice, Array]]:
-        """Pass these rows. Yield each block of them, with log P(state | rows before) as (n, K)."""
-        for rows in blocks(self.problem, begin, stop, extra_cells=self.chain.n_emitters):
+    def predictions(self) -> Iterator[tuple[slice, Array]]:
+        """Pass all rows. Yield each block of them, with log P(state | rows before) as (n, K)."""
+        for rows in blocks(self.problem, extra_cells=self.chain.n_emitters):
             predicted = np.empty((rows.stop - rows.start, self.chain.n_emitters))
             self.advance(rows, predicted=predicted)
             yield rows, predicted
+
+    def last_rows(self) -> Iterator[Array]:
+        """Pass all rows. Yield log P(chain state | the sequence), (S,), for the last row of each sequence."""
+        for begin, stop in zip(self.problem.rows.begins, self.problem.rows.stops, strict=True):
+            for rows in blocks(self.problem, begin, stop):
+                self.advance(rows)
+            yield self.log_probabilities.copy()
 
 
 def fail(problem: Problem, row: int, log_normalizer: float, cause: str = NO_PATH) -> NoReturn:

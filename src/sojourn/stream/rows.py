@@ -1,37 +1,78 @@
 """Rows that arrive a few at a time, prepared as if they had come together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from sojourn.common.arrays import Array
 from sojourn.data import frames
 from sojourn.data.cells import as_cells
-from sojourn.data.column import Column, is_missing
+from sojourn.data.column import Column, Symbol, is_missing
 from sojourn.data.labels import state_codes
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
+from sojourn.inference.fixed_lag import block_for_one_row
 from sojourn.inference.problem import Rows
 from sojourn.model import HMM
 from sojourn.parameters.component import Component
 
-Tail = list[list[Any]]
+Row: TypeAlias = float | str | np.generic | Array | Sequence[object] | Mapping[str, object] | None
+"""One row: a number or a symbol, None if it is missing, or a cell for each column."""
+
+History: TypeAlias = list[list[Any]]
 """The latest cells of each column, as plain values with None for missing ones."""
+
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+_MOST_REMEMBERED = 1 << 14  # log-densities of discrete values
 
 
 class RowReader:
-    """Reads rows for a model. `depth` is how many earlier rows it takes to prepare one."""
+    """Reads rows of `width` columns for a model. It takes `depth` earlier rows to prepare one."""
 
     def __init__(self, model: HMM) -> None:
-        self.model, inputs, covariates = model, model.emission.inputs(), model.transitions.covariate_names()
-        self.names = model.columns or (inputs and tuple(dict.fromkeys(inputs + covariates)))
-        self.width = len(self.names) if self.names else (model.emission.n_columns or 1) + len(covariates)
-        symbols = (symbol for part in _parts(model.emission) for symbol in vars(part).get("symbols") or ())
-        self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)
+        emission, covariates = model.emission, model.transitions.covariate_names()
+        self._model, self._n_states, inputs = model, model.n_states, emission.inputs()
+        self._names = model.columns or (inputs and tuple(dict.fromkeys(inputs + covariates)))
+        self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(covariates)
+        sources = emission.sources(list(inputs or map(str, range(self.width - len(covariates)))))
         # With a row before it, a row's covariates are checked as those of a move.
-        sources = model.emission.sources(list(inputs or map(str, range(self.width - len(covariates)))))
-        self.depth = max(int(bool(covariates)), *(lag for _, lag in sources))
+        self.depth = max(1 if covariates else 0, *(lag for _, lag in sources))
+        self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in _symbols(emission))
+
+        # For `quick_log_densities`, which serves only rows that need no earlier ones.
+        self.remembers = not self.depth and emission.is_discrete
+        self._remembered: dict[object, Array] = {}
+        takes_numbers = (
+            not self.depth and not inputs and emission.is_plain and emission.n_columns == self.width
+        )
+        self._block = block_for_one_row(self.width) if takes_numbers else None
+
+    def quick_log_densities(self, x: Any) -> Array | None:
+        """(1, K) in very few calls, if `x` is a remembered value or a row of plain numbers; else None."""
+        kind, block = type(x), self._block
+        if kind in _NUMBERS or kind is str or kind is np.str_:
+            if self.remembers:
+                return self._remembered.get(x)
+            if block is None or self.width != 1 or kind not in _NUMBERS:
+                return None
+        elif block is None or self.width == 1:
+            return None
+        elif kind is np.ndarray:
+            if x.shape != (self.width,) or x.dtype.kind not in "iuf":
+                return None
+        elif not (kind in (list, tuple) and len(x) == self.width and _NUMBERS.issuperset(map(type, x))):
+            return None
+        block[0] = x
+        log_densities = np.array(self._model.emission.log_density(block)[:1], float, order="C")
+        return log_densities if log_densities.shape == (1, self._n_states) else None
+
+    def remember(self, x: object, prepared: Rows) -> None:
+        """Keep the log-densities of the row `x` for the next time, if it is one value and this `remembers`."""
+        is_value = (type(x) in _NUMBERS or isinstance(x, str)) and x == x  # NaN could never be found again
+        if is_value and len(self._remembered) * self._n_states < _MOST_REMEMBERED:
+            self._remembered[x] = self._model.problem(prepared).log_densities(slice(1))
 
     def read(self, x: Any) -> tuple[Sequences, bool]:
         """The data, and whether they were one bare row and not a chunk."""
@@ -63,36 +104,34 @@ class RowReader:
             return [x] if self.width > 1 and all(map(_is_cell, x)) else None
         return [x] if _is_cell(x) else None
 
-    def prepare(self, data: Sequences, tail: Tail) -> tuple[Rows, Tail]:
-        """The rows for the engine, given the tail of those before; and the new tail."""
+    def prepare(self, data: Sequences, history: History) -> tuple[Rows, History]:
+        """The data as numbers, given the history of the rows before; and the history after them."""
         if not self.depth:
-            return self.model.prepare(data), tail
-        if self.names and data.names and not (data.is_series and self.width == 1):
-            data = data.select(self.names)
+            return self._model.prepare(data), history
+        if self._names and data.names and not (data.is_series and self.width == 1):
+            data = data.select(self._names)
         if data.n_columns != self.width:
             raise DataError(f"the model expects {self.width} columns, but the data have {data.n_columns}")
-        tail = tail or [[] for _ in range(self.width)]
-        pairs = zip(tail, data.columns, strict=True)
-        held, columns = (
-            len(tail[0]),
-            [own.behind(_column(before)) if before else own for before, own in pairs],
-        )
-        joined = Sequences(dict(zip(self.names or data.names or range(self.width), columns, strict=True)))
+        columns, n_earlier = list(data.columns), len(history[0]) if history else 0
+        if n_earlier:
+            columns = [column.behind(_column(cells)) for cells, column in zip(history, columns, strict=True)]
+        joined = Sequences(dict(zip(self._names or data.names or range(self.width), columns, strict=True)))
         try:
-            rows = self.model.prepare(joined)
+            rows = self._model.prepare(joined)
         except DataError as error:
-            raise type(error)(error.cause, None if error.row is None else error.row - held) from None
-        rows = rows.pieces(np.array([held]), np.array([data.n_rows]))
+            raise type(error)(error.cause, None if error.row is None else error.row - n_earlier) from None
+        rows = rows.pieces(np.array([n_earlier]), np.array([data.n_rows]))
         if data.labels is not None:
-            rows = replace(rows, labels=state_codes(data.labels, self.model.states))
-        latest = [map(own.cell, range(joined.n_rows)[-self.depth :]) for own in columns]
-        return rows, [[None if is_missing(cell) else cell for cell in own] for own in latest]
+            rows = replace(rows, labels=state_codes(data.labels, self._model.states))
+        latest = [map(column.cell, range(joined.n_rows)[-self.depth :]) for column in columns]
+        return rows, [[None if is_missing(cell) else cell for cell in cells] for cells in latest]
 
 
-def _parts(component: Component) -> Iterator[Component]:
-    yield component
-    for part in component.children().values():
-        yield from _parts(part)
+def _symbols(component: Component) -> Iterator[Symbol]:
+    """Those of a component and of all its descendants."""
+    yield from vars(component).get("symbols") or ()
+    for child in component.children().values():
+        yield from _symbols(child)
 
 
 def _is_cell(value: Any) -> bool:
