@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import sojourn as sj
 
@@ -22,5 +23,6 @@ def test_examples_print_what_they_show(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     found = doctest.testmod(importlib.import_module(name), extraglobs={"np": np, "sj": sj}, optionflags=flags)
+    pyplot.close("all")
     assert found.attempted
     assert not found.failed

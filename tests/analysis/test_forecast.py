@@ -165,3 +165,19 @@ def test_errors(changes, message):
     usual = {"x": {"y": [1, 2, 3], "x": [0, 0, 0]}, "steps": 2, "covariates": {"x": [1, 2]}}
     with pytest.raises(sj.SojournError, match=message):
         sj.forecast(sj.HMM(MATRIX, AR), **usual | changes)
+
+
+@pytest.mark.parametrize("analyse", [sj.forecast, sj.residuals])
+def test_the_engine_that_is_given_does_the_work(analyse):
+    seen = []
+
+    class Watched(sj.Threads):
+        def log_likelihood(self, problem, must_be_possible=False):
+            seen.append(len(problem.rows))
+            return super().log_likelihood(problem, must_be_possible)
+
+    model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+    analyse(model, [1, 5, 11], engine=Watched(1))
+    assert seen == [3]
+    with pytest.raises(sj.SojournError, match="engine is 'fast'"):
+        analyse(model, [1, 5, 11], engine="fast")

@@ -11,7 +11,7 @@ from scipy import stats
 
 import sojourn as sj
 from sojourn import plot
-from sojourn.analysis.backward import relative_beta
+from sojourn.analysis.predictive import relative_beta
 
 MATRIX = [[0.9, 0.1], [0.2, 0.8]]
 NORMAL = sj.Gaussian([0.0, 3.0], [1.0, 4.0])
@@ -153,3 +153,17 @@ def test_one_row_and_one_state_can_be_drawn():
     for draw in (plot.paths, plot.heat_map, plot.trellis, plot.diagram, plot.densities):
         assert draw(model, [0.5], ax=figure.add_subplot()).has_data()
     figure.savefig(io.BytesIO(), dpi=20)
+
+
+def test_a_column_s_title_reaches_every_panel_of_the_report(monkeypatch):
+    labels = []
+
+    def note_labels(figure, *_, **__):
+        labels.extend([figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()])
+
+    monkeypatch.setattr(Figure, "savefig", note_labels)
+    model = sj.HMM(MATRIX, sj.Gaussian([[0, 0], [3, 3]], [[1, 1], [4, 4]]), columns=["close", "volume"])
+    page = plot.report(model, model.sample(40, seed=0)[0], column_titles={"close": "log-return of close"})
+    assert labels.count("log-return of close") == labels.count("volume") == 3  # paths, densities and fan
+    assert "close" not in labels
+    assert "<h3>log-return of close</h3>" in page

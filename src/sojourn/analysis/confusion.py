@@ -21,7 +21,10 @@ class Confusion:
 
     @classmethod
     def of(cls, labels: Array, states: Array, names: Sequence[str]) -> Self:
-        """Both are positions in `names`. A label of -1 is unknown, and its row is not counted."""
+        """`labels` and `states`, both (T,), are positions in `names`.
+
+        A label of -1 is unknown, and its row is not counted.
+        """
         size, known = len(names), labels >= 0
         limits.require(size, limits.DENSE_STATES, "states and labels for a confusion table")
         pairs = labels[known].astype(np.int64) * size + states[known]
@@ -46,17 +49,15 @@ class Confusion:
         return divide(self.confusion.diagonal(), self.confusion.sum(axis=0), np.nan)
 
     def summary(self) -> str:
-        """Columns go by the numbers of the lines, since names would make the table too wide."""
-        verdict = (
-            f"accuracy {self.accuracy:.2%} ({self.confusion.trace():,} of {self.n_rows:,} labelled rows)"
-        )
-        used = np.flatnonzero(self.confusion.any(axis=0) | self.confusion.any(axis=1))
-        shown = used if len(used) <= _MOST_SHOWN else used[:0]
+        """The accuracy, and the table. Its columns are numbered like its lines: names would be too wide."""
+        correct = self.confusion.trace()
+        verdict = f"accuracy {self.accuracy:.2%} ({correct:,} of {self.n_rows:,} labelled rows)"
+        used = np.flatnonzero(self.confusion.any(axis=0) | self.confusion.any(axis=1)).tolist()
+        shown = used if len(used) <= _MOST_SHOWN else []
         rows = [["label \\ decoded as", *(f"[{n}]" for n in range(1, len(shown) + 1)), "recall", "precision"]]
-        for number, (k, *shares) in enumerate(
-            zip(used, self.recall[used], self.precision[used], strict=True), 1
-        ):
+        shares = np.column_stack([self.recall, self.precision])
+        for number, k in enumerate(used, 1):
             counts = (f"{count:,}" if count else "." for count in self.confusion[k, shown])
-            percentages = ("-" if np.isnan(share) else f"{share:.1%}" for share in shares)
-            rows.append([f"[{number}] {self.names[int(k)]}", *counts, *percentages])
+            percentages = ("-" if np.isnan(share) else f"{share:.1%}" for share in shares[k])
+            rows.append([f"[{number}] {self.names[k]}", *counts, *percentages])
         return f"{verdict}\n\n{formatting.grid(rows)}"

@@ -17,9 +17,9 @@ MAX_BINS = 6000  # several to a pixel
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """Bin i holds the steps from `starts[i]` and spans `edges[i]` to `edges[i + 1]`.
+    """Bin i holds the rows from `starts[i]` on, and spans `edges[i]` to `edges[i + 1]` about `positions[i]`.
 
-    Times that do not rise, as in stacked sequences, only label the steps, which are then evenly spaced.
+    Times that do not rise, as in stacked sequences, only label the rows, which are then evenly spaced.
     """
 
     starts: NDArray[np.int64]
@@ -30,28 +30,28 @@ class TimeAxis:
     is_to_scale: bool
 
     @classmethod
-    def of(cls, n_steps: int, times: ArrayLike | None, n_bins: int = MAX_BINS) -> Self:
-        if n_steps == 0:
+    def of(cls, n_rows: int, times: ArrayLike | None, n_bins: int = MAX_BINS) -> Self:
+        if n_rows == 0:
             raise DataError("there is nothing to plot")
-        stamps = None if times is None else np.asarray(_on_the_clock(times))
+        stamps = None if times is None else np.asarray(_local_times(times))
         if stamps is not None and stamps.dtype.kind not in "iufM":
             stamps = stamps.astype("datetime64[us]")
-        if stamps is not None and stamps.shape != (n_steps,):
-            raise DataError(f"there are {n_steps} steps but times has shape {stamps.shape}")
+        if stamps is not None and stamps.shape != (n_rows,):
+            raise DataError(f"there are {n_rows} steps but times has shape {stamps.shape}")
         is_to_scale = stamps is not None and bool((stamps[1:] > stamps[:-1]).all())
 
-        def place(steps: NDArray[np.int64]) -> NDArray[np.float64]:
-            at = stamps[steps] if stamps is not None and is_to_scale else steps
+        def coordinates(rows: NDArray[np.int64]) -> NDArray[np.float64]:
+            at = stamps[rows] if stamps is not None and is_to_scale else rows
             return np.asarray(dates.date2num(at) if at.dtype.kind == "M" else at, dtype=np.float64)  # type: ignore[no-untyped-call]
 
-        bounds = np.linspace(0, n_steps, min(n_steps, n_bins) + 1).astype(np.int64)
-        firsts, lasts = place(bounds[:-1]), place(bounds[1:] - 1)
-        margin = (lasts[-1] - firsts[0]) / (n_steps - 1) / 2 if n_steps > 1 else 0.5
+        bounds = np.linspace(0, n_rows, min(n_rows, n_bins) + 1).astype(np.int64)
+        firsts, lasts = coordinates(bounds[:-1]), coordinates(bounds[1:] - 1)
+        margin = (lasts[-1] - firsts[0]) / (n_rows - 1) / 2 if n_rows > 1 else 0.5
         edges = np.r_[firsts[0] - margin, (lasts[:-1] + firsts[1:]) / 2, lasts[-1] + margin]
         return cls(bounds[:-1], np.diff(bounds), (firsts + lasts) / 2, edges, stamps, is_to_scale)
 
     def means(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """Of each bin's rows."""
+        """The mean of each bin's rows."""
         sums = np.add.reduceat(values, self.starts, dtype=np.float64)
         return np.asarray((sums.T / self.sizes).T)
 
@@ -60,7 +60,7 @@ class TimeAxis:
         ax.set_xlim(self.edges[0], self.edges[-1])
         if self.times is not None and not self.is_to_scale:
             ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-            ax.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _time_at(self.times, round(step))))
+            ax.xaxis.set_major_formatter(FuncFormatter(lambda row, _: _time_at(self.times, round(row))))
         elif self.times is not None and self.times.dtype.kind == "M":
             locator = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
             ax.xaxis.set_major_locator(locator)
@@ -70,29 +70,31 @@ class TimeAxis:
 
 
 def times_of(data: Sequences, times: ArrayLike | None) -> Any:
-    """The time of each stacked row: from `times`, which go with the rows as they were given, or else from a
-    pandas index that holds times or numbers.
+    """The time of each stacked row, or None.
+
+    It comes from `times`, which go with the rows as they were given, or else from a pandas index of times or
+    numbers.
     """
     if times is not None:
         if data.order is None:
             return times
         if np.shape(times) != (data.n_rows,):
             raise DataError(f"there are {data.n_rows} steps but times has shape {np.shape(times)}")
-        return np.asarray(_on_the_clock(times))[data.order]
-    stamps = _on_the_clock(data.index)
+        return np.asarray(_local_times(times))[data.order]
+    stamps = _local_times(data.index)
     return stamps if getattr(getattr(stamps, "dtype", None), "kind", "O") in "iufM" else None
 
 
-def _on_the_clock(times: Any) -> Any:
+def _local_times(times: Any) -> Any:
     """pandas' periods and zoned times as plain local times."""
     if getattr(times, "tz", None) is not None:
         return times.tz_localize(None)
     return times.to_timestamp() if type(times).__name__ == "PeriodIndex" else times
 
 
-def _time_at(times: Any, step: int) -> str:
-    if not 0 <= step < len(times):
+def _time_at(times: Any, row: int) -> str:
+    if not 0 <= row < len(times):
         return ""
     if times.dtype.kind == "M":
-        return str(np.datetime_as_string(times[step], unit="auto")).replace("T", "\n")
-    return f"{times[step]:.10g}"
+        return str(np.datetime_as_string(times[row], unit="auto")).replace("T", "\n")
+    return f"{times[row]:.10g}"

@@ -1,7 +1,8 @@
-"""Finding the column that a plot is to show."""
+"""Finding the column that a plot is to show, and its title."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from sojourn.analysis.predictive import ColumnRoles
 from sojourn.common.arrays import Array
 from sojourn.data.column import UNKNOWN, Column
 from sojourn.data.sequences import Sequences
@@ -11,7 +12,7 @@ from sojourn.model import HMM
 
 
 def position_of(column: str | int, names: Sequence[str]) -> int:
-    """A column is given by its name or its position."""
+    """The position among `names` of a column that is given by its name or its position."""
     if column in names:
         return names.index(column)
     if isinstance(column, str) or not 0 <= column < len(names):
@@ -19,19 +20,15 @@ def position_of(column: str | int, names: Sequence[str]) -> int:
     return column
 
 
+def title_of(name: str, column_titles: Mapping[str, str] | None) -> str:
+    return (column_titles or {}).get(name, name)
+
+
 def observed(model: HMM, data: Sequences) -> dict[str, Array]:
-    """The columns that the model explains. Symbols are their positions in the model's list, or else -1."""
-    names = data.names
-    if model.columns and (not names or data.is_series):
-        names = model.columns
-    names = names or (("x",) if data.n_columns == 1 else tuple(f"x{d}" for d in range(data.n_columns)))
-    cells = dict(zip(names, data.columns, strict=True))
-    given = (*model.emission.covariate_names(), *model.transitions.covariate_names())
-    if inputs := model.emission.inputs():
-        modelled = [name for name in inputs if name not in model.emission.covariate_names()]
-    else:
-        modelled = [name for name in model.columns or names if name not in given]
-    return {name: _numbers(cells[name], model.emission.support(d)) for d, name in enumerate(modelled)}
+    """The modelled columns by name. A symbol is its position in the model's list, or else -1."""
+    names, read = ColumnRoles.of(model, data).modelled, model.columns_read(data)
+    columns = read.select(names).columns if read.names else read.columns
+    return {name: _numbers(columns[d], model.emission.support(d)) for d, name in enumerate(names)}
 
 
 def _numbers(column: Column, support: Support) -> Array:

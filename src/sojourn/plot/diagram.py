@@ -7,30 +7,43 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, Polygon
 
+from sojourn.analysis.by_state import mean_transitions
 from sojourn.common import limits
-from sojourn.common.arrays import Array, divide
+from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
-from sojourn.engine.choice import choose_engine
+from sojourn.data.types import SequenceData
 from sojourn.errors import ModelError
 from sojourn.model import HMM, require_model
 from sojourn.plot.style import INK, as_text, axes_or_new, state_colors
 
-MOST_STATES = 20
-
-_LABELLED_ARROWS, _FAINTEST = 12, 5e-5
-_ALONG = np.linspace(0, 1, 200)
+_MOST_STATES, _LABELLED_ARROWS, _FAINTEST = 20, 12, 5e-5
+_ALONG = np.linspace(0, 1, 200)  # the points of an arrow's curve
 
 
-def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each arrow is the probability of the next row's state, and is left out below 0.00005.
+def diagram(model: HMM, x: SequenceData | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw the states as circles, and the probabilities of the next row's state as arrows.
 
-    The stays and the twelve likeliest moves are labelled. With durations, a second order or covariates, they
-    are averages: over the rows of `x`, or without `x` in the long run.
+    The stays and the twelve likeliest moves are labelled. Arrows below 0.00005 are left out.
+
+    Args:
+        model: A model with all its parameters, and at most 20 states.
+        x: With durations, a second order or covariates, the arrows are averages over these data, or else
+            in the long run. Covariates need data.
+        ax: Where to draw; by default, a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from sojourn import plot
+        >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+        >>> [label.get_text() for label in plot.diagram(model).texts[:4]]
+        ['0.9', '0.1', '0.1', '0.9']
     """
     require_model(model, "plot.diagram")
     size = model.n_states
-    limits.require(size, MOST_STATES, "states for a diagram")
-    matrix, caption = _moves(model, x)
+    limits.require(size, _MOST_STATES, "states for a diagram")
+    matrix, caption = _transitions(model, x)
     ax, colors = axes_or_new(ax, (6, 3 if size < 3 else 5.5)), state_colors(size)
     # Points are complex numbers. The states go clockwise round the unit circle.
     outward = np.exp(1j * (np.pi / (1 if size == 2 else 2) - 2 * np.pi * np.arange(size) / size))
@@ -38,20 +51,20 @@ def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
     between = np.sort(matrix[~np.eye(size, dtype=bool)])
     least_labelled = between[-_LABELLED_ARROWS - 1] if len(between) > _LABELLED_ARROWS else 0
     for i, j in np.argwhere(matrix >= _FAINTEST):
-        span, chance = centres[j] - centres[i], _chance(matrix[i, j])
+        span, label = centres[j] - centres[i], _rounded(matrix[i, j])
         if i == j:
             curve = centres[i] + outward[i] * radius * (1.3 - 0.6 * np.exp(2j * np.pi * _ALONG))
-            _write(ax, chance, curve[100], 16 * outward[i].real + 9j * outward[i].imag, "none")
+            _write(ax, label, curve[100], 16 * outward[i].real + 9j * outward[i].imag, "none")
         else:
             curve = centres[i] + span * _ALONG + 0.6j * span / abs(span) * _ALONG * (1 - _ALONG)
             if matrix[i, j] > least_labelled:
-                _write(ax, chance, curve[100 if size < 3 else 76], 0j, colors[i])
+                _write(ax, label, curve[100 if size < 3 else 76], 0j, colors[i])
         outside = (np.abs(curve - centres[i]) > radius) & (np.abs(curve - centres[j]) > radius)
         _arrow(ax, curve[outside], colors[i], matrix[i, j], radius / 3)
     for k, centre in enumerate(centres):
         ax.add_patch(Circle((centre.real, centre.imag), radius, color=colors[k], alpha=0.3))
         ax.add_patch(Circle((centre.real, centre.imag), radius, fill=False, edgecolor=colors[k], linewidth=2))
-        ending = f"\nend {_chance(model.end[k])}" if model.end is not None and model.end[k] else ""
+        ending = f"\nend {_rounded(model.end[k])}" if model.end is not None and model.end[k] else ""
         name = textwrap.fill(as_text(model.states[k]), 11, break_long_words=False) + ending
         ax.text(centre.real, centre.imag, name, ha="center", va="center", color=INK, size="small")
     ax.set_title(caption, size="medium")
@@ -61,24 +74,16 @@ def diagram(model: HMM, x: Any = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _moves(model: HMM, x: Any) -> tuple[Array, str]:
-    chain, size = model.chain, model.n_states
+def _transitions(model: HMM, x: SequenceData | None) -> tuple[Array, str]:
+    """The (K, K) probabilities to draw, and a caption that says what they are averages over."""
+    chain = model.chain
     if chain.is_plain and not chain.varies:
         return chain.matrix(chain.probabilities), ""
     if x is not None:
-        data = Sequences.of(x)
-        with data.locating_errors():
-            uses = choose_engine().expectations(model.problem(model.prepare(data)))[1].transition_counts
-    elif chain.varies:
+        return mean_transitions(model, Sequences.of(x)), "on average, over the data"
+    if chain.varies:
         raise ModelError("covariates drive the transitions, so a diagram needs data to average them over")
-    else:
-        chain = model.equilibrium.chain
-        uses = chain.start[chain.sources] * chain.probabilities
-    flows = np.zeros((size, size))
-    np.add.at(flows, (chain.emits[chain.sources], chain.emits[chain.targets]), uses)
-    matrix = divide(flows, flows.sum(axis=1, keepdims=True))
-    matrix *= 1 if model.end is None else 1 - model.end[:, None]
-    return matrix, "on average, in the long run" if x is None else "on average, over the data"
+    return mean_transitions(model, None), "on average, in the long run"
 
 
 def _write(ax: Axes, words: str, at: complex, offset: complex, edge: str) -> None:
@@ -95,7 +100,7 @@ def _arrow(ax: Axes, curve: Array, color: str, probability: float, head: float) 
     ax.add_patch(Polygon(np.column_stack([corners.real, corners.imag]), color=color, linewidth=0))
 
 
-def _chance(probability: float) -> str:
-    """Two digits of it, or of what it leaves."""
+def _rounded(probability: float) -> str:
+    """To two significant digits; near 1, to two of its distance from 1."""
     nearest = max(min(probability, 1 - probability), 1e-5)
     return np.format_float_positional(probability, 1 - int(np.floor(np.log10(nearest))), trim="-")

@@ -3,29 +3,30 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from sojourn.analysis import residuals
 from sojourn.analysis.forecast.result import forecast
+from sojourn.analysis.predictive import needed_covariates
 from sojourn.analysis.selection import Selection
 from sojourn.analysis.standard_errors import standard_errors
 from sojourn.common import formatting
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.data.sequences import Sequences
+from sojourn.data.types import SequenceData
 from sojourn.errors import FitWarning, SojournError
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.path import Path
 from sojourn.plot import checks
 from sojourn.plot.axis import times_of
-from sojourn.plot.columns import observed
-from sojourn.plot.decoding import paths
+from sojourn.plot.columns import observed, title_of
+from sojourn.plot.decoding import TrueStates, paths
 from sojourn.plot.diagram import diagram
 from sojourn.plot.distributions import densities
 from sojourn.plot.forecast import fan
@@ -56,18 +57,37 @@ _PAGE = """<!doctype html>
 
 def report(
     subject: HMM | Fit | Selection,
-    x: Any,
+    x: SequenceData,
     *,
-    true: Any = None,
+    true: TrueStates | None = None,
     times: ArrayLike | None = None,
+    column_titles: Mapping[str, str] | None = None,
     sequence_names: Sequence[object] | None = None,
     title: str | None = None,
     source: str | None = None,
 ) -> str:
-    """The page, as text. A fit adds the convergence of its runs, and a selection its table and curves.
+    """Make one self-contained web page: the summary, intervals, segments and plots.
 
-    `true` holds the real states, and `source` a line on where the data came from. A part that has no
-    meaning for this model is replaced by the reason.
+    A section that has no meaning for this model gives the reason instead.
+
+    Args:
+        subject: A model. A fit adds the convergence of its runs, and a selection its table and curves.
+        x: T rows, in any form that `Sequences` takes.
+        true: (T,) the real states, by name or number.
+        times: (T,) numbers or dates; by default, those of a pandas index, or else the row numbers.
+        column_titles: What to call the columns, by name, such as `{"close": "log-return of close"}`.
+        sequence_names: One for each sequence, for the table of segments.
+        title: The page's; by default, the model's.
+        source: A line on where the data came from.
+
+    Returns:
+        The page, as HTML.
+
+    Examples:
+        >>> from sojourn import plot
+        >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+        >>> plot.report(model, [1, 5, 11], column_titles={"x": "calls"})[:15]  # doctest: +SKIP
+        '<!doctype html>'
     """
     compared = subject if isinstance(subject, Selection) else None
     fit = subject.best if isinstance(subject, Selection) else subject if isinstance(subject, Fit) else None
@@ -75,27 +95,29 @@ def report(
     if not isinstance(model, HMM):
         raise SojournError(f"a report is on a model, a fit or a selection, not a {type(subject).__name__}")
     path, stacked_times = model.decode(data.as_stacked()), times_of(data, times)
-    columns = dict(list((every := observed(model, data)).items())[:_MOST_COLUMNS])
-    left_out = f"The plots show the first {len(columns)} of {len(every):,} columns." * (
-        len(every) > len(columns)
-    )
+    every = observed(model, data)
+    columns = dict(list(every.items())[:_MOST_COLUMNS])
+    titles = {name: title_of(name, column_titles) for name in columns}
+    notes = [source] if source else []
+    if len(every) > len(columns):
+        notes.append(f"The plots show the first {len(columns)} of {len(every):,} columns.")
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables show such names in full
         sections = {
-            "Summary": _summary(model, data, path, "\n".join(filter(None, [source, left_out]))),
-            "States over time": _timelines(model, data, columns, true, times),
+            "Summary": _summary(model, data, path, "\n".join(notes)),
+            "States over time": _timelines(model, data, titles, true, times),
             "Intervals": _intervals(model, data),
-            "Emissions and moves": _states(model, data, columns),
-            "Residuals": _residuals(model, data, columns),
-            "Forecast": _forecast(model, data, columns),
+            "Emissions and moves": _states(model, data, titles),
+            "Residuals": _residuals(model, data, titles),
+            "Forecast": _forecast(model, data, columns, titles),
             "Recursions": _recursions(model, data, times),
             **({"Fitting": _fitting(fit, compared)} if fit else {}),
             "Segments": _segments(path, stacked_times, sequence_names),
         }
         bodies = [
-            f'<section id="s{number}"><h2>{heading}</h2>\n{_gathered(parts)}</section>'
-            for number, (heading, parts) in enumerate(sections.items())
+            f'<section id="s{number}"><h2>{heading}</h2>\n{_gathered(items)}</section>'
+            for number, (heading, items) in enumerate(sections.items())
         ]
     return _PAGE.format(
         title=formatting.escaped(title or model.title),
@@ -105,18 +127,19 @@ def report(
     )
 
 
-def _gathered(parts: Iterator[str]) -> str:
+def _gathered(items: Iterator[str]) -> str:
+    """The items' HTML, up to any that cannot be made; then the reason why not."""
     done = []
     try:
-        for part in parts:
-            done.append(part)
+        for item in items:
+            done.append(item)
     except SojournError as reason:
         done.append(formatting.html_paragraph(f"Not shown: {reason}."))
     return "\n".join(done)
 
 
 def _picture(draw: Callable[..., object], size: tuple[float, float], description: str) -> str:
-    """As pixels, so that no name in it can be anything but a picture of text."""
+    """An image tag. It holds a PNG, in which, unlike SVG, no name can be taken for markup."""
     figure, buffer = Figure(size, layout="constrained"), io.BytesIO()
     draw(ax=figure.add_subplot())
     figure.savefig(buffer, format="png", dpi=_DPI)
@@ -131,7 +154,7 @@ def _scrolling(table: str) -> str:
 
 
 def _summary(model: HMM, data: Sequences, path: Path, notes: str) -> Iterator[str]:
-    sequences = f" in {len(data):,} sequences" * (len(data) > 1)
+    sequences = f" in {len(data):,} sequences" if len(data) > 1 else ""
     facts = f"{data.n_rows:,} rows{sequences}, {model.n_parameters:,} parameters"
     yield formatting.html_paragraph(
         f"{model.title}\n{facts}, log-likelihood {model.log_likelihood(data):.4f}\n{notes}"
@@ -143,15 +166,15 @@ def _summary(model: HMM, data: Sequences, path: Path, notes: str) -> Iterator[st
 
 
 def _timelines(
-    model: HMM, data: Sequences, columns: dict[str, Array], true: Any, times: Any
+    model: HMM, data: Sequences, titles: dict[str, str], true: TrueStates | None, times: ArrayLike | None
 ) -> Iterator[str]:
     yield formatting.html_paragraph(
         "Viterbi is the likeliest whole path; posterior is the likeliest state at each step. "
         "Both use later rows, so neither shows what was known at the time."
     )
-    for name in columns:
-        draw = partial(paths, model, data, true, column=name, times=times)
-        yield _picture(draw, (_WIDE, 3.5 if true is None else 4.2), f"{name} and the decoded states")
+    for name, title in titles.items():
+        draw = partial(paths, model, data, true, column=name, column_titles=titles, times=times)
+        yield _picture(draw, (_WIDE, 3.5 if true is None else 4.2), f"{title} and the decoded states")
 
 
 def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
@@ -165,44 +188,49 @@ def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
     yield _scrolling(errors._repr_html_())
 
 
-def _states(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
-    for name in columns:
-        yield _gathered(_density(model, data, name))
+def _states(model: HMM, data: Sequences, titles: dict[str, str]) -> Iterator[str]:
+    for name in titles:
+        yield _gathered(_density(model, data, name, titles))  # one column's failure must not hide the rest
     size = (_HALF[0], _HALF[1] if model.n_states < 3 else _HALF[0])
     yield _picture(partial(diagram, model, data), size, "the states and the moves between them")
 
 
-def _density(model: HMM, data: Sequences, name: str) -> Iterator[str]:
-    yield _picture(
-        partial(densities, model, data, column=name), _HALF, f"each state's distribution of {name}"
-    )
+def _density(model: HMM, data: Sequences, name: str, titles: dict[str, str]) -> Iterator[str]:
+    draw = partial(densities, model, data, column=name, column_titles=titles)
+    yield _picture(draw, _HALF, f"each state's distribution of {titles[name]}")
 
 
-def _residuals(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
+def _residuals(model: HMM, data: Sequences, titles: dict[str, str]) -> Iterator[str]:
     found = residuals.by_column(model, data, 0)
     yield formatting.html_paragraph(
         "If the model is right, about 95 in 100 of the points lie in the grey bands."
     )
-    for name, values in zip(columns, found.values(), strict=False):
-        yield f"<h3>{formatting.escaped(name)}</h3>" * (len(found) > 1)
-        yield _picture(partial(checks.qq, values), _HALF, f"the residuals of {name} against normal quantiles")
-        draw = partial(checks.autocorrelation, values, lengths=data.lengths)
-        yield _picture(draw, _HALF, f"the autocorrelation of the residuals of {name}")
+    for name, title in titles.items():
+        if len(found) > 1:
+            yield f"<h3>{formatting.escaped(title)}</h3>"
+        draw = partial(checks.qq, found[name])
+        yield _picture(draw, _HALF, f"the residuals of {title} against normal quantiles")
+        draw = partial(checks.autocorrelation, found[name], lengths=data.lengths)
+        yield _picture(draw, _HALF, f"the autocorrelation of the residuals of {title}")
 
 
-def _forecast(model: HMM, data: Sequences, columns: dict[str, Array]) -> Iterator[str]:
-    if model.emission.covariate_names() or model.transitions.covariate_names():
+def _forecast(
+    model: HMM, data: Sequences, columns: dict[str, Array], titles: dict[str, str]
+) -> Iterator[str]:
+    if needed_covariates(model):
         raise SojournError("it needs the future values of the covariates; `sojourn forecast` takes them")
     last = data if len(data) == 1 else data.subset(np.array([len(data) - 1]))
     ahead = forecast(model, last, _STEPS_AHEAD)
-    yield formatting.html_paragraph("For the last sequence.") * (len(data) > 1)
-    for d, (name, cells) in enumerate(columns.items()):
-        yield _picture(partial(fan, ahead, cells[-last.n_rows :], column=d), _HALF, f"the forecast of {name}")
-    chances = {f"P(state) {step} ahead": ahead.probabilities[step - 1] for step in (1, 2, 4, _STEPS_AHEAD)}
-    yield _scrolling(formatting.html_table(model.states, chances | ahead.long_run()))
+    if len(data) > 1:
+        yield formatting.html_paragraph("For the last sequence.")
+    for name, cells in columns.items():
+        draw = partial(fan, ahead, cells[-last.n_rows :], column=name, column_titles=titles)
+        yield _picture(draw, _HALF, f"the forecast of {titles[name]}")
+    by_step = {f"P(state) {step} ahead": ahead.probabilities[step - 1] for step in (1, 2, 4, _STEPS_AHEAD)}
+    yield _scrolling(formatting.html_table(model.states, by_step | ahead.long_run()))
 
 
-def _recursions(model: HMM, data: Sequences, times: Any) -> Iterator[str]:
+def _recursions(model: HMM, data: Sequences, times: ArrayLike | None) -> Iterator[str]:
     yield formatting.html_paragraph(
         "White is 0, and a state's full colour is 1. Only alpha uses no later rows."
     )
@@ -219,13 +247,13 @@ def _fitting(fit: Fit, compared: Selection | None) -> Iterator[str]:
         yield _scrolling(compared._repr_html_())
 
 
-def _segments(path: Path, times: Any, sequence_names: Sequence[object] | None) -> Iterator[str]:
+def _segments(path: Path, times: ArrayLike | None, sequence_names: Sequence[object] | None) -> Iterator[str]:
     # Not `path.segments()`, whose millions of objects on long data would be thrown away.
     stops = np.union1d(np.flatnonzero(np.diff(path.states)) + 1, path.stops)
     lengths = np.diff(stops, prepend=0)
     shown = np.sort(np.argsort(-lengths, kind="stable")[:_MOST_STAYS])
     which = f"The {len(shown)} longest of the" if len(shown) < len(stops) else "The"
-    counted = " Steps count from 0 in each sequence." * (times is None)
+    counted = " Steps count from 0 in each sequence." if times is None else ""
     yield formatting.html_paragraph(f"{which} {len(stops):,} stays on the Viterbi path.{counted}")
     stops, lengths = stops[shown], lengths[shown]
     ends = np.array([stops - lengths, stops - 1])

@@ -1,103 +1,117 @@
 """The rows that follow one sequence: their states, their means, and draws of them."""
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 
 import numpy as np
 
-from sojourn.analysis.predictive import Predictor
+from sojourn.analysis.predictive import ColumnRoles
 from sojourn.common import limits
 from sojourn.common.arrays import Array, divide
+from sojourn.emissions.base import Emission
+from sojourn.kernels.chain import Chain
 
 
 class Propagation:
-    """What follows the row `last`, which `past` has just passed, given the covariates of `steps` more rows.
+    """The `steps` rows after a sequence's last, each conditional on the sequence lasting so long.
 
-    Everything is given that the sequence lasts so long. A cell that is not known is NaN.
+    `filtered` (S,) has the chain states' probabilities in the last row, and `last_row` is that row of the
+    emission's block. `covariates` has the future values (steps,) of each column that is not modelled.
     """
 
-    def __init__(self, past: Predictor, last: int, covariates: Mapping[str, Array], steps: int) -> None:
-        self.past, self.chain, self.emission = past, past.chain, past.model.emission
-        self.covariates, self.steps = covariates, steps
-        self.belief = np.exp(past.belief) / np.exp(past.belief).sum()
-        self.last = past.rows.values[last].astype(float)[None]
-        self.lagged = [cell for cell, (_, lag) in enumerate(past.sources) if lag]
-        self._origins = [past.sources.index((name, lag - 1)) for name, lag in past.sources if lag]
+    def __init__(
+        self,
+        chain: Chain,
+        emission: Emission,
+        columns: ColumnRoles,
+        filtered: Array,
+        last_row: Array,
+        covariates: Mapping[str, Array],
+        steps: int,
+    ) -> None:
+        self._chain, self._emission, self._filtered, self.steps = chain, emission, filtered, steps
+        self._last_row = last_row.astype(float)[None]
+        self._of_transitions = np.array([covariates[name] for name in columns.of_transitions]).T
+        # Each column of a block is modelled, is a covariate, or is a lag that the row before holds too.
+        self._modelled = [columns.position(name) for name in columns.modelled]
+        self._given = {
+            position: covariates[name]
+            for position, (name, lag) in enumerate(columns.in_block)
+            if not lag and name not in columns.modelled
+        }
+        self.lagged = [position for position, (_, lag) in enumerate(columns.in_block) if lag]
+        self._lagged_from = [columns.position(name, lag - 1) for name, lag in columns.in_block if lag]
 
-    def _moves(self) -> Iterator[Array]:
-        """The probabilities of the chain's edges at each step."""
-        transitions = self.past.model.transitions
-        driving = [self.covariates[name] for name in transitions.covariate_names()]
-        for step in range(self.steps):
-            if self.chain.varies:
-                covariates = np.array([[cells[step] for cells in driving]])
-                yield np.exp(self.chain.log_probabilities_into(covariates)[0])
-            else:
-                yield self.chain.probabilities
+    def _transitions(self) -> Iterator[Array]:
+        """The probabilities (E,) of the chain's edges, for each step."""
+        if not self._chain.varies:
+            return repeat(self._chain.probabilities, self.steps)
+        return (np.exp(self._chain.log_probabilities_into(row[None])[0]) for row in self._of_transitions)
 
-    def _following(self, block: Array, step: int) -> Array:
-        """The row that follows each row of a block, with its lags and covariates."""
+    def _next_rows(self, block: Array, step: int) -> Array:
+        """The row that follows each row of a block: its lags and covariates, and NaN for what is modelled."""
         rows = np.full(block.shape, np.nan, order="F")
-        rows[:, self.lagged] = block[:, self._origins]
-        for cell, (name, lag) in enumerate(self.past.sources):
-            if not lag and name not in self.past.columns:
-                rows[:, cell] = self.covariates[name][step]
+        rows[:, self.lagged] = block[:, self._lagged_from]
+        for position, values in self._given.items():
+            rows[:, position] = values[step]
         return rows
 
-    def _fill(self, block: Array, values: Array) -> None:
-        for cell, (name, lag) in enumerate(self.past.sources):
-            if not lag and name in self.past.columns:
-                block[:, cell] = values[:, self.past.columns.index(name)]
-
     def known(self) -> Array:
-        """(steps, cells): the emission's block for these rows."""
-        rows = [self.last]
+        """The emission's block for the future rows, with NaN for what is not known yet."""
+        rows = [self._last_row]
         for step in range(self.steps):
-            rows.append(self._following(rows[-1], step))
+            rows.append(self._next_rows(rows[-1], step))
         return np.vstack(rows[1:])
 
     def states(self) -> tuple[Array, Array]:
-        """The probabilities of the states (steps, K), and that the sequence lasts so long (steps,)."""
-        chain, belief = self.chain, self.belief
+        """The states' probabilities (steps, K), and that of making each step given the one before (steps,).
+
+        The states are NaN once the sequence is sure to have ended.
+        """
+        chain, current = self._chain, self._filtered
         states, going_on = np.empty((self.steps, chain.n_emitters)), np.empty(self.steps)
-        for step, moves in enumerate(self._moves()):
-            belief = np.bincount(chain.targets, belief[chain.sources] * moves, chain.size)
-            going_on[step] = belief.sum()
-            belief = divide(belief, going_on[step])
-            states[step] = np.bincount(chain.emits, belief)
-        lasting = np.ones(self.steps) if self.past.model.end is None else going_on.cumprod()
-        return np.where(going_on[:, None] > 0, states, np.nan), lasting
+        for step, transitions in enumerate(self._transitions()):
+            current = np.bincount(chain.targets, current[chain.sources] * transitions, chain.size)
+            going_on[step] = current.sum()
+            current = divide(current, going_on[step])
+            states[step] = np.bincount(chain.emits, current)
+        return np.where(going_on[:, None] > 0, states, np.nan), going_on
 
     def means_with_lags(self) -> Array:
-        """(steps, D). A mean is linear in the lags, so it is enough to know theirs in each chain state."""
-        chain, belief, means = self.chain, self.belief, []
+        """(steps, D). A mean is linear in the lags, so it is enough to track their means by chain state."""
+        chain, current, means = self._chain, self._filtered, []
         limits.require(chain.size * chain.n_emitters, limits.PARAMETERS, "means of states to track")
-        block = np.repeat(self.last, chain.size, axis=0)
-        for step, moves in enumerate(self._moves()):
-            flows, block = belief[chain.sources] * moves, self._following(block, step)
-            belief = np.bincount(chain.targets, flows, chain.size)
-            for cell in self.lagged:
-                totals = np.bincount(chain.targets, flows * block[chain.sources, cell], chain.size)
-                block[:, cell] = divide(totals, belief)
-            own = self.emission.expectation(block)[np.arange(chain.size), chain.emits]
-            self._fill(block, own.real)
-            belief = divide(belief, belief.sum())
-            means.append(belief @ own)
+        block = np.repeat(self._last_row, chain.size, axis=0)
+        for step, transitions in enumerate(self._transitions()):
+            flows, block = current[chain.sources] * transitions, self._next_rows(block, step)
+            current = np.bincount(chain.targets, flows, chain.size)
+            for position in self.lagged:
+                totals = np.bincount(chain.targets, flows * block[chain.sources, position], chain.size)
+                block[:, position] = divide(totals, current)
+            by_chain_state = self._emission.expectation(block)[np.arange(chain.size), chain.emits]
+            block[:, self._modelled] = by_chain_state.real
+            current = divide(current, current.sum())
+            means.append(current @ by_chain_state)
         return np.array(means)
 
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """For each step, `count` draws (count, D), and their weights: the chance that each lasts so long."""
-        chain, (order, offsets, targets) = self.chain, self.chain.outgoing
-        states, weights = rng.choice(chain.size, count, p=self.belief), np.ones(count)
-        block = np.repeat(self.last, count, axis=0)
-        for step, moves in enumerate(self._moves()):
-            ladder = np.append(0.0, moves[order].cumsum())
-            bottom, top = ladder[offsets[states]], ladder[offsets[states + 1]]
-            weights = weights * (top - bottom)
+        """For each step, the values (count, D) of `count` futures, and their weights (count,).
+
+        No future ends: it is weighted by its relative chance of lasting so long. If none can, the steps stop.
+        """
+        chain, (order, offsets, targets) = self._chain, self._chain.outgoing
+        states, weights = rng.choice(chain.size, count, p=self._filtered), np.ones(count)
+        block = np.repeat(self._last_row, count, axis=0)
+        for step, transitions in enumerate(self._transitions()):
+            # One running sum over all edges, in which those that leave a state span `low` to `high`.
+            cumulative = np.append(0.0, transitions[order].cumsum())
+            low, high = cumulative[offsets[states]], cumulative[offsets[states + 1]]
+            weights = weights * (high - low)
             if not weights.any():
                 return
             weights /= weights.max()
-            edges = ladder.searchsorted(bottom + (top - bottom) * rng.random(count), side="right") - 1
-            states, block = targets.take(edges, mode="clip"), self._following(block, step)
-            values = self.emission.sample(chain.emits[states], block, rng).reshape(count, -1)
-            self._fill(block, values)
+            edges = cumulative.searchsorted(low + (high - low) * rng.random(count), side="right") - 1
+            states, block = targets.take(edges, mode="clip"), self._next_rows(block, step)
+            values = self._emission.sample(chain.emits[states], block, rng).reshape(count, -1)
+            block[:, self._modelled] = values
             yield values, weights

@@ -1,21 +1,22 @@
 """Forecasts of the states and the observations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sojourn.analysis.forecast.propagate import Propagation
 from sojourn.analysis.forecast.summaries import ForecastSummary
-from sojourn.analysis.predictive import Predictor
+from sojourn.analysis.predictive import Predictor, needed_covariates
 from sojourn.common import formatting, limits
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, FloatArray, IntArray
 from sojourn.common.checks import require_count
 from sojourn.data import frames
 from sojourn.data.column import Symbol
 from sojourn.data.sequences import Sequences
+from sojourn.data.types import SequenceData
 from sojourn.emissions.base import refuse_cells
+from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.inference.simulate import read_covariates
 from sojourn.model import HMM, Seed, random_generator, require_model
@@ -28,34 +29,43 @@ _ROWS_SHOWN, _COLUMNS_SHOWN, _SYMBOLS_LISTED = 40, 16, 50
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """A row for each step ahead; the rows of several sequences are stacked in input order.
+    """What `forecast` gives: a row for each step ahead, with several sequences stacked in input order."""
 
-    `mean`, each of the `quantiles` and `exact` are (rows,), or (rows, D) for several `columns`.
-    """
-
-    steps: Array
+    steps: IntArray
     """(rows,): how far ahead each row is, from 1."""
     states: tuple[Symbol, ...]
-    probabilities: Array
-    """(rows, K): of each state."""
+    """The names of the K states."""
+    probabilities: FloatArray
+    """(rows, K): each state's probability."""
     columns: tuple[str, ...]
-    mean: Array
-    """NaN for text, and where the distribution has none."""
-    quantiles: dict[float, Array]
+    """The names of the D modelled columns."""
+    mean: FloatArray
+    """(rows,), or (rows, D) for several columns. NaN for text, and where the distribution has no mean."""
+    quantiles: dict[float, FloatArray]
+    """By level, in the shape of `mean`."""
     exact: Array
-    """False where the mean or the quantiles come from simulation."""
-    symbols: dict[str, dict[Symbol, Array]]
+    """In the shape of `mean`: False where the mean or the quantiles come from simulation."""
+    symbols: dict[str, dict[Symbol, FloatArray]]
     """For each categorical column, each symbol's probability (rows,)."""
-    continuing: Array
+    continuing: FloatArray
     """(rows,): the probability that the sequence lasts so long, on which all the rest is conditional."""
-    stationary: Array | None
+    stationary: FloatArray | None
     """(K,): each state's share of rows in the long run; None if there is no single such distribution."""
-    expected_durations: Array | None
+    expected_durations: FloatArray | None
     """(K,): the mean number of rows in a stay; None if covariates decide it."""
 
     def table(self) -> dict[str, Array]:
-        """Named columns, from which pandas or Polars can make a frame. Of many symbols, the likeliest 50."""
-        table = {"step": self.steps}
+        """The forecast as named columns, from which pandas or Polars can make a frame.
+
+        Returns:
+            Arrays of (rows,). Of many symbols, only the likeliest 50 are listed.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+            >>> list(sj.forecast(model, [1, 5, 11], quantiles=0.9).table())
+            ['step', 'p_0', 'p_1', 'mean', 'q0.9']
+        """
+        table: dict[str, Array] = {"step": self.steps}
         if (self.continuing < 1).any():
             table["continuing"] = self.continuing
         table |= {f"p_{state}": cells for state, cells in zip(self.states, self.probabilities.T, strict=True)}
@@ -65,12 +75,12 @@ class Forecast:
             likeliest = set(sorted(symbols, key=lambda s: -np.nansum(symbols[s]))[:_SYMBOLS_LISTED])
             table |= {f"P({name}={s})": cells for s, cells in symbols.items() if s in likeliest}
             if not any(isinstance(symbol, str) for symbol in symbols):
-                prefix = f"{name}_" * (len(self.columns) > 1)
+                prefix = f"{name}_" if len(self.columns) > 1 else ""
                 table |= {prefix + key: cells.reshape(len(cells), -1)[:, d] for key, cells in figures.items()}
         return table
 
     def long_run(self) -> dict[str, Array]:
-        """Those of the stationary distribution and the expected durations that exist, by title."""
+        """`stationary` and `expected_durations` under titles for a table, leaving out any that is None."""
         lines = {"share in the long run": self.stationary, "expected duration": self.expected_durations}
         return {title: line for title, line in lines.items() if line is not None}
 
@@ -81,51 +91,72 @@ class Forecast:
             for title, cells in list(table.items())[:_COLUMNS_SHOWN]
         ]
         padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in shown]
-        parts = ["\n".join(map("  ".join, zip(*padded, strict=True)))]
+        paragraphs = ["\n".join(map("  ".join, zip(*padded, strict=True)))]
         if len(table) > _COLUMNS_SHOWN or len(self.steps) > _ROWS_SHOWN:
-            parts.append(f"(table() has all {len(self.steps):,} rows and {len(table):,} columns)")
+            paragraphs.append(f"(table() has all {len(self.steps):,} rows and {len(table):,} columns)")
         if lines := self.long_run():
-            parts.append(formatting.state_table(self.states, lines))
-        return "\n\n".join(parts)
+            paragraphs.append(formatting.state_table(self.states, lines))
+        return "\n\n".join(paragraphs)
 
 
 def forecast(
     model: HMM,
-    x: Any,
+    x: SequenceData,
     steps: int = 10,
     *,
     quantiles: Iterable[float] | float = LEVELS,
-    covariates: Any = None,
+    covariates: SequenceData | None = None,
     draws: int = 100_000,
     seed: Seed = 0,
+    engine: Engine | None = None,
 ) -> Forecast:
-    """The distribution of the states and the observations in the `steps` rows that follow each sequence.
+    """The distribution of the states and the observations in the rows that follow each sequence.
 
-    A model with covariates needs a table of their future values: a row for each step, or for each step of
-    each sequence. What has no formula, such as the quantiles of an autoregression after its first step, is
-    found from `draws` simulated futures.
+    Args:
+        model: A model with all its parameters.
+        x: The rows so far, in any form that `Sequences` takes.
+        steps: How many rows to look ahead.
+        quantiles: The levels, between 0 and 1.
+        covariates: If the model has any, a table of their future values: a row for each step, or for each
+            step of each sequence.
+        draws: How many futures to simulate for what has no formula, such as the quantiles of an
+            autoregression after its first step.
+        seed: For those futures.
+        engine: By default, every core.
+
+    Returns:
+        The states' probabilities, the means and the quantiles, in `steps` rows for each sequence.
+
+    Examples:
+        >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+        >>> ahead = sj.forecast(model, [1, 5, 11], steps=3)
+        >>> ahead.mean.round(2), ahead.quantiles[0.5]
+        (array([8.3 , 7.74, 7.29]), array([8., 8., 8.]))
     """
     require_model(model, "forecast")
     data, levels, rng = Sequences.of(x), _read_levels(quantiles), random_generator(seed).spawn(1)[0]
     limits.require(require_count("steps", steps, 1), _MOST_STEPS, "steps")
     limits.require(require_count("draws", draws, 1), _MOST_DRAWS, "draws")
-    past = Predictor(model, data)
-    width = model.n_states + len(past.sources) * (len(levels) + 2)
+    predictor = Predictor(model, data, engine)
+    columns = predictor.columns
+    width = model.n_states + len(columns.in_block) * (len(levels) + 2)
     limits.require(len(data) * steps * width, limits.RESULT_CELLS, "forecast values")
-    futures = _futures(past, data, _future_covariates(model, covariates, len(data), steps), steps)
-    outlook = ForecastSummary(past, futures, levels, draws, rng)
+    given = _future_covariates(model, covariates, len(data), steps)
+    with data.locating_errors():
+        _require_last_values(predictor)
+    summary = ForecastSummary(predictor, list(_futures(predictor, given, steps)), levels, draws, rng)
 
-    shape = outlook.mean.shape[: 1 if len(past.columns) == 1 else 2]
+    shape = (len(summary.mean),) if len(columns.modelled) == 1 else summary.mean.shape
     return Forecast(
         steps=np.tile(np.arange(1, steps + 1), len(data)),
         states=model.states,
-        probabilities=outlook.states,
-        columns=tuple(past.columns),
-        mean=outlook.mean.reshape(shape),
-        quantiles=dict(zip(levels.tolist(), outlook.quantiles.reshape(len(levels), *shape), strict=True)),
-        exact=outlook.exact.reshape(shape),
-        symbols=outlook.symbols,
-        continuing=outlook.continuing,
+        probabilities=summary.states,
+        columns=tuple(columns.modelled),
+        mean=summary.mean.reshape(shape),
+        quantiles=dict(zip(levels.tolist(), summary.quantiles.reshape(len(levels), *shape), strict=True)),
+        exact=summary.exact.reshape(shape),
+        symbols=summary.symbols,
+        continuing=summary.continuing,
         stationary=_stationary(model),
         expected_durations=model.transitions.expected_durations(),
     )
@@ -140,13 +171,10 @@ def _read_levels(quantiles: Iterable[float] | float) -> Array:
     return levels
 
 
-def needed_covariates(model: HMM) -> tuple[str, ...]:
-    """The columns whose future values a forecast must be given."""
-    return tuple(dict.fromkeys((*model.emission.covariate_names(), *model.transitions.covariate_names())))
-
-
-def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> dict[str, Array]:
-    """Each as (sequences, steps)."""
+def _future_covariates(
+    model: HMM, given: SequenceData | None, n_sequences: int, steps: int
+) -> dict[str, Array]:
+    """The future values of each covariate, checked, as (sequences, steps)."""
     names = needed_covariates(model)
     is_table = frames.is_frame(given) or isinstance(given, Mapping)
     if is_table and Sequences(given, sort=False).n_rows == n_sequences * steps:
@@ -154,7 +182,7 @@ def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> 
     table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
     for name, cells in table.items():
         if len(cells) not in (steps, n_sequences * steps):
-            each = f", or {n_sequences * steps} for {n_sequences} sequences" * (n_sequences > 1)
+            each = f", or {n_sequences * steps} for {n_sequences} sequences" if n_sequences > 1 else ""
             raise DataError(
                 f"the future covariates have {len(cells)} rows, but {steps} steps need {steps}{each}"
             )
@@ -163,21 +191,30 @@ def _future_covariates(model: HMM, given: Any, n_sequences: int, steps: int) -> 
     return {name: np.resize(cells, (n_sequences, steps)) for name, cells in table.items()}
 
 
-def _futures(past: Predictor, data: Sequences, covariates: dict[str, Array], steps: int) -> list[Propagation]:
-    futures, longest = [], max(lag for _, lag in past.sources)
-    for number, (begin, stop) in enumerate(zip(data.begins.tolist(), data.stops.tolist(), strict=True)):
-        for piece in past.pieces(begin, stop):
-            past.advance(piece)
-        for (name, lag), value in zip(past.sources, past.rows.values[stop - 1], strict=True):
-            if (name, lag + 1) in past.sources and np.isnan(value):
-                cause = "is missing" if stop - lag > begin else "begins too late"
-                need = f"a forecast with lags needs its last {longest} value{'s' * (longest > 1)}"
-                with data.locating_errors():
-                    raise DataError(f"column {name!r} {cause}, but {need}", max(stop - 1 - lag, begin))
-        futures.append(
-            Propagation(past, stop - 1, {name: own[number] for name, own in covariates.items()}, steps)
+def _require_last_values(predictor: Predictor) -> None:
+    """Refuse a sequence whose end lacks a value that the next row takes as a lag."""
+    rows, in_block = predictor.problem.rows, predictor.columns.in_block
+    longest = max(lag for _, lag in in_block)
+    is_needed = np.array([(name, lag + 1) in in_block for name, lag in in_block])
+    faults = np.argwhere(np.isnan(rows.values[rows.stops - 1]) & is_needed)
+    if len(faults):
+        sequence, position = faults[0]
+        name, lag = in_block[position]
+        row, first = int(rows.stops[sequence]) - 1 - lag, int(rows.begins[sequence])
+        cause = "is missing" if row >= first else "begins too late"
+        need = f"a forecast with lags needs its last {longest} {'values' if longest > 1 else 'value'}"
+        raise DataError(f"column {name!r} {cause}, but {need}", max(row, first))
+
+
+def _futures(predictor: Predictor, covariates: dict[str, Array], steps: int) -> Iterator[Propagation]:
+    """One for each sequence."""
+    problem = predictor.problem
+    for sequence, filtered in enumerate(predictor.last_rows()):
+        last_row = problem.rows.values[problem.rows.stops[sequence] - 1]
+        given = {name: values[sequence] for name, values in covariates.items()}
+        yield Propagation(
+            problem.chain, problem.emission, predictor.columns, filtered, last_row, given, steps
         )
-    return futures
 
 
 def _stationary(model: HMM) -> Array | None:

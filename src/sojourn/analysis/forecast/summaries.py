@@ -13,22 +13,33 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, log
 from sojourn.data.column import Symbol
 from sojourn.emissions.base import as_numbers
+from sojourn.inference.sequential import blocks
 from sojourn.parameters.constraints import wrapped
 
 
 class ForecastSummary:
-    """The steps of all `futures`, stacked: `mean` and `exact` (rows, D), `quantiles` (levels, rows, D)."""
+    """The steps of all `futures`, stacked.
+
+    `states` is (rows, K), `continuing` (rows,), `mean` and `exact` (rows, D), and `quantiles`
+    (levels, rows, D). `symbols` is as in `Forecast`.
+    """
 
     def __init__(
-        self, past: Predictor, futures: list[Propagation], levels: Array, draws: int, rng: np.random.Generator
+        self,
+        predictor: Predictor,
+        futures: list[Propagation],
+        levels: Array,
+        n_draws: int,
+        rng: np.random.Generator,
     ) -> None:
-        self._past, self._futures, self._levels, self._count, self._rng = past, futures, levels, draws, rng
-        self._emission = past.model.emission
+        self._predictor, self._emission, self._futures = predictor, predictor.model.emission, futures
+        self._levels, self._n_draws, self._rng = levels, n_draws, rng
         self._block = np.asfortranarray(np.vstack([future.known() for future in futures]))
-        self.states, self.continuing = map(
-            np.concatenate, zip(*map(Propagation.states, futures), strict=True)
-        )
-        supports = [self._emission.support(d) for d in range(len(past.columns))]
+        states, going_on = zip(*(future.states() for future in futures), strict=True)
+        self.states = np.vstack(states)
+        can_end = predictor.model.end is not None
+        self.continuing = np.cumprod(going_on, axis=1).ravel() if can_end else np.ones(len(self.states))
+        supports = [self._emission.support(d) for d in range(len(predictor.columns.modelled))]
         self._is_angle = np.array([support == "circle" for support in supports])
         is_number = np.array([not isinstance(support, tuple) for support in supports])
         wanted = ~np.isnan(self.states[:, :1]) & is_number  # a sequence may be sure to have ended
@@ -37,6 +48,7 @@ class ForecastSummary:
             mean, self.exact = self._exact_means(), np.ones(wanted.shape, bool)
         except NotImplementedError:
             mean, self.exact = self._simulated_means(), ~wanted
+        # An angle's mean comes as that of exp(i angle).
         self.mean = np.where(wanted, np.where(self._is_angle, np.angle(mean), mean.real), np.nan)
         self.quantiles = np.full((len(levels), *wanted.shape), np.nan)
         self.symbols: dict[str, dict[Symbol, Array]] = {}
@@ -52,18 +64,18 @@ class ForecastSummary:
         if self._futures[0].lagged:
             return np.vstack([future.means_with_lags() for future in self._futures])
         means = []
-        for rows in self._past.pieces(0, len(self._block)):
-            weights, each = self.states[rows, :, None], self._emission.expectation(self._block[rows])
-            means.append((np.where(weights > 0, each, 0) * weights).sum(axis=1))
+        for rows in blocks(self._predictor.problem, 0, len(self._block)):
+            weights, by_state = self.states[rows, :, None], self._emission.expectation(self._block[rows])
+            means.append((np.where(weights > 0, by_state, 0) * weights).sum(axis=1))
         return np.vstack(means)
 
     def _exact_quantiles(self, column: int) -> Array:
         """(levels, rows), NaN where a regressor is not known. A circle is cut opposite its mean."""
         result = np.empty((len(self._levels), len(self._block)))
-        for piece in self._past.pieces(0, result.size):
-            which, rows = np.divmod(np.arange(piece.start, piece.stop), len(self._block))
+        for cells in blocks(self._predictor.problem, 0, result.size):
+            which, rows = np.divmod(np.arange(cells.start, cells.stop), len(self._block))
             levels, block, log_states = self._levels[which], self._block[rows], log(self.states[rows])
-            tails = partial(self._past.log_tails, block=block, column=column, log_states=log_states)
+            tails = partial(self._predictor.log_tails, block=block, column=column, log_states=log_states)
             if self._is_angle[column]:
                 centre = self.mean[rows, column]
                 skipped = np.exp(tails(wrapped(np.nan_to_num(centre) + np.pi))[0])
@@ -73,15 +85,18 @@ class ForecastSummary:
         return result
 
     def _add_symbols(self, column: int, symbols: tuple[Symbol, ...]) -> None:
-        """Their probabilities; and if they are numbers, their mean and quantiles."""
+        """Record the probabilities of a column's symbols; if they are numbers, its mean and quantiles too."""
         limits.require(len(symbols) * len(self.states), limits.RESULT_CELLS, "probabilities of symbols")
-        blank = np.full((len(symbols), len(self._past.sources)), np.nan)
+        blank = np.full((len(symbols), len(self._predictor.columns.in_block)), np.nan)
         by_state = self._emission.log_tails(np.arange(len(symbols), dtype=float), blank, column)[1]
-        chances = self.states @ np.exp(by_state).T
-        self.symbols[self._past.columns[column]] = dict(zip(symbols, chances.T, strict=True))
+        probabilities = self.states @ np.exp(by_state).T
+        self.symbols[self._predictor.columns.modelled[column]] = dict(
+            zip(symbols, probabilities.T, strict=True)
+        )
         if not np.isnan(values := as_numbers(symbols)).any():
-            self.mean[:, column], up_to = chances @ values, chances[:, values.argsort()].cumsum(axis=1)
-            reached = up_to >= self._levels[:, None, None] * (1 - 1e-12)
+            self.mean[:, column] = probabilities @ values
+            cdf = probabilities[:, values.argsort()].cumsum(axis=1)
+            reached = cdf >= self._levels[:, None, None] * (1 - 1e-12)
             found = np.sort(values)[reached.argmax(axis=2)]
             self.quantiles[..., column] = np.where(reached.any(axis=2), found, np.nan)
 
@@ -90,8 +105,8 @@ class ForecastSummary:
         for number, future in enumerate(self._futures):
             first = number * future.steps
             if needed[first : first + future.steps].any():
-                for row, drawn in enumerate(future.draws(self._count, self._rng), first):
-                    yield row, *drawn
+                for row, (values, weights) in enumerate(future.draws(self._n_draws, self._rng), first):
+                    yield row, values, weights
 
     def _simulated_means(self) -> Array:
         mean = np.full((len(self._block), len(self._is_angle)), np.nan, complex)
