@@ -24,7 +24,7 @@ TrueStates: TypeAlias = ArrayLike | Sequence[object] | Column
 """A state's name or number for each row, with None where it is not known."""
 
 _BAND = 0.09  # of the axes' height
-_LETTERS_ACROSS = 20  # a longer line would run into the bands' titles
+_LETTERS_ACROSS = 22  # a longer line would run into the bands' titles
 
 
 def paths(

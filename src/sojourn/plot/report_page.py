@@ -90,7 +90,8 @@ def report(
         '<!doctype html>'
     """
     compared = subject if isinstance(subject, Selection) else None
-    fit = subject.best if isinstance(subject, Selection) else subject if isinstance(subject, Fit) else None
+    chosen = subject.best if isinstance(subject, Selection) else subject
+    fit = chosen if isinstance(chosen, Fit) else None
     model, data = fit.model if fit else subject, Sequences.of(x)
     if not isinstance(model, HMM):
         raise SojournError(f"a report is on a model, a fit or a selection, not a {type(subject).__name__}")

@@ -69,7 +69,7 @@ class RowReader:
         return log_densities if log_densities.shape == (1, self._n_states) else None
 
     def remember(self, x: object, prepared: Rows) -> None:
-        """Keep the log-densities of the row `x` for the next time, if it is one value and this `remembers`."""
+        """Keep the log-densities of the row `x` for next time, if it is one value. Only if `remembers`."""
         is_value = (type(x) in _NUMBERS or isinstance(x, str)) and x == x  # NaN could never be found again
         if is_value and len(self._remembered) * self._n_states < _MOST_REMEMBERED:
             self._remembered[x] = self._model.problem(prepared).log_densities(slice(1))
