@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.analysis.forecast.result import Forecast, needed_covariates
+from sojourn.analysis.forecast.result import Forecast
+from sojourn.analysis.predictive import needed_covariates
 from sojourn.common.arrays import Array, ranges
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
