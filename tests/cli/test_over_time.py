@@ -112,7 +112,7 @@ def test_segments_pictures_and_parts_have_the_filtered_states(run, monkeypatch, 
         assert [row["state"] for row in own] == [stay["state"]] * int(stay["length"])
 
     drawn = []
-    monkeypatch.setattr("sojourn.cli.drawing.draw", lambda *arguments: drawn.extend(arguments[3]))
+    monkeypatch.setattr("sojourn.plot.regimes", lambda columns, states, *_, **__: drawn.extend(states))
     assert run(f"{command} --plot p.png").status == 0
     assert list(map(str, drawn)) == [stay["state"] for stay in segments for _ in range(int(stay["length"]))]
 

@@ -1,17 +1,22 @@
-"""From a command's function to the one that Typer is given."""
+"""From a command's function to the one that Typer is given.
 
-import inspect
+A parameter whose type is a dataclass is a group of options. Typer sees each of its fields as an option, and
+the command gets them as one object.
+"""
+
 import os
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from typer import Option
 
-_THREADS = inspect.Parameter(
+_THREADS = Parameter(
     "threads",
-    inspect.Parameter.KEYWORD_ONLY,
+    Parameter.KEYWORD_ONLY,
     default=None,
     annotation=Annotated[
         int | None,
@@ -23,23 +28,39 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 
 def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..., None]:
-    """The command with the option --threads, and with its `Literal` choices in a form that Typer knows."""
+    """The command with its groups expanded, its `Literal` choices as Typer knows them, and --threads."""
+    parameters = signature(command).parameters.values()
 
     @wraps(command)
-    def run(threads: int | None = None, **arguments: Any) -> None:
+    def run(threads: int | None = None, **parsed: Any) -> None:
         if threads:  # libraries read these as they load, which they do only inside the command
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-        command(**{name: own.value if isinstance(own, Enum) else own for name, own in arguments.items()})
+        given = {name: value.value if isinstance(value, Enum) else value for name, value in parsed.items()}
+        command(**{parameter.name: _argument(parameter, given) for parameter in parameters})
 
-    parameters = [
-        parameter.replace(annotation=_literal_as_enum(parameter.annotation))
-        for parameter in inspect.signature(command).parameters.values()
+    options = [
+        option.replace(kind=Parameter.KEYWORD_ONLY, annotation=_literal_as_enum(option.annotation))
+        for parameter in parameters
+        for option in _members(parameter).values() or [parameter]
     ]
     if with_threads:
-        parameters.append(_THREADS)
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        options.append(_THREADS)
+    run.__signature__ = Signature(options)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
     return run
+
+
+def _members(parameter: Parameter) -> dict[str, Parameter]:
+    """A group's options by field, under names that no other group has; none if the parameter is no group."""
+    fields = signature(parameter.annotation).parameters if is_dataclass(parameter.annotation) else {}
+    return {name: field.replace(name=f"{parameter.name}_{name}") for name, field in fields.items()}
+
+
+def _argument(parameter: Parameter, given: dict[str, Any]) -> Any:
+    """The value for one of the command's parameters, from those that Typer parsed."""
+    if members := _members(parameter):
+        return parameter.annotation(**{field: given[option.name] for field, option in members.items()})
+    return given[parameter.name]
 
 
 def _literal_as_enum(annotation: Any) -> Any:

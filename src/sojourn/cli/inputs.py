@@ -1,144 +1,172 @@
-"""From a command's files to the library's models and sequences."""
+"""Open a command's data: a table, a FASTA file, a pattern of files, or files on a cluster.
 
-from collections.abc import Collection, Iterator
+`open_input` gives any of them as partitions of observations, of which a small file has one. `open_series`
+is for the commands that need all rows in memory.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from sojourn.common.formatting import printable
-from sojourn.data.column import Column, Symbol
-from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission
-from sojourn.emissions.categorical import Categorical
-from sojourn.emissions.independent import Independent
-from sojourn.emissions.shared.wrapper import Wrapper
+from sojourn.cli.options import PartitionOptions
+from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError, SojournError
-from sojourn.files import model_file
-from sojourn.files.fasta import BASES, is_fasta
-from sojourn.model import HMM
+from sojourn.files.fasta import is_fasta
+from sojourn.partitions.base import InMemory, Partitions, Selector, located
+from sojourn.partitions.dask_cluster import connect
 from sojourn.tables.continuation import continued
-from sojourn.tables.genome import BASE, Genome, open_genome, spelled_as
+from sojourn.tables.genome import open_genome
+from sojourn.tables.observations import Coverage, Observations, require_coverage
 from sojourn.tables.open import open_table
+from sojourn.tables.partitioned.glob import files_of, is_large, is_pattern, open_bounded
+from sojourn.tables.partitioned.on_cluster import OnCluster
+from sojourn.tables.partitioned.on_disk import OnDisk
+from sojourn.tables.partitioned.series import read_partitions
+from sojourn.tables.partitioned.write import Writer, keep_as_folder, merge, paths_beside, write_partition
 from sojourn.tables.recipe import Recipe
-from sojourn.tables.series import Series, as_steps, read_rows
-from sojourn.tables.table import normalise_name
+from sojourn.tables.series import read_rows, read_series
+from sojourn.tables.table import Table
 
 
-def read_model(path: Path) -> tuple[HMM, Recipe]:
-    """The model and its recipe. A model saved from Python has none, but may know its columns."""
-    model, saved = model_file.read(path)
-    recipe = Recipe.from_dict(saved, str(path))
-    read = model.columns or model.emission.inputs() or ()
-    covariates = _covariates(model)
-    columns = tuple(name for name in read if name not in covariates)
-    return model, replace(
-        recipe, columns=recipe.columns or columns, covariates=recipe.covariates or covariates
-    )
+@dataclass(frozen=True)
+class Reader(ABC):
+    """Decides how data are read, for a saved model or a new one. `asked` is what the options say."""
+
+    asked: Recipe
+
+    @abstractmethod
+    def plan(self, table: Table) -> tuple[Recipe, list[str]]:
+        """The completed recipe for a table, and the columns to read as symbols."""
+
+    @abstractmethod
+    def check_bases(self, path: str) -> None:
+        """Refuse a FASTA file, if the model cannot be one of bases."""
 
 
-def _covariates(model: HMM) -> tuple[str, ...]:
-    """The columns that the model reads, but does not model."""
-    emission = model.emission
-    driving = (name for name in model.transitions.covariate_names() if name not in (emission.inputs() or ()))
-    return tuple(dict.fromkeys((*emission.covariate_names(), *driving)))
+@dataclass(frozen=True)
+class Input:
+    """Open data, as `partitions` that are each `Observations`. Use `table` for its name and columns only."""
+
+    table: Table
+    recipe: Recipe
+    partitions: Partitions
+
+    def map(self, function: Callable[..., Any], arguments: Selector = None) -> list[Any]:
+        """As `Partitions.map` over all partitions, and then check what only the whole must have."""
+        found = list(self.partitions.map(partial(_with_coverage, function), arguments))
+        require_coverage([coverage for _, coverage in found], self.recipe, self.table.name)
+        return [result for result, _ in found]
+
+    def write(self, writer: Writer, path: Path | None) -> None:
+        """Have `writer` write the results of every partition, as one output."""
+        self.map(lambda series: writer(series, path))
+
+
+@dataclass(frozen=True)
+class _PartitionedInput(Input):
+    """Each partition's results are written where it lies, and then gathered."""
+
+    options: PartitionOptions
+    copies_rows: bool
+
+    def write(self, writer: Writer, path: Path | None) -> None:
+        database, folder = self.table.database, self.options.output_folder(path)
+        # Workers cannot reach this machine's scratch folder, so they write beside the output.
+        beside = path if path and self.options.scheduler else database.scratch / "output"
+        with paths_beside(beside, self.partitions.count()) as paths:
+            with_records = self.copies_rows and folder is None
+            self.map(partial(write_partition, writer, with_records), dict(enumerate(paths)))
+            if folder:
+                keep_as_folder(paths, folder)
+            else:
+                merge(database, paths, path, self.table.separator if self.copies_rows else ",")
+
+
+def _with_coverage(function: Callable[..., Any], series: Observations, *more: Any) -> tuple[Any, Coverage]:
+    return function(series, *more), series.coverage
 
 
 @contextmanager
-def open_series(
-    data: str, model: HMM, remembered: Recipe, changes: Recipe, after: str | None = None
-) -> Iterator[Series]:
-    """The table or FASTA file `data`, read as the model's training data were. Errors inside name its rows.
+def open_input(
+    data: str,
+    reader: Reader,
+    options: PartitionOptions,
+    *,
+    after: str | None = None,
+    in_memory_for: Mapping[str, object] | None = None,
+    copies_rows: bool = False,
+) -> Iterator[Input]:
+    """Open `data` as partitions. A DataError raised inside names its file and row.
 
-    Its sequences go on from those in the table `after`.
+    `in_memory_for` has the values of options that need all rows in memory, by name. If one is set, as with
+    `after`, a large file is read whole. `copies_rows` says that the output will repeat the input's rows.
+    """
+    needs = {**(in_memory_for or {}), "--after": after, "a FASTA file": is_fasta(data)}
+    if not _is_partitioned(data, options, [name for name, value in needs.items() if value]):
+        with open_series(data, reader, after) as series:
+            yield Input(series.table, series.recipe, InMemory(series))
+        return
+    with _open_store(data, options.scheduler) as store:
+        head = store.head()
+        recipe, symbolic = reader.plan(head)  # what the first rows decide holds for all
+        partitions = read_partitions(
+            store, recipe, symbolic, part_rows=options.part_rows, all_columns=copies_rows
+        )
+        yield _PartitionedInput(head, recipe, partitions, options, copies_rows)
+
+
+@contextmanager
+def open_series(data: str, reader: Reader, after: str | None = None) -> Iterator[Observations]:
+    """Read all of a table or FASTA file. A DataError raised inside names its file and row.
+
+    The sequences go on from those in the table `after`.
     """
     if after is not None and (is_fasta(data) or is_fasta(after)):
         raise SojournError("--after goes with tables; a FASTA record is a whole sequence")
-    if is_fasta(data):
-        if _categorical(model.emission) is None:
-            raise DataError(f"bases need a categorical model, not a {model.title}", place=data)
-        with open_genome(data, changes) as genome, genome.naming_rows():
-            yield genome
-        return
     with ExitStack() as stack:
-
-        def read(path: str, asked: Recipe) -> Series:
-            table = stack.enter_context(open_table(path))
-            recipe = remembered.reused(table, asked).completed(table)
-            known = as_model_names(recipe.columns, remembered.columns)
-            symbolic = [name for name in recipe.columns if reads_text(model, known.get(name))]
-            return read_rows(table, recipe, symbolic)
-
-        rows = read(data, changes)
-        if after is None:
-            series = as_steps(rows)
+        series: Observations
+        if is_fasta(data):
+            reader.check_bases(data)
+            series = stack.enter_context(open_genome(data, reader.asked))
+        elif after is None:
+            table = stack.enter_context(open_table(data))
+            series = read_series(table, *reader.plan(table))
         else:
-            series = continued(read(after, replace(changes, columns=rows.recipe.columns)), rows)
-        with series.naming_rows():
+            table = stack.enter_context(open_table(data))
+            later = read_rows(table, *reader.plan(table))
+            same_columns = replace(reader, asked=replace(reader.asked, columns=later.recipe.columns))
+            earlier = stack.enter_context(open_table(after))
+            series = continued(read_rows(earlier, *same_columns.plan(earlier)), later)
+        with series.locating_errors():
             yield series
 
 
-def _categorical(emission: Emission, column: str | None = None) -> Categorical | None:
-    """The categorical family behind a column, if it has one."""
-    if isinstance(emission, Independent) and column and column in emission.columns:
-        return _categorical(emission[column])
-    if isinstance(emission, Wrapper):
-        return _categorical(emission.family, column)
-    return emission if isinstance(emission, Categorical) else None
+def _is_partitioned(data: str, options: PartitionOptions, needing_memory: list[str]) -> bool:
+    if not (options.scheduler or options.part_rows or is_pattern(data)):
+        return not needing_memory and is_large(data)
+    if needing_memory:
+        raise SojournError(
+            f"{needing_memory[0]} needs all rows in memory, so does not go with "
+            "a pattern, --scheduler or --part-rows"
+        )
+    if options.scheduler and data == STANDARD_INPUT:
+        raise SojournError("the workers of --scheduler cannot read standard input; give files")
+    return True
 
 
-def symbols_of(model: HMM, column: str | None = None) -> tuple[Symbol, ...]:
-    family = _categorical(model.emission, column)
-    return family.symbols or () if family else ()
-
-
-def reads_text(model: HMM, column: str | None) -> bool:
-    return any(isinstance(symbol, str) for symbol in symbols_of(model, column))
-
-
-def as_model_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """Pair columns with the model's by name, and those that are left over in order."""
-    spelled = {normalise_name(name): name for name in wanted} | {name: name for name in wanted}
-    pairs = {
-        name: match for name in given if (match := spelled.get(name) or spelled.get(normalise_name(name)))
-    }
-    others = (name for name in given if name not in pairs)
-    return pairs | dict(zip(others, (name for name in wanted if name not in pairs.values()), strict=False))
-
-
-def as_sequences(series: Series, model: HMM | None = None, labels: Column | None = None) -> Sequences:
-    """The table may spell the model's columns in another case, or --column may have named others."""
-    sequences = Sequences(series.values, lengths=series.lengths, labels=labels)
-    if isinstance(series, Genome):
-        levels = spelled_as(symbols_of(model) if model else BASES)
-        sequences.columns[0] = Column(series.values[BASE], "the sequence", levels)
-    if model is None:
-        return sequences
-    covariates = _covariates(model)
-    modelled = [name for name in model.columns or model.emission.inputs() or () if name not in covariates]
-    model.emission.require_columns(sequences.select(list(series.modelled)), len(modelled) or None)
-    names = as_model_names(series.modelled, modelled) | as_model_names(series.recipe.covariates, covariates)
-    sequences = sequences.named([names.get(name, name) for name in series.values])
-    return sequences.select(model.columns) if model.columns else sequences
-
-
-def state_names(model: HMM) -> list[str]:
-    return [str(name) for name in model.states]
-
-
-def column_title(name: str, recipe: Recipe) -> str:
-    return f"{recipe.transform} of {name}" if recipe.transform and name not in recipe.covariates else name
-
-
-def describe_recipe(recipe: Recipe) -> str:
-    """Such as: log-return of close, by ticker, in order of date."""
-    parts = [column_title(", ".join(recipe.columns), recipe)]
-    if recipe.covariates:
-        parts.append(f"given {', '.join(recipe.covariates)}")
-    if recipe.window:
-        parts.append(f"in windows of {recipe.window:,} rows")
-    if recipe.labels:
-        parts.append(f"labelled in {recipe.labels}")
-    if recipe.by:
-        parts.append(f"by {recipe.by}")
-    parts.append(f"in order of {recipe.time}" if recipe.time else "in file order")
-    return printable(", ".join(parts))
+@contextmanager
+def _open_store(data: str, scheduler: str | None) -> Iterator[OnDisk | OnCluster]:
+    name, paths = input_name(data), files_of(data)
+    with open_bounded() as database:
+        try:
+            if scheduler:
+                with connect(scheduler) as client:
+                    yield OnCluster(name, paths, database, client)
+            else:
+                yield OnDisk(name, paths, database)
+        except DataError as error:
+            raise error if error.place else located(error, name) from None

@@ -9,7 +9,7 @@ from typing import Self
 from sojourn.tables import queries
 
 # By name, since Windows has no SIGHUP.
-_SIGNALS = [own for own in signal.Signals if own.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interruptions:
@@ -19,8 +19,8 @@ class Interruptions:
 
     def __enter__(self) -> Self:
         # A signal that the parent process has turned off, as nohup does, stays off.
-        heeded = [own for own in _SIGNALS if signal.getsignal(own) != signal.SIG_IGN]
-        self._before = {own: signal.signal(own, self._arrive) for own in heeded}
+        heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        self._before = {number: signal.signal(number, self._arrive) for number in heeded}
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:

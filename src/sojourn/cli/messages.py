@@ -43,6 +43,12 @@ def print_json(fields: Mapping[str, Any]) -> None:
     typer.echo(json.dumps(_finite(fields), indent=2, allow_nan=False))
 
 
+def as_records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Arrays by column name, as a list of rows for JSON."""
+    rows = zip(*(column.tolist() for column in table.values()), strict=True)
+    return [dict(zip(table, row, strict=True)) for row in rows]
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _finite(item) for name, item in value.items()}

@@ -1,9 +1,13 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share. Each dataclass is a group of options."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from sojourn.tables.recipe import Recipe
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as `sojourn fit -o` writes.")]
 Data = Annotated[
@@ -11,28 +15,6 @@ Data = Annotated[
     Argument(metavar="DATA", help="A CSV, TSV, gzip or Parquet table, or a FASTA file; - is standard input."),
 ]
 
-Columns = Annotated[
-    list[str] | None,
-    Option("--column", "-c", metavar="COL", help="A column to model; repeat it, or list several as a,b,c."),
-]
-By = Annotated[
-    str | None, Option("--by", metavar="COL", help="Make one sequence for each value of this column.")
-]
-Time = Annotated[
-    str | None,
-    Option(
-        "--time", metavar="COL", help="Order the rows by this column. By default, by the only date column."
-    ),
-]
-FileOrder = Annotated[bool, Option("--file-order", help="Keep the rows in the order of the file.")]
-Decimal = Annotated[
-    Literal["point", "comma"] | None,
-    Option("--decimal", help="The decimal mark, where 1,234 could be either."),
-]
-Dates = Annotated[
-    Literal["day-first", "month-first"] | None,
-    Option("--dates", help="How to read 01/02/2024, where no other date decides."),
-]
 After = Annotated[
     str | None,
     Option(
@@ -71,3 +53,71 @@ TableOutput = Annotated[
         help="Write a .csv, .tsv, .csv.gz or .parquet file, not standard output.",
     ),
 ]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to read a table. Each field is also one of `Recipe`."""
+
+    columns: Annotated[
+        list[str] | None,
+        Option(
+            "--column", "-c", metavar="COL", help="A column to model; repeat it, or list several as a,b,c."
+        ),
+    ] = None
+    by: Annotated[
+        str | None, Option("--by", metavar="COL", help="Make one sequence for each value of this column.")
+    ] = None
+    time: Annotated[
+        str | None,
+        Option(
+            "--time",
+            metavar="COL",
+            help="Order the rows by this column. By default, by the only date column.",
+        ),
+    ] = None
+    file_order: Annotated[bool, Option("--file-order", help="Keep the rows in the order of the file.")] = (
+        False
+    )
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option("--decimal", help="The decimal mark, where 1,234 could be either."),
+    ] = None
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        Option("--dates", help="How to read 01/02/2024, where no other date decides."),
+    ] = None
+
+    def recipe(self, **others: Any) -> "Recipe":
+        """What these options ask for, with `others` as further fields of the recipe."""
+        from sojourn.tables.recipe import Recipe
+
+        return Recipe(**vars(self) | {"columns": tuple(self.columns or ())}, **others)
+
+
+@dataclass(frozen=True)
+class PartitionOptions:
+    """Where a table's partitions lie, and how large they are."""
+
+    scheduler: Annotated[
+        str | None,
+        Option(
+            "--scheduler",
+            metavar="ADDRESS",
+            help="Let the workers of this Dask scheduler read the files and do the work.",
+        ),
+    ] = None
+    part_rows: Annotated[
+        int | None,
+        Option(
+            "--part-rows",
+            metavar="N",
+            min=1,
+            help="Read the table in parts of about N rows. A large file, or a quoted pattern such as "
+            "'events/*.parquet', is read in parts without this.",
+        ),
+    ] = None
+
+    def output_folder(self, output: Path | None) -> Path | None:
+        """The output, if it is a folder for the workers' files: that is so if it has no suffix."""
+        return output if self.scheduler and output and not output.suffix else None

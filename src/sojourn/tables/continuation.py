@@ -8,6 +8,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ranges
 from sojourn.errors import DataError
+from sojourn.tables.observations import require_coverage
 from sojourn.tables.series import Series, as_steps
 
 
@@ -27,10 +28,11 @@ def continued(earlier: Series, later: Series) -> Series:
     starts, lengths = earlier.starts[partners], np.where(is_paired, earlier.lengths[partners], 0)
     _require_order(earlier, (starts + lengths - 1)[is_paired], later, later.starts[is_paired])
 
-    taken, before = ranges(starts[is_paired], lengths[is_paired]), np.repeat(later.starts, lengths)
+    taken = ranges(starts[is_paired], lengths[is_paired])
+    inserted_at = np.repeat(later.starts, lengths)
 
     def joined(old: Array, new: Array) -> Array:
-        return np.insert(new, before, old[taken])
+        return np.insert(new, inserted_at, old[taken])
 
     columns = zip(earlier.values.values(), later.values.items(), strict=True)
     series = as_steps(
@@ -44,9 +46,10 @@ def continued(earlier: Series, later: Series) -> Series:
             earlier=earlier.table,
         )
     )
+    require_coverage([series.coverage], later.recipe, later.table.name)
     is_later = series.by_row.rows >= 0
     steps = series.for_rows(np.arange(len(series.rows)))
-    return replace(series, raw=series.by_row.only(is_later), step_of_row=steps[is_later])
+    return replace(series, row_series=series.by_row.only(is_later), step_of_row=steps[is_later])
 
 
 def _keys(series: Series) -> list[str]:

@@ -8,18 +8,22 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.column import Column, Symbol, plain
 from sojourn.errors import DataError
-from sojourn.tables.series import Series
+from sojourn.tables.observations import Observations
 from sojourn.tables.symbols import read_symbols, warn_of_lookalikes
 from sojourn.tables.table import normalise_name
+from sojourn.tables.windows import Windows
 
 _MANY_LABELS = 50
 
 
-def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, list[Symbol]]:
+def read_labels(
+    series: Observations, states: Sequence[Symbol] = (), *, required: bool = True
+) -> tuple[Array, list[Symbol]]:
     """For each row of the series, its label's position among the sorted names, or -1; and those names.
 
     Labels that all spell whole numbers are those numbers, so that 2 and 2.0 are one. Others match a model's
-    `states` whatever their letter case. Only a missing cell is unknown.
+    `states` whatever their letter case. Only a missing cell is unknown. If all are, that is an error
+    where labels are `required`.
     """
     table = series.table
     if series.recipe.labels is None:
@@ -31,8 +35,8 @@ def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, l
     spellings = cells.distinct()
     meanings: Sequence[Symbol] = _as_whole_numbers(spellings) or _as_states(spellings, states)
     names = sorted(set(meanings))
-    if not names:
-        raise DataError(f"the column {series.recipe.labels!r} has no labels", place=table.name)
+    if required and not names:
+        raise DataError(no_labels(column.name), place=table.name)
     if len(names) > _MANY_LABELS and 2 * len(names) > len(cells.cells):
         cause = f"{len(cells.cells):,} rows would have {len(names):,} different states"
         raise DataError(f"the column {series.recipe.labels!r} cannot be labels: {cause}", place=table.name)
@@ -41,11 +45,26 @@ def read_labels(series: Series, states: Sequence[Symbol] = ()) -> tuple[Array, l
     return codes[cells.encode(spellings, missing=len(spellings))], names
 
 
-def step_labels(series: Series, states: Sequence[Symbol] = ()) -> Column:
-    """The label of each step, missing where unknown. A window has that of most of its rows."""
-    codes, names = read_labels(series, states)
-    by_step = series.windows.commonest(codes) if series.windows else codes
-    return Column(np.array([*names, None], dtype=object)[by_step], "the label column")
+def step_labels(
+    series: Observations, states: Sequence[Symbol] = (), *, required: bool = True
+) -> Column | None:
+    """The label of each step, missing where unknown; None if no step has one, or the recipe asks for none.
+
+    A window has the label of most of its rows.
+    """
+    if series.recipe.labels is None:
+        return None
+    codes, names = read_labels(series, states, required=required)
+    if not names:
+        return None
+    if series.recipe.window:
+        codes = Windows(series.by_row.lengths, series.recipe.window).commonest(codes)
+    return Column(np.array([*names, None], dtype=object)[codes], "the label column")
+
+
+def no_labels(column: str) -> str:
+    """The complaint about a column of labels that is empty."""
+    return f"the column {column!r} has no labels"
 
 
 def _as_states(spellings: list[str], states: Sequence[Symbol]) -> list[str]:

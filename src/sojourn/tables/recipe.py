@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, Self, get_args
 
+from sojourn.common.formatting import printable
 from sojourn.errors import SojournError
 from sojourn.tables.dates import DateOrder
 from sojourn.tables.default_columns import default_column, default_time
@@ -21,7 +22,7 @@ SHORTEST_WINDOW = 4
 class Recipe:
     """How to turn a table into sequences. `decimal` and `dates` count only where cells are ambiguous.
 
-    `covariates` are read beside the columns, and not transformed. With a `window`, each step sums up that
+    `covariates` are read beside the columns, and not transformed. With a `window`, each step summarises that
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
 
     `filtered` asks for steps that let no row's result depend on a later row. It is never saved.
@@ -52,6 +53,24 @@ class Recipe:
         saved = {key: getattr(self, key) for key in _SAVED}
         return {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
 
+    def title_of(self, name: str) -> str:
+        """What the values read from a column are, such as: log-return of close."""
+        return f"{self.transform} of {name}" if self.transform and name not in self.covariates else name
+
+    def describe(self) -> str:
+        """Such as: log-return of close, by ticker, in order of date."""
+        phrases = [self.title_of(", ".join(self.columns))]
+        if self.covariates:
+            phrases.append(f"given {', '.join(self.covariates)}")
+        if self.window:
+            phrases.append(f"in windows of {self.window:,} rows")
+        if self.labels:
+            phrases.append(f"labelled in {self.labels}")
+        if self.by:
+            phrases.append(f"by {self.by}")
+        phrases.append(f"in order of {self.time}" if self.time else "in file order")
+        return printable(", ".join(phrases))
+
     def completed(self, table: Table, needs_columns: bool = True) -> Self:
         """With the defaults chosen for this table, and every name spelled as the table spells it."""
         if self.file_order and self.time:
@@ -63,10 +82,10 @@ class Recipe:
         time = table.column(self.time) if self.time else None
         if time is None and not self.file_order:
             time = default_time(table, columns + ([labels] if labels else []), by)
-        placing = [column for column in (by, time, labels) if column]
+        roles = [column for column in (by, time, labels) if column]
         if needs_columns and not columns:
-            columns = [default_column(table, placing + covariates)]
-        used = columns + placing + [column for column in covariates if column not in (by, time)]
+            columns = [default_column(table, roles + covariates)]
+        used = columns + roles + [column for column in covariates if column not in (by, time)]
         if twice := next((column for column in used if used.count(column) > 1), None):
             raise SojournError(f"the column {twice.name!r} is named twice, but can play only one part")
         return replace(
@@ -96,12 +115,14 @@ _SAVED = tuple(field.name for field in fields(Recipe) if field.name != "filtered
 
 def listed_columns(table: Table, names: Iterable[str]) -> list[Column]:
     """`a,b` lists two columns, unless the table has one of that very name."""
-    return [
-        table.column(part) for name in names for part in ([name] if table.find(name) else name.split(","))
-    ]
+    columns = []
+    for listed in names:
+        columns += [table.column(name) for name in ([listed] if table.find(listed) else listed.split(","))]
+    return columns
 
 
 def _problem(key: str, value: object) -> str | None:
+    """What is wrong with an entry of a saved recipe; None if nothing is."""
     if key in _CHOICES:
         return None if value in (None, *_CHOICES[key]) else f"must be one of {', '.join(_CHOICES[key])}"
     if key in _LISTS:

@@ -1,72 +1,77 @@
 """Follow a recipe: a table becomes stacked sequences that still know their rows in the file."""
 
 import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sojourn.common.arrays import ranges
+from sojourn.common.arrays import Array, ranges
+from sojourn.data.column import Symbol
 from sojourn.errors import DataError
 from sojourn.tables.dates import read_times
 from sojourn.tables.numbers import read_numbers
-from sojourn.tables.ordering import Rows, order_rows
+from sojourn.tables.observations import ColumnKind, Coverage, Observations, require_coverage
+from sojourn.tables.ordering import order_rows
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import read_symbols
 from sojourn.tables.table import Column, Table
 from sojourn.tables.windows import Windows
+from sojourn.tables.write import Labels, write_rows
 
 
 @dataclass(frozen=True)
-class Series:
-    """Observations in sequence order. Step t came from row `rows[t]` of the table; a window, from its first.
+class Series(Observations):
+    """The observations in a table. A window counts as coming from its first row.
 
     Sequences may begin in an `earlier` table, whose row r counts as -1 - r.
 
-    With windows or earlier rows, steps are not the table's rows. Then `raw` has a step for each row of the
-    table that gets a result, and `step_of_row` says which step's result that is.
+    With windows or earlier rows, steps are not the table's rows. Then `row_series` has a step for each row
+    that gets a result, and `step_of_row` says which step's result that is.
     """
 
-    table: Table
-    recipe: Recipe
-    values: dict[str, NDArray[Any]]
-    lengths: Rows
-    rows: Rows
-    times: NDArray[Any] | None
-    raw: "Series | None" = None
-    step_of_row: Rows | None = None
-    windows: Windows | None = None
+    row_series: "Series | None" = None
+    step_of_row: Array | None = None
     earlier: Table | None = None
 
     @property
     def by_row(self) -> "Series":
-        """The series that has a step for each row."""
-        return self.raw or self
+        return self.row_series or self
 
-    def for_rows(self, by_step: NDArray[Any]) -> NDArray[Any]:
-        """A result for each step as one for each step of `by_row`."""
+    def for_rows(self, by_step: Array) -> Array:
         return by_step if self.step_of_row is None else by_step[self.step_of_row]
 
-    @property
-    def modelled(self) -> dict[str, NDArray[Any]]:
-        """The values without the covariates."""
-        return {name: values for name, values in self.values.items() if name not in self.recipe.covariates}
+    def count_missing(self) -> int:
+        return sum(int(_is_missing(values).sum()) for values in self.by_row.values.values())
 
-    @property
-    def starts(self) -> Rows:
-        """Each sequence's first step."""
-        return np.cumsum(self.lengths) - self.lengths
+    def kinds(self) -> dict[str, ColumnKind]:
+        return {name: _kind_of(values) for name, values in self.modelled.items()}
 
-    @property
-    def offsets(self) -> Rows:
-        """Each step's place in its sequence, from 0."""
-        return ranges(np.zeros_like(self.lengths), self.lengths)
+    def columns(self, symbols: Sequence[Symbol] | None) -> dict[str, Array]:
+        return self.values
 
-    def only(self, is_kept: NDArray[np.bool_]) -> "Series":
-        """Some of the steps. A sequence with none is left out."""
+    def place(self, step: int) -> str:
+        row = int(self.rows[step])
+        return self.earlier.place(-1 - row) if row < 0 and self.earlier is not None else self.table.place(row)
+
+    def positions(self, steps: Array) -> Array:
+        return self.table.data_rows(self.rows[steps])
+
+    def sequence_names(self) -> list[str] | None:
+        if not self.recipe.by:
+            return None
+        cells = self.table.array(self.table.column(self.recipe.by).text)
+        return list(cells[self.by_row.rows[self.by_row.starts]].tolist())
+
+    def curves(self) -> dict[str, Array]:
+        return {self.recipe.title_of(name): values for name, values in self.by_row.values.items()}
+
+    def write_rows(self, added: Mapping[str, Array | Labels], path: Path | None) -> None:
+        write_rows(self.table, self.by_row.rows, added, path)
+
+    def only(self, is_kept: Array) -> "Series":
+        """The steps that a mask keeps. A sequence with none is left out."""
         lengths = np.add.reduceat(is_kept, self.starts, dtype=np.int64) if len(is_kept) else self.lengths
         return Series(
             self.table,
@@ -78,45 +83,16 @@ class Series:
             earlier=self.earlier,
         )
 
-    def sequence_names(self) -> list[str] | None:
-        """Each sequence's value of the recipe's `by` column, if there is one."""
-        if not self.recipe.by:
-            return None
-        cells = self.table.array(self.table.column(self.recipe.by).text)
-        return list(cells[self.by_row.rows[self.by_row.starts]].tolist())
-
-    @property
-    def n_missing(self) -> int:
-        return sum(int(is_missing(values).sum()) for values in self.by_row.values.values())
-
-    def place(self, step: int) -> str:
-        """Where a step is in the file, for a message."""
-        row = int(self.rows[step])
-        return self.earlier.place(-1 - row) if row < 0 and self.earlier is not None else self.table.place(row)
-
-    def as_drawn(self) -> "Series":
-        """The values to show in a picture, with a step for each row."""
-        return self.by_row
-
-    @contextmanager
-    def naming_rows(self) -> Iterator[None]:
-        """Make a DataError about a step name the file and its row instead."""
-        try:
-            yield
-        except DataError as error:
-            if error.row is None and error.place:
-                raise
-            place = self.table.name if error.row is None else self.place(error.row)
-            raise type(error)(error.cause, error.row, place) from None
-
 
 def read_series(table: Table, recipe: Recipe, symbolic: Collection[str] = ()) -> Series:
-    """Follow a completed recipe. Columns named in `symbolic` are read as text, the others as numbers."""
-    return as_steps(read_rows(table, recipe, symbolic))
+    """Read a whole table by a completed recipe: the `symbolic` columns as text, the others as numbers."""
+    series = as_steps(read_rows(table, recipe, symbolic))
+    require_coverage([series.coverage], recipe, table.name)
+    return series
 
 
 def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series:
-    """The first half of `read_series`: a step for each row, without differences or windows."""
+    """A step for each row, grouped and ordered, with logarithms taken but no differences or windows."""
     by = table.column(recipe.by) if recipe.by else None
     time = table.column(recipe.time) if recipe.time else None
     times = read_times(table, time, recipe.dates, recipe.decimal) if time else None
@@ -124,40 +100,48 @@ def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series
     values = {
         name: _read(table, table.column(name), recipe, name in symbolic)[rows] for name in recipe.columns
     }
-    as_given = replace(recipe, transform=None)
-    values |= {name: _read(table, table.column(name), as_given, False)[rows] for name in recipe.covariates}
+    untransformed = replace(recipe, transform=None)
+    for name in recipe.covariates:
+        values[name] = _read(table, table.column(name), untransformed, is_symbolic=False)[rows]
     return Series(table, recipe, values, lengths, rows, None if times is None else times[rows])
 
 
 def as_steps(series: Series) -> Series:
-    """The second half of `read_series`, in which a step may depend on several rows."""
+    """Take the differences and windows of what `read_rows` gave, and note its coverage."""
     recipe = series.recipe
-    for name, values in series.values.items():
-        if is_missing(values).all():
-            raise DataError(f"the column {name!r} has no values", place=series.table.name)
+    empty = frozenset(name for name, values in series.values.items() if _is_missing(values).all())
     if recipe.transform in ("diff", "log-return"):
         series = _differenced(series)
-    return windowed(series, recipe.window) if recipe.window else series
+    coverage = Coverage(empty, int(series.lengths.max()))
+    return replace(_windowed(series, recipe.window) if recipe.window else series, coverage=coverage)
 
 
-def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> NDArray[Any]:
-    if is_symbolic and (recipe.transform or recipe.window):
-        lacking = recipe.transform or "mean over a window"
-        raise DataError(f"{column.name!r} holds symbols, which have no {lacking}", place=table.name)
-    values = read_symbols(table, column) if is_symbolic else read_numbers(table, column, recipe.decimal)
-    if not is_symbolic:
-        _warn_of_total(table, column, values)
+def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> Array:
+    if is_symbolic:
+        if recipe.transform or recipe.window:
+            lacking = recipe.transform or "mean over a window"
+            raise DataError(f"{column.name!r} holds symbols, which have no {lacking}", place=table.name)
+        return read_symbols(table, column)
+    values = read_numbers(table, column, recipe.decimal)
+    _warn_of_total(table, column, values)
     if recipe.transform in ("log", "log-return"):
         table.reject_any(values <= 0, column, f"is not positive, so it has no {recipe.transform}")
         return np.log(values)
     return values
 
 
-def is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_missing(values: Array) -> Array:
     return np.asarray(np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values))
 
 
-def _warn_of_total(table: Table, column: Column, values: NDArray[np.float64]) -> None:
+def _kind_of(values: Array) -> ColumnKind:
+    if values.dtype == object:
+        return ColumnKind.SYMBOLS
+    is_binary = ((values == 0) | (values == 1) | np.isnan(values)).all()
+    return ColumnKind.BINARY if is_binary else ColumnKind.NUMBERS
+
+
+def _warn_of_total(table: Table, column: Column, values: Array) -> None:
     others, last = values[:-1], values[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         is_sum = len(others) >= 5 and np.isclose(np.nansum(others), last, rtol=1e-6, atol=0)
@@ -173,7 +157,7 @@ def _differenced(series: Series) -> Series:
     if is_first.all():
         raise DataError(f"a {series.recipe.transform} needs two rows in a sequence", place=series.table.name)
 
-    def differences(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def differences(values: Array) -> Array:
         last_known = np.maximum.accumulate(np.where(is_first | ~np.isnan(values), np.arange(len(values)), 0))
         return np.append(np.nan, values[1:] - values[last_known[:-1]])
 
@@ -181,34 +165,32 @@ def _differenced(series: Series) -> Series:
     return replace(series, values=series.values | changes).only(~is_first)
 
 
-def windowed(series: Series, size: int) -> Series:
-    """A step for each window. A row's result is that of its own window.
+def _windowed(series: Series, size: int) -> Series:
+    """A step for each window of `size` rows. A row's result is that of its own window.
 
     If the recipe is `filtered`, it is that of the last window to have ended, if one has.
     """
-    summed, raw = series, series
-    if series.recipe.filtered:
-        # Rows left over must not join the window before them. A sequence shorter than a window keeps a step.
-        in_windows = np.maximum(series.lengths // size, 1) * size
-        summed = series.only(series.offsets < np.repeat(in_windows, series.lengths))
-    elif size > (longest := int(series.lengths.max())):
-        cause = f"a window has {size:,} rows, but the longest sequence has only {longest:,}"
-        raise DataError(cause, place=series.table.name)
-    windows = Windows(summed.lengths, size)
-    if series.recipe.filtered:
-        n_ended = (series.offsets + 1) // size
-        steps = np.repeat(np.cumsum(windows.counts) - windows.counts, series.lengths) + n_ended - 1
-        raw, steps = series.only(n_ended > 0), steps[n_ended > 0]
-    else:
-        steps = np.repeat(np.arange(len(windows.sizes)), windows.sizes)
+    windows = Windows(series.lengths, size)
+    if not series.recipe.filtered:
+        step_of_row = np.repeat(np.arange(len(windows.sizes)), windows.sizes)
+        return replace(_summarised(series, windows), row_series=series, step_of_row=step_of_row)
+
+    # Rows left over must not join the window before them. A sequence shorter than a window keeps a step.
+    offsets = ranges(np.zeros_like(series.lengths), series.lengths)
+    trimmed = series.only(offsets < np.repeat(windows.counts * size, series.lengths))
+    steps = _summarised(trimmed, Windows(trimmed.lengths, size))
+    n_ended = (offsets + 1) // size
+    last_ended = np.repeat(steps.starts, series.lengths) + n_ended - 1
+    return replace(steps, row_series=series.only(n_ended > 0), step_of_row=last_ended[n_ended > 0])
+
+
+def _summarised(series: Series, windows: Windows) -> Series:
+    """The features of the modelled columns in each window, and the means of the covariates."""
+    covariates = {name: windows.mean(series.values[name]) for name in series.recipe.covariates}
     return replace(
         series,
-        values=windows.features(summed.modelled)
-        | {name: windows.mean(summed.values[name]) for name in series.recipe.covariates},
+        values=windows.features(series.modelled) | covariates,
         lengths=windows.counts,
-        rows=summed.rows[windows.firsts],
-        times=None if summed.times is None else summed.times[windows.firsts],
-        raw=raw,
-        step_of_row=steps,
-        windows=windows,
+        rows=series.rows[windows.firsts],
+        times=None if series.times is None else series.times[windows.firsts],
     )

@@ -2,70 +2,51 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sojourn.errors import SojournError
+from sojourn.common.arrays import Array
 from sojourn.files.bed import Interval, write_bed
-from sojourn.files.fasta import BASES
-from sojourn.tables.genome import BASE, Genome
-from sojourn.tables.series import Series
-from sojourn.tables.write import Cells, Labels, write_columns, write_rows
+from sojourn.tables.observations import Observations
+from sojourn.tables.write import Cells, Labels, write_columns
 
 
 def write_states(
-    series: Series,
-    states: NDArray[np.integer],
-    names: Sequence[str],
-    probabilities: NDArray[np.float64] | None,
-    path: Path | None,
+    series: Observations, states: Array, names: Sequence[str], probabilities: Array | None, path: Path | None
 ) -> None:
     """The input's rows with `state`, and with `p_NAME` for each state if there are probabilities."""
-    columns: dict[str, NDArray[Any] | Labels] = {"state": Labels(states, names)}
+    columns: dict[str, Array | Labels] = {"state": Labels(states, names)}
     if probabilities is not None:
         columns |= {f"p_{name}": probabilities[:, k] for k, name in enumerate(names)}
     write_steps(series, columns, path)
 
 
-def write_steps(series: Series, by_step: Mapping[str, NDArray[Any] | Labels], path: Path | None) -> None:
-    """The input's rows, or bases, with columns that have a value for each step of the series."""
-    columns = {
-        name: Labels(series.for_rows(cells.codes), cells.names)
-        if isinstance(cells, Labels)
-        else series.for_rows(cells)
-        for name, cells in by_step.items()
-    }
-    if isinstance(series, Genome):
-        bases: dict[str, NDArray[Any] | Labels | Cells] = {
-            "record": Cells(series.table.columns[0], series.rows.astype(np.int32)),
-            "position": series.positions(np.arange(len(series.rows))) + 1,
-            BASE: Labels(series.values[BASE], [*BASES, "N"]),
-        }
-        write_columns(series.table.database, {**bases, **columns}, path)
-    else:
-        write_rows(series.table, series.by_row.rows, columns, path)
+def write_steps(series: Observations, by_step: Mapping[str, Array | Labels], path: Path | None) -> None:
+    """The input's rows, or bases, with added columns that have a value for each step."""
+
+    def for_rows(cells: Array | Labels) -> Array | Labels:
+        if isinstance(cells, Labels):
+            return Labels(series.for_rows(cells.codes), cells.names)
+        return series.for_rows(cells)
+
+    series.write_rows({name: for_rows(cells) for name, cells in by_step.items()}, path)
 
 
-def write_segments(
-    series: Series, states: NDArray[np.integer], names: Sequence[str], path: Path | None
-) -> None:
+def write_segments(series: Observations, states: Array, names: Sequence[str], path: Path | None) -> None:
     """One row for each stay. `first` and `last` are its times, or else data rows or bases from 1."""
     states, series = series.for_rows(states), series.by_row
     firsts, lengths = _stays(series, states)
     table, recipe = series.table, series.recipe
 
-    def place(steps: NDArray[np.integer]) -> Cells | NDArray[Any]:
-        if isinstance(series, Genome):
-            return series.positions(steps) + 1
-        rows = series.rows[steps]
-        return Cells(table.column(recipe.time), rows) if recipe.time else rows + 1
+    def when(steps: Array) -> Cells | Array:
+        if recipe.time:
+            return Cells(table.column(recipe.time), series.rows[steps])
+        return series.positions(steps)
 
-    columns: dict[str, NDArray[Any] | Labels | Cells] = {
+    columns: dict[str, Array | Labels | Cells] = {
         "state": Labels(states[firsts], names),
-        "first": place(firsts),
-        "last": place(firsts + lengths - 1),
+        "first": when(firsts),
+        "last": when(firsts + lengths - 1),
         "length": lengths,
     }
     if recipe.by:
@@ -78,19 +59,16 @@ def is_bed(path: Path | None) -> bool:
     return path is not None and path.name.lower().endswith((".bed", ".bed.gz"))
 
 
-def write_intervals(
-    series: Series, states: NDArray[np.integer], names: Sequence[str], path: Path | None
-) -> None:
-    """The stays as BED, named by their states."""
-    if not isinstance(series, Genome):
-        raise SojournError(f"{path}: BED is for the bases of a FASTA file; for a table, pass --segments")
-    firsts, lengths = _stays(series, states)
-    begins, words = series.positions(firsts), ["_".join(name.split()) or "." for name in names]
-    stays = zip(series.rows[firsts], begins, begins + lengths, states[firsts], strict=True)
-    write_bed((Interval(series.names[row], begin, stop, words[k]) for row, begin, stop, k in stays), path)
+def write_intervals(genome: Observations, states: Array, names: Sequence[str], path: Path | None) -> None:
+    """The stays in a FASTA file's records as BED intervals, named by their states."""
+    firsts, lengths = _stays(genome, states)
+    begins, records = genome.positions(firsts) - 1, genome.sequence_names() or []
+    words = ["_".join(name.split()) or "." for name in names]
+    stays = zip(genome.rows[firsts], begins, begins + lengths, states[firsts], strict=True)
+    write_bed((Interval(records[row], begin, stop, words[k]) for row, begin, stop, k in stays), path)
 
 
-def _stays(series: Series, states: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _stays(series: Observations, states: Array) -> tuple[Array, Array]:
     """The first step of each stay, and its length."""
     is_first = np.ones(len(states), bool)
     is_first[1:] = states[1:] != states[:-1]

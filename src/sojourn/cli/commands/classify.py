@@ -1,12 +1,12 @@
 """`sojourn classify train` and `sojourn classify apply`."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, echo
 
 from sojourn.cli import options, outputs
-from sojourn.common.atomic import check_outputs
 
 classify = Typer(
     no_args_is_help=True, help="Tell classes of recordings or tables apart, with an HMM for each."
@@ -15,6 +15,13 @@ classify = Typer(
 List = Annotated[
     str, Argument(metavar="LIST", help="A table with the columns `path`, relative to the list, and `label`.")
 ]
+
+
+@dataclass(frozen=True)
+class _OneSequenceOptions(options.TableOptions):
+    """Each file of a list is one sequence, so there is no --by."""
+
+    by: None = field(default=None, init=False)
 
 
 @classify.command()
@@ -34,26 +41,21 @@ def train(
         int | None,
         Option(metavar="HZ", min=4000, max=192_000, help="Resample recordings to this; by default 8000."),
     ] = None,
-    columns: options.Columns = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table_options: _OneSequenceOptions,
     seed: options.Seed = 0,
 ) -> None:
     """Fit a model to the files of each label."""
-    outputs.check(output, data=source)
+    outputs.check(output, reads=[source])
 
     from sojourn.cli.support import classify as task
     from sojourn.common.formatting import printable
     from sojourn.tables.open import open_table
-    from sojourn.tables.recipe import Recipe
 
-    recipe = Recipe(tuple(columns or ()), time=time, file_order=file_order, decimal=decimal, dates=dates)
     with open_table(source) as table:
         listing = task.Listing.of(table, source)
-        check_outputs([output], listing.paths)
-        reader = task.Reader.choose(listing.paths[0], rate, recipe)
+        outputs.check(output, reads=listing.paths)
+        reader = task.FileReader.choose(listing.paths[0], rate, table_options.recipe())
         classifier = task.train(listing, reader, states, components, topology, seed)
     classifier.save(output, reader.to_dict())
     kind = (
@@ -72,7 +74,7 @@ def apply(
 ) -> None:
     """Write the list with a `predicted` column. If it has labels, print the accuracy and the confusions."""
     output = outputs.destination(output)
-    outputs.check(output, data=source, model=classifier_path)
+    outputs.check(output, reads=[source, classifier_path])
 
     import numpy as np
 
@@ -83,10 +85,10 @@ def apply(
     from sojourn.tasks.classifier import read_classifier
 
     classifier, saved = read_classifier(classifier_path)
-    reader, names = task.Reader.from_dict(saved, classifier_path), list(map(str, classifier.classes))
+    reader, names = task.FileReader.from_dict(saved, classifier_path), list(map(str, classifier.classes))
     with open_table(source) as table:
         listing = task.Listing.of(table, source)
-        check_outputs([output], listing.paths)
+        outputs.check(output, reads=listing.paths)
         labels = listing.labels(required=False, classes=names)
         data = reader.read(listing.paths, max(model.n_states for model in classifier.models.values()))
         with listing.naming_files(data):

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from typer import BadParameter, Option
 
-from sojourn.cli import large_options, options, outputs
+from sojourn.cli import options, outputs
+from sojourn.errors import SojournError
 
 
 def decode(
@@ -33,14 +34,9 @@ def decode(
     ] = False,
     plot: options.Plot = None,
     after: options.After = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
-    scheduler: large_options.Scheduler = None,
-    part_rows: large_options.PartRows = None,
+    *,
+    table: options.TableOptions,
+    partitioning: options.PartitionOptions,
 ) -> None:
     """Write a table's rows, or a FASTA file's bases, with a `state` column.
 
@@ -48,49 +44,50 @@ def decode(
     output named .bed gets the segments as BED. With --scheduler, an output without a suffix is a folder of
     Parquet files.
     """
-    output = outputs.destination(output)
-    file = None if scheduler and output and not output.suffix else output
-    outputs.check(file, plot, data=data, model=model_path)
-    outputs.check(file, plot, data=after)
-
-    from sojourn.cli import inputs, large_jobs
-    from sojourn.cli.large_inputs import Request
-    from sojourn.cli.support import fit_output
-    from sojourn.data.sequences import Sequences
-    from sojourn.tables.recipe import Recipe
-    from sojourn.tables.series import Series
+    from sojourn.cli import inputs, models
+    from sojourn.files.fasta import is_fasta
+    from sojourn.tables.observations import Observations
+    from sojourn.tables.partitioned.glob import files_of
     from sojourn.tables.write_states import is_bed, write_intervals, write_segments, write_states
 
+    output = outputs.destination(output)
+    if partitioning.scheduler and output is None:
+        raise SojournError("with --scheduler the workers write the states, so pass -o a folder or a file")
+    if folder := partitioning.output_folder(output):
+        outputs.check_folder(folder)
+    else:
+        outputs.check(output, plot=plot, reads=[*files_of(data), model_path, after])
+    if is_bed(output) and not is_fasta(data):
+        raise SojournError(f"{output}: BED is for the bases of a FASTA file; for a table, pass --segments")
     if (segments or is_bed(output)) and probabilities == "smoothed" and not plot:
         raise BadParameter("smoothed --probabilities are for each row, so they do not go with segments")
     is_filtered = probabilities == "filtered"
     if is_filtered and beam is not None:
         warnings.warn("filtered states need no search for a path, so --beam has no effect", stacklevel=1)
-    model, recipe = inputs.read_model(model_path)
-    names = inputs.state_names(model)
-    changes = Recipe(
-        tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, filtered=is_filtered
-    )
+    model, recipe = models.read_model(model_path)
+    names = models.state_names(model)
+    reader = models.ModelReader(table.recipe(filtered=is_filtered), model, recipe)
 
-    def write(series: Series, sequences: Sequences, to: Path | None) -> None:
+    def write(series: Observations, path: Path | None) -> None:
+        sequences = models.as_sequences(series, model)
         if is_filtered:
-            chances = model.filter(sequences)
-            states = chances.argmax(axis=1)
+            posteriors = model.filter(sequences)
+            states = posteriors.argmax(axis=1)
         else:
             states = model.decode(sequences, method=method, beam=beam).states
-            chances = model.smooth(sequences) if probabilities or plot else None
-        if plot and chances is not None:
-            fit_output.draw_states(plot, series, model, states, chances, probabilities or "smoothed")
-        if is_bed(to):
-            write_intervals(series, states, names, to)
-        elif segments:
-            write_segments(series, states, names, to)
-        else:
-            write_states(series, states, names, chances if probabilities else None, to)
+            posteriors = model.smooth(sequences) if probabilities or plot else None
+        if plot and posteriors is not None:
+            from sojourn.cli import drawing
 
-    request = Request(data, scheduler, part_rows)
-    if request.is_in_parts({"--plot": plot, "BED": is_bed(output), "--after": after}):
-        large_jobs.decode(request, model, recipe, changes, write, segments, output)
-        return
-    with inputs.open_series(data, model, recipe, changes, after) as series:
-        write(series, inputs.as_sequences(series, model), output)
+            drawing.draw(plot, series, model, states, posteriors, probabilities or "smoothed")
+        if is_bed(path):
+            write_intervals(series, states, names, path)
+        elif segments:
+            write_segments(series, states, names, path)
+        else:
+            write_states(series, states, names, posteriors if probabilities else None, path)
+
+    with inputs.open_input(
+        data, reader, partitioning, after=after, in_memory_for={"--plot": plot}, copies_rows=not segments
+    ) as source:
+        source.write(write, output)

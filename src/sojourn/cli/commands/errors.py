@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option, echo
 
 from sojourn.cli import options
-from sojourn.cli.messages import print_json
+from sojourn.cli.messages import as_records, print_json
 
 
 def errors(
@@ -17,48 +17,26 @@ def errors(
     ] = None,
     labels: options.Labels = None,
     as_json: options.Json = False,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: options.TableOptions,
 ) -> None:
     """Print a model's standard errors and confidence intervals.
 
     DATA is the table that the model was fitted to, with the same labels if it had any.
     """
-    import math
-
     from sojourn.analysis.standard_errors import standard_errors
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, models
     from sojourn.tables.labels import step_labels
-    from sojourn.tables.recipe import Recipe
 
-    model, recipe = inputs.read_model(model_path)
-    changes = Recipe(
-        tuple(columns or ()),
-        by,
-        time,
-        file_order,
-        decimal=decimal,
-        dates=dates,
-        labels=labels,
-    )
-    with inputs.open_series(data, model, recipe, changes) as series:
-        known = step_labels(series, model.states) if series.recipe.labels else None
+    model, recipe = models.read_model(model_path)
+    reader = models.ModelReader(table.recipe(labels=labels), model, recipe)
+    with inputs.open_series(data, reader) as series:
+        known = step_labels(series, model.states)
         found = standard_errors(
-            model, inputs.as_sequences(series, model, known), level=level, fixed=fixed or ()
+            model, models.as_sequences(series, model, known), level=level, fixed=fixed or ()
         )
 
-    if not as_json:
+    if as_json:
+        print_json({"level": level, "at_maximum": found.at_maximum, "estimates": as_records(found.table)})
+    else:
         echo(found.summary())
-        return
-    table = {
-        name: [
-            None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in column.tolist()
-        ]
-        for name, column in found.table.items()
-    }
-    rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-    print_json({"level": level, "at_maximum": found.at_maximum, "estimates": rows})

@@ -21,25 +21,20 @@ def evaluate(
     method: options.Method = "viterbi",
     as_json: options.Json = False,
     after: options.After = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: options.TableOptions,
 ) -> None:
     """Print accuracy and the confusion table against known labels.
 
     The table is decoded without its labels. By default they are in the column that the model was fitted with.
     """
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, models
     from sojourn.cli.support import evaluate
-    from sojourn.tables.recipe import Recipe
 
-    model, recipe = inputs.read_model(model_path)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates, labels=labels)
-    with inputs.open_series(data, model, recipe, changes, after) as series:
-        states = model.decode(inputs.as_sequences(series, model), method=method).states
+    model, recipe = models.read_model(model_path)
+    reader = models.ModelReader(table.recipe(labels=labels), model, recipe)
+    with inputs.open_series(data, reader, after) as series:
+        states = model.decode(models.as_sequences(series, model), method=method).states
         found = evaluate.compare(series, states, model, only or ())
 
     if as_json:

@@ -29,12 +29,8 @@ def forecast(
     as_json: options.Json = False,
     seed: options.Seed = 0,
     after: options.After = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: options.TableOptions,
 ) -> None:
     """Write the state probabilities, mean and quantiles of the rows that follow each sequence.
 
@@ -42,23 +38,21 @@ def forecast(
     is read as the model's training data were, unless options say otherwise.
     """
     output = outputs.destination(output)
-    outputs.check(output, data=data, model=model_path)
-    outputs.check(output, data=after, model=future)
+    outputs.check(output, reads=[data, model_path, after, future])
 
     from sojourn.analysis.forecast.result import LEVELS
     from sojourn.analysis.forecast.result import forecast as look_ahead
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, models
     from sojourn.cli.support import forecast
     from sojourn.common import formatting
-    from sojourn.tables.recipe import Recipe
 
-    model, recipe = inputs.read_model(model_path)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes, after) as series:
+    model, recipe = models.read_model(model_path)
+    reader = models.ModelReader(table.recipe(), model, recipe)
+    with inputs.open_series(data, reader, after) as series:
         covariates, given_steps = forecast.read_future(future, model, series, steps)
         result = look_ahead(
             model,
-            inputs.as_sequences(series, model),
+            models.as_sequences(series, model),
             given_steps or _DEFAULT_STEPS,
             quantiles=quantiles or LEVELS,
             covariates=covariates,

@@ -1,6 +1,6 @@
 """`sojourn islands`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,8 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, echo
 
 from sojourn.cli import outputs
-from sojourn.common.atomic import check_outputs
+from sojourn.common.progress import ProgressBar
+from sojourn.common.standard_input import input_name
 from sojourn.errors import DataError, ModelError
 
 
@@ -43,16 +44,17 @@ def islands(
     output = outputs.destination(output)
     if train and (model_path or compare or not output or ".bed" in map(str.lower, output.suffixes)):
         raise BadParameter("--train goes with -o MODEL.json only; then find islands with --model MODEL.json")
-    check_outputs([output], ["/dev/stdin" if genome == "-" else genome, model_path, train, compare])
+    outputs.check(output, reads=[genome, model_path, train, compare])
 
     from sojourn.files import bed, fasta, model_file
     from sojourn.tasks import islands as task
     from sojourn.tasks.islands.annotation import matched
 
     model = model_file.load(model_path) if model_path else None
-    known = bed.read_bed(annotation) if (annotation := train or compare) else []
-    with _naming(genome, annotation, model_path), _progress_bars() as show:
-        records = fasta.read_records(genome, lambda share: show(0, "reading", share))
+    annotation = train or compare
+    known = bed.read_bed(annotation) if annotation else []
+    with _naming(input_name(genome), annotation, model_path), ProgressBar() as bar:
+        records = fasta.read_records(genome, lambda share: bar.show("reading", share))
         if train and output:
             model_file.save(task.train(records, known), output)
             return
@@ -61,12 +63,13 @@ def islands(
                 matched(records, known) if compare else records,
                 model,
                 task.Definition(min_length, min_gc, min_ratio, ignore_case),
-                lambda name, share: show(1, f"decoding {name}", share),
+                lambda name, share: bar.show(f"decoding {name}", share),
             )
         )
     bed.write_bed(found, output)
     covered = sum(island.stop - island.start for island in found)
-    echo(f"{len(found):,} island{'s' * (len(found) != 1)}, {covered:,} bases", err=True)
+    noun = "island" if len(found) == 1 else "islands"
+    echo(f"{len(found):,} {noun}, {covered:,} bases", err=True)
     if compare:
         scores = "recall {:.3f}, precision {:.3f}, F1 {:.3f}".format(*task.compare(found, known))
         echo(f"against {compare}, by base: {scores}", err=output is None)
@@ -82,23 +85,3 @@ def _naming(genome: str, annotation: Path | None, model: Path | None) -> Iterato
     except DataError as error:
         error.place = error.place or (f"{genome} with {annotation}" if annotation else genome)
         raise
-
-
-@contextmanager
-def _progress_bars() -> Iterator[Callable[[int, str, float], None]]:
-    """Yield a function that sets a bar's title and share. Only a terminal shows them."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        bars = [progress.add_task("", total=1, visible=False) for _ in range(2)]
-        yield lambda bar, title, share: progress.update(
-            bars[bar], description=title, completed=share, visible=True
-        )

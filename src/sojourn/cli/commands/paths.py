@@ -25,41 +25,34 @@ def paths(
     ] = None,
     seed: options.DrawSeed = None,
     output: options.TableOutput = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: options.TableOptions,
 ) -> None:
     """Write a table's rows with several paths of states: best_1, best_2, ... and sample_1, sample_2, ...
 
     The best paths' probabilities go to standard error.
     """
     output = outputs.destination(output)
-    outputs.check(output, data=data, model=model_path)
+    outputs.check(output, reads=[data, model_path])
 
-    from sojourn.cli import inputs
+    from sojourn.cli import inputs, models
     from sojourn.common import formatting
-    from sojourn.tables.recipe import Recipe
     from sojourn.tables.write import Labels
     from sojourn.tables.write_states import write_steps
 
-    model, recipe = inputs.read_model(model_path)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes) as series:
-        sequences = inputs.as_sequences(series, model)
+    model, recipe = models.read_model(model_path)
+    reader = models.ModelReader(table.recipe(), model, recipe)
+    with inputs.open_series(data, reader) as series:
+        sequences = models.as_sequences(series, model)
         found = model.best_paths(sequences, best or 5) if best or not sample else []
         drawn = list(model.sample_paths(sequences, sample, seed)) if sample else []
         added = {f"best_{rank}": path.states for rank, path in enumerate(found, 1)}
         added |= {f"sample_{number}": states for number, states in enumerate(drawn, 1)}
-        names = inputs.state_names(model)
+        names = models.state_names(model)
         write_steps(series, {title: Labels(states, names) for title, states in added.items()}, output)
         if found:
-            total, lines = (
-                model.log_likelihood(sequences),
-                [["path", "log P(path, data)", "P(path | data)", "rows changed"]],
-            )
+            total = model.log_likelihood(sequences)
+            lines = [["path", "log P(path, data)", "P(path | data)", "rows changed"]]
             for title, path in zip(added, found, strict=False):
                 score, changed = path.log_probability, (path.states != found[0].states).sum()
                 lines.append([title, f"{score:.6f}", f"{math.exp(score - total):.4g}", f"{changed:,}"])

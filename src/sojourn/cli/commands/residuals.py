@@ -9,12 +9,8 @@ def residuals(
     output: options.TableOutput = None,
     seed: options.Seed = 0,
     after: options.After = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: options.Time = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: options.TableOptions,
 ) -> None:
     """Write a table's rows with their one-step-ahead pseudo-residuals.
 
@@ -22,17 +18,15 @@ def residuals(
     symbols are randomised. The table is read as the model's training data were, unless options say otherwise.
     """
     output = outputs.destination(output)
-    outputs.check(output, data=data, model=model_path)
-    outputs.check(output, data=after)
+    outputs.check(output, reads=[data, model_path, after])
 
     from sojourn.analysis.residuals import by_column
-    from sojourn.cli import inputs
-    from sojourn.tables.recipe import Recipe
+    from sojourn.cli import inputs, models
     from sojourn.tables.write_states import write_steps
 
-    model, recipe = inputs.read_model(model_path)
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    with inputs.open_series(data, model, recipe, changes, after) as series:
-        found = by_column(model, inputs.as_sequences(series, model), seed)
-        added = {"residual" + f"_{name}" * (len(found) > 1): found[name] for name in found}
+    model, recipe = models.read_model(model_path)
+    reader = models.ModelReader(table.recipe(), model, recipe)
+    with inputs.open_series(data, reader, after) as series:
+        found = by_column(model, models.as_sequences(series, model), seed)
+        added = {f"residual_{name}" if len(found) > 1 else "residual": found[name] for name in found}
         write_steps(series, added, output)

@@ -36,17 +36,17 @@ def sample(
 ) -> None:
     """Draw observations from a model, with the states that gave them."""
     output = outputs.destination(output)
-    outputs.check(output, data=covariates, model=model_path)
+    outputs.check(output, reads=[covariates, model_path])
 
-    from sojourn.cli import inputs
+    from sojourn.cli import models
     from sojourn.cli.support import sample
     from sojourn.cli.support.draws import write_draws
 
-    model, recipe = inputs.read_model(model_path)
+    model, recipe = models.read_model(model_path)
     if covariates or recipe.covariates:
         if n_rows:
             raise BadParameter("a model with covariates draws a row for each row of --covariates, not --rows")
         draws = sample.draw_given(model, recipe, covariates, sequences, seed)
     else:
         draws = sample.draw(model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed)
-    write_draws(draws, inputs.state_names(model), recipe, model.columns, output)
+    write_draws(draws, models.state_names(model), recipe, model.columns, output)

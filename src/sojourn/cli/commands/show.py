@@ -7,9 +7,9 @@ from sojourn.cli import options
 
 def show(model_path: options.Model) -> None:
     """Print a model's parameters, and how it reads a table."""
-    from sojourn.cli import inputs
+    from sojourn.cli import models
 
-    model, recipe = inputs.read_model(model_path)
+    model, recipe = models.read_model(model_path)
     if recipe.columns:
-        echo(f"{model_path}: {inputs.describe_recipe(recipe)}")
+        echo(f"{model_path}: {recipe.describe()}")
     echo(str(model))

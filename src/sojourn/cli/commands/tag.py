@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, echo
 
 from sojourn.cli import outputs
-from sojourn.common.atomic import check_outputs
 
 tag = Typer(no_args_is_help=True, help="Train a part-of-speech tagger, and tag text with it.")
 
@@ -20,7 +19,7 @@ def train(
     ] = "upos",
 ) -> None:
     """Learn a tagger from CoNLL-U files."""
-    check_outputs([output], treebanks)
+    outputs.check(output, reads=treebanks)
 
     from sojourn.files.treebank import read_tagged
     from sojourn.tasks.tagging import Tagger
@@ -52,7 +51,7 @@ def apply(
 ) -> None:
     """Tag each word, and change nothing else. If the words had tags, say how many agree."""
     output = outputs.destination(output)
-    outputs.check(output, data=text, model=tagger_path)
+    outputs.check(output, reads=[text, tagger_path])
 
     from sojourn.files.treebank import NO_VALUE, read_sentences, writing
     from sojourn.tasks.tagging.tagger import Tagger, batches
@@ -61,9 +60,10 @@ def apply(
     n_words = n_given = n_same = 0
     with writing(output) as file:
         for batch in batches(read_sentences(text, str.split if at_spaces else tagger.split)):
-            for sentence, tags in zip(batch, tagger.tag(own.words for own in batch), strict=True):
+            for sentence, tags in zip(batch, tagger.tag(sentence.words for sentence in batch), strict=True):
                 given = sentence.tags(tagger.column)
-                n_words, n_given = n_words + len(tags), n_given + len(tags) - given.count(NO_VALUE)
+                n_words += len(tags)
+                n_given += len(tags) - given.count(NO_VALUE)
                 n_same += sum(map(str.__eq__, given, tags))
                 sentence.set_tags(tagger.column, tags)
                 file.write(str(sentence).encode())

@@ -3,7 +3,9 @@
 import codecs
 import csv
 import io
+import math
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,14 +13,24 @@ from typer import Argument, BadParameter, Option
 
 from sojourn.cli import options, outputs
 from sojourn.cli.interruptions import Interruptions
+from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError, SojournError
+
+
+@dataclass(frozen=True)
+class _LiveTableOptions(options.TableOptions):
+    """Rows that are answered as they come cannot be sorted, so --time only checks their order."""
+
+    time: Annotated[
+        str | None, Option("--time", metavar="COL", help="Check that this column never goes back.")
+    ] = None
 
 
 def watch(
     model_path: options.Model,
     data: Annotated[
         str, Argument(metavar="[DATA]", help="CSV or TSV text; by default, standard input.")
-    ] = "-",
+    ] = STANDARD_INPUT,
     lag: Annotated[
         int, Option(metavar="N", min=0, help="Also say how the state N rows ago looks in hindsight.")
     ] = 0,
@@ -42,12 +54,8 @@ def watch(
     memory: Annotated[
         int | None, Option(metavar="N", help="With --learn: follow a drift, from about the latest N rows.")
     ] = None,
-    columns: options.Columns = None,
-    by: options.By = None,
-    time: Annotated[str | None, Option(metavar="COL", help="Check that this column never goes back.")] = None,
-    file_order: options.FileOrder = False,
-    decimal: options.Decimal = None,
-    dates: options.Dates = None,
+    *,
+    table: _LiveTableOptions,
 ) -> None:
     """Answer each row at once, with the state's probabilities given the rows so far.
 
@@ -55,20 +63,17 @@ def watch(
     """
     if not learn and (output or seen or memory):
         raise BadParameter("--output, --seen and --memory go with --learn; the answers go to standard output")
-    outputs.check(output, data=data, model=model_path)
+    outputs.check(output, state, reads=[data, model_path])
 
-    from sojourn.cli import inputs
+    from sojourn.cli import models
     from sojourn.cli.support.watch import Watcher
-    from sojourn.common.atomic import check_outputs
     from sojourn.files import model_file
     from sojourn.stream import Filter
     from sojourn.stream.online_em import OnlineEM
     from sojourn.tables.formula_escaping import escape_formula
-    from sojourn.tables.recipe import Recipe
     from sojourn.tables.write import distinct_names
 
-    check_outputs([state], ["/dev/stdin" if data == "-" else data, model_path, output])
-    model, recipe = inputs.read_model(model_path)
+    model, recipe = models.read_model(model_path)
     kind, settings = (OnlineEM, {"seen": seen, "memory": memory}) if learn else (Filter, dict[str, Any]())
     kind(model, lag, **settings)  # refuses bad settings before any waiting
 
@@ -89,17 +94,19 @@ def watch(
             if state and watcher.sequences:
                 watcher.save(state)
 
-    names = inputs.state_names(model)
+    names = models.state_names(model)
     titles = ["state", *(f"p_{name}" for name in names)]
     added = [*titles, "surprise", "log_likelihood", *(f"lagged_{title}" for title in titles if lag)]
 
-    def verdict(chances: Any) -> list[Any]:
-        return [names[chances.argmax()], *chances.tolist()] if chances[0] == chances[0] else []
+    def state_cells(probabilities: Any) -> list[Any]:
+        """The likeliest state and the probabilities; nothing while those are unknown."""
+        if math.isnan(probabilities[0]):
+            return []
+        return [names[probabilities.argmax()], *probabilities.tolist()]
 
-    changes = Recipe(tuple(columns or ()), by, time, file_order, decimal=decimal, dates=dates)
-    stream = sys.stdin.buffer if data == "-" else Path(data).open("rb")  # noqa: SIM115
+    stream = sys.stdin.buffer if data == STANDARD_INPUT else Path(data).open("rb")  # noqa: SIM115
     with io.TextIOWrapper(stream, "utf-8-sig") as source, Interruptions() as interruptions:
-        watcher = Watcher(source, "standard input" if data == "-" else data, model, recipe, changes)
+        watcher = Watcher(source, input_name(data), model, recipe, table.recipe())
         if state and state.exists():
             watcher.restore(state, opener)
         header, saved = watcher.feed.header, model
@@ -124,8 +131,8 @@ def watch(
                     taken = None
                 if taken:
                     update, live = taken
-                    answer = [*verdict(update.filtered), update.surprise, live.log_likelihood]
-                    answer += verdict(update.smoothed) if lag else []
+                    answer = [*state_cells(update.filtered), update.surprise, live.log_likelihood]
+                    answer += state_cells(update.smoothed) if lag else []
                     if output and live.model is not saved:
                         saved = live.model
                         save()

@@ -4,18 +4,18 @@ import math
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array
+from sojourn.common.progress import ProgressBar
+from sojourn.common.standard_input import STANDARD_INPUT
 from sojourn.data.sequences import Sequences
 from sojourn.emissions import Categorical, Emission, Gaussian, Independent, Mixture
 from sojourn.emissions.shared.covariance import column_moments
@@ -24,7 +24,7 @@ from sojourn.files import audio
 from sojourn.parameters.parameter import Prior
 from sojourn.tables.default_columns import counts_rows, default_column
 from sojourn.tables.numbers import holds_numbers
-from sojourn.tables.open import STANDARD_INPUT, open_table
+from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
 from sojourn.tables.table import Table, normalise_name
@@ -33,21 +33,22 @@ from sojourn.transitions import LeftToRight
 
 _RECORDING_STATES, _TABLE_STATES, _MOST_STATES = 8, 4, 256
 _ITERATIONS, _TOLERANCE_PER_ROW = 50, 1e-3
-_SPREAD_PRIOR_SHARE, _SPREAD_PRIOR_ROWS = 0.5, 10
+_VARIANCE_PRIOR_SHARE, _VARIANCE_PRIOR_ROWS = 0.5, 10
 _PSEUDO_COUNT = 0.1
 _WHOLE = re.compile(r"^(-?\d+)[.,]0+$")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A table with a file in each row. Its paths are relative to its own place."""
+    """A table with a file in each row. Its paths are relative to its own folder."""
 
     table: Table
     paths: list[Path]
 
     @classmethod
     def of(cls, table: Table, source: str) -> Self:
-        folder, column = Path() if source == STANDARD_INPUT else Path(source).parent, table.column("path")
+        folder = Path() if source == STANDARD_INPUT else Path(source).parent
+        column = table.column("path")
         cells = table.array(column.text)
         table.reject_any(np.ma.getmaskarray(cells), column, "is not a path")
         paths = [folder / cell.replace("\\", "/") for cell in cells.tolist()]
@@ -59,7 +60,8 @@ class Listing:
         """None where a row has none. 2 and 2.0 are one label, spelled as in `classes` or its first row."""
         if not (required or self.table.find("label")):
             return [None] * len(self.paths)
-        cells = self.table.array((column := self.table.column("label")).text)
+        column = self.table.column("label")
+        cells = self.table.array(column.text)
         if required:
             self.table.reject_any(np.ma.getmaskarray(cells), column, "is not a label, which training needs")
         spellings = {_WHOLE.sub(r"\1", name): name for name in classes}
@@ -80,7 +82,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Reader:
+class FileReader:
     """How files become sequences: recordings at a `rate`, or else tables by a `recipe`."""
 
     rate: int | None = None
@@ -125,7 +127,9 @@ class Reader:
                 raise DataError(f"the files must all be {kind}, but this one is not", place=str(path))
         if self.rate:
             recordings = (audio.read_features(path, self.rate) for path in _with_progress(paths))
-            return Sequences([own.repeat(math.ceil(n_states / len(own)), axis=0) for own in recordings])
+            return Sequences(
+                [frames.repeat(math.ceil(n_states / len(frames)), axis=0) for frames in recordings]
+            )
         tables = list(map(self._read_table, _with_progress(paths)))
         stacked = {name: np.concatenate([table[name] for table in tables]) for name in self.recipe.columns}
         return Sequences(stacked, lengths=[len(table[self.recipe.columns[0]]) for table in tables])
@@ -136,9 +140,9 @@ class Reader:
 
 
 def train(
-    listing: Listing, reader: Reader, states: int | None, components: int, topology: str | None, seed: int
+    listing: Listing, reader: FileReader, states: int | None, components: int, topology: str | None, seed: int
 ) -> SequenceClassifier:
-    """By default a recording passes through all the states in order, and a table through any in any."""
+    """Fit a model for each label: by default left-to-right for recordings, and fully connected for tables."""
     labels = listing.labels(required=True)
     if len(set(labels)) < 2:
         cause = "every row has the same label, so there is nothing to tell apart"
@@ -168,11 +172,11 @@ def train(
 def _emission_for(
     data: Sequences, symbolic: tuple[str, ...], components: int
 ) -> tuple[Emission, dict[str, Prior]]:
-    """With priors on the variances, since a class may have few examples."""
+    """The emission for a class, and priors on its variances, since a class may have few examples."""
 
     def prior(numbers: Sequences) -> Prior:
         variance = column_moments(numbers.numbers())[1]
-        return Prior(_SPREAD_PRIOR_SHARE * np.where(variance > 0, variance, 1.0), _SPREAD_PRIOR_ROWS)
+        return Prior(_VARIANCE_PRIOR_SHARE * np.where(variance > 0, variance, 1.0), _VARIANCE_PRIOR_ROWS)
 
     gaussian = Gaussian(structure="diag")
     numeric = gaussian if components == 1 else Mixture(gaussian, components)
@@ -193,10 +197,11 @@ def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
     return tuple(column.name for column in measured or [default_column(table, taken)])
 
 
-def _with_progress(paths: Sequence[Path]) -> Iterable[Path]:
-    """Only a terminal shows the bar."""
-    console = Console(stderr=True)
-    return track(paths, "reading", console=console, transient=True) if console.is_terminal else paths
+def _with_progress(paths: Sequence[Path]) -> Iterator[Path]:
+    with ProgressBar() as bar:
+        for n_done, path in enumerate(paths):
+            bar.show("reading", n_done / len(paths))
+            yield path
 
 
 def _is_recording(path: Path) -> bool:

@@ -20,7 +20,7 @@ def write_draws(
     path: Path | None,
 ) -> None:
     """`draws` holds each sequence's observations and states."""
-    observations, states = (np.concatenate(parts) for parts in zip(*draws, strict=True))
+    observations, states = (np.concatenate(arrays) for arrays in zip(*draws, strict=True))
     columns: dict[str, Array | Labels] = {}
     if len(draws) > 1 or recipe.by:
         lengths = [len(visited) for _, visited in draws]

@@ -11,14 +11,16 @@ from sojourn.data.column import UNKNOWN, Column, Symbol
 from sojourn.errors import DataError
 from sojourn.model import HMM
 from sojourn.tables.labels import read_labels
-from sojourn.tables.series import Series
+from sojourn.tables.observations import Observations
 
 
-def compare(series: Series, states: Array, model: HMM, only: Sequence[str]) -> Confusion:
-    """Row by row, on the rows with one of the labels `only`, or with any if there are none."""
+def compare(series: Observations, states: Array, model: HMM, only: Sequence[str]) -> Confusion:
+    """Compare decoded `states` with the labels, on the rows whose label is in `only`, or else on all."""
     codes, labels = read_labels(series, model.states)
     spelled = list(map(str, labels))
-    chosen = [part for name in only for part in ([name] if name in spelled else name.split(","))] or spelled
+    chosen: list[str] = []
+    for name in only or spelled:
+        chosen += [name] if name in spelled else name.split(",")
     if absent := [name for name in chosen if name not in spelled]:
         raise DataError(
             f"no row has the label {absent[0]!r}; there are {_listed(labels)}", place=series.table.name
@@ -40,4 +42,4 @@ def compare(series: Series, states: Array, model: HMM, only: Sequence[str]) -> C
 
 
 def _listed(names: Sequence[Symbol]) -> str:
-    return ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")

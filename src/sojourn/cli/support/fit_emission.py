@@ -1,130 +1,140 @@
 """Which emission `sojourn fit` uses, and so which columns it reads as symbols."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from sojourn import emissions
-from sojourn.common.arrays import Array
+from sojourn.cli.fit_options import EmissionOptions
+from sojourn.cli.inputs import Input, Reader
 from sojourn.emissions import Bernoulli, Categorical, Emission, Gaussian, Independent, Mixture
 from sojourn.emissions.regression import Regression
 from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import SojournError
 from sojourn.files.fasta import BASES
-from sojourn.tables.genome import Genome
 from sojourn.tables.numbers import holds_numbers
+from sojourn.tables.observations import ColumnKind
 from sojourn.tables.recipe import Recipe, listed_columns
-from sojourn.tables.series import Series
 from sojourn.tables.symbols import mixes_in_text
 from sojourn.tables.table import Table
 
 
-class Family(NamedTuple):
+class _Family(NamedTuple):
     kind: type[Emission]
     is_inflated: bool = False
 
     @classmethod
     def named(cls, name: str) -> Self:
-        base, is_inflated = re.subn(r"(?i)^zero[-_]?inflated[-_ ]?(?=\w)", "", name.strip())
-        return cls(emissions.family(base), bool(is_inflated))
+        base, n_prefixes = re.subn(r"(?i)^zero[-_]?inflated[-_ ]?(?=\w)", "", name.strip())
+        return cls(emissions.family(base), n_prefixes > 0)
 
 
-_GAUSSIAN = Family(Gaussian)
+_GAUSSIAN = _Family(Gaussian)
+_DEFAULTS = {
+    ColumnKind.BINARY: _Family(Bernoulli),
+    ColumnKind.NUMBERS: _GAUSSIAN,
+    ColumnKind.SYMBOLS: _Family(Categorical),
+}
 
 
 @dataclass(frozen=True)
-class EmissionOptions:
-    """`families` holds each NAME or COL=NAME given to --emission."""
+class NewModelReader(Reader):
+    """Reads data for the emission that the options ask for."""
 
-    families: tuple[str, ...] = ()
-    structure: str | None = None
-    components: int | None = None
-    lags: int | None = None
-    covariates: tuple[str, ...] = ()
+    options: EmissionOptions
 
-    def common(self) -> Family | None:
-        """The family named for every column that has none of its own."""
-        names = [name for name in self.families if "=" not in name]
-        if len(names) > 1:
-            raise SojournError(
-                f"--emission has both {names[0]} and {names[1]}; give each a column, as in COL={names[0]}"
-            )
-        return Family.named(names[0]) if names else None
-
-    def by_column(self, table: Table) -> dict[str, Family]:
-        chosen: dict[str, Family] = {}
-        for columns, _, name in (given.rpartition("=") for given in self.families if "=" in given):
-            for column in listed_columns(table, [columns]):
-                if column.name in chosen:
-                    raise SojournError(f"--emission gives the column {column.name!r} two families")
-                chosen[column.name] = Family.named(name)
-        return chosen
-
-    def symbolic_columns(self, table: Table, recipe: Recipe) -> list[str]:
-        """A column of numbers with a bad cell is not one of them, so reading it names that cell."""
-        own, common = self.by_column(table), self.common()
+    def plan(self, table: Table) -> tuple[Recipe, list[str]]:
+        columns = [column.name for column in listed_columns(table, self.asked.columns)]
+        by_column = _families_by_column(self.options, table)
+        columns += [name for name in by_column if name not in columns]
+        recipe = replace(self.asked, columns=tuple(columns)).completed(table)
+        common = _common_family(self.options)
 
         def is_symbolic(name: str) -> bool:
-            column, family = table.column(name), own.get(name, common)
-            if family is None:
-                return not (recipe.transform or recipe.window or holds_numbers(table, column))
-            return family.kind is Categorical and (
-                not holds_numbers(table, column) or mixes_in_text(table, column)
-            )
+            """A column of numbers with a bad cell is not, so reading it names that cell."""
+            column, family = table.column(name), by_column.get(name, common)
+            if family is not None:
+                return family.kind is Categorical and (
+                    not holds_numbers(table, column) or mixes_in_text(table, column)
+                )
+            if recipe.transform or recipe.window or holds_numbers(table, column):
+                return False
+            # One that is empty so far may hold numbers later, and text read as numbers is at least an error.
+            return table.shares(column, ["true"])[0] > 0
 
-        return list(filter(is_symbolic, recipe.columns))
+        return recipe, list(filter(is_symbolic, recipe.columns))
 
-    def build(self, series: Series) -> Emission:
-        """An emission with its parameters still to be fitted."""
-        emission = self._for_bases() if isinstance(series, Genome) else self._for_columns(series)
-        return emission if self.components in (None, 1) else Mixture(emission, self.components)
-
-    def _for_bases(self) -> Emission:
-        if self.structure or self.lags or {name.lower() for name in self.families} - {"categorical"}:
+    def check_bases(self, path: str) -> None:
+        others = {name.lower() for name in self.options.families or ()} - {"categorical"}
+        if others or self.options.structure or self.options.lags:
             raise SojournError(
                 "the bases of a FASTA file are categorical: leave out --emission, --structure and --lags"
             )
-        return Categorical(symbols=BASES)
-
-    def _for_columns(self, series: Series) -> Emission:
-        own, common, columns = self.by_column(series.table), self.common(), series.modelled
-        if own and series.windows:
-            raise SojournError(
-                "--window replaces the columns by their summaries, so COL=FAMILY has no meaning"
-            )
-        is_regression = bool(self.lags or self.covariates)
-        joint = common or (_GAUSSIAN if is_regression else _default(columns.values()))
-        has_symbols = joint.kind is Categorical or any(cells.dtype == object for cells in columns.values())
-        if own or (has_symbols and len(columns) > 1):
-            families = {name: own.get(name) or common or _default([cells]) for name, cells in columns.items()}
-            emission: Emission = Independent(
-                {name: self._blank(family, [name], series) for name, family in families.items()}
-            )
-        else:
-            families, emission = {"": joint}, self._blank(joint, list(columns), series)
-        gaussian_only = {"--structure": self.structure, "--lags": self.lags, "--covariate": self.covariates}
-        for option, value in gaussian_only.items():
-            if value and _GAUSSIAN not in families.values():
-                raise SojournError(f"{option} is for a gaussian emission, and no column has one")
-        return emission
-
-    def _blank(self, family: Family, columns: list[str], series: Series) -> Emission:
-        if family != _GAUSSIAN:
-            return ZeroInflated(family.kind()) if family.is_inflated else family.kind()
-        # A covariance for each state, over so many summaries, would learn the training subjects by heart.
-        structure = self.structure or ("tied" if series.windows else None)
-        if not (self.lags or self.covariates):
-            return Gaussian(structure=structure)
-        covariates = [column.name for column in listed_columns(series.table, self.covariates)]
-        return Regression(columns, covariates, self.lags or 0, structure)
 
 
-def _default(columns: Iterable[Array]) -> Family:
-    columns = list(columns)
-    if any(values.dtype == object for values in columns):
-        return Family(Categorical)
-    is_binary = all(((values == 0) | (values == 1) | np.isnan(values)).all() for values in columns)
-    return Family(Bernoulli if is_binary else Gaussian)
+def build(options: EmissionOptions, source: Input, kinds: dict[str, ColumnKind]) -> Emission:
+    """An emission for columns of these `kinds`, with its parameters still to be fitted."""
+    is_bases = ColumnKind.BASES in kinds.values()
+    emission = Categorical(symbols=BASES) if is_bases else _for_columns(options, source, kinds)
+    return emission if options.components in (None, 1) else Mixture(emission, options.components)
+
+
+def _common_family(options: EmissionOptions) -> _Family | None:
+    """The family named for every column that has none of its own."""
+    names = [name for name in options.families or () if "=" not in name]
+    if len(names) > 1:
+        raise SojournError(
+            f"--emission has both {names[0]} and {names[1]}; give each a column, as in COL={names[0]}"
+        )
+    return _Family.named(names[0]) if names else None
+
+
+def _families_by_column(options: EmissionOptions, table: Table) -> dict[str, _Family]:
+    """The families given as COL=FAMILY, by the table's names for those columns."""
+    chosen: dict[str, _Family] = {}
+    for columns, _, name in (given.rpartition("=") for given in options.families or () if "=" in given):
+        for column in listed_columns(table, [columns]):
+            if column.name in chosen:
+                raise SojournError(f"--emission gives the column {column.name!r} two families")
+            chosen[column.name] = _Family.named(name)
+    return chosen
+
+
+def _for_columns(options: EmissionOptions, source: Input, kinds: dict[str, ColumnKind]) -> Emission:
+    """One family for all the columns together where that can be, and otherwise one for each."""
+    by_column, common = _families_by_column(options, source.table), _common_family(options)
+    if by_column and source.recipe.window:
+        raise SojournError("--window replaces the columns by their summaries, so COL=FAMILY has no meaning")
+    is_regression = options.lags or options.covariates
+    joint = common or (_GAUSSIAN if is_regression else _DEFAULTS[max(kinds.values())])
+    has_symbols = joint.kind is Categorical or ColumnKind.SYMBOLS in kinds.values()
+    emission: Emission
+    if by_column or (has_symbols and len(kinds) > 1):
+        families = {name: by_column.get(name) or common or _DEFAULTS[kind] for name, kind in kinds.items()}
+        has_gaussian = _GAUSSIAN in families.values()
+        emission = Independent(
+            {name: _unfitted(family, [name], options, source) for name, family in families.items()}
+        )
+    else:
+        has_gaussian = joint == _GAUSSIAN
+        emission = _unfitted(joint, list(kinds), options, source)
+    for_gaussian = {
+        "--structure": options.structure,
+        "--lags": options.lags,
+        "--covariate": options.covariates,
+    }
+    for option, value in for_gaussian.items():
+        if value and not has_gaussian:
+            raise SojournError(f"{option} is for a gaussian emission, and no column has one")
+    return emission
+
+
+def _unfitted(family: _Family, columns: list[str], options: EmissionOptions, source: Input) -> Emission:
+    if family != _GAUSSIAN:
+        return ZeroInflated(family.kind()) if family.is_inflated else family.kind()
+    # A covariance for each state, over a window's many features, would overfit the training subjects.
+    structure = options.structure or ("tied" if source.recipe.window else None)
+    if not (options.lags or options.covariates):
+        return Gaussian(structure=structure)
+    covariates = [column.name for column in listed_columns(source.table, options.covariates or ())]
+    return Regression(columns, covariates, options.lags or 0, structure)

@@ -1,4 +1,4 @@
-"""What `sojourn fit` saves, draws and prints, and what `sojourn decode` draws."""
+"""What `sojourn fit` prints and draws."""
 
 from pathlib import Path
 from typing import Any
@@ -6,56 +6,35 @@ from typing import Any
 from typer import echo
 
 from sojourn.analysis.selection import Selection
-from sojourn.cli import inputs
-from sojourn.cli.messages import print_json
-from sojourn.common.arrays import Array
-from sojourn.data.sequences import Sequences
-from sojourn.errors import DataError
-from sojourn.files import model_file
+from sojourn.cli.inputs import Input
+from sojourn.cli.messages import as_records, print_json
+from sojourn.cli.support.fit import DataSummary
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
-from sojourn.tables.series import Series
+from sojourn.partitions.base import Partitions
+from sojourn.partitions.resolve import in_memory
 
 
-def deliver(
-    result: Fit | Selection,
-    series: Series,
-    sequences: Sequences,
-    output: Path | None,
-    plot: Path | None,
-    as_json: bool,
-) -> None:
-    """Of a selection, the best fit is the one saved and drawn."""
-    fit = result.best if isinstance(result, Selection) else result
-    model = fit.model
-    if output:
-        model_file.save(model, output, recipe=series.recipe.to_dict())
-    if plot:
-        draw_states(plot, series, model, model.decode(sequences).states, model.smooth(sequences), "smoothed")
+def best_fit(result: Fit | Selection) -> Fit:
+    return result.best if isinstance(result, Selection) else result
+
+
+def print_result(result: Fit | Selection, source: Input, summary: DataSummary, as_json: bool) -> None:
+    """Say what was read and describe the best fit, with the table of all if several were compared."""
     if as_json:
-        counts = {
-            "n_rows": sequences.n_rows,
-            "n_sequences": len(sequences),
-            "recipe": series.recipe.to_dict(),
-        }
-        print_json(fit_fields(result) | counts)
-    else:
-        missing = f"; {series.n_missing:,} missing" if series.n_missing else ""
-        echo(f"{series.table.name}: {inputs.describe_recipe(series.recipe)}{missing}")
-        echo(fit_summary(result))
-
-
-def fit_summary(result: Fit | Selection) -> str:
+        counts = {"n_rows": summary.n_rows, "n_sequences": summary.n_sequences}
+        print_json(_fields(result) | counts | {"recipe": source.recipe.to_dict()})
+        return
+    missing = f"; {summary.n_missing:,} missing" if summary.n_missing else ""
+    echo(f"{source.table.name}: {source.recipe.describe()}{missing}")
     if isinstance(result, Selection):
-        return f"\n{result.summary()}\n\n{result.best.summary()}"
-    return result.summary()
+        echo(f"\n{result.summary()}\n")
+    echo(best_fit(result).summary())
 
 
-def fit_fields(result: Fit | Selection) -> dict[str, Any]:
+def _fields(result: Fit | Selection) -> dict[str, Any]:
     if isinstance(result, Selection):
-        table = {name: values.tolist() for name, values in result.table.items()}
-        rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        return fit_fields(result.best) | {"criterion": result.criterion, "table": rows}
+        return _fields(result.best) | {"criterion": result.criterion, "table": as_records(result.table)}
     return {
         "log_likelihood": result.log_likelihood,
         "converged": result.converged,
@@ -67,9 +46,10 @@ def fit_fields(result: Fit | Selection) -> dict[str, Any]:
     }
 
 
-def draw_states(path: Path, series: Series, model: HMM, states: Array, chances: Array, kind: str) -> None:
-    from sojourn.cli.drawing import draw
+def draw(path: Path, source: Input, sequences: Partitions, model: HMM) -> None:
+    """Plot the training data, which are one partition, with the model's Viterbi path."""
+    from sojourn.cli import drawing
 
-    if not len(series.by_row.rows):
-        raise DataError("no window has ended yet, so there is nothing to plot", place=series.table.name)
-    draw(path, series.as_drawn(), model, series.for_rows(states), series.for_rows(chances), kind)
+    whole = in_memory(sequences, "--plot")
+    states, smoothed = model.decode(whole).states, model.smooth(whole)
+    source.map(lambda series: drawing.draw(path, series, model, states, smoothed, "smoothed"))

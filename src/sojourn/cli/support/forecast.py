@@ -1,6 +1,5 @@
 """A forecast's files: the future covariates that it reads, and the table or JSON that it writes."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,15 @@ from sojourn.analysis.forecast.result import Forecast, needed_covariates
 from sojourn.common.arrays import Array, ranges
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
+from sojourn.tables.observations import Observations
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
-from sojourn.tables.series import Series, read_series
+from sojourn.tables.series import read_series
 from sojourn.tables.write import Labels, write_columns
 
 
 def read_future(
-    path: Path | None, model: HMM, past: Series, steps: int | None
+    path: Path | None, model: HMM, past: Observations, steps: int | None
 ) -> tuple[dict[str, Array] | None, int | None]:
     """The covariates for each step of each sequence of `past`, and the steps: by default, all there are.
 
@@ -32,7 +32,9 @@ def read_future(
     with open_table(str(path)) as table:
         known = past.recipe
         by, time = (name if name and table.find(name) else None for name in (known.by, known.time))
-        recipe = replace(Recipe(names, by, time, time is None), decimal=known.decimal, dates=known.dates)
+        recipe = Recipe(
+            names, by=by, time=time, file_order=time is None, decimal=known.decimal, dates=known.dates
+        )
         future = read_series(table, recipe.completed(table))
         chosen = [0]
         if by:
@@ -42,16 +44,18 @@ def read_future(
                 raise DataError(f"there are no rows for {by} {absent[0]!r}", place=table.name)
             chosen = [numbers[name] for name in wanted]
         fewest = int(future.lengths[chosen].min())
-        if (steps := steps or fewest) > fewest:
+        steps = steps or fewest
+        if steps > fewest:
             raise DataError(f"{steps} steps need as many rows, but there are {fewest}", place=table.name)
         taken = ranges(future.starts[chosen], np.full(len(chosen), steps))
         for name, cells in future.values.items():
-            if (bad := taken[~np.isfinite(cells[taken])]).size:
+            bad = taken[~np.isfinite(cells[taken])]
+            if bad.size:
                 table.reject(int(future.rows[bad[0]]), table.column(name), "is no value for a covariate")
         return {name: cells[taken] for name, cells in zip(names, future.values.values(), strict=True)}, steps
 
 
-def _columns(result: Forecast, series: Series) -> dict[str, Array | Labels]:
+def _columns(result: Forecast, series: Observations) -> dict[str, Array | Labels]:
     table, sequences = result.table(), (result.steps == 1).cumsum() - 1
     if names := series.sequence_names():
         title = "sequence" if series.recipe.by in table else str(series.recipe.by)
@@ -59,11 +63,11 @@ def _columns(result: Forecast, series: Series) -> dict[str, Array | Labels]:
     return {"sequence": sequences + 1, **table} if sequences.any() else {**table}
 
 
-def write_forecast(result: Forecast, series: Series, path: Path | None) -> None:
+def write_forecast(result: Forecast, series: Observations, path: Path | None) -> None:
     write_columns(series.table.database, _columns(result, series), path)
 
 
-def as_json(result: Forecast, series: Series) -> dict[str, Any]:
+def as_json(result: Forecast, series: Observations) -> dict[str, Any]:
     columns = {
         title: [cells.names[code] for code in cells.codes] if isinstance(cells, Labels) else _listed(cells)
         for title, cells in _columns(result, series).items()

@@ -36,9 +36,9 @@ def draw_given(
         given = {name: series.values[table.column(name).name] for name in recipe.covariates}
         rng, draws = np.random.default_rng(seed), []
         for begin, length in list(zip(series.starts, series.lengths, strict=True)) * count:
-            own = {name: values[begin : begin + length] for name, values in given.items()}
+            covariates = {name: values[begin : begin + length] for name, values in given.items()}
             try:
-                draws.append(model.sample(seed=rng, covariates=own))
+                draws.append(model.sample(seed=rng, covariates=covariates))
             except DataError as error:
                 place = table.name if error.row is None else series.place(begin + error.row)
                 raise DataError(error.cause, place=place) from None

@@ -1,33 +1,51 @@
 """The log-likelihood that `sojourn score` prints."""
 
+import math
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
-from sojourn.cli import inputs
+from sojourn.cli.inputs import Input
+from sojourn.cli.models import as_sequences
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
 from sojourn.model import HMM
-from sojourn.tables.series import Series
+from sojourn.tables.observations import Observations
 
 
-def score(model: HMM, series: Series) -> tuple[float, int]:
-    """log P(the table's own steps | the steps from an earlier table), and the number of its own steps."""
-    sequences = inputs.as_sequences(series, model)
-    if series.earlier is None or (is_own := _own_steps(series)).all():
-        return model.log_likelihood(sequences), sequences.n_rows
-    own, earlier = _keyed(sequences, is_own), _keyed(sequences, ~is_own)
+class Score(NamedTuple):
+    log_likelihood: float
+    n_steps: int
+    n_sequences: int
+
+
+def score(model: HMM, source: Input, is_continued: bool) -> Score:
+    """The score of all the data. If they go on from an earlier table, it is conditional on that one."""
+    scores = source.map(partial(_score_later if is_continued else _score, model))
+    log_likelihoods, n_steps, n_sequences = zip(*scores, strict=True)
+    return Score(math.fsum(log_likelihoods), sum(n_steps), sum(n_sequences))
+
+
+def _score(model: HMM, series: Observations) -> Score:
+    sequences = as_sequences(series, model)
+    return Score(model.log_likelihood(sequences), sequences.n_rows, len(sequences))
+
+
+def _score_later(model: HMM, series: Observations) -> Score:
+    """log P(the steps with a row of the later table in them | the steps before those)."""
+    steps = np.arange(len(series.rows))
+    is_later = np.isin(steps, series.for_rows(steps))
+    if is_later.all():
+        return _score(model, series)
+    sequences = as_sequences(series, model)
+    later, earlier = _keyed(sequences, is_later), _keyed(sequences, ~is_later)
     try:
-        return model.log_likelihood(own, after=earlier), own.n_rows
+        return Score(model.log_likelihood(later, after=earlier), later.n_rows, len(sequences))
     except DataError:
         model.filter(sequences)  # meets the same fault, at a step that the series can find in its files
         raise
-
-
-def _own_steps(series: Series) -> Array:
-    """Whether each step has a row of the table in it."""
-    is_own = np.zeros(len(series.rows), bool)
-    is_own[series.step_of_row] = True
-    return is_own
 
 
 def _keyed(sequences: Sequences, is_kept: Array) -> Sequences:

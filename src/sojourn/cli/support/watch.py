@@ -1,6 +1,5 @@
 """Follow a model's recipe row by row, with a filter for each sequence."""
 
-import json
 import math
 import warnings
 from collections.abc import Callable
@@ -10,9 +9,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from sojourn.cli import inputs
-from sojourn.common.atomic import replacing
+from sojourn.cli import models
 from sojourn.errors import DataError, SojournError
+from sojourn.files import json_format
 from sojourn.model import HMM
 from sojourn.stream import Filter, Update
 from sojourn.tables.live import Feed, as_number, time_readings
@@ -21,7 +20,6 @@ from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
 from sojourn.tables.windows import Windows
 
-_FORMAT = "sojourn watch 1"
 _MOST_SEQUENCES = 100_000
 
 Opener = Callable[[Any], Filter]
@@ -47,8 +45,8 @@ class Watcher:
         count = len(recipe.columns) or model.emission.n_columns or 1
         if columns and len(columns) != count:
             raise SojournError(f"the model reads {count} column{'s' * (count > 1)}, not {len(columns)}")
-        known = inputs.as_model_names(columns, recipe.columns)
-        symbols = {str(s) for name in recipe.columns or [None] for s in inputs.symbols_of(model, name)}
+        known = models.as_model_names(columns, recipe.columns)
+        symbols = {str(s) for name in recipe.columns or [None] for s in models.symbols_of(model, name)}
 
         def is_value(cell: str) -> bool:
             return cell in symbols or cell.lower() in MISSING_NUMBERS or not math.isnan(as_number(cell))
@@ -58,7 +56,7 @@ class Watcher:
         self.feed = Feed(source, name, wanted, count + len(recipe.covariates), is_value)
         self._positions = list(map(self._column, wanted)) or list(range(len(self.feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
-        self._is_text = [inputs.reads_text(model, name) for name in self._names[:count]]
+        self._is_text = [models.reads_text(model, name) for name in self._names[:count]]
         self._is_named = bool(model.columns or model.emission.inputs() or recipe.covariates)
         self._by = (
             self._column(changes.by) if changes.by else self.feed.find(recipe.by) if recipe.by else None
@@ -159,31 +157,27 @@ class Watcher:
         return row if self._is_named else list(row.values()), []
 
     def restore(self, path: Path, opener: Opener) -> None:
-        try:
-            saved = json.loads(path.read_bytes())
-            if saved["format"] != _FORMAT:
-                raise KeyError("format")
-            for key, own in saved["sequences"].items():
-                previous = None if own["previous"] is None else np.array(own["previous"], float).tolist()
-                window = np.array(own["window"], float).tolist()
-                self.sequences[key] = Followed(opener(own["filter"]), str(own["time"]), previous, window)
-        except SojournError as error:
-            raise SojournError(f"{path}: {error}") from None
-        except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-            raise SojournError(f"{path} is not a state file of sojourn watch; choose another name") from None
+        """Take up the sequences that `save` wrote."""
+
+        def build(sequences: dict[str, Any]) -> None:
+            for key, saved in sequences.items():
+                previous = None if saved["previous"] is None else np.array(saved["previous"], float).tolist()
+                window = np.array(saved["window"], float).tolist()
+                self.sequences[key] = Followed(opener(saved["filter"]), str(saved["time"]), previous, window)
+
+        json_format.read(path, "watch", build)
 
     def save(self, path: Path) -> None:
-        def plain(values: Any) -> Any:
+        def nan_as_null(values: Any) -> Any:
             return values and np.where(np.isnan(values), np.array(None), values).tolist()
 
         sequences = {
             key: {
-                "time": own.time,
-                "previous": plain(own.previous),
-                "window": plain(own.window),
-                "filter": own.live.snapshot(),
+                "time": followed.time,
+                "previous": nan_as_null(followed.previous),
+                "window": nan_as_null(followed.window),
+                "filter": followed.live.snapshot(),
             }
-            for key, own in self.sequences.items()
+            for key, followed in self.sequences.items()
         }
-        with replacing(path) as temporary:
-            temporary.write_text(json.dumps({"format": _FORMAT, "sequences": sequences}) + "\n", "utf-8")
+        json_format.write(path, "watch", {"sequences": sequences})

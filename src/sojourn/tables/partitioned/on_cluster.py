@@ -1,11 +1,11 @@
-"""Files read by a cluster's workers, and their rows shared out into parts that stay there."""
+"""Files read by a cluster's workers, and their rows divided into partitions that stay there."""
 
 import os
 import re
 from collections.abc import Callable, Collection
 from functools import partial
-from operator import call, itemgetter
-from typing import Any
+from operator import attrgetter, call
+from typing import Any, NamedTuple
 
 from sojourn.common.extras import require
 from sojourn.errors import DataError
@@ -13,8 +13,8 @@ from sojourn.partitions.base import Partitions, Selector, catching
 from sojourn.partitions.dask_cluster import OnWorkers, slots
 from sojourn.partitions.dask_shuffle import RECORD, regrouped
 from sojourn.tables.database import Database
+from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded, open_bounded
-from sojourn.tables.partitioned.union import File, Union, numbered, sequence_key
 from sojourn.tables.table import Column, Table
 
 _KEY = "key"
@@ -27,83 +27,105 @@ class OnCluster:
     def __init__(self, name: str, paths: list[str], database: Database, client: Any) -> None:
         self.database, self.client = database, client
         slots(client)
-        jobs = [partial(_read, number, os.path.abspath(path), path) for number, path in enumerate(paths)]
-        self._files = OnWorkers(client, lambda: client.map(partial(catching, call), jobs, pure=False))
-        self.union = Union.of(name, list(self._files.map(itemgetter(0))), database)
+        jobs = [partial(_load, number, os.path.abspath(path), path) for number, path in enumerate(paths)]
+        self._loaded = OnWorkers(client, lambda: client.map(partial(catching, call), jobs, pure=False))
+        self.files = FileSet.of(name, list(self._loaded.map(attrgetter("file"))), database)
 
     def head(self) -> Table:
-        """The first rows, whose cells last until `tables` is called."""
-        heads = list(self._files.map(partial(_head, self.union), self.union.head()))
-        _create(self.database, require("pyarrow", "dask").concat_tables(heads), self.union.columns)
-        return self.union.table(self.database, self.union.columns)
+        """The first rows, whose cells last until `partitions` is called."""
+        heads = list(self._loaded.map(partial(_head, self.files), self.files.head()))
+        _create_cells(self.database, require("pyarrow", "dask").concat_tables(heads), self.files.columns)
+        return self.files.table(self.database, self.files.columns)
 
-    def tables(self, by: Column | None, kept: Collection[Column], part_rows: int | None) -> Partitions:
-        """Parts of whole sequences, in order of first appearance. This can be done once."""
-        common = partial(_as_frame, self.union, kept, by)
-        filled = {number: None for number, file in enumerate(self.union.files) if file.n_rows}
-        meta = self._files.one(next(iter(filled)), common, 0)
-        frame = require("dask.dataframe", "dask").from_delayed(self._files.submit(common, filled), meta=meta)
-        parts = regrouped(self.client, frame, _KEY if by else None, part_rows)
-        del self._files
-        return _Tables(self.client, parts, self.union, kept)
+    def partitions(
+        self, by: Column | None, kept: Collection[Column], part_rows: int | None, read: Callable[[Table], Any]
+    ) -> Partitions:
+        """As `OnDisk.partitions`, by a shuffle among the workers."""
+        as_frame = partial(_as_frame, self.files, kept, by)
+        all_rows = {number: None for number, file in enumerate(self.files.files) if file.n_rows}
+        meta = self._loaded.one(next(iter(all_rows)), as_frame, 0)
+        frames = self._loaded.submit(as_frame, all_rows)
+        frame = require("dask.dataframe", "dask").from_delayed(frames, meta=meta)
+        shuffled = regrouped(self.client, frame, _KEY if by else None, part_rows)
+        del self._loaded  # so that the workers can drop the files
+        return _ReadFrames(self.client, shuffled, partial(_on_frame, self.files, kept, read))
 
 
-class _Tables(OnWorkers):
-    """Frames on the workers, which each function sees as tables."""
+class _LoadedFile(NamedTuple):
+    file: File
+    rows: Any  # an Arrow table
 
-    def __init__(self, client: Any, frames: list[Any], union: Union, kept: Collection[Column]) -> None:
+
+class _ReadFrames(OnWorkers):
+    """Frames on the workers. A job runs as `wrapper(function, frame, ...)`, which reads the frame for it."""
+
+    def __init__(self, client: Any, frames: list[Any], wrapper: Callable[..., Any]) -> None:
         super().__init__(client, frames.copy)
-        self._as_table = partial(_on_table, union, kept)
+        self._wrapper = wrapper
 
     def submit(self, function: Callable[..., Any], only: Selector = None) -> list[Any]:
-        return super().submit(partial(self._as_table, function), only)
+        return super().submit(partial(self._wrapper, function), only)
 
 
-def _read(number: int, path: str, name: str) -> tuple[File, Any]:
+def _load(number: int, path: str, name: str) -> _LoadedFile:
     if not os.path.exists(path):
         raise DataError("a worker has no such file; all must see the data under the same path", place=path)
     with open_bounded() as database, loaded(database, path, name) as table:
         rows = _arrow(database, numbered(number, table))
-    return File(path, name, table.columns, table.separator, len(rows)), rows
+    return _LoadedFile(File(path, name, table.columns, table.separator, len(rows)), rows)
 
 
 def _arrow(database: Database, query: str) -> Any:
     return require("pyarrow", "dask").table(database.connection.sql(query))
 
 
-def _selected(union: Union, kept: Collection[Column], more: str, read: tuple[File, Any], count: Any) -> Any:
-    file, rows = read
+def _select(
+    files: FileSet, source: _LoadedFile, kept: Collection[Column], count: int | None, selection: str = "*"
+) -> Any:
+    """The SQL `selection` from a file's first `count` rows, or all, once they have the common types."""
     with open_bounded() as database:
-        database.connection.register("given", rows.slice(0, count))
-        return _arrow(database, f"SELECT *{more} FROM ({union.selecting(file, kept)} FROM given)")
+        database.connection.register("given", source.rows.slice(0, count))
+        return _arrow(database, f"SELECT {selection} FROM ({files.selecting(source.file, kept)} FROM given)")
 
 
-def _head(union: Union, read: tuple[File, Any], count: int) -> Any:
-    return _selected(union, union.columns, "", read, count)
+def _head(files: FileSet, source: _LoadedFile, count: int) -> Any:
+    return _select(files, source, files.columns, count)
 
 
-def _as_frame(union: Union, kept: Collection[Column], by: Column | None, read: Any, count: Any) -> Any:
-    """Arrow's types carry cells through the shuffle as they are. It takes lists and the like only as text."""
-    others = (column.sql for column in kept if not _FLAT.fullmatch(column.type))
-    texts = ", ".join(f"{sql}::VARCHAR AS {sql}" for sql in others)
-    key = f", {sequence_key(by)} AS {_KEY}" if by else ""
-    frame = _selected(union, kept, f" REPLACE ({texts})" * bool(texts) + key, read, count).to_pandas(
-        types_mapper=require("pandas", "dask").ArrowDtype
-    )
+def _as_frame(
+    files: FileSet, kept: Collection[Column], by: Column | None, source: _LoadedFile, count: int | None
+) -> Any:
+    """A file as a pandas frame of Arrow types, which the shuffle leaves as they are."""
+    selection = "*"
+    # The shuffle takes lists and the like only as text.
+    if nested := [column.sql for column in kept if not _FLAT.fullmatch(column.type)]:
+        selection += f" REPLACE ({', '.join(f'{sql}::VARCHAR AS {sql}' for sql in nested)})"
+    if by:
+        selection += f", {sequence_key(by)} AS {_KEY}"
+    rows = _select(files, source, kept, count, selection)
+    frame = rows.to_pandas(types_mapper=require("pandas", "dask").ArrowDtype)
     return frame.rename(columns={"record": RECORD}).astype({RECORD: "int64"})
 
 
-def _on_table(union: Union, kept: Collection[Column], function: Any, frame: Any, *arguments: Any) -> Any:
+def _on_frame(
+    files: FileSet,
+    kept: Collection[Column],
+    read: Callable[[Table], Any],
+    function: Callable[..., Any],
+    frame: Any,
+    *arguments: Any,
+) -> Any:
+    """`function` of what `read` makes of a frame, as a table that lasts only for this call."""
     rows = require("pyarrow", "dask").Table.from_pandas(
         frame.rename(columns={RECORD: "record"}), preserve_index=False
     )
     with open_bounded() as database:
-        table = union.table(database, kept)
-        _create(database, rows, table.columns)
-        return function(table, *arguments)
+        table = files.table(database, kept)
+        _create_cells(database, rows, table.columns)
+        return function(read(table), *arguments)
 
 
-def _create(database: Database, rows: Any, columns: Collection[Column]) -> None:
+def _create_cells(database: Database, rows: Any, columns: Collection[Column]) -> None:
     database.connection.register("given", rows)
     cells = ", ".join(f"{column.sql}::{column.type} AS {column.sql}" for column in columns)
     database.connection.execute(f"CREATE TABLE cells AS SELECT record, {cells} FROM given ORDER BY record")

@@ -1,63 +1,62 @@
-"""A table that is written a part at a time, wherever the parts are, and appears whole or not at all."""
+"""A table that is written a partition at a time, wherever they are, and appears whole or not at all."""
 
-import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from sojourn.errors import SojournError
-from sojourn.partitions.dask_shuffle import RECORD, ROW_BITS
+from sojourn.partitions.dask_shuffle import RECORD
 from sojourn.tables.database import Database, literal
+from sojourn.tables.observations import Observations
 from sojourn.tables.partitioned.glob import columns_of
-from sojourn.tables.series import Series
 from sojourn.tables.table import Column
 from sojourn.tables.write import export
 
+Writer = Callable[[Observations, Path | None], None]
+"""Writes the results for some observations to a path, or to standard output."""
+
 _RECORD = Column(RECORD, "record", "BIGINT")
-_ROW = Column("sojourn row", f"(record & {(1 << ROW_BITS) - 1}) + 1", "BIGINT")
 
 
-def with_records(series: Series) -> Series:
-    """For writing rows that `merge` can put back in the order of the files."""
-    return _with(series, _RECORD, series.recipe.time)
-
-
-def with_places(series: Series) -> Series:
-    """For writing segments. Without times, their ends are data rows of the file, not of the part."""
-    return series if series.recipe.time else _with(series, _ROW, _ROW.name)
-
-
-def _with(series: Series, column: Column, time: str | None) -> Series:
-    table = replace(series.table, columns=(*series.table.columns, column))
-    raw = series.raw and _with(series.raw, column, time)
-    return replace(series, table=table, recipe=replace(series.recipe, time=time), raw=raw)
-
-
-def check_folder(path: Path) -> None:
-    if path.exists() and not (path.is_dir() and not os.listdir(path)):
-        raise SojournError(f"{path} is to be a folder of Parquet files, but is in use; choose another name")
+def write_partition(write: Writer, with_records: bool, series: Observations, path: Path) -> None:
+    """Write one partition's results. `with_records` adds the column by which `merge` orders the rows."""
+    if not path.parent.is_dir():
+        raise SojournError(
+            f"a worker has no folder {path.parent.parent}; all must see the output under the same path"
+        )
+    if with_records:
+        series = replace(series, table=replace(series.table, columns=(*series.table.columns, _RECORD)))
+    write(series, path)
 
 
 @contextmanager
-def folder_beside(path: Path) -> Iterator[Path]:
-    """A temporary folder on the file system of `path`, which is the one that workers can reach."""
+def paths_beside(path: Path, count: int) -> Iterator[list[Path]]:
+    """Names for `count` Parquet files, in a temporary folder on the file system of `path`."""
     folder = path.resolve().with_name(f".{secrets.token_hex(6)}")
     try:
         folder.mkdir()
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     try:
-        yield folder
+        yield [folder / f"part-{number:05}.parquet" for number in range(count)]
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def merge(database: Database, parts: list[Path], path: Path | None, separator: str) -> None:
+def keep_as_folder(written: list[Path], path: Path) -> None:
+    """Make the temporary folder of these files the output `path`."""
+    folder = written[0].parent
+    for stray in set(folder.iterdir()) - set(written):  # from a worker that died while writing
+        stray.unlink()
+    folder.replace(path.resolve())
+
+
+def merge(database: Database, written: list[Path], path: Path | None, separator: str) -> None:
     """Write Parquet files as one table: rows in the order of their records, or segments as they come."""
-    files = [shutil.move(part, database.scratch / part.name) for part in parts]
+    files = [shutil.move(file, database.scratch / file.name) for file in written]
     source = f"read_parquet([{', '.join(literal(str(file)) for file in files)}], hive_partitioning = false)"
     columns = columns_of(database, source)
     rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"

@@ -1,17 +1,18 @@
-"""Several files as one table, and any selection of its rows as a `Table` that names their files."""
+"""Several files as one table, and any partition of its rows as a `Table` that names their files."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
+from sojourn.common.arrays import Array
+from sojourn.common.standard_input import STANDARD_INPUT
 from sojourn.errors import DataError
 from sojourn.partitions.dask_shuffle import ROW_BITS, origin
 from sojourn.tables.database import Database
-from sojourn.tables.open import STANDARD_INPUT
 from sojourn.tables.partitioned.glob import loaded, open_bounded
 from sojourn.tables.table import Column, Table, list_names, normalise_name
 
-HEAD_CELLS = 1_000_000
+_HEAD_CELLS = 1_000_000
 
 
 class File(NamedTuple):
@@ -29,7 +30,7 @@ def numbered(number: int, table: Table) -> str:
 
 
 @dataclass(frozen=True)
-class Union:
+class FileSet:
     """The files' common `columns`, each of a type that holds the cells of all."""
 
     name: str
@@ -40,19 +41,20 @@ class Union:
     def of(cls, name: str, files: list[File], database: Database) -> Self:
         if not any(file.n_rows for file in files):
             raise DataError("the table has no data rows", place=name)
-        union = cls(name, tuple(files), next(file for file in files if file.n_rows).columns)
-        kinds = {tuple(own.type for own in union._matching(file)) for file in files if file.n_rows}
-        rows = (", ".join(f"NULL::{kind}" for kind in own) for own in sorted(kinds))
-        described = database.connection.execute(
-            f"DESCRIBE SELECT {' UNION ALL SELECT '.join(rows)}"
-        ).fetchall()
-        pairs = zip(union.columns, described, strict=True)
-        return replace(union, columns=tuple(replace(column, type=row[1]) for column, row in pairs))
+        filled = [file for file in files if file.n_rows]
+        untyped = cls(name, tuple(files), filled[0].columns)
+        # DuckDB finds the common types, as those of a union with a row of typed NULLs for each file.
+        types = {tuple(column.type for column in untyped._matching(file)) for file in filled}
+        nulls = (", ".join(f"NULL::{kind}" for kind in row) for row in sorted(types))
+        query = f"DESCRIBE SELECT {' UNION ALL SELECT '.join(nulls)}"
+        pairs = zip(untyped.columns, database.connection.execute(query).fetchall(), strict=True)
+        return replace(untyped, columns=tuple(replace(column, type=row[1]) for column, row in pairs))
 
     def _matching(self, file: File) -> list[Column]:
         """A file's columns in the common order."""
         for spelled in (str, normalise_name):
-            wanted, given = ([spelled(own.name) for own in all_] for all_ in (self.columns, file.columns))
+            wanted = [spelled(column.name) for column in self.columns]
+            given = [spelled(column.name) for column in file.columns]
             if given == wanted:
                 return list(file.columns)
             if sorted(given) == sorted(set(wanted)) == sorted(wanted):
@@ -62,10 +64,12 @@ class Union:
         )
         raise DataError(cause, place=file.name)
 
-    def require_alike(self, by: Column) -> None:
-        """As text, the numbers 7 and 7.0 would not match each other, nor 007, and divide a sequence."""
+    def require_same_type(self, by: Column) -> None:
+        """Refuse a key that is text in only some files: 7, 7.0 and 007 would then divide one sequence."""
+        if by.type != "VARCHAR":
+            return
         for file in self.files:
-            if file.n_rows and by.type == "VARCHAR" != self._matching(file)[self.columns.index(by)].type:
+            if file.n_rows and self._matching(file)[self.columns.index(by)].type != "VARCHAR":
                 cause = f"the column {by.name!r} is not text here, but is in other files; save them all alike"
                 raise DataError(cause, place=file.name)
 
@@ -87,44 +91,57 @@ class Union:
 
     def head(self) -> dict[int, int]:
         """How many rows to take from each of the first files, to choose defaults by."""
-        counts, wanted = {}, max(HEAD_CELLS // len(self.columns), 1000)
+        counts, wanted = {}, max(_HEAD_CELLS // len(self.columns), 1000)
         for number, file in enumerate(self.files):
             if count := min(file.n_rows, wanted):
                 counts[number], wanted = count, wanted - count
         return counts
 
     def table(self, database: Database, kept: Collection[Column]) -> Table:
-        """Whichever rows `cells` now holds."""
+        """The rows that the database's `cells` now holds, as a table with the `kept` columns."""
         columns = tuple(column for column in self.columns if column in kept)
-        return _Selection(self.name, columns, database, int, self.separator, files=self.files)
+        return _PartitionTable(
+            self.name, columns, database, self.row_in_file, self.separator, files=self.files
+        )
+
+    def row_in_file(self, record: int) -> int:
+        """The number that a spreadsheet shows. It takes a reading of the file, so it is for messages."""
+        number, row = origin(record)
+        file = self.files[number]
+        if file.path == STANDARD_INPUT:  # which cannot be read again
+            return row + 1
+        with open_bounded() as database, loaded(database, file.path, file.name) as table:
+            return table.row_number(row)
 
 
 @dataclass(frozen=True)
-class _Selection(Table):
+class _PartitionTable(Table):
+    """Rows from several files. Each record holds the number of a file, and of a data row in it."""
+
     files: tuple[File, ...] = field(kw_only=True)
 
     def place(self, row: int, column: Column | None = None) -> str:
-        name, number = self._found(row)
-        return f"{name}, row {number}" + (f", column {column.name!r}" if column else "")
+        file = self._file_of(row)
+        name = f"{file.name}, not counting headers" if file.path == STANDARD_INPUT else file.name
+        place = f"{name}, row {self.row_number(row)}"
+        return f"{place}, column {column.name!r}" if column else place
 
-    def row_number(self, row: int) -> Any:
-        name, number = self._found(row)
-        return f"{number} of {name}" if len(self.files) > 1 else number
+    def row_name(self, row: int) -> str:
+        name = super().row_name(row)
+        return f"{name} of {self._file_of(row).name}" if len(self.files) > 1 else name
 
-    def _found(self, row: int) -> tuple[str, int]:
-        """The file is read again for the number that a spreadsheet shows, which only a message needs."""
-        number, own = origin(self._at(row, "record"))
-        file = self.files[number]
-        if file.path == STANDARD_INPUT:
-            return f"{file.name}, not counting headers", own + 1
-        with open_bounded() as database, loaded(database, file.path, file.name) as table:
-            return file.name, table.row_number(own)
+    def data_rows(self, rows: Array) -> Array:
+        return self.array(f"record % {1 << ROW_BITS} + 1").filled()[rows]
+
+    def _file_of(self, row: int) -> File:
+        return self.files[origin(self._at(row, "record"))[0]]
 
 
 def sequence_key(by: Column) -> str:
     """SQL for a number that a sequence's rows share; NULL for an empty cell.
 
-    It only chooses a part, in which the reader tells sequences apart, so two may have the same.
+    It only chooses a partition, in which the reader tells sequences apart, so two may have the same.
     """
-    name = f"nfc_normalize({by.text})" if by.type == "VARCHAR" else by.sql
-    return f"CASE WHEN {by.text if by.type == 'VARCHAR' else by.sql} NOT NULL THEN hash({name}) END"
+    if by.type == "VARCHAR":
+        return f"CASE WHEN {by.text} NOT NULL THEN hash(nfc_normalize({by.text})) END"
+    return f"CASE WHEN {by.sql} NOT NULL THEN hash({by.sql}) END"
