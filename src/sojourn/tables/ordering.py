@@ -35,7 +35,7 @@ def order_rows(
             first, second = (int(row) for row in rows[repeats[0] : repeats[0] + 2])
             several = "" if by else "pass --by if the table holds several sequences, "
             fix = f"delete one, {several}or pass --file-order to keep the rows as they are"
-            table.reject(second, time, f"is also the time of row {table.row_number(first)}; {fix}")
+            table.reject(second, time, f"is also the time of {table.row_name(first)}; {fix}")
     return rows, np.diff(np.flatnonzero(np.r_[True, ~same_sequence, True]))
 
 

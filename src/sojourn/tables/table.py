@@ -84,6 +84,14 @@ class Table:
     def row_number(self, row: int) -> int:
         return self.row_in_file(self._at(row, "record"))
 
+    def row_name(self, row: int) -> str:
+        """What a message about one row calls another."""
+        return f"row {self.row_number(row)}"
+
+    def data_rows(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """These rows' numbers among the data rows of their file, counted from 1."""
+        return rows + 1
+
     def reject(self, row: int, column: Column, complaint: str) -> NoReturn:
         """Raise an error that reads: file, row, column, the cell's value, then `complaint`."""
         cell = self._at(row, column.text)
