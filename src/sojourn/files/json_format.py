@@ -1,11 +1,10 @@
-"""Versioned JSON that holds components: what the files of models, taggers and classifiers share."""
+"""The envelope of every JSON file that sojourn writes, a format and a version, and components inside it."""
 
 import inspect
 import json
 import os
-import pathlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,42 +14,77 @@ from sojourn.files.migration import from_version_1
 from sojourn.parameters import registry
 from sojourn.parameters.component import Component
 
-VERSIONS = {"model": 2, "classifier": 2, "tagger": 1}
-"""The format version that is written for each kind of file. Earlier ones are still read."""
-
 _LARGEST_FILE = 4 << 30
+_OPENING_BYTES = 256
 
 Built = TypeVar("Built")
 
 
+class _Kind(NamedTuple):
+    format: str
+    version: int | None
+    """The version that is written; earlier ones are still read. None if `format` itself ends in one."""
+    refusal: str = ""
+    """For a state file, which a command reads and then rewrites: what to say of any other file."""
+
+
+_KINDS = {
+    "model": _Kind("sojourn", 2),
+    "classifier": _Kind("sojourn-classifier", 2),
+    "tagger": _Kind("sojourn-tagger", 1),
+    "checkpoint": _Kind("sojourn checkpoint", 1, "is not a whole checkpoint, and is left alone"),
+    "watch": _Kind("sojourn watch 1", None, "is not a state file of sojourn watch"),
+}
+
+
 def write(path: PathLike, kind: str, fields: dict[str, Any]) -> None:
-    written = _layout({"format": _format(kind), "version": VERSIONS[kind], **encode(fields)})
-    with replacing(path) as temporary:
-        temporary.write_text(written + "\n", encoding="utf-8")
+    """Write `fields` after the kind's format and version, atomically.
+
+    They may hold components and arrays, except in a state file, which takes plain JSON values on one line.
+    """
+    format_name, version, is_state_file = _KINDS[kind]
+    envelope = {"format": format_name} if version is None else {"format": format_name, "version": version}
+    text = json.dumps(envelope | fields) if is_state_file else _indented(envelope | encode(fields))
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write(text + "\n")
+        if kind == "checkpoint":  # the machine itself may be what stops
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def read(path: PathLike, kind: str, build: Callable[..., Built]) -> Built:
-    """Call `build` with the file's fields as keywords. Any error names the file."""
+    """Call `build` with the fields that `write` was given, as keywords. Any error names the file."""
+    refusal = _KINDS[kind].refusal
     try:
-        if os.path.getsize(path) > _LARGEST_FILE:
-            raise ModelError(f"a {kind} file cannot be larger than {_LARGEST_FILE >> 30} GB")
-        document = json.loads(pathlib.Path(path).read_bytes(), object_pairs_hook=_without_repeats)
-        if not isinstance(document, dict) or document.pop("format", None) != _format(kind):
-            raise ModelError(f'this is not a {kind} file: it lacks "format": "{_format(kind)}"')
-        version, latest = document.pop("version", None), VERSIONS[kind]
-        if version not in range(1, latest + 1):
-            raise ModelError(
-                f"the format version is {version!r}, but this sojourn reads up to version {latest}"
-            )
-        return _build(build, document if version == latest else from_version_1(document))
+        fields = _fields(path, kind)
+        return build(**fields) if refusal else _build(build, fields)
     except SojournError as error:
         raise ModelError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise ModelError(f"{path} is not a JSON {kind} file: {error}") from None
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        cause = f"{refusal}; choose another name" if refusal else f"is not a JSON {kind} file: {error}"
+        raise ModelError(f"{path} {cause}") from None
 
 
-def _format(kind: str) -> str:
-    return "sojourn" if kind == "model" else f"sojourn-{kind}"
+def _fields(path: PathLike, kind: str) -> dict[str, Any]:
+    """What is inside a file's envelope, brought up to the latest version."""
+    format_name, latest, is_state_file = _KINDS[kind]
+    with open(path, "rb") as file:
+        # A state file's name may be a slip for that of the data, which are then not read whole.
+        if is_state_file and json.dumps(format_name).encode() not in file.peek()[:_OPENING_BYTES]:
+            raise ValueError("the format is missing")
+        if os.path.getsize(path) > _LARGEST_FILE:
+            raise ModelError(f"a {kind} file cannot be larger than {_LARGEST_FILE >> 30} GB")
+        document = json.load(file, object_pairs_hook=_without_repeats)
+    if not isinstance(document, dict) or document.pop("format", None) != format_name:
+        raise ModelError(f'this is not a {kind} file: it lacks "format": "{format_name}"')
+    version = document.pop("version", None)
+    if version == latest:
+        return document
+    if is_state_file:
+        raise ModelError("it is from another version of sojourn; delete it to begin again")
+    if version == 1:
+        return from_version_1(document)
+    raise ModelError(f"the format version is {version!r}, but this sojourn reads up to version {latest}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -85,7 +119,7 @@ def _build(kind: Callable[..., Built], written: dict[str, Any]) -> Built:
 
 
 def call(kind: Callable[..., Built], arguments: dict[str, Any]) -> Built:
-    """Keywords from a file may be missing, unknown or of any type."""
+    """`kind(**arguments)`, with a `ModelError` if a file's keywords are missing, unknown or of a wrong type."""
     try:
         inspect.signature(kind).bind(**arguments)
         return kind(**arguments)
@@ -93,12 +127,12 @@ def call(kind: Callable[..., Built], arguments: dict[str, Any]) -> Built:
         raise ModelError(f"{kind.__name__}: {error}") from None
 
 
-def _layout(value: Any, indent: str = "") -> str:
+def _indented(value: Any, indent: str = "") -> str:
     """JSON with each innermost list on one line, so that a matrix looks like one."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        lines = (f"{inner}{_layout(name)}: {_layout(item, inner)}" for name, item in value.items())
+        lines = (f"{inner}{_indented(name)}: {_indented(item, inner)}" for name, item in value.items())
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if isinstance(value, list) and value and isinstance(value[0], list | dict):
-        return "[\n" + ",\n".join(inner + _layout(item, inner) for item in value) + f"\n{indent}]"
+        return "[\n" + ",\n".join(inner + _indented(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
