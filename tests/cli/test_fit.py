@@ -1,9 +1,11 @@
+import re
 import shlex
 from pathlib import Path
 
 import pytest
 
 import sojourn as sj
+from sojourn.emissions import family_names
 
 FIT = "fit gdp.csv --transform log-return --states 2"
 
@@ -49,6 +51,12 @@ def test_the_summary_says_what_was_read(run):
 def test_the_family(run, cells, option, family):
     assert run(f"fit - -k 1 -o model.json {option}", "x\n" + "\n".join(cells.split())).status == 0
     assert type(sj.load("model.json").emission) is family
+
+
+def test_the_help_lists_every_family(run):
+    words = " ".join(run("fit --help").out.split()).replace("- ", "-")
+    listed = re.search(r"FAMILY (.+?), perhaps after", words)[1]
+    assert sorted(re.split(", | or ", listed)) == family_names()
 
 
 @pytest.mark.parametrize("option", ["", "--emission categorical"])

@@ -81,6 +81,8 @@ def test_bad_input_is_named_and_nothing_is_written(run, arguments, bad, message)
 
 
 def test_a_terminal_shows_progress(run, monkeypatch):
+    monkeypatch.setattr("sojourn.common.progress._PATIENCE", -1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     done = run("islands g.fa.gz")

@@ -62,8 +62,8 @@ def test_a_signal_leaves_no_copy_of_the_data(tmp_path, number):
 ENDLESS_QUERY = """
 import os, signal, threading
 from sojourn.cli.interruptions import Interruptions
-from sojourn.files.atomic import replacing
-from sojourn.files.database import open_database
+from sojourn.common.atomic import replacing
+from sojourn.tables.database import open_database
 
 with Interruptions(), open_database() as database, replacing("out.csv") as temporary:
     temporary.write_text("partial")
@@ -102,8 +102,8 @@ except SystemExit as stopped:
     assert not stopped.code
 import scipy.linalg, threadpoolctl
 from sojourn import Threads
-from sojourn.files.database import open_database
-from sojourn.files.large.finding import open_bounded
+from sojourn.tables.database import open_database
+from sojourn.tables.partitioned.glob import open_bounded
 Threads().map(str, range(100))
 counts = {threading.active_count(), *(own["num_threads"] for own in threadpoolctl.threadpool_info())}
 for opener in (open_database, open_bounded):

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import sojourn as sj
-from sojourn.cli import main
+from sojourn.cli import inputs, main
+from sojourn.tables import series
+from sojourn.tables.numbers import read_numbers
 from sojourn.tables.partitioned import glob, on_disk
 
 READ = "--by id --time t -c x"
@@ -101,6 +103,29 @@ def test_a_column_may_be_empty_in_a_part_but_not_in_all(run, options):
     command = f"fit late.csv --by id -k 1 --restarts 1 --max-iter 2 --structure diag --json {options}"
     assert_same_json(run(f"{command} -c y,x --part-rows 40"), run(f"{command} -c y,x"))
     assert "late.csv: the column 'z' has no values" in run(f"{command} -c x,z --part-rows 40", 1)
+
+
+def test_only_the_whole_table_needs_a_sequence_as_long_as_a_window(run):
+    rows = [f"{i // 40},{x}" for i, x in enumerate(np.random.default_rng(0).normal(size=43))]
+    Path("short.csv").write_text("\n".join(["id,x", *rows]))
+    command = "fit short.csv --by id -c x -k 1 --restarts 1 --max-iter 2 --json"
+    assert_same_json(run(f"{command} --window 4 --part-rows 20"), run(f"{command} --window 4"))
+    assert "the longest sequence has only 40" in run(f"{command} --window 50 --part-rows 20", 1)
+
+
+def test_a_small_file_is_read_once_and_not_staged(run, monkeypatch):
+    reads = []
+    monkeypatch.setattr(inputs, "OnDisk", None)
+    monkeypatch.setattr(
+        series, "read_numbers", lambda *given: reads.append(given[1].name) or read_numbers(*given)
+    )
+    for command in (
+        "fit whole.parquet --from start.json",
+        "score start.json whole.parquet",
+        "decode start.json whole.parquet",
+    ):
+        run(f"{command} {READ}")
+    assert reads == ["x"] * 3
 
 
 def test_segments_without_times_count_the_rows_of_the_file(run):

@@ -52,7 +52,10 @@ def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..
 
 def _members(parameter: Parameter) -> dict[str, Parameter]:
     """A group's options by field, under names that no other group has; none if the parameter is no group."""
-    fields = signature(parameter.annotation).parameters if is_dataclass(parameter.annotation) else {}
+    is_group = is_dataclass(parameter.annotation)
+    if not is_group:
+        return {}
+    fields = signature(parameter.annotation).parameters
     return {name: field.replace(name=f"{parameter.name}_{name}") for name, field in fields.items()}
 
 

@@ -92,7 +92,8 @@ class TableOptions:
         """What these options ask for, with `others` as further fields of the recipe."""
         from sojourn.tables.recipe import Recipe
 
-        return Recipe(**vars(self) | {"columns": tuple(self.columns or ())}, **others)
+        given: dict[str, Any] = vars(self) | {"columns": tuple(self.columns or ())}
+        return Recipe(**given, **others)
 
 
 @dataclass(frozen=True)

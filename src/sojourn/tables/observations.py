@@ -8,6 +8,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sojourn.common.arrays import Array
 from sojourn.data.column import Column, Symbol
 from sojourn.errors import DataError
@@ -97,7 +99,7 @@ class Observations(ABC):
     @property
     def starts(self) -> Array:
         """Each sequence's first step."""
-        return self.lengths.cumsum() - self.lengths
+        return np.asarray(self.lengths.cumsum() - self.lengths)
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typer import BadParameter
 
 from sojourn.cli import fit_options, options, outputs
+from sojourn.errors import SojournError
 
 
 def fit(
@@ -31,10 +32,7 @@ def fit(
 
     from sojourn.cli import inputs, models
     from sojourn.cli.support import fit, fit_emission, fit_output, fit_transitions
-    from sojourn.emissions import Emission
-    from sojourn.errors import SojournError
     from sojourn.files import model_file
-    from sojourn.model import HMM
     from sojourn.tables.partitioned.glob import files_of
 
     outputs.check(output, checkpoint, plot=plot, reads=[*files_of(data), origin])
@@ -61,7 +59,7 @@ def fit(
     in_memory_for = {"--plot": plot, "--held-out": search.held_out or search.criterion == "held-out"}
     with inputs.open_input(data, reader, partitioning, in_memory_for=in_memory_for) as source:
         sequences, summary = fit.read_training_data(source, initial)
-        model: HMM | Emission = initial or fit_emission.build(emission, source, summary.kinds)
+        model = initial or fit_emission.build(emission, source, summary.kinds)
         result = fit.run(
             sequences,
             model,

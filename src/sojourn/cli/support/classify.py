@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,7 +26,8 @@ from sojourn.tables.numbers import holds_numbers
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
-from sojourn.tables.table import Table, normalise_name
+from sojourn.tables.symbols import lookalikes
+from sojourn.tables.table import Table
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.transitions import LeftToRight
 
@@ -66,7 +66,9 @@ class Listing:
             self.table.reject_any(np.ma.getmaskarray(cells), column, "is not a label, which training needs")
         spellings = {_WHOLE.sub(r"\1", name): name for name in classes}
         labels = [cell and spellings.setdefault(_WHOLE.sub(r"\1", cell), cell) for cell in cells.tolist()]
-        _warn_of_lookalikes({*classes, *filter(None, labels)}, self.table.name)
+        for first, second in lookalikes(sorted({*classes, *filter(None, labels)})):
+            message = f"{self.table.name}: the labels {first!r} and {second!r} are two classes"
+            warnings.warn(message, stacklevel=2)
         return labels
 
     @contextmanager
@@ -206,12 +208,3 @@ def _with_progress(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _is_recording(path: Path) -> bool:
     return path.suffix.lower() in audio.SUFFIXES
-
-
-def _warn_of_lookalikes(labels: set[str], place: str) -> None:
-    """Labels such as `Yes` and `yes.` may be meant as one or as two, so they stay two, but not silently."""
-    first_spelling: dict[str, str] = {}
-    for label in sorted(labels):
-        plain = normalise_name(unicodedata.normalize("NFKC", label)).rstrip(".")
-        if (other := first_spelling.setdefault(plain, label)) != label:
-            warnings.warn(f"{place}: the labels {other!r} and {label!r} are two classes", stacklevel=2)

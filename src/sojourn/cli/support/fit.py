@@ -75,7 +75,7 @@ def _read_partition(model: HMM | None, series: Observations) -> tuple[Sequences,
 
 
 def run(
-    sequences: Partitions,
+    sequences: Any,  # Partitions, which the library takes, though its public types leave them out
     model: HMM | Emission,
     states: int | list[int] | None,
     search: SearchOptions,
