@@ -2,6 +2,7 @@
 
 import unicodedata
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,18 +29,24 @@ def read_symbols(table: Table, column: Column) -> NDArray[Any]:
     return symbols
 
 
+def lookalikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each name that differs from an earlier one only in case, width or a final dot, after that one."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            yield first, name
+
+
 def warn_of_lookalikes(table: Table, column: Column, kind: str) -> None:
     """Names such as `Calm` and `calm.` may be meant as one or as two, so they stay two, but not silently."""
     query = f"""SELECT nfc_normalize(cell) AS name
         FROM (SELECT {column.text} AS cell, min(record) AS first FROM cells GROUP BY cell)
         WHERE cell NOT NULL AND try_cast(cell AS BIGINT) IS NULL ORDER BY first"""
-    seen: dict[str, str] = {}
-    for (name,) in table.database.connection.execute(query).fetchall():
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name:
-            warnings.warn(
-                f"{table.name}, column {column.name!r}: {first!r} and {name!r} count as different {kind}; "
-                "spell them alike if they are one",
-                stacklevel=2,
-            )
-            return
+    names = (name for (name,) in table.database.connection.execute(query).fetchall())
+    if pair := next(lookalikes(names), None):
+        warnings.warn(
+            f"{table.name}, column {column.name!r}: {pair[0]!r} and {pair[1]!r} count as different {kind}; "
+            "spell them alike if they are one",
+            stacklevel=2,
+        )
