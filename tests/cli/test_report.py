@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import sojourn as sj
 
@@ -41,6 +42,27 @@ def test_the_report_is_self_contained_and_names_stay_text(run):
     assert {SCRIPT, FORMULA, "<q>.json on <b>.csv", "<s>1", "P(<u>)", "std. error"} <= set(page.words)
     assert all(source.startswith(("#", "data:image/png;base64,")) for source in page.sources)
     assert sum(source.startswith("data:") for source in page.sources) == 10
+
+
+@pytest.mark.parametrize(
+    ("command", "n_axes"),
+    [
+        ("fit gdp.csv --from m.json --plot p.png", 1),
+        ("decode m.json gdp.csv --plot p.png", 1),
+        ("report m.json gdp.csv -o r.html", 3),
+    ],
+)
+def test_an_axis_names_the_transform_that_it_shows(run, monkeypatch, command, n_axes):
+    labels = []
+
+    def note_labels(figure, *_, **__):
+        labels.extend(label for ax in figure.axes for label in (ax.get_xlabel(), ax.get_ylabel()))
+
+    assert run("fit gdp.csv --transform log-return -k 2 --restarts 1 -o m.json").status == 0
+    monkeypatch.setattr(Figure, "savefig", note_labels)
+    assert run(command).status == 0
+    shown = [" ".join(label.split()) for label in labels if "realgdp" in label]
+    assert shown == ["log-return of realgdp"] * n_axes
 
 
 def test_a_part_without_meaning_gives_the_reason():

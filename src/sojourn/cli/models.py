@@ -106,5 +106,18 @@ def as_sequences(series: Observations, model: HMM | None, labels: Column | None 
     return sequences.select(model.columns) if model.columns else sequences
 
 
+def column_titles(series: Observations, model: HMM) -> dict[str, str]:
+    """What each modelled column shows, by the model's name for it, where that is a transform."""
+    recipe = series.recipe
+    if not recipe.transform:
+        return {}
+    known = as_model_names(series.modelled, _modelled(model))
+    # A window's feature, such as close_sd, is taken from the transformed values, and not the other way.
+    return {
+        known.get(name, name): f"{name} ({recipe.transform})" if recipe.window else recipe.title_of(name)
+        for name in series.modelled
+    }
+
+
 def state_names(model: HMM) -> list[str]:
     return [str(name) for name in model.states]

@@ -42,6 +42,7 @@ def report(
             models.as_sequences(series, model),
             true=step_labels(series, model.states) if labels else None,
             times=times,
+            column_titles=models.column_titles(series, model),
             sequence_names=series.sequence_names(),
             title=f"{model_path.name} on {Path(input_name(data)).name}",
             source=f"Data: {series.recipe.describe()}",
