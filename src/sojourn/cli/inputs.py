@@ -132,15 +132,15 @@ def open_series(data: str, reader: Reader, after: str | None = None) -> Iterator
         if is_fasta(data):
             reader.check_bases(data)
             series = stack.enter_context(open_genome(data, reader.asked))
-        elif after is None:
-            table = stack.enter_context(open_table(data))
-            series = read_series(table, *reader.plan(table))
         else:
             table = stack.enter_context(open_table(data))
-            later = read_rows(table, *reader.plan(table))
-            same_columns = replace(reader, asked=replace(reader.asked, columns=later.recipe.columns))
-            earlier = stack.enter_context(open_table(after))
-            series = continued(read_rows(earlier, *same_columns.plan(earlier)), later)
+            if after is None:
+                series = read_series(table, *reader.plan(table))
+            else:
+                later = read_rows(table, *reader.plan(table))
+                same_columns = replace(reader, asked=replace(reader.asked, columns=later.recipe.columns))
+                earlier = stack.enter_context(open_table(after))
+                series = continued(read_rows(earlier, *same_columns.plan(earlier)), later)
         with series.locating_errors():
             yield series
 

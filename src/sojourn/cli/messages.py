@@ -39,19 +39,20 @@ def _fail(message: str) -> NoReturn:
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
-    """JSON has no infinity, so a number that is not finite becomes null."""
-    typer.echo(json.dumps(_finite(fields), indent=2, allow_nan=False))
+    """Arrays become lists. JSON has no infinity, so a number that is not finite becomes null."""
+    typer.echo(json.dumps(_plain(fields), indent=2, allow_nan=False))
 
 
 def as_records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Arrays by column name, as a list of rows for JSON."""
-    rows = zip(*(column.tolist() for column in table.values()), strict=True)
-    return [dict(zip(table, row, strict=True)) for row in rows]
+    """Columns by name, as a list of rows for JSON."""
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
-def _finite(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # an array, told without loading NumPy
+        value = value.tolist()
     if isinstance(value, Mapping):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_finite, value))
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -120,5 +120,6 @@ class PartitionOptions:
     ] = None
 
     def output_folder(self, output: Path | None) -> Path | None:
-        """The output, if it is a folder for the workers' files: that is so if it has no suffix."""
-        return output if self.scheduler and output and not output.suffix else None
+        """The output, if it is a folder for the workers' files: any name without a suffix but `-`."""
+        is_folder = self.scheduler and output and not output.suffix and output != Path("-")
+        return output if is_folder else None

@@ -28,6 +28,10 @@ def check_folder(path: Path) -> None:
         raise SojournError(f"{path} is to be a folder of Parquet files, but is in use; choose another name")
 
 
-def destination(output: Path | None) -> Path | None:
-    """None stands for standard output, as does `-`."""
-    return None if output == _STANDARD_OUTPUT else output
+def destination(
+    output: Path | None, *, reads: Sequence[PathLike | None], plot: Path | None = None
+) -> Path | None:
+    """`check` an output that may be standard output, which is given as `-` or None and returned as None."""
+    path = None if output == _STANDARD_OUTPUT else output
+    check(path, reads=reads, plot=plot)
+    return path

@@ -73,8 +73,7 @@ def apply(
     output: options.TableOutput = None,
 ) -> None:
     """Write the list with a `predicted` column. If it has labels, print the accuracy and the confusions."""
-    output = outputs.destination(output)
-    outputs.check(output, reads=[source, classifier_path])
+    output = outputs.destination(output, reads=[source, classifier_path])
 
     import numpy as np
 

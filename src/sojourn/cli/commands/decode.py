@@ -50,13 +50,12 @@ def decode(
     from sojourn.tables.partitioned.glob import files_of
     from sojourn.tables.write_states import is_bed, write_intervals, write_segments, write_states
 
-    output = outputs.destination(output)
-    if partitioning.scheduler and output is None:
-        raise SojournError("with --scheduler the workers write the states, so pass -o a folder or a file")
     if folder := partitioning.output_folder(output):
         outputs.check_folder(folder)
     else:
-        outputs.check(output, plot=plot, reads=[*files_of(data), model_path, after])
+        output = outputs.destination(output, plot=plot, reads=[*files_of(data), model_path, after])
+    if partitioning.scheduler and output is None:
+        raise SojournError("with --scheduler the workers write the states, so pass -o a folder or a file")
     if is_bed(output) and not is_fasta(data):
         raise SojournError(f"{output}: BED is for the bases of a FASTA file; for a table, pass --segments")
     if (segments or is_bed(output)) and probabilities == "smoothed" and not plot:

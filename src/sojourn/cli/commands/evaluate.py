@@ -38,8 +38,7 @@ def evaluate(
         found = evaluate.compare(series, states, model, only or ())
 
     if as_json:
-        tables = {"confusion": found.confusion, "recall": found.recall, "precision": found.precision}
-        totals = {"accuracy": found.accuracy, "n_rows": found.n_rows, "names": found.names}
-        print_json(totals | {name: values.tolist() for name, values in tables.items()})
+        fields = ("accuracy", "n_rows", "names", "confusion", "recall", "precision")
+        print_json({name: getattr(found, name) for name in fields})
     else:
         echo(found.summary())

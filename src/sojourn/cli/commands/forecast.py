@@ -37,8 +37,7 @@ def forecast(
     The stationary distribution and the expected durations go to standard error, or into the JSON. The table
     is read as the model's training data were, unless options say otherwise.
     """
-    output = outputs.destination(output)
-    outputs.check(output, reads=[data, model_path, after, future])
+    output = outputs.destination(output, reads=[data, model_path, after, future])
 
     from sojourn.analysis.forecast.result import LEVELS
     from sojourn.analysis.forecast.result import forecast as look_ahead

@@ -41,10 +41,9 @@ def islands(
     ] = False,
 ) -> None:
     """Find the CpG islands in a genome, and write them as BED."""
-    output = outputs.destination(output)
+    output = outputs.destination(output, reads=[genome, model_path, train, compare])
     if train and (model_path or compare or not output or ".bed" in map(str.lower, output.suffixes)):
         raise BadParameter("--train goes with -o MODEL.json only; then find islands with --model MODEL.json")
-    outputs.check(output, reads=[genome, model_path, train, compare])
 
     from sojourn.files import bed, fasta, model_file
     from sojourn.tasks import islands as task

@@ -32,8 +32,7 @@ def paths(
 
     The best paths' probabilities go to standard error.
     """
-    output = outputs.destination(output)
-    outputs.check(output, reads=[data, model_path])
+    output = outputs.destination(output, reads=[data, model_path])
 
     from sojourn.cli import inputs, models
     from sojourn.common import formatting

@@ -22,7 +22,7 @@ def report(
 
     With --labels, the decoded paths are compared with the true one. The labels do not steer the decoding.
     """
-    outputs.check(outputs.destination(output), reads=[data, model_path])
+    path = outputs.destination(output, reads=[data, model_path])
 
     import numpy as np
 
@@ -47,8 +47,8 @@ def report(
             title=f"{model_path.name} on {Path(input_name(data)).name}",
             source=f"Data: {series.recipe.describe()}",
         )
-    if outputs.destination(output) is None:
+    if path is None:
         sys.stdout.buffer.write(page.encode())
         return
-    with replacing(output) as temporary:
+    with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")

@@ -17,8 +17,7 @@ def residuals(
     If the model is right, they are standard normal and independent from row to row. Those of counts and
     symbols are randomised. The table is read as the model's training data were, unless options say otherwise.
     """
-    output = outputs.destination(output)
-    outputs.check(output, reads=[data, model_path, after])
+    output = outputs.destination(output, reads=[data, model_path, after])
 
     from sojourn.analysis.residuals import by_column
     from sojourn.cli import inputs, models

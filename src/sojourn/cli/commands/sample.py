@@ -35,12 +35,10 @@ def sample(
     output: options.TableOutput = None,
 ) -> None:
     """Draw observations from a model, with the states that gave them."""
-    output = outputs.destination(output)
-    outputs.check(output, reads=[covariates, model_path])
+    output = outputs.destination(output, reads=[covariates, model_path])
 
     from sojourn.cli import models
     from sojourn.cli.support import sample
-    from sojourn.cli.support.draws import write_draws
 
     model, recipe = models.read_model(model_path)
     if covariates or recipe.covariates:
@@ -49,4 +47,4 @@ def sample(
         draws = sample.draw_given(model, recipe, covariates, sequences, seed)
     else:
         draws = sample.draw(model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed)
-    write_draws(draws, models.state_names(model), recipe, model.columns, output)
+    sample.write_draws(draws, models.state_names(model), recipe, model.columns, output)

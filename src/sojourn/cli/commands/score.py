@@ -28,14 +28,8 @@ def score(
         total, n_steps, n_sequences = score.score(model, source, is_continued=after is not None)
 
     if as_json:
-        print_json(
-            {
-                "log_likelihood": total,
-                "possible": total > float("-inf"),
-                "n_rows": n_steps,
-                "n_sequences": n_sequences,
-            }
-        )
+        counts = {"n_rows": n_steps, "n_sequences": n_sequences}
+        print_json({"log_likelihood": total, "possible": total > float("-inf"), **counts})
     else:
         step = "window" if recipe.window else "row"
         echo(f"log-likelihood {total:.6f} ({total / n_steps:.6f} a {step}, over {n_steps:,} {step}s)")

@@ -50,8 +50,7 @@ def apply(
     ] = False,
 ) -> None:
     """Tag each word, and change nothing else. If the words had tags, say how many agree."""
-    output = outputs.destination(output)
-    outputs.check(output, reads=[text, tagger_path])
+    output = outputs.destination(output, reads=[text, tagger_path])
 
     from sojourn.files.treebank import NO_VALUE, read_sentences, writing
     from sojourn.tasks.tagging.tagger import Tagger, batches

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.analysis.forecast.result import Forecast
 from sojourn.analysis.predictive import needed_covariates
+from sojourn.cli.messages import as_records
 from sojourn.common.arrays import Array, ranges
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
@@ -70,19 +71,15 @@ def write_forecast(result: Forecast, series: Observations, path: Path | None) ->
 
 def as_json(result: Forecast, series: Observations) -> dict[str, Any]:
     columns = {
-        title: [cells.names[code] for code in cells.codes] if isinstance(cells, Labels) else _listed(cells)
+        title: [cells.names[code] for code in cells.codes] if isinstance(cells, Labels) else cells
         for title, cells in _columns(result, series).items()
     }
     return {
         "states": list(result.states),
         "columns": list(result.columns),
         "transform": series.recipe.transform,
-        "forecast": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        "forecast": as_records(columns),
         "exact": bool(result.exact.all()),
-        "stationary": _listed(result.stationary),
-        "expected_durations": _listed(result.expected_durations),
+        "stationary": result.stationary,
+        "expected_durations": result.expected_durations,
     }
-
-
-def _listed(values: Array | None) -> Any:
-    return None if values is None else np.where(np.isfinite(values), values, np.array(None)).tolist()

@@ -1,6 +1,8 @@
-"""The sequences that `sojourn sample` draws: each one's observations and states."""
+"""The sequences that `sojourn sample` draws, and the table in which it writes them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -8,9 +10,11 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
+from sojourn.tables.database import open_database
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
+from sojourn.tables.write import Labels, write_columns
 
 
 def draw(model: HMM, n_rows: int | None, count: int, seed: int | None) -> list[tuple[Array, Array]]:
@@ -47,3 +51,41 @@ def draw_given(
 
 def _require_room(model: HMM, n_rows: int) -> None:
     limits.require(n_rows * (model.emission.n_columns or 1), limits.RESULT_CELLS, "values to draw")
+
+
+def write_draws(
+    draws: Sequence[tuple[Array, Array]],
+    state_names: Sequence[str],
+    recipe: Recipe,
+    model_columns: Sequence[str] | None,
+    path: Path | None,
+) -> None:
+    """Write each sequence's observations and states, as a table that the recipe can read again."""
+    observations, states = (np.concatenate(arrays) for arrays in zip(*draws, strict=True))
+    columns: dict[str, Array | Labels] = {}
+    if len(draws) > 1 or recipe.by:
+        lengths = [len(visited) for _, visited in draws]
+        columns[recipe.by or "sequence"] = np.repeat(np.arange(1, len(draws) + 1), lengths)
+    for name, values in _named_columns(observations, model_columns or recipe.columns).items():
+        # Returns under the name of the prices would be transformed a second time when read.
+        transform = None if name in recipe.covariates else recipe.transform
+        title = f"{name}_{transform.replace('-', '_')}" if transform else name
+        columns[title] = _as_labels(values) if values.dtype.kind in "OU" else values
+    columns["hidden_state" if "state" in columns else "state"] = Labels(states, state_names)
+    with open_database() as database:
+        write_columns(database, columns, path)
+
+
+def _named_columns(observations: Array, names: Sequence[str]) -> dict[str, Array]:
+    if observations.dtype.names:
+        return {name: observations[name] for name in observations.dtype.names}
+    columns = observations.reshape(len(observations), -1).T
+    numbered = ["value"] if len(columns) == 1 else [f"value{i + 1}" for i in range(len(columns))]
+    if len(names) not in (0, len(columns)):
+        raise SojournError(f"the recipe names {len(names)} columns, but the model has {len(columns)}")
+    return dict(zip(names or numbered, columns, strict=True))
+
+
+def _as_labels(symbols: Array) -> Labels:
+    names, codes = np.unique(symbols.astype(str), return_inverse=True)
+    return Labels(codes, names.tolist())

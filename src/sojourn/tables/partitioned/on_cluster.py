@@ -33,7 +33,7 @@ class OnCluster:
 
     def head(self) -> Table:
         """The first rows, whose cells last until `partitions` is called."""
-        heads = list(self._loaded.map(partial(_head, self.files), self.files.head()))
+        heads = list(self._loaded.map(partial(_select, self.files, self.files.columns), self.files.head()))
         _create_cells(self.database, require("pyarrow", "dask").concat_tables(heads), self.files.columns)
         return self.files.table(self.database, self.files.columns)
 
@@ -80,16 +80,12 @@ def _arrow(database: Database, query: str) -> Any:
 
 
 def _select(
-    files: FileSet, source: _LoadedFile, kept: Collection[Column], count: int | None, selection: str = "*"
+    files: FileSet, kept: Collection[Column], source: _LoadedFile, count: int | None, selection: str = "*"
 ) -> Any:
     """The SQL `selection` from a file's first `count` rows, or all, once they have the common types."""
     with open_bounded() as database:
         database.connection.register("given", source.rows.slice(0, count))
         return _arrow(database, f"SELECT {selection} FROM ({files.selecting(source.file, kept)} FROM given)")
-
-
-def _head(files: FileSet, source: _LoadedFile, count: int) -> Any:
-    return _select(files, source, files.columns, count)
 
 
 def _as_frame(
@@ -102,7 +98,7 @@ def _as_frame(
         selection += f" REPLACE ({', '.join(f'{sql}::VARCHAR AS {sql}' for sql in nested)})"
     if by:
         selection += f", {sequence_key(by)} AS {_KEY}"
-    rows = _select(files, source, kept, count, selection)
+    rows = _select(files, kept, source, count, selection)
     frame = rows.to_pandas(types_mapper=require("pandas", "dask").ArrowDtype)
     return frame.rename(columns={"record": RECORD}).astype({RECORD: "int64"})
 
