@@ -75,7 +75,7 @@ def test_output_reads_back_as_the_same_symbols_keys_and_states(run, model):
     assert run("decode m.json out.csv --segments").out == run("decode m.json t.csv --segments").out
     assert run("evaluate m.json out.csv --labels state --json").json["accuracy"] == 1
     assert run("decode m.json out.csv -o out.parquet").status == 0
-    assert duckdb.execute("""SELECT "@id", "=sign" FROM 'out.parquet'""").fetchone() == ("=1+1", "--")
+    assert duckdb.execute("""SELECT "@id", "=sign" FROM 'out.parquet'""").fetchall()[0] == ("=1+1", "--")
 
 
 def test_a_sample_scores_as_it_was_drawn(run, model):
