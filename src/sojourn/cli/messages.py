@@ -39,13 +39,20 @@ def _fail(message: str) -> NoReturn:
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
-    """JSON has no infinity, so a number that is not finite becomes null."""
-    typer.echo(json.dumps(_finite(fields), indent=2, allow_nan=False))
+    """Arrays become lists. JSON has no infinity, so a number that is not finite becomes null."""
+    typer.echo(json.dumps(_plain(fields), indent=2, allow_nan=False))
 
 
-def _finite(value: Any) -> Any:
+def as_records(table: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Columns by name, as a list of rows for JSON."""
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # an array, told without loading NumPy
+        value = value.tolist()
     if isinstance(value, Mapping):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_finite, value))
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
