@@ -142,10 +142,10 @@ def test_pandas_is_not_needed():
     script = """
 import sys
 sys.modules["pandas"] = sys.modules["pyarrow"] = None
-from sojourn.files import reading, recipe, series, writing
-with reading.open_table("-") as table:
+from sojourn.tables import open, recipe, series, write
+with open.open_table("-") as table:
     found = series.read_series(table, recipe.Recipe().completed(table))
-    writing.write_rows(table, found.rows, {"y": 2 * found.values["x"]}, None)"""
+    write.write_rows(table, found.rows, {"y": 2 * found.values["x"]}, None)"""
     result = subprocess.run([sys.executable, "-c", script], input=CLEAN, capture_output=True, text=True)
     assert result.stdout.splitlines()[:2] == ["date,x,y", "2024-01-02,1.5,3.0"], result.stderr
 

@@ -7,6 +7,7 @@ whole file as a single column.
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -25,23 +26,33 @@ _FASTA = re.compile(r"(?i)\s*>.*\n[A-Z]+$", re.MULTILINE)
 
 Row = list[str]
 
+csv.field_size_limit(1 << 21)  # DuckDB takes rows of up to 2 MB, so this must take such cells
+
 
 @dataclass(frozen=True)
 class Layout:
+    """How a text table is laid out: its separator, its column names and where its data start."""
+
     separator: str
     names: list[str]
     first_data_row: int  # from 0, counting blank lines
     width: int  # may exceed the names, if rows end in a separator
 
+    @property
+    def min_width(self) -> int:
+        """The cells that a row must have. A header may end in a separator where the rows do not."""
+        named = [i + 1 for i, name in enumerate(self.names) if name != f"column{i + 1}"]
+        return max(named, default=len(self.names))
 
-def find_layout(lines: list[str], name: str) -> Layout:
-    """The layout of the table that starts with these lines. `name` is the file's, for messages."""
+
+def find_dialect(lines: list[str], name: str) -> Layout:
+    """The dialect of the table that starts with these lines. `name` is the file's, for messages."""
     if _OTHER_FORMAT.match("".join(lines)):
         raise DataError("this is not a table; give a CSV, TSV or Parquet file", place=name)
     if _FASTA.match("".join(lines)):
         raise DataError("this is FASTA, which is read only from a file named .fa or .fasta", place=name)
     separator = _find_separator(lines)
-    rows = _split(lines, separator)
+    rows = [[cell.strip() for cell in row] for row in split_rows(lines, separator)]
     if not any(map(any, rows)):
         raise DataError("the file is empty", place=name)
     top = _skip_titles(rows)
@@ -56,7 +67,7 @@ def find_layout(lines: list[str], name: str) -> Layout:
             place=f"{name}, row {rows.index(below[0], top + 1) + 1}",
         )
     names = [cell if cell and has_header else f"column{i + 1}" for i, cell in enumerate(rows[top])]
-    return Layout(separator, names, top + has_header, max(map(len, rows[top:])))
+    return Layout(separator, names, top + 1 if has_header else top, max(map(len, rows[top:])))
 
 
 def _stacked_names(rows: list[Row]) -> list[str] | None:
@@ -70,19 +81,19 @@ def _stacked_names(rows: list[Row]) -> list[str] | None:
     return [rows[2][0], *names[1:]]
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in reader]
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The cells of each row. A quoted cell may span lines, and a blank line has no cells."""
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that cuts most lines into the same number of cells."""
+    """The separator that cuts most lines into the same number of cells."""
     filled = [line for line in lines if line.strip()]
     if filled and "," not in filled[0] and all(map(_COMMA_NUMBER.fullmatch, filled[1:])) and filled[1:]:
         return NO_SEPARATOR  # one column, perhaps with decimal commas, which need no quotes there
 
     def agreement(separator: str) -> float:
-        widths = [len(row) for row in _split(filled, separator)]
+        widths = [len(row) for row in split_rows(filled, separator)]
         return max(Counter(width for width in widths if width > 1).values(), default=0) / max(len(widths), 1)
 
     best = max(_SEPARATORS, key=agreement)
@@ -112,12 +123,13 @@ def _starts_table(above: list[Row], row: Row, below: list[Row]) -> bool:
     if not below or _count_values(row):
         return False
     if all(map(_count_values, below[:3])):
-        return _pattern(below[0]) not in map(_pattern, above)
+        return _value_mask(below[0]) not in map(_value_mask, above)
     symbols = set(map(tuple, below))
     return len(symbols) <= len(below) / 2 and symbols.isdisjoint(map(tuple, [*above, row])) and len(row) == 1
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
+    """Whether the first row names the columns, judged against the rows below it."""
     cells = [cell for cell in row if cell]
     if not below:
         return _count_values(row) == 0
@@ -125,10 +137,11 @@ def _is_header(row: Row, below: list[Row]) -> bool:
         return True  # pandas numbers the columns of an unnamed frame
     if _count_values(row) == 0:
         return len(row) > 1 or row not in below  # a column of symbols repeats its first line
-    return _count_values(row) < len(cells) and _pattern(row) != _pattern(below[0])
+    return _count_values(row) < len(cells) and _value_mask(row) != _value_mask(below[0])
 
 
-def _pattern(row: Row) -> list[bool]:
+def _value_mask(row: Row) -> list[bool]:
+    """Which cells are numbers, dates or missing values, and so not names."""
     return list(map(_is_value, row))
 
 
@@ -137,4 +150,4 @@ def _is_value(cell: str) -> bool:
 
 
 def _count_values(row: Row) -> int:
-    return sum(_pattern(row))
+    return sum(_value_mask(row))

@@ -4,144 +4,190 @@ import csv
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import duckdb
 
 from sojourn.errors import DataError
-from sojourn.tables.csv_dialect import HEAD_LINES, NO_SEPARATOR, Layout, find_layout
+from sojourn.tables.csv_dialect import HEAD_LINES, NO_SEPARATOR, Layout, find_dialect, split_rows
 from sojourn.tables.database import Database, literal
 from sojourn.tables.formula_escaping import restored, restored_sql
 from sojourn.tables.table import Column, Table
 
 MAX_COLUMNS = 10_000
-_END_MARK = "\x1e"
+# What DuckDB raises for malformed text. Other subclasses of its Error are about memory or the disk.
+_PARSE_ERRORS = (duckdb.Error, duckdb.InvalidInputException, duckdb.NotImplementedException)
+_AS_IT_IS = (  # options that leave read_csv nothing to guess from a file's name or text
+    "auto_detect = false, header = false, new_line = '\\n', compression = 'none', hive_partitioning = false"
+)
+_OPEN_QUOTE = "a quote is not closed at the end of its cell"
+_LONG_ROW = f"{_OPEN_QUOTE}, or the row is longer than 2 MB"
 _TOTAL_LABEL = re.compile(
     r"(grand )?(totals?|totale|sum|summe|gesamt|average|mean) ?(:|\(.*\))?", re.IGNORECASE
 )
 _NOTE = re.compile(r"(sources?|notes?|quelle)\s*:|[#*] |```", re.IGNORECASE)
 
 
-def load_delimited(database: Database, copy: Path, name: str) -> Table:
-    """Load `copy`, a scratch file of UTF-8 text with Unix line ends, which this may alter."""
+@contextmanager
+def open_csv(database: Database, file: Path, name: str) -> Iterator[Table]:
+    """Hold a file of UTF-8 text with Unix line ends as `cells`. `name` is the file's in messages."""
     try:
-        with copy.open(encoding="utf-8") as file:
-            layout = find_layout(list(islice(file, HEAD_LINES)), name)
+        with file.open(encoding="utf-8") as lines:
+            dialect = find_dialect(list(islice(lines, HEAD_LINES)), name)
+        if dialect.width > MAX_COLUMNS:
+            cause = f"{dialect.width:,} columns are too many; the limit is {MAX_COLUMNS:,}"
+            raise DataError(cause, place=name)
+        _load_rows(database, file, dialect, name)
     except csv.Error as error:
         raise DataError(f"this is not a table, or a quote is never closed ({error})", place=name) from None
-    if layout.width > MAX_COLUMNS:
-        raise DataError(f"{layout.width:,} columns are too many; the limit is {MAX_COLUMNS:,}", place=name)
+    except duckdb.Error as error:
+        if type(error) not in _PARSE_ERRORS:
+            raise
+        cause = "this text cannot be read as a table; check its quotes and line lengths"
+        raise DataError(cause, place=name) from None
 
-    if not _load_rows(database, copy, layout):
-        raise _find_fault(copy, layout, name)
-    columns = tuple(Column(restored(column), f"c{i}") for i, column in enumerate(layout.names))
-    separator = "," if layout.separator in (NO_SEPARATOR, " ") else layout.separator
-    table = Table(name, columns, database, partial(_row_in_file, copy, layout), separator)
-    _drop_blank_rows(table, layout)
-    while _drop_footer_row(table):
-        _drop_blank_rows(table, layout)
-    if _has_ragged_rows(table, layout):
-        raise _find_fault(copy, layout, name)
-    return table
-
-
-def _load_rows(database: Database, copy: Path, layout: Layout) -> bool:
-    """Create `cells`, where a short row is padded with NULL. False if it is malformed."""
-    # DuckDB ends quietly at a quote that is never closed, so a mark shows that it got to the end.
-    with copy.open("a", encoding="utf-8", newline="") as file:
-        file.write(f"\n{_END_MARK}\n")
-    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(layout.width))
-    cells = ", ".join(f"{restored_sql(f'c{i}')} AS c{i}" for i in range(layout.width))
-    # In a single column a blank line is an empty cell, which DuckDB keeps only if '' is its NULL.
-    empties = "nullstr = chr(1), null_padding = true" if layout.width > 1 else "nullstr = ''"
-    try:
-        database.connection.execute(f"""
-            CREATE TABLE cells AS SELECT row_number() OVER () - 1 AS record, {cells} FROM read_csv(
-                {literal(str(copy))}, columns = {{{types}}}, auto_detect = false, header = false,
-                skip = {layout.first_data_row}, delim = {literal(layout.separator)}, quote = '"',
-                escape = '"', new_line = '\\n', parallel = false, {empties})""")
-    except duckdb.InvalidInputException:
-        return False
-    marks = database.connection.execute(f"DELETE FROM cells WHERE c0 = {literal(_END_MARK)}").fetchall()
-    return bool(marks[0][0] == 1)
+    columns = tuple(Column(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
+    separator = "," if dialect.separator in (NO_SEPARATOR, " ") else dialect.separator
+    table = Table(name, columns, database, partial(_row_in_file, file, dialect), separator)
+    if dialect.width > 1:  # lines of spaces; other rows of empty cells are missing values
+        database.connection.execute(f"DELETE FROM cells WHERE c1 IS NULL AND {columns[0].text} IS NULL")
+    _drop_footer(table)
+    _reject_ragged_row(table, dialect)
+    yield table
+    database.connection.execute("DROP TABLE cells")
 
 
-def _drop_blank_rows(table: Table, layout: Layout) -> None:
-    """Drop lines of spaces, and empty rows at the end. Other rows of empty cells are missing values."""
+def _load_rows(database: Database, file: Path, dialect: Layout, name: str) -> None:
+    """Create `cells`, in which a short row is padded with NULL, or raise at the first row DuckDB rejects."""
+    execute = database.connection.execute
+    # In parallel, DuckDB 1.4 can take a line break within a cell for the end of a row.
+    has_multiline_cells = _has_multiline_cells(database, file, dialect.separator)
+    if has_multiline_cells:
+        _reject_open_quote(file, dialect, name)
+    _create_cells(database, _read_csv_sql(file, dialect, parallel=not has_multiline_cells), dialect)
+
+    rejected = execute("""SELECT line, error_type, csv_line FROM reject_errors
+        ORDER BY line, error_type = 'TOO MANY COLUMNS' LIMIT 1""")
+    for row, fault, text in rejected.fetchall():
+        if fault == "TOO MANY COLUMNS":
+            cause = _wrong_width(next(split_rows([text.lstrip("\n")], dialect.separator)), dialect)
+        elif fault == "LINE SIZE OVER MAXIMUM":
+            cause = _LONG_ROW
+        else:
+            cause = _OPEN_QUOTE
+        raise DataError(cause, place=f"{name}, row {row}")
+    execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
+
+
+def _has_multiline_cells(database: Database, file: Path, separator: str) -> bool:
+    """Whether any line may end within a quoted cell."""
+    with file.open("rb") as source:
+        if not any(b'"' in piece for piece in iter(partial(source.read, 1 << 20), b"")):
+            return False
+    ends_in_quotes = literal(f'(^|[{separator}]) *"([^"]|"")*$')
+    query = f"""SELECT bool_or(regexp_matches(line, {ends_in_quotes})) FROM read_csv(
+        {literal(str(file))}, {_AS_IT_IS}, columns = {{line: 'VARCHAR'}},
+        delim = chr(1), quote = '', escape = '', strict_mode = false)"""
+    return bool(database.connection.execute(query).fetchall()[0][0])
+
+
+def _reject_open_quote(file: Path, dialect: Layout, name: str) -> None:
+    """Raise if the file ends within quotes, where DuckDB's serial read stops without a word."""
+    number, last = 0, []
+    with file.open(encoding="utf-8") as lines:
+        try:
+            # One more blank line is a row of no cells, unless an open quote takes it in.
+            for row in split_rows(chain(lines, ["\n"]), dialect.separator):
+                number, last = number + 1, row
+        except csv.Error:
+            raise DataError(_LONG_ROW, place=f"{name}, row {number + 1}") from None
+    if last:
+        raise DataError(_OPEN_QUOTE, place=f"{name}, row {number}")
+
+
+def _read_csv_sql(file: Path, dialect: Layout, *, parallel: bool) -> str:
+    """SQL for the data rows as columns c0, c1 and so on. Malformed rows go to the table `reject_errors`."""
+    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(dialect.width))
+    # NULL marks padding, so an empty cell is ''. But in a single column a blank line is an empty cell,
+    # which DuckDB keeps only if '' is its NULL.
+    nulls = "nullstr = chr(1), null_padding = true" if dialect.width > 1 else "nullstr = ''"
+    return f"""read_csv(
+        {literal(str(file))}, {_AS_IT_IS}, columns = {{{types}}}, skip = {dialect.first_data_row},
+        delim = {literal(dialect.separator)}, quote = '"', escape = '"',
+        {nulls}, parallel = {parallel}, store_rejects = true)"""
+
+
+def _create_cells(database: Database, source: str, dialect: Layout) -> None:
+    names = [f"c{i}" for i in range(dialect.width)]
+    escaped = database.columns_that_may_match(source, names, "starts_with(cell, '''')")
+    cells = ", ".join(f"{restored_sql(name)} AS {name}" if name in escaped else name for name in names)
+    # Rows are stored in the file's order. Numbering them with row_number() would make the read serial.
+    database.connection.execute(f"""
+        CREATE TABLE cells AS SELECT 0::BIGINT AS record, {cells} FROM {source};
+        UPDATE cells SET record = rowid""")
+
+
+def _drop_footer(table: Table) -> None:
+    """Drop empty rows, totals and notes from the end of the table."""
     execute = table.database.connection.execute
-    if layout.width > 1:
-        execute(f"DELETE FROM cells WHERE c1 IS NULL AND {table.columns[0].text} IS NULL")
-    filled = " OR ".join(f"{column.text} IS NOT NULL" for column in table.columns)
-    execute(f"DELETE FROM cells WHERE record > (SELECT coalesce(max(record), -1) FROM cells WHERE {filled})")
+    while (last := table.one("max(record)")[0]) is not None:
+        cells = [(cell or "").strip(" ") for cell in _cells_of(table, last)[: len(table.columns)]]
+        if not any(cells):
+            filled = f"SELECT coalesce(max(record), -1) FROM cells WHERE {table.is_filled}"
+            execute(f"DELETE FROM cells WHERE record > ({filled})")
+        elif label := _footer_label(table, cells):
+            place = f"{table.name}, row {table.row_in_file(last)}"
+            warnings.warn(f"{place}: left out the {label[:40]!r} row", stacklevel=2)
+            execute(f"DELETE FROM cells WHERE record = {last}")
+        else:
+            return
 
 
-def _drop_footer_row(table: Table) -> bool:
-    """Drop the last row if it is a total or a note, unless its label is also data. True if dropped."""
-    execute = table.database.connection.execute
-    texts = ", ".join(column.text for column in table.columns)
-    last = execute(f"SELECT record, {texts} FROM cells ORDER BY record DESC LIMIT 1").fetchall()
-    if not last:
-        return False
-    record, *cells = last[0]
+def _footer_label(table: Table, cells: list[str]) -> str | None:
+    """The cell that marks this row as a total or a note, unless other rows have it as data."""
     filled = {column: cell for column, cell in zip(table.columns, cells, strict=True) if cell}
-    is_note = len(filled) == 1 < len(cells)
+    is_note = len(filled) == 1 and len(cells) > 1
     if not is_note and not any(re.search(r"\d", cell) for cell in filled.values()):
-        return False
+        return None
     for column, cell in filled.items():
         is_label = _NOTE.match(cell) if is_note else _TOTAL_LABEL.fullmatch(cell)
         if is_label and table.one(f"count_if({column.text} = {literal(cell)})")[0] == 1:
-            place = f"{table.name}, row {table.row_in_file(record)}"
-            warnings.warn(f"{place}: left out the {cell[:40]!r} row", stacklevel=2)
-            execute(f"DELETE FROM cells WHERE record = {record}")
-            return True
-    return False
+            return cell
+    return None
 
 
-def _has_ragged_rows(table: Table, layout: Layout) -> bool:
-    faults = [f"trim(c{i}) != ''" for i in range(len(layout.names), layout.width)]
-    if layout.width > 1:
-        faults.append(f"c{_cells_needed(layout) - 1} IS NULL")
-    return bool(faults and table.one(f"bool_or({' OR '.join(faults)})")[0])
+def _reject_ragged_row(table: Table, dialect: Layout) -> None:
+    """Raise at the first row that lacks a named column, or has a value beyond the header."""
+    if dialect.width == 1:
+        return
+    beyond = ", ".join(["''", *(f"c{i}" for i in range(len(dialect.names), dialect.width))])
+    is_ragged = f"c{dialect.min_width - 1} IS NULL OR trim(concat({beyond})) != ''"
+    record = table.one(f"min(record) FILTER ({is_ragged})")[0]
+    if record is not None:
+        cells = [cell for cell in _cells_of(table, record) if cell is not None]
+        raise DataError(_wrong_width(cells, dialect), place=f"{table.name}, row {table.row_in_file(record)}")
 
 
-def _cells_needed(layout: Layout) -> int:
-    """A header may end in a separator where the rows do not."""
-    return max(
-        (i + 1 for i, name in enumerate(layout.names) if name != f"column{i + 1}"), default=len(layout.names)
-    )
+def _cells_of(table: Table, record: int) -> tuple[str | None, ...]:
+    return table.database.connection.execute(f"FROM cells WHERE record = {record}").fetchall()[0][1:]
 
 
-# DuckDB does not say which line a row came from. These read the text again, only for a message.
+def _wrong_width(cells: list[str], dialect: Layout) -> str:
+    expected, line = len(dialect.names), dialect.separator.join(cells)[:60]
+    is_long = len(cells) > expected
+    fix = "put quotes around a cell that holds the separator" if is_long else "complete or delete it"
+    return f"expected {expected} cells but found {len(cells)} in {line!r}; {fix}"
 
 
-def _numbered_rows(copy: Path, layout: Layout, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    with copy.open(encoding="utf-8") as file:
-        reader = csv.reader(file, delimiter=layout.separator, skipinitialspace=True, strict=strict)
-        yield from islice(enumerate(reader, start=1), layout.first_data_row, None)
+def _row_in_file(file: Path, dialect: Layout, record: int) -> int:
+    """A record's row as a spreadsheet shows it, for a message.
 
-
-def _row_in_file(copy: Path, layout: Layout, record: int) -> int:
-    numbers = (number for number, row in _numbered_rows(copy, layout) if row or layout.width == 1)
-    return next(islice(numbers, record, None))
-
-
-def _find_fault(copy: Path, layout: Layout, name: str) -> DataError:
-    expected, number = len(layout.names), layout.first_data_row
-    try:
-        for number, row in _numbered_rows(copy, layout, strict=True):
-            too_long = len(row) > layout.width or any(cell.strip() for cell in row[expected:])
-            too_short = len(row) < _cells_needed(layout) and "".join(row).strip(f" {_END_MARK}")
-            if too_long or too_short:
-                line = layout.separator.join(row)[:60]
-                fix = (
-                    "put quotes around a cell that holds the separator"
-                    if too_long
-                    else "complete or delete it"
-                )
-                cause = f"expected {expected} cells but found {len(row)} in {line!r}; {fix}"
-                return DataError(cause, place=f"{name}, row {number}")
-    except csv.Error:
-        return DataError("a quote is not closed at the end of its cell", place=f"{name}, row {number + 1}")
-    return DataError("this text cannot be read as a table; check its quotes and line lengths", place=name)
+    DuckDB numbers only the rows that it rejects, and skips blank lines uncounted, so this counts them.
+    """
+    with file.open(encoding="utf-8") as lines:
+        rows = islice(enumerate(split_rows(lines, dialect.separator), start=1), dialect.first_data_row, None)
+        numbers = (number for number, row in rows if row or dialect.width == 1)
+        return next(islice(numbers, record, None))

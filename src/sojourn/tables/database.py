@@ -1,8 +1,8 @@
-"""A private DuckDB database that can reach one scratch folder and nothing else."""
+"""A private DuckDB database that can reach only a scratch folder and the files that it was opened for."""
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,33 +12,60 @@ import duckdb
 from sojourn.engine.cpu.pool import THREAD_LIMIT
 from sojourn.tables import queries
 
+_FEW_COLUMNS = 100
+
 
 @dataclass(frozen=True)
 class Database:
+    """A connection, its scratch folder, and the real paths of the other files that it may read."""
+
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+    files: frozenset[str]
+
+    def columns_that_may_match(self, source: str, columns: Sequence[str], condition: str) -> set[str]:
+        """Text columns of an SQL source, among them all that have a `cell` that meets the SQL condition.
+
+        DuckDB takes seconds to plan a query with a CASE for each of a thousand columns. So many columns are
+        first screened, with one expression for all. A few are not worth that pass, and are all returned.
+        """
+        if len(columns) <= _FEW_COLUMNS:
+            return set(columns)
+        names = ", ".join(columns)
+        query = f"""SELECT DISTINCT name FROM (SELECT {names} FROM {source})
+            UNPIVOT INCLUDE NULLS (cell FOR name IN ({names})) WHERE {condition}"""
+        return {name for (name,) in self.connection.execute(query).fetchall()}
 
 
 @contextmanager
-def open_database(most_threads: int | None = None) -> Iterator[Database]:
-    """Files pass through the scratch folder, so no name is ever taken for a URL or a glob."""
+def open_database(most_threads: int | None = None, files: Iterable[str] = ()) -> Iterator[Database]:
+    """A database that may read those of `files` that DuckDB can open by name. None can be added later."""
+    allowed = frozenset(filter(_opens_by_name, map(os.path.realpath, files)))
     with tempfile.TemporaryDirectory(prefix="sojourn-") as scratch, connect(most_threads) as connection:
         connection.execute(f"""
             SET autoinstall_known_extensions = false;
             SET autoload_known_extensions = false;
             SET python_enable_replacements = false;
             SET enable_progress_bar = false;
+            SET checkpoint_threshold = '1TB';  -- a checkpoint would stop to compress the tables in memory
             SET TimeZone = 'UTC';
             SET temp_directory = {literal(str(Path(scratch, "spill")))};
             SET allowed_directories = [{literal(scratch)}];
+            SET allowed_paths = [{", ".join(map(literal, allowed))}];
             SET enable_external_access = false;
         """)
         try:
-            yield Database(connection, Path(scratch))
+            yield Database(connection, Path(scratch), allowed)
         except duckdb.IOException as error:
             raise OSError(str(error)) from None
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(str(error)) from None
+
+
+def _opens_by_name(real_path: str) -> bool:
+    """Whether this is a regular file that DuckDB will not take for a glob. No real path is a URL."""
+    is_glob = any(mark in real_path for mark in "*?[")
+    return os.path.isfile(real_path) and real_path.isprintable() and not is_glob
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from sojourn.errors import DataError
-from sojourn.tables.dates import holds_dates
+from sojourn.tables.dates import date_columns
 from sojourn.tables.numbers import holds_numbers
 from sojourn.tables.table import Column, Table, list_names
 
@@ -13,9 +13,9 @@ _NUMERIC_TIME_NAMES = ("date", "year", "timestamp")  # not `time`, which is as o
 
 
 def default_time(table: Table, taken: list[Column], by: Column | None) -> Column | None:
-    """The table's only date column. Years and serial numbers count if they give each row its own place."""
+    """The table's only date column. Years and serial numbers count if they never repeat in a sequence."""
     free = [column for column in table.columns if column not in taken and column != by]
-    dated = [column for column in free if holds_dates(table, column)]
+    dated = date_columns(table, free)
     if len(dated) > 1:
         warnings.warn(
             f"{table.name}: {list_names(dated)} all hold dates, so the rows stay in file order; "
@@ -27,17 +27,18 @@ def default_time(table: Table, taken: list[Column], by: Column | None) -> Column
         return dated[0]
     for column in free:
         if column.name.casefold() in _NUMERIC_TIME_NAMES:
-            if not holds_numbers(table, column) and table.shares(column, ["true"])[0]:
+            if not holds_numbers(table, column) and _has_values(table, column):
                 return column  # dates in a spelling that is not known: reading them will say so
-            if _places_each_row(table, column, by):
+            if _is_unique_key(table, column, by):
                 return column
     return None
 
 
 def default_column(table: Table, taken: list[Column]) -> Column:
     """The only column of numbers, or failing that of text, apart from times and row counters."""
-    free = [column for column in table.columns if column not in taken and not holds_dates(table, column)]
-    filled = [column for column in free if table.shares(column, ["true"])[0]]
+    free = [column for column in table.columns if column not in taken]
+    dated = date_columns(table, free)
+    filled = [column for column in free if column not in dated and _has_values(table, column)]
     if len(filled) > 1:
         filled = [column for column in filled if not counts_rows(table, column)]
     candidates = [column for column in filled if holds_numbers(table, column)] or filled
@@ -50,7 +51,12 @@ def default_column(table: Table, taken: list[Column]) -> Column:
     )
 
 
-def _places_each_row(table: Table, column: Column, by: Column | None) -> bool:
+def _has_values(table: Table, column: Column) -> bool:
+    return table.shares(column, ["true"])[0] > 0
+
+
+def _is_unique_key(table: Table, column: Column, by: Column | None) -> bool:
+    """Whether the column has values, of which none repeats within a sequence."""
     key = f"({column.sql}, {by.sql})" if by else column.sql
     cells, distinct = table.one(
         f"count({column.text}), count(DISTINCT {key}) FILTER ({column.text} NOT NULL)"
@@ -59,5 +65,6 @@ def _places_each_row(table: Table, column: Column, by: Column | None) -> bool:
 
 
 def counts_rows(table: Table, column: Column) -> bool:
+    """Whether the column is a row counter, which goes up or down in steps of 1."""
     values = table.array(f"try_cast({column.text} AS DOUBLE)").compressed()
     return len(values) > 2 and bool((np.diff(values) == 1).all() or (np.diff(values) == -1).all())

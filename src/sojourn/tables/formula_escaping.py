@@ -19,24 +19,25 @@ def escape_formula(text: str) -> str:
 
 
 def restored(cell: str) -> str:
-    """The text that a cell stands for."""
+    """The text that a cell stands for: the inverse of `escape_formula`."""
     return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
 
 
 def escape_formula_sql(text: str) -> str:
     """As `escape_formula`, from and to an SQL expression."""
-    return f"CASE WHEN {_is_formula_sql(text)} THEN '''' || {text} ELSE {text} END"
+    return f"CASE WHEN {is_formula_sql(text)} THEN '''' || {text} ELSE {text} END"
 
 
 def restored_sql(cell: str) -> str:
     """As `restored`, from and to an SQL expression."""
-    return f"CASE WHEN starts_with({cell}, '''') AND {_is_formula_sql(cell)} THEN {cell}[2:] ELSE {cell} END"
+    return f"CASE WHEN starts_with({cell}, '''') AND {is_formula_sql(cell)} THEN {cell}[2:] ELSE {cell} END"
 
 
 def _is_formula(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
 
 
-def _is_formula_sql(text: str) -> str:
+def is_formula_sql(text: str) -> str:
+    """SQL for whether a text needs escaping."""
     formula, number = literal(f"^{_FORMULA.pattern}"), literal(_SIGNED_NUMBER.pattern)
     return f"(regexp_matches({text}, {formula}) AND NOT regexp_full_match({text}, {number}))"

@@ -4,7 +4,7 @@ import csv
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any, TextIO
@@ -13,7 +13,7 @@ from sojourn.errors import DataError
 from sojourn.tables.dates import DateOrder
 from sojourn.tables.formula_escaping import restored
 from sojourn.tables.numbers import MISSING_NUMBERS, DecimalMark
-from sojourn.tables.table import normalise_name
+from sojourn.tables.table import find_name
 
 _SEPARATORS = "\t;|,"
 _MOST_TITLES, _LONGEST_LINE = 10, 1 << 20
@@ -24,8 +24,9 @@ _YEAR_FIRST = re.compile(r"\d{4}[-/.QqMmW ][-/.QqW:\d ]*")
 
 
 class Feed:
-    """`header` is the first line that has the `wanted` columns, or with none wanted has `width` columns.
+    """A text table whose rows are read as they arrive. Creating it reads as far as the header.
 
+    `header` is the first line that has the `wanted` columns, or with none wanted has `width` columns.
     If the first line is `width` values, as `is_value` judges, there is no header and they are those columns.
     """
 
@@ -49,9 +50,8 @@ class Feed:
                     return
                 counts = f"the model reads {width} of the {len(self.header)} columns"
                 raise DataError(f"{counts}; say which with --column", place=self.place)
-            skipped.append(
-                f"no column {next(n for n in wanted if self.find(n) is None)!r} in {line.strip()[:80]!r}"
-            )
+            absent = next(column for column in wanted if self.find(column) is None)
+            skipped.append(f"no column {absent!r} in {line.strip()[:80]!r}")
             if len(skipped) > _MOST_TITLES:
                 break
             if len(skipped) == 1:
@@ -68,7 +68,7 @@ class Feed:
             raise DataError(f"a line cannot be longer than {_LONGEST_LINE:,} characters", place=self.place)
         return line
 
-    def _split(self, lines: Any) -> Iterator[list[str]]:
+    def _split(self, lines: Iterable[str]) -> Iterator[list[str]]:
         try:
             for cells in csv.reader(lines, delimiter=self.separator, skipinitialspace=True):
                 yield list(map(restored, cells))
@@ -80,13 +80,8 @@ class Feed:
         return f"{self.name}, row {self.line_number}"
 
     def find(self, name: str) -> int | None:
-        """A column's position; letter case and `_` for a space count only where they must."""
-        found = [i for i, own in enumerate(self.header) if own == name] or [
-            i for i, own in enumerate(self.header) if normalise_name(own) == normalise_name(name)
-        ]
-        if len(found) > 1:
-            raise DataError(f"{len(found)} columns are named {name!r}; rename one", place=self.place)
-        return found[0] if found else None
+        """The position of the column of this name."""
+        return find_name(self.header, name, self.place)
 
     def __iter__(self) -> Iterator[list[str]]:
         """The rows. A blank line is none, except in a single column, where it is an empty cell."""
@@ -97,12 +92,13 @@ class Feed:
                 yield cells
 
     def check_width(self, cells: list[str]) -> None:
+        """Raise if a row lacks a named column, or has a value beyond the header."""
         named = max(i + 1 for i, name in enumerate(self.header) if name or not i)
         if len(cells) < named or "".join(cells[len(self.header) :]).strip():
             raise DataError(f"expected {len(self.header)} cells but found {len(cells)}")
 
     def number(self, cells: list[str], position: int, decimal: DecimalMark | None) -> float:
-        """NaN if missing. With no later cell to decide it, one such as 1,234 needs `decimal`."""
+        """A cell as a number, NaN if missing. One such as 1,234 needs `decimal`: no later cell decides."""
         cell = cells[position].strip()
         if not cell or cell.lower() in MISSING_NUMBERS:
             return math.nan
@@ -110,10 +106,8 @@ class Feed:
         if _GROUPED.fullmatch(text) and decimal:
             text = text.replace("." if decimal == "comma" else ",", "")
         elif _GROUPED.fullmatch(text) and ("," in text or self.separator == ";"):
-            text, fault = (
-                "",
-                "may have a decimal or a thousands mark; pass --decimal point or --decimal comma",
-            )
+            text = ""
+            fault = "may have a decimal or a thousands mark; pass --decimal point or --decimal comma"
         elif not _GROUPED.fullmatch(text) and (found := _THOUSANDS.fullmatch(text)):
             text = text.replace(found[1], "")
         if math.isfinite(value := as_number(text.replace(",", "."))):
@@ -122,6 +116,7 @@ class Feed:
 
 
 def as_number(cell: str) -> float:
+    """The cell as Python reads a float; NaN if it is none."""
     try:
         return float(cell)
     except ValueError:
@@ -129,7 +124,7 @@ def as_number(cell: str) -> float:
 
 
 def time_readings(cell: str, order: DateOrder | None) -> dict[str, Any]:
-    """The ways in which a cell can be read as a time, each giving something that compares with its like."""
+    """Each way to read a cell as a time, with a sort key. Only keys of the same way can be compared."""
     if math.isfinite(number := as_number(cell)):
         return {"number": number}
     if found := _DATE.fullmatch(cell):

@@ -7,22 +7,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sojourn.tables.database import literal
+from sojourn.tables.patterns import CellPattern
 from sojourn.tables.table import Column, Table
 
 DecimalMark = Literal["point", "comma"]
 
 MISSING_NUMBERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".")
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
-_MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}  # decimal, thousands
 _GAPS = " \u00a0\u202f'\u2019"  # these group thousands whatever the decimal mark
+
+
+def _number_pattern(decimal: str, thousands: str) -> CellPattern:
+    grouped = rf"[1-9]\d{{0,2}}([{thousands}{_GAPS}]\d{{3}})+"
+    lakhs = r"[1-9]\d?(,\d\d)+,\d{3}"
+    digits = rf"((\d+|{grouped}|{lakhs})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return CellPattern(
+        shape=f"[-+\u2212]?([$€£] ?-?)?{digits}([ \u00a0]?[$€£])?",
+        dropped=f"[{thousands}{_GAPS}$€£]",
+        replaced=((",", "."), ("\u2212", "-")),
+    )
+
+
+# How numbers are written with each decimal mark. A cleaned cell is a plain float.
+NUMBER_PATTERNS: dict[DecimalMark, CellPattern] = {
+    "point": _number_pattern(decimal=".", thousands=","),
+    "comma": _number_pattern(decimal=",", thousands="."),
+}
 
 
 def holds_numbers(table: Table, column: Column) -> bool:
     """Whether the column is meant to be numbers, though some cells may be bad or carry a unit."""
     if column.type != "VARCHAR":
         return bool(_NUMERIC_TYPE.fullmatch(column.type))
-    looks = literal(f"[-+\u2212$€£( ]*[.,]?\\d[\\d.,{_GAPS}]*([eE][-+]?\\d+)?([ %$€£)].{{0,5}})?")
-    conditions = [f"regexp_full_match(cell, {looks})", r"regexp_full_match(cell, '-?\d+[.,]\d+')"]
+    number_like = literal(f"[-+\u2212$€£( ]*[.,]?\\d[\\d.,{_GAPS}]*([eE][-+]?\\d+)?([ %$€£)].{{0,5}})?")
+    conditions = [f"regexp_full_match(cell, {number_like})", r"regexp_full_match(cell, '-?\d+[.,]\d+')"]
     numbers, fractions = table.shares(column, conditions, where=f"NOT {_is_missing('cell')}")
     return numbers >= 0.5 or fractions >= 0.05  # symbols may be digits, but they are seldom fractions
 
@@ -50,14 +68,15 @@ def _is_missing(cell: str) -> str:
 
 
 def _parse(table: Table, column: Column, decimal: DecimalMark | None) -> np.ma.MaskedArray:
+    """The cells as floats, by the decimal mark that reads more of them; masked where it reads none."""
     cell = column.text
-    # Semicolons come from places where 1.234 is a thousand and more, so they get the long look.
+    # A plain cast is quickest. But between semicolons 1.234 may mean 1234, so both marks must be tried.
     if table.separator != ";" and decimal != "comma":
         plain = f"try_cast({column.sql}::VARCHAR AS DOUBLE)"
         if not table.one(f"bool_or(CASE WHEN {plain} IS NULL THEN NOT {_is_missing(cell)} END)")[0]:
             return table.array(plain)
 
-    readings = {mark: table.array(_number(cell, mark)) for mark in _MARKS}
+    readings = {mark: table.array(number_sql(pattern, cell)) for mark, pattern in NUMBER_PATTERNS.items()}
     point, comma = readings["point"], readings["comma"]
     if point.count() != comma.count():
         return point if point.count() > comma.count() else comma
@@ -72,13 +91,6 @@ def _parse(table: Table, column: Column, decimal: DecimalMark | None) -> np.ma.M
     return readings[decimal or "point"]
 
 
-def _number(cell: str, mark: DecimalMark) -> str:
-    """SQL for the cell's value, if it is a well-formed number with this decimal mark."""
-    decimal, thousands = _MARKS[mark]
-    groups = f"[{thousands}{_GAPS}]"
-    whole = rf"\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"  # the last is lakhs and crores
-    digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
-    pattern = f"[-+\u2212]?([$€£] ?-?)?{digits}([ \u00a0]?[$€£])?"
-    bare = f"regexp_replace({cell}, {literal(f'[{thousands}{_GAPS}$€£]')}, '', 'g')"
-    cleaned = f"replace(replace({bare}, ',', '.'), '\u2212', '-')"
-    return f"CASE WHEN regexp_full_match({cell}, {literal(pattern)}) THEN try_cast({cleaned} AS DOUBLE) END"
+def number_sql(pattern: CellPattern, cell: str) -> str:
+    """SQL for the cell's value; NULL unless it is a number in this pattern."""
+    return f"CASE WHEN {pattern.matches_sql(cell)} THEN try_cast({pattern.cleaned_sql(cell)} AS DOUBLE) END"

@@ -1,77 +1,134 @@
-"""Open a CSV, TSV, gzip or Parquet file, or standard input, as a `Table`."""
+"""The one place that tells a table file's format and opens it, whole or as a source of partitions."""
 
-import gzip
-import io
+import os
 import shutil
 import sys
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Literal
 
 import duckdb
+from xopen import xopen
 
 from sojourn.common.atomic import PathLike
 from sojourn.errors import DataError
-from sojourn.tables.csv_load import load_delimited
+from sojourn.tables.csv_load import open_csv
 from sojourn.tables.database import Database, literal, open_database
 from sojourn.tables.table import Column, Table
 
 STANDARD_INPUT = "-"
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+FileFormat = Literal["parquet", "workbook", "compressed text", "text"]
+_FIRST_BYTES: dict[FileFormat, tuple[bytes, ...]] = {
+    "parquet": (b"PAR1",),
+    "workbook": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+    "compressed text": (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"),
+}
+_DAMAGED_PARQUET = "the Parquet file is cut short or damaged"
+_READ_SIZE = 1 << 20  # in characters
 
 
 @contextmanager
 def open_table(path: PathLike) -> Iterator[Table]:
-    """The format is told by the first bytes, since a pipe has no suffix."""
-    is_piped = str(path) == STANDARD_INPUT
-    name = "standard input" if is_piped else str(path)
-    with open_database() as database:
-        copy = database.scratch / "input"
-        with (
-            nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as source,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(source, file)
-        with copy.open("rb") as file:
-            magic = file.read(4)
-        if magic in _WORKBOOK_MAGIC:
-            raise DataError("this is a workbook or a zip archive; save the table as CSV", place=name)
-        if magic == b"PAR1":
-            table = _load_parquet(database, copy, name)
-        else:
-            table = load_delimited(database, as_plain_text(copy, magic.startswith(b"\x1f\x8b"), name), name)
+    """A file, or standard input for `-`, as a table in memory that has at least one row."""
+    path = os.fspath(path)
+    name = "standard input" if path == STANDARD_INPUT else path
+    with open_database(files=[path]) as database, open_file(database, path, name, in_memory=True) as table:
         if len(table) == 0:
             raise DataError("the table has no data rows; give each observation a row of its own", place=name)
         yield table
 
 
-def as_plain_text(raw: Path, is_gzip: bool, name: str) -> Path:
-    """Rewrite as plain text with one kind of line end, which DuckDB requires."""
-    decoded = raw.with_suffix(".txt")
-    try:
-        with (
-            io.TextIOWrapper(gzip.open(raw) if is_gzip else raw.open("rb"), encoding="utf-8-sig") as source,
-            decoded.open("w", encoding="utf-8", newline="") as file,
-        ):
-            shutil.copyfileobj(source, file)
-    except UnicodeDecodeError:
-        raise DataError("this is not UTF-8 text; save it as 'CSV UTF-8'", place=name) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise DataError("the gzip file is cut short or damaged", place=name) from None
-    raw.unlink()
-    return decoded
+@contextmanager
+def open_file(database: Database, path: str, name: str, *, in_memory: bool) -> Iterator[Table]:
+    """A file as the database's `cells`, which may have no rows. `name` is the file's in messages.
+
+    Unless `in_memory`, a Parquet file is not loaded, and each query reads what it needs.
+    """
+    with tempfile.TemporaryDirectory(dir=database.scratch) as folder:
+        file = _readable(database, path, copy=Path(folder, "input"))
+        found = file_format(file)
+        if found == "workbook":
+            raise DataError("this is a workbook or a zip archive; save the table as CSV", place=name)
+        if found == "parquet":
+            opened = _open_parquet(database, file, name, in_memory)
+        else:
+            opened = open_csv(database, _as_plain_text(file, name, copy=Path(folder, "text")), name)
+        with opened as table:
+            yield table
 
 
-def _load_parquet(database: Database, copy: Path, name: str) -> Table:
-    source = f"read_parquet({literal(str(copy))}, hive_partitioning = false)"
+def file_format(file: Path) -> FileFormat:
+    """The format that the first bytes show. The suffix is not used, since a pipe has none."""
+    with file.open("rb") as source:
+        start = source.read(8)
+    return next((found for found, marks in _FIRST_BYTES.items() if start.startswith(marks)), "text")
+
+
+def columns_of(database: Database, source: str) -> tuple[Column, ...]:
+    """The names and types of the columns of an SQL source."""
+    described = database.connection.execute(f"DESCRIBE FROM {source}").fetchall()
+    return tuple(Column(name, f"c{i}", kind) for i, (name, kind, *_) in enumerate(described))
+
+
+def _readable(database: Database, path: str, copy: Path) -> Path:
+    """The file itself if the database may read it. Anything else, such as a pipe, is saved as `copy`."""
+    if path != STANDARD_INPUT and (file := os.path.realpath(path)) in database.files:
+        return Path(file)
+    with (
+        nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else open(path, "rb") as source,
+        copy.open("wb") as target,
+    ):
+        shutil.copyfileobj(source, target)
+    return copy
+
+
+def _as_plain_text(file: Path, name: str, copy: Path) -> Path:
+    """The text as uncompressed UTF-8 with Unix line ends: the file itself if it is so, or else `copy`."""
+    with file.open("rb") as source, closing(_decoded(file, name)) as pieces:
+        if all(source.read(len(piece)) == piece for piece in map(str.encode, pieces)) and not source.read(1):
+            return file
+    with copy.open("w", encoding="utf-8", newline="") as target:
+        target.writelines(_decoded(file, name))
+    return copy
+
+
+def _decoded(file: Path, name: str) -> Generator[str, None, None]:
+    """A file's text in pieces. This is the only place where a table's bytes become text."""
+    # Opened by descriptor, the file has no name, so xopen goes by its contents and not by a suffix.
+    with file.open("rb") as named, open(named.fileno(), "rb", closefd=False) as source:
+        try:
+            with xopen(source, "rt", threads=0, encoding="utf-8-sig") as text:
+                while piece := text.read(_READ_SIZE):
+                    yield piece
+        except UnicodeDecodeError:
+            raise DataError("this is not UTF-8 text; save it as 'CSV UTF-8'", place=name) from None
+        except MemoryError:
+            raise
+        except Exception as error:  # the decompressors' exceptions have no other base in common
+            raise DataError(f"the file is cut short or damaged: {error}", place=name) from None
+
+
+@contextmanager
+def _open_parquet(database: Database, file: Path, name: str, in_memory: bool) -> Iterator[Table]:
+    source = f"read_parquet({literal(str(file))}, hive_partitioning = false)"
+    kind = "TABLE" if in_memory else "VIEW"
     try:
-        described = database.connection.execute(f"DESCRIBE FROM {source}").fetchall()
-        columns = tuple(Column(row[0], f"c{i}", row[1]) for i, row in enumerate(described))
-        aliases = ", ".join(column.sql for column in columns)
-        database.connection.execute(
-            f"CREATE TABLE cells AS SELECT row_number() OVER () - 1 AS record, * FROM {source} t({aliases})"
-        )
+        columns = columns_of(database, source)
+        database.connection.execute(f"""
+            CREATE {kind} cells AS SELECT row_number() OVER () - 1 AS record, *
+            FROM {source} t({", ".join(column.sql for column in columns)})""")
+    except duckdb.OutOfMemoryException:
+        raise
     except duckdb.Error:
-        raise DataError("the Parquet file is cut short or damaged", place=name) from None
-    return Table(name, columns, database, row_in_file=lambda record: record + 1)
+        raise DataError(_DAMAGED_PARQUET, place=name) from None
+    try:
+        yield Table(name, columns, database, row_in_file=lambda record: record + 1)
+    except duckdb.Error as error:
+        # Through a view, damage shows only when a query reaches it.
+        if in_memory or isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException):
+            raise
+        raise DataError(_DAMAGED_PARQUET, place=name) from None
+    database.connection.execute(f"DROP {kind} cells")

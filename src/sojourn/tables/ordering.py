@@ -19,9 +19,9 @@ def order_rows(
     groups = np.zeros_like(rows) if by is None else _group_numbers(table, by)
     if by is not None:
         warn_of_lookalikes(table, by, "sequences")
-        rows = _drop_spacers(table, rows, groups < 0, by, "cannot name a sequence; fill it in")
+        rows = _drop_empty_rows(table, rows, groups < 0, by, "cannot name a sequence; fill it in")
     if time is not None and times is not None:
-        rows = _drop_spacers(
+        rows = _drop_empty_rows(
             table, rows, np.isnan(times), time, "gives the row no time; fill it in or delete the row"
         )
         rows = rows[np.argsort(times[rows], kind="stable")]
@@ -48,12 +48,12 @@ def _group_numbers(table: Table, by: Column) -> Rows:
     return np.asarray(table.database.connection.execute(query).fetchnumpy()["first"], dtype=np.int64)
 
 
-def _drop_spacers(
-    table: Table, rows: Rows, unplaced: NDArray[np.bool_], column: Column, complaint: str
+def _drop_empty_rows(
+    table: Table, rows: Rows, lacks_key: NDArray[np.bool_], column: Column, complaint: str
 ) -> Rows:
-    """Leave out wholly empty rows; any other row needs its place."""
-    if not unplaced.any():
+    """Leave out the rows that lack a time or a sequence name, which is an error unless they are empty."""
+    if not lacks_key.any():
         return rows
-    filled = table.array(" OR ".join(f"{other.text} IS NOT NULL" for other in table.columns)).filled()
-    table.reject_any(unplaced & filled, column, complaint)
-    return rows[~unplaced[rows]]
+    filled = table.array(table.is_filled).filled()
+    table.reject_any(lacks_key & filled, column, complaint)
+    return rows[~lacks_key[rows]]

@@ -9,6 +9,6 @@ connections: set["DuckDBPyConnection"] = set()
 
 
 def stop_all() -> None:
-    """An exception from a handler is not enough: DuckDB would first wait for its other threads to finish."""
+    """Interrupt every running query. After a mere exception, DuckDB would wait for its threads to finish."""
     for connection in tuple(connections):
         connection.interrupt()

@@ -1,6 +1,6 @@
 """A table held in DuckDB: its columns by name, its cells as arrays, and each row's place in the file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -16,6 +16,8 @@ _NAMES_LISTED = 30
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a `Table`."""
+
     name: str
     sql: str  # its name in the database; the user's name for it never enters a query
     type: str = "VARCHAR"  # only Parquet has other types
@@ -30,9 +32,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The data rows of one file, in the database table `cells`, in the order of its column `record`.
+    """The data rows of one file, in the database's `cells`, in the order of its column `record`.
 
-    A `row` below counts those from 0. `row_in_file` turns a record into the number a spreadsheet shows.
+    A `row` counts the data rows from 0. A record is a row's key in `cells`, and may skip numbers.
+    `row_in_file` turns a record into the row number that a spreadsheet shows.
     """
 
     name: str
@@ -44,14 +47,15 @@ class Table:
     def __len__(self) -> int:
         return int(self.one("count(*)")[0])
 
+    @property
+    def is_filled(self) -> str:
+        """SQL for whether a row has any cell that is not empty."""
+        return f"trim(concat({', '.join(f'{column.sql}::VARCHAR' for column in self.columns)}), ' ') != ''"
+
     def find(self, name: str) -> Column | None:
-        """The column of this name; letter case and `_` for a space count only where they must."""
-        matches = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if normalise_name(column.name) == normalise_name(name)
-        ]
-        if len(matches) > 1:
-            raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=self.name)
-        return matches[0] if matches else None
+        """The column of this name, as `find_name` matches it."""
+        position = find_name([column.name for column in self.columns], name, self.name)
+        return None if position is None else self.columns[position]
 
     def column(self, name: str) -> Column:
         """As `find`, for a column that must be there."""
@@ -82,6 +86,7 @@ class Table:
         return f"{place}, column {column.name!r}" if column else place
 
     def row_number(self, row: int) -> int:
+        """The number that a spreadsheet shows for a row."""
         return self.row_in_file(self._at(row, "record"))
 
     def reject(self, row: int, column: Column, complaint: str) -> NoReturn:
@@ -100,11 +105,21 @@ class Table:
         return self.database.connection.execute(query).fetchall()[0][0]
 
 
+def find_name(names: Sequence[str], name: str, place: str) -> int | None:
+    """A column's position. Without an exact match, letter case and `_` for a space are ignored."""
+    matches = [i for i, own in enumerate(names) if own == name]
+    if not matches:
+        matches = [i for i, own in enumerate(names) if normalise_name(own) == normalise_name(name)]
+    if len(matches) > 1:
+        raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=place)
+    return matches[0] if matches else None
+
+
 def normalise_name(name: str) -> str:
     return name.strip().casefold().replace("_", " ")
 
 
-def list_names(columns: list[Column] | tuple[Column, ...]) -> str:
+def list_names(columns: Sequence[Column]) -> str:
     """Column names for a message."""
     names = ", ".join(repr(column.name) for column in columns[:_NAMES_LISTED])
     return names if len(columns) <= _NAMES_LISTED else f"{names} and {len(columns) - _NAMES_LISTED} more"

@@ -1,4 +1,4 @@
-"""Sum up a quickly sampled signal, such as a sensor's, as a few numbers for each stretch of rows."""
+"""Summarise a quickly sampled signal, such as a sensor's, as a few features for each window of rows."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class Windows:
         self.sizes = np.diff(self.firsts, append=lengths.sum())
 
     def mean(self, values: Array) -> Array:
-        """That of each window's observed values; NaN if it has none."""
+        """The mean of each window's observed values; NaN if it has none."""
         observed = ~np.isnan(values)
         sums = np.add.reduceat(np.where(observed, values, 0.0), self.firsts)
         return divide(sums, np.add.reduceat(observed, self.firsts), np.nan)
@@ -46,7 +46,7 @@ class Windows:
         return dict(found)
 
     def _standardised(self, values: Array) -> tuple[Array, Array, Array]:
-        """Each window's mean and standard deviation, and each row in those terms."""
+        """Each window's mean and standard deviation, and each row's z-score within its window."""
         least = np.fmin.reduceat(values, self.firsts)  # taken off first, so that a constant leaves exactly 0
         deviations = values - np.repeat(least, self.sizes)
         excess = self.mean(deviations)
