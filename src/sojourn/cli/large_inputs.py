@@ -54,7 +54,7 @@ class Request:
         paths, name = files_of(self.data), "standard input" if self.data == STANDARD_INPUT else self.data
         check_outputs(outputs, paths)
         with ExitStack() as stack:
-            database = stack.enter_context(open_bounded())
+            database = stack.enter_context(open_bounded(paths))
             try:
                 if self.scheduler:
                     yield OnCluster(name, paths, database, stack.enter_context(connect(self.scheduler)))

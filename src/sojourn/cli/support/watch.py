@@ -116,7 +116,7 @@ class Watcher:
         for at, position in enumerate(self._positions):
             cell, is_modelled = cells[position].strip(), at < len(self._is_text)
             if is_modelled and self._is_text[at]:
-                values.append(cell if cell and f"'{cell}'" not in MISSING_SYMBOLS.split(", ") else None)
+                values.append(cell if cell and cell not in MISSING_SYMBOLS else None)
                 continue
             value = self.feed.number(cells, position, self.recipe.decimal)
             if is_modelled and self.recipe.transform in ("log", "log-return"):

@@ -62,7 +62,7 @@ class _Tables(OnWorkers):
 def _read(number: int, path: str, name: str) -> tuple[File, Any]:
     if not os.path.exists(path):
         raise DataError("a worker has no such file; all must see the data under the same path", place=path)
-    with open_bounded() as database, loaded(database, path, name) as table:
+    with open_bounded([path]) as database, loaded(database, path, name) as table:
         rows = _arrow(database, numbered(number, table))
     return File(path, name, table.columns, table.separator, len(rows)), rows
 

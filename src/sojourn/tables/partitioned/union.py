@@ -117,7 +117,7 @@ class _Selection(Table):
         file = self.files[number]
         if file.path == STANDARD_INPUT:
             return f"{file.name}, not counting headers", own + 1
-        with open_bounded() as database, loaded(database, file.path, file.name) as table:
+        with open_bounded([file.path]) as database, loaded(database, file.path, file.name) as table:
             return file.name, table.row_number(own)
 
 

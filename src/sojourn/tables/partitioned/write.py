@@ -11,7 +11,7 @@ from pathlib import Path
 from sojourn.errors import SojournError
 from sojourn.partitions.dask_shuffle import RECORD, ROW_BITS
 from sojourn.tables.database import Database, literal
-from sojourn.tables.partitioned.glob import columns_of
+from sojourn.tables.open import columns_of
 from sojourn.tables.series import Series
 from sojourn.tables.table import Column
 from sojourn.tables.write import export
