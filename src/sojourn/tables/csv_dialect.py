@@ -30,7 +30,7 @@ csv.field_size_limit(1 << 21)  # DuckDB takes rows of up to 2 MB, so this must t
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     """How a text table is laid out: its separator, its column names and where its data start."""
 
     separator: str
@@ -45,7 +45,7 @@ class Layout:
         return max(named, default=len(self.names))
 
 
-def find_dialect(lines: list[str], name: str) -> Layout:
+def find_dialect(lines: list[str], name: str) -> Dialect:
     """The dialect of the table that starts with these lines. `name` is the file's, for messages."""
     if _OTHER_FORMAT.match("".join(lines)):
         raise DataError("this is not a table; give a CSV, TSV or Parquet file", place=name)
@@ -58,7 +58,7 @@ def find_dialect(lines: list[str], name: str) -> Layout:
     top = _skip_titles(rows)
     below = [row for row in rows[top + 1 :] if any(row)]
     if stacked := _stacked_names(rows[top : top + 3]):
-        return Layout(separator, stacked, top + 3, max(map(len, rows[top:])))
+        return Dialect(separator, stacked, top + 3, max(map(len, rows[top:])))
     has_header = _is_header(rows[top], below)
     if has_header and len(below) > 1 and _count_values(below[0]) == 0 and _count_values(below[1]) > 1:
         cells = ", ".join(repr(cell) for cell in below[0][:5] if cell)
@@ -67,7 +67,7 @@ def find_dialect(lines: list[str], name: str) -> Layout:
             place=f"{name}, row {rows.index(below[0], top + 1) + 1}",
         )
     names = [cell if cell and has_header else f"column{i + 1}" for i, cell in enumerate(rows[top])]
-    return Layout(separator, names, top + 1 if has_header else top, max(map(len, rows[top:])))
+    return Dialect(separator, names, top + 1 if has_header else top, max(map(len, rows[top:])))
 
 
 def _stacked_names(rows: list[Row]) -> list[str] | None:

@@ -12,10 +12,10 @@ from pathlib import Path
 import duckdb
 
 from sojourn.errors import DataError
-from sojourn.tables.csv_dialect import HEAD_LINES, NO_SEPARATOR, Layout, find_dialect, split_rows
+from sojourn.tables.csv_dialect import HEAD_LINES, NO_SEPARATOR, Dialect, find_dialect, split_rows
 from sojourn.tables.database import Database, literal
 from sojourn.tables.formula_escaping import restored, restored_sql
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 MAX_COLUMNS = 10_000
 # What DuckDB raises for malformed text. Other subclasses of its Error are about memory or the disk.
@@ -49,7 +49,7 @@ def open_csv(database: Database, file: Path, name: str) -> Iterator[Table]:
         cause = "this text cannot be read as a table; check its quotes and line lengths"
         raise DataError(cause, place=name) from None
 
-    columns = tuple(Column(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
+    columns = tuple(TableColumn(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
     separator = "," if dialect.separator in (NO_SEPARATOR, " ") else dialect.separator
     table = Table(name, columns, database, partial(_row_in_file, file, dialect), separator)
     if dialect.width > 1:  # lines of spaces; other rows of empty cells are missing values
@@ -60,7 +60,7 @@ def open_csv(database: Database, file: Path, name: str) -> Iterator[Table]:
     database.connection.execute("DROP TABLE cells")
 
 
-def _load_rows(database: Database, file: Path, dialect: Layout, name: str) -> None:
+def _load_rows(database: Database, file: Path, dialect: Dialect, name: str) -> None:
     """Create `cells`, in which a short row is padded with NULL, or raise at the first row DuckDB rejects."""
     execute = database.connection.execute
     # In parallel, DuckDB 1.4 can take a line break within a cell for the end of a row.
@@ -94,7 +94,7 @@ def _has_multiline_cells(database: Database, file: Path, separator: str) -> bool
     return bool(database.connection.execute(query).fetchall()[0][0])
 
 
-def _reject_open_quote(file: Path, dialect: Layout, name: str) -> None:
+def _reject_open_quote(file: Path, dialect: Dialect, name: str) -> None:
     """Raise if the file ends within quotes, where DuckDB's serial read stops without a word."""
     number, last = 0, []
     with file.open(encoding="utf-8") as lines:
@@ -108,7 +108,7 @@ def _reject_open_quote(file: Path, dialect: Layout, name: str) -> None:
         raise DataError(_OPEN_QUOTE, place=f"{name}, row {number}")
 
 
-def _read_csv_sql(file: Path, dialect: Layout, *, parallel: bool) -> str:
+def _read_csv_sql(file: Path, dialect: Dialect, *, parallel: bool) -> str:
     """SQL for the data rows as columns c0, c1 and so on. Malformed rows go to the table `reject_errors`."""
     types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(dialect.width))
     # NULL marks padding, so an empty cell is ''. But in a single column a blank line is an empty cell,
@@ -120,7 +120,7 @@ def _read_csv_sql(file: Path, dialect: Layout, *, parallel: bool) -> str:
         {nulls}, parallel = {parallel}, store_rejects = true)"""
 
 
-def _create_cells(database: Database, source: str, dialect: Layout) -> None:
+def _create_cells(database: Database, source: str, dialect: Dialect) -> None:
     names = [f"c{i}" for i in range(dialect.width)]
     escaped = database.columns_that_may_match(source, names, "starts_with(cell, '''')")
     cells = ", ".join(f"{restored_sql(name)} AS {name}" if name in escaped else name for name in names)
@@ -159,7 +159,7 @@ def _footer_label(table: Table, cells: list[str]) -> str | None:
     return None
 
 
-def _reject_ragged_row(table: Table, dialect: Layout) -> None:
+def _reject_ragged_row(table: Table, dialect: Dialect) -> None:
     """Raise at the first row that lacks a named column, or has a value beyond the header."""
     if dialect.width == 1:
         return
@@ -175,14 +175,14 @@ def _cells_of(table: Table, record: int) -> tuple[str | None, ...]:
     return table.database.connection.execute(f"FROM cells WHERE record = {record}").fetchall()[0][1:]
 
 
-def _wrong_width(cells: list[str], dialect: Layout) -> str:
+def _wrong_width(cells: list[str], dialect: Dialect) -> str:
     expected, line = len(dialect.names), dialect.separator.join(cells)[:60]
     is_long = len(cells) > expected
     fix = "put quotes around a cell that holds the separator" if is_long else "complete or delete it"
     return f"expected {expected} cells but found {len(cells)} in {line!r}; {fix}"
 
 
-def _row_in_file(file: Path, dialect: Layout, record: int) -> int:
+def _row_in_file(file: Path, dialect: Dialect, record: int) -> int:
     """A record's row as a spreadsheet shows it, for a message.
 
     DuckDB numbers only the rows that it rejects, and skips blank lines uncounted, so this counts them.

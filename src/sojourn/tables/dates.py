@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sojourn.tables.database import literal
 from sojourn.tables.numbers import DecimalMark, holds_numbers, read_numbers
 from sojourn.tables.patterns import CellPattern
-from sojourn.tables.table import SAMPLE_CELLS, Column, Table
+from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -101,7 +101,7 @@ DATE_PATTERNS = (
 _ANY_DATE = CellPattern("|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS))
 
 
-def date_columns(table: Table, columns: list[Column]) -> list[Column]:
+def date_columns(table: Table, columns: list[TableColumn]) -> list[TableColumn]:
     """Those of the columns that hold dates, found without a query for each column of a wide table."""
     # Empty cells are not sampled, so in a longer table one of them brings later rows into the sample.
     has_more_rows = len(table) > SAMPLE_CELLS
@@ -114,7 +114,7 @@ def date_columns(table: Table, columns: list[Column]) -> list[Column]:
     return [column for column in screened if holds_dates(table, column)]
 
 
-def holds_dates(table: Table, column: Column) -> bool:
+def holds_dates(table: Table, column: TableColumn) -> bool:
     """Whether the column is meant to be dates, though some cells may be bad."""
     if column.type != "VARCHAR":
         return column.type.startswith(("DATE", "TIMESTAMP"))
@@ -124,7 +124,7 @@ def holds_dates(table: Table, column: Column) -> bool:
 
 
 def read_times(
-    table: Table, column: Column, dates: DateOrder | None = None, decimal: DecimalMark | None = None
+    table: Table, column: TableColumn, dates: DateOrder | None = None, decimal: DecimalMark | None = None
 ) -> NDArray[Any]:
     """The column as datetime64 (NaT where empty), or as floats (NaN) if it holds years or other numbers.
 
@@ -155,7 +155,7 @@ def read_times(
     return _filled(times)
 
 
-def _shares(table: Table, column: Column) -> list[float]:
+def _shares(table: Table, column: TableColumn) -> list[float]:
     """For each date pattern, the share of the first non-empty cells that it reads."""
     return table.shares(column, [f"{pattern.sql('cell')} IS NOT NULL" for pattern in DATE_PATTERNS])
 

@@ -7,12 +7,12 @@ import numpy as np
 from sojourn.errors import DataError
 from sojourn.tables.dates import date_columns
 from sojourn.tables.numbers import holds_numbers
-from sojourn.tables.table import Column, Table, list_names
+from sojourn.tables.table import Table, TableColumn, list_names
 
 _NUMERIC_TIME_NAMES = ("date", "year", "timestamp")  # not `time`, which is as often a measurement
 
 
-def default_time(table: Table, taken: list[Column], by: Column | None) -> Column | None:
+def default_time(table: Table, taken: list[TableColumn], by: TableColumn | None) -> TableColumn | None:
     """The table's only date column. Years and serial numbers count if they never repeat in a sequence."""
     free = [column for column in table.columns if column not in taken and column != by]
     dated = date_columns(table, free)
@@ -34,7 +34,7 @@ def default_time(table: Table, taken: list[Column], by: Column | None) -> Column
     return None
 
 
-def default_column(table: Table, taken: list[Column]) -> Column:
+def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:
     """The only column of numbers, or failing that of text, apart from times and row counters."""
     free = [column for column in table.columns if column not in taken]
     dated = date_columns(table, free)
@@ -51,11 +51,11 @@ def default_column(table: Table, taken: list[Column]) -> Column:
     )
 
 
-def _has_values(table: Table, column: Column) -> bool:
+def _has_values(table: Table, column: TableColumn) -> bool:
     return table.shares(column, ["true"])[0] > 0
 
 
-def _is_unique_key(table: Table, column: Column, by: Column | None) -> bool:
+def _is_unique_key(table: Table, column: TableColumn, by: TableColumn | None) -> bool:
     """Whether the column has values, of which none repeats within a sequence."""
     key = f"({column.sql}, {by.sql})" if by else column.sql
     cells, distinct = table.one(
@@ -64,7 +64,7 @@ def _is_unique_key(table: Table, column: Column, by: Column | None) -> bool:
     return bool(0 < cells == distinct)
 
 
-def counts_rows(table: Table, column: Column) -> bool:
+def counts_rows(table: Table, column: TableColumn) -> bool:
     """Whether the column is a row counter, which goes up or down in steps of 1."""
     values = table.array(f"try_cast({column.text} AS DOUBLE)").compressed()
     return len(values) > 2 and bool((np.diff(values) == 1).all() or (np.diff(values) == -1).all())

@@ -23,7 +23,7 @@ _DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})([ \d:.]*)")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.QqMmW ][-/.QqW:\d ]*")
 
 
-class Feed:
+class LiveTable:
     """A text table whose rows are read as they arrive. Creating it reads as far as the header.
 
     `header` is the first line that has the `wanted` columns, or with none wanted has `width` columns.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sojourn.tables.database import literal
 from sojourn.tables.patterns import CellPattern
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 DecimalMark = Literal["point", "comma"]
 
@@ -35,7 +35,7 @@ NUMBER_PATTERNS: dict[DecimalMark, CellPattern] = {
 }
 
 
-def holds_numbers(table: Table, column: Column) -> bool:
+def holds_numbers(table: Table, column: TableColumn) -> bool:
     """Whether the column is meant to be numbers, though some cells may be bad or carry a unit."""
     if column.type != "VARCHAR":
         return bool(_NUMERIC_TYPE.fullmatch(column.type))
@@ -45,7 +45,9 @@ def holds_numbers(table: Table, column: Column) -> bool:
     return numbers >= 0.5 or fractions >= 0.05  # symbols may be digits, but they are seldom fractions
 
 
-def read_numbers(table: Table, column: Column, decimal: DecimalMark | None = None) -> NDArray[np.float64]:
+def read_numbers(
+    table: Table, column: TableColumn, decimal: DecimalMark | None = None
+) -> NDArray[np.float64]:
     """The column as floats, NaN where missing. `decimal` decides where cells such as 1,234 do not."""
     if _NUMERIC_TYPE.fullmatch(column.type):
         values = table.array(f"{column.sql}::DOUBLE").filled(np.nan)
@@ -67,7 +69,7 @@ def _is_missing(cell: str) -> str:
     return f"(lower({cell}) IN ({', '.join(map(literal, MISSING_NUMBERS))}))"
 
 
-def _parse(table: Table, column: Column, decimal: DecimalMark | None) -> np.ma.MaskedArray:
+def _parse(table: Table, column: TableColumn, decimal: DecimalMark | None) -> np.ma.MaskedArray:
     """The cells as floats, by the decimal mark that reads more of them; masked where it reads none."""
     cell = column.text
     # A plain cast is quickest. But between semicolons 1.234 may mean 1234, so both marks must be tried.

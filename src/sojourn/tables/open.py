@@ -16,7 +16,7 @@ from sojourn.common.atomic import PathLike
 from sojourn.errors import DataError
 from sojourn.tables.csv_load import open_csv
 from sojourn.tables.database import Database, literal, open_database
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 STANDARD_INPUT = "-"
 
@@ -67,10 +67,10 @@ def file_format(file: Path) -> FileFormat:
     return next((found for found, marks in _FIRST_BYTES.items() if start.startswith(marks)), "text")
 
 
-def columns_of(database: Database, source: str) -> tuple[Column, ...]:
+def columns_of(database: Database, source: str) -> tuple[TableColumn, ...]:
     """The names and types of the columns of an SQL source."""
     described = database.connection.execute(f"DESCRIBE FROM {source}").fetchall()
-    return tuple(Column(name, f"c{i}", kind) for i, (name, kind, *_) in enumerate(described))
+    return tuple(TableColumn(name, f"c{i}", kind) for i, (name, kind, *_) in enumerate(described))
 
 
 def _readable(database: Database, path: str, copy: Path) -> Path:

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sojourn.tables.symbols import warn_of_lookalikes
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 Rows = NDArray[np.int64]
 
 
 def order_rows(
-    table: Table, by: Column | None, time: Column | None, times: NDArray[Any] | None
+    table: Table, by: TableColumn | None, time: TableColumn | None, times: NDArray[Any] | None
 ) -> tuple[Rows, Rows]:
     """The table's rows in sequence order, and each sequence's length. Sequences come as they first appear."""
     rows = np.arange(len(table))
@@ -39,7 +39,7 @@ def order_rows(
     return rows, np.diff(np.flatnonzero(np.r_[True, ~same_sequence, True]))
 
 
-def _group_numbers(table: Table, by: Column) -> Rows:
+def _group_numbers(table: Table, by: TableColumn) -> Rows:
     """For each row, the record in which its group first appears; -1 for an empty cell."""
     query = f"""
         WITH named AS (SELECT record, nfc_normalize({by.text}) AS name FROM cells),
@@ -49,7 +49,7 @@ def _group_numbers(table: Table, by: Column) -> Rows:
 
 
 def _drop_empty_rows(
-    table: Table, rows: Rows, lacks_key: NDArray[np.bool_], column: Column, complaint: str
+    table: Table, rows: Rows, lacks_key: NDArray[np.bool_], column: TableColumn, complaint: str
 ) -> Rows:
     """Leave out the rows that lack a time or a sequence name, which is an error unless they are empty."""
     if not lacks_key.any():

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sojourn.tables.database import literal
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 MISSING_SYMBOLS = ("NA", "N/A", "n/a", "#N/A", "NaN", "<NA>")  # few, since `none` or `.` may be a symbol
 _MISSING_SQL = ", ".join(map(literal, MISSING_SYMBOLS))
 
 
-def mixes_in_text(table: Table, column: Column) -> bool:
+def mixes_in_text(table: Table, column: TableColumn) -> bool:
     """Whether a column of numbers has too many other cells to be typos, as with grades 1, 2, 3 and X."""
     cell = column.text
     is_text = f"try_cast({cell} AS DOUBLE) IS NULL AND {cell} NOT IN ({_MISSING_SQL})"
@@ -22,7 +22,7 @@ def mixes_in_text(table: Table, column: Column) -> bool:
     return bool(texts > max(1, 0.02 * cells))
 
 
-def read_symbols(table: Table, column: Column) -> NDArray[Any]:
+def read_symbols(table: Table, column: TableColumn) -> NDArray[Any]:
     """The column as an object array of text, None where missing."""
     cells = table.array(f"CASE WHEN {column.text} NOT IN ({_MISSING_SQL}) THEN {column.text} END")
     symbols: NDArray[Any] = np.asarray(cells.data).astype(object)
@@ -30,7 +30,7 @@ def read_symbols(table: Table, column: Column) -> NDArray[Any]:
     return symbols
 
 
-def warn_of_lookalikes(table: Table, column: Column, kind: str) -> None:
+def warn_of_lookalikes(table: Table, column: TableColumn, kind: str) -> None:
     """Warn if two cells, such as `Calm` and `calm.`, may be meant as one. `kind` says what they name."""
     query = f"""SELECT nfc_normalize(cell) AS name
         FROM (SELECT {column.text} AS cell, min(record) AS first FROM cells GROUP BY cell)

@@ -15,7 +15,7 @@ _NAMES_LISTED = 30
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """A column of a `Table`."""
 
     name: str
@@ -39,7 +39,7 @@ class Table:
     """
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[TableColumn, ...]
     database: Database
     row_in_file: Callable[[int], int]
     separator: str = ","
@@ -52,12 +52,12 @@ class Table:
         """SQL for whether a row has any cell that is not empty."""
         return f"trim(concat({', '.join(f'{column.sql}::VARCHAR' for column in self.columns)}), ' ') != ''"
 
-    def find(self, name: str) -> Column | None:
+    def find(self, name: str) -> TableColumn | None:
         """The column of this name, as `find_name` matches it."""
         position = find_name([column.name for column in self.columns], name, self.name)
         return None if position is None else self.columns[position]
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> TableColumn:
         """As `find`, for a column that must be there."""
         if found := self.find(name):
             return found
@@ -72,7 +72,7 @@ class Table:
         result = self.database.connection.execute(f"SELECT {expression} AS value FROM cells")
         return np.ma.asarray(result.fetchnumpy()["value"])
 
-    def shares(self, column: Column, conditions: list[str], where: str = "true") -> list[float]:
+    def shares(self, column: TableColumn, conditions: list[str], where: str = "true") -> list[float]:
         """For each SQL condition on the text `cell`, the share of the first non-empty cells that meet it."""
         means = ", ".join(f"avg(coalesce({condition}, false)::INTEGER)" for condition in conditions)
         query = f"""SELECT {means} FROM (
@@ -80,7 +80,7 @@ class Table:
             WHERE cell IS NOT NULL AND {where} LIMIT {SAMPLE_CELLS})"""
         return [share or 0.0 for share in self.database.connection.execute(query).fetchall()[0]]
 
-    def place(self, row: int, column: Column | None = None) -> str:
+    def place(self, row: int, column: TableColumn | None = None) -> str:
         """Where a row is, for a message."""
         place = f"{self.name}, row {self.row_number(row)}"
         return f"{place}, column {column.name!r}" if column else place
@@ -89,13 +89,13 @@ class Table:
         """The number that a spreadsheet shows for a row."""
         return self.row_in_file(self._at(row, "record"))
 
-    def reject(self, row: int, column: Column, complaint: str) -> NoReturn:
+    def reject(self, row: int, column: TableColumn, complaint: str) -> NoReturn:
         """Raise an error that reads: file, row, column, the cell's value, then `complaint`."""
         cell = self._at(row, column.text)
         value = "an empty cell" if cell is None else repr(cell if len(cell) <= 60 else cell[:60] + "...")
         raise DataError(f"{value} {complaint}", place=self.place(row, column))
 
-    def reject_any(self, faulty: NDArray[np.bool_], column: Column, complaint: str) -> None:
+    def reject_any(self, faulty: NDArray[np.bool_], column: TableColumn, complaint: str) -> None:
         """Reject the first faulty row, if there is one."""
         if faulty.any():
             self.reject(int(faulty.argmax()), column, complaint)
@@ -119,7 +119,7 @@ def normalise_name(name: str) -> str:
     return name.strip().casefold().replace("_", " ")
 
 
-def list_names(columns: Sequence[Column]) -> str:
+def list_names(columns: Sequence[TableColumn]) -> str:
     """Column names for a message."""
     names = ", ".join(repr(column.name) for column in columns[:_NAMES_LISTED])
     return names if len(columns) <= _NAMES_LISTED else f"{names} and {len(columns) - _NAMES_LISTED} more"

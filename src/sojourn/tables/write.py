@@ -15,7 +15,7 @@ from sojourn.common.atomic import replacing
 from sojourn.errors import SojournError
 from sojourn.tables.database import Database, identifier, literal
 from sojourn.tables.formula_escaping import escape_formula, escape_formula_sql, is_formula_sql
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".html", ".zip", ".npy", ".png", ".svg", ".pdf")
 
@@ -29,15 +29,15 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CopiedColumn:
     """A column copied from these rows of an input column."""
 
-    column: Column
+    column: TableColumn
     rows: NDArray[np.integer]
 
 
 def write_columns(
-    database: Database, columns: Mapping[str, NDArray[Any] | Labels | Cells], path: Path | None
+    database: Database, columns: Mapping[str, NDArray[Any] | Labels | CopiedColumn], path: Path | None
 ) -> None:
     """Write a new table to `path`, in the format of its suffix, or as CSV to standard output."""
     export(database, [], columns, "added", path, ",")
@@ -73,7 +73,7 @@ def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: in
 def export(
     database: Database,
     kept: list[tuple[str, str]],
-    added: Mapping[str, NDArray[Any] | Labels | Cells],
+    added: Mapping[str, NDArray[Any] | Labels | CopiedColumn],
     source: str,
     path: Path | None,
     separator: str,
@@ -115,7 +115,7 @@ def _output_format(path: Path | None, separator: str) -> tuple[bool, str]:
 
 
 def _register_added(
-    database: Database, added: Mapping[str, NDArray[Any] | Labels | Cells]
+    database: Database, added: Mapping[str, NDArray[Any] | Labels | CopiedColumn]
 ) -> list[tuple[str, str]]:
     """Show the arrays to the database as the table `added`. Returns each column's name and SQL."""
     arrays, selected = {}, []
@@ -123,7 +123,7 @@ def _register_added(
         if isinstance(column, Labels):
             labels = ", ".join(map(literal, column.names))
             arrays[f"n{i}"], sql = column.codes + 1, f"[{labels}][n{i}]"
-        elif isinstance(column, Cells):
+        elif isinstance(column, CopiedColumn):
             cells = f"(SELECT list({column.column.sql} ORDER BY record) FROM cells)"
             arrays[f"n{i}"], sql = column.rows + 1, f"{cells}[n{i}]"
         else:
