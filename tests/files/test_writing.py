@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from sojourn.tables.open import open_table
-from sojourn.tables.write import Cells, Labels, write_columns, write_rows
+from sojourn.tables.write import CopiedColumn, Labels, write_columns, write_rows
 
 
 @pytest.fixture
@@ -43,6 +43,6 @@ def test_an_input_column_is_never_replaced(table, tmp_path):
 
 
 def test_a_new_table_can_quote_input_cells(table, tmp_path):
-    columns = {"first": Cells(table.column("id"), np.array([2, 0])), "steps": np.array([1, 2])}
+    columns = {"first": CopiedColumn(table.column("id"), np.array([2, 0])), "steps": np.array([1, 2])}
     write_columns(table.database, columns, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "first,steps\n009,1\n007,2\n"

@@ -161,7 +161,7 @@ def _is_partitioned(data: str, options: PartitionOptions, needing_memory: list[s
 @contextmanager
 def _open_store(data: str, scheduler: str | None) -> Iterator[OnDisk | OnCluster]:
     name, paths = input_name(data), files_of(data)
-    with open_bounded() as database:
+    with open_bounded(paths) as database:
         try:
             if scheduler:
                 with connect(scheduler) as client:

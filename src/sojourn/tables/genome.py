@@ -16,11 +16,11 @@ from sojourn.files.fasta import BASES, UNKNOWN_BASE, read_records
 from sojourn.tables.database import open_database
 from sojourn.tables.observations import ColumnKind, Observations
 from sojourn.tables.recipe import Recipe
-from sojourn.tables.table import Column, Table
-from sojourn.tables.write import Cells, Labels, write_columns
+from sojourn.tables.table import Table, TableColumn
+from sojourn.tables.write import CopiedColumn, Labels, write_columns
 
 _BASE = "base"
-_RECORD = Column("record", "c0")
+_RECORD = TableColumn("record", "c0")
 _RECIPE = Recipe((_BASE,), by=_RECORD.name, file_order=True)
 _POINTS_DRAWN = 500
 
@@ -37,9 +37,9 @@ class Genome(Observations):
     def kinds(self) -> dict[str, ColumnKind]:
         return {_BASE: ColumnKind.BASES}
 
-    def columns(self, symbols: Sequence[Symbol] | None) -> dict[str, column.Column]:
+    def columns(self, symbols: Sequence[Symbol] | None) -> dict[str, column.TableColumn]:
         levels = _spelled_as(BASES if symbols is None else symbols)
-        return {_BASE: column.Column(self.values[_BASE], "the sequence", levels)}
+        return {_BASE: column.TableColumn(self.values[_BASE], "the sequence", levels)}
 
     def place(self, step: int) -> str:
         position = int(self.positions(np.array(step)))
@@ -61,8 +61,8 @@ class Genome(Observations):
         return {"share of C and G": share}
 
     def write_rows(self, added: Mapping[str, Array | Labels], path: Path | None) -> None:
-        bases: dict[str, Array | Labels | Cells] = {
-            _RECORD.name: Cells(_RECORD, self.rows.astype(np.int32)),
+        bases: dict[str, Array | Labels | CopiedColumn] = {
+            _RECORD.name: CopiedColumn(_RECORD, self.rows.astype(np.int32)),
             "position": self.positions(np.arange(len(self.rows))),
             _BASE: Labels(self.values[_BASE], [*BASES, "N"]),
         }

@@ -10,7 +10,7 @@ from sojourn.errors import SojournError
 from sojourn.tables.dates import DateOrder
 from sojourn.tables.default_columns import default_column, default_time
 from sojourn.tables.numbers import DecimalMark
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 Transform = Literal["log-return", "diff", "log"]
 _LISTS = ("columns", "covariates")
@@ -113,7 +113,7 @@ class Recipe:
 _SAVED = tuple(field.name for field in fields(Recipe) if field.name != "filtered")
 
 
-def listed_columns(table: Table, names: Iterable[str]) -> list[Column]:
+def listed_columns(table: Table, names: Iterable[str]) -> list[TableColumn]:
     """`a,b` lists two columns, unless the table has one of that very name."""
     columns = []
     for listed in names:

@@ -16,7 +16,7 @@ from sojourn.tables.observations import ColumnKind, Coverage, Observations, requ
 from sojourn.tables.ordering import order_rows
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import read_symbols
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 from sojourn.tables.windows import Windows
 from sojourn.tables.write import Labels, write_rows
 
@@ -116,7 +116,7 @@ def as_steps(series: Series) -> Series:
     return replace(_windowed(series, recipe.window) if recipe.window else series, coverage=coverage)
 
 
-def _read(table: Table, column: Column, recipe: Recipe, is_symbolic: bool) -> Array:
+def _read(table: Table, column: TableColumn, recipe: Recipe, is_symbolic: bool) -> Array:
     if is_symbolic:
         if recipe.transform or recipe.window:
             lacking = recipe.transform or "mean over a window"
@@ -141,7 +141,7 @@ def _kind_of(values: Array) -> ColumnKind:
     return ColumnKind.BINARY if is_binary else ColumnKind.NUMBERS
 
 
-def _warn_of_total(table: Table, column: Column, values: Array) -> None:
+def _warn_of_total(table: Table, column: TableColumn, values: Array) -> None:
     others, last = values[:-1], values[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         is_sum = len(others) >= 5 and np.isclose(np.nansum(others), last, rtol=1e-6, atol=0)

@@ -1,6 +1,6 @@
 """A table held in DuckDB: its columns by name, its cells as arrays, and each row's place in the file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -15,7 +15,9 @@ _NAMES_LISTED = 30
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
+    """A column of a `Table`."""
+
     name: str
     sql: str  # its name in the database; the user's name for it never enters a query
     type: str = "VARCHAR"  # only Parquet has other types
@@ -30,13 +32,14 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The data rows of one file, in the database table `cells`, in the order of its column `record`.
+    """The data rows of one file, in the database's `cells`, in the order of its column `record`.
 
-    A `row` below counts those from 0. `row_in_file` turns a record into the number a spreadsheet shows.
+    A `row` counts the data rows from 0. A record is a row's key in `cells`, and may skip numbers.
+    `row_in_file` turns a record into the row number that a spreadsheet shows.
     """
 
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[TableColumn, ...]
     database: Database
     row_in_file: Callable[[int], int]
     separator: str = ","
@@ -44,16 +47,17 @@ class Table:
     def __len__(self) -> int:
         return int(self.one("count(*)")[0])
 
-    def find(self, name: str) -> Column | None:
-        """The column of this name; letter case and `_` for a space count only where they must."""
-        matches = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if normalise_name(column.name) == normalise_name(name)
-        ]
-        if len(matches) > 1:
-            raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=self.name)
-        return matches[0] if matches else None
+    @property
+    def is_filled(self) -> str:
+        """SQL for whether a row has any cell that is not empty."""
+        return f"trim(concat({', '.join(f'{column.sql}::VARCHAR' for column in self.columns)}), ' ') != ''"
 
-    def column(self, name: str) -> Column:
+    def find(self, name: str) -> TableColumn | None:
+        """The column of this name, as `find_name` matches it."""
+        position = find_name([column.name for column in self.columns], name, self.name)
+        return None if position is None else self.columns[position]
+
+    def column(self, name: str) -> TableColumn:
         """As `find`, for a column that must be there."""
         if found := self.find(name):
             return found
@@ -68,7 +72,7 @@ class Table:
         result = self.database.connection.execute(f"SELECT {expression} AS value FROM cells")
         return np.ma.asarray(result.fetchnumpy()["value"])
 
-    def shares(self, column: Column, conditions: list[str], where: str = "true") -> list[float]:
+    def shares(self, column: TableColumn, conditions: list[str], where: str = "true") -> list[float]:
         """For each SQL condition on the text `cell`, the share of the first non-empty cells that meet it."""
         means = ", ".join(f"avg(coalesce({condition}, false)::INTEGER)" for condition in conditions)
         query = f"""SELECT {means} FROM (
@@ -76,12 +80,13 @@ class Table:
             WHERE cell IS NOT NULL AND {where} LIMIT {SAMPLE_CELLS})"""
         return [share or 0.0 for share in self.database.connection.execute(query).fetchall()[0]]
 
-    def place(self, row: int, column: Column | None = None) -> str:
+    def place(self, row: int, column: TableColumn | None = None) -> str:
         """Where a row is, for a message."""
         place = f"{self.name}, row {self.row_number(row)}"
         return f"{place}, column {column.name!r}" if column else place
 
     def row_number(self, row: int) -> int:
+        """The number that a spreadsheet shows for a row."""
         return self.row_in_file(self._at(row, "record"))
 
     def row_name(self, row: int) -> str:
@@ -92,13 +97,13 @@ class Table:
         """These rows' numbers among the data rows of their file, counted from 1."""
         return rows + 1
 
-    def reject(self, row: int, column: Column, complaint: str) -> NoReturn:
+    def reject(self, row: int, column: TableColumn, complaint: str) -> NoReturn:
         """Raise an error that reads: file, row, column, the cell's value, then `complaint`."""
         cell = self._at(row, column.text)
         value = "an empty cell" if cell is None else repr(cell if len(cell) <= 60 else cell[:60] + "...")
         raise DataError(f"{value} {complaint}", place=self.place(row, column))
 
-    def reject_any(self, faulty: NDArray[np.bool_], column: Column, complaint: str) -> None:
+    def reject_any(self, faulty: NDArray[np.bool_], column: TableColumn, complaint: str) -> None:
         """Reject the first faulty row, if there is one."""
         if faulty.any():
             self.reject(int(faulty.argmax()), column, complaint)
@@ -108,11 +113,21 @@ class Table:
         return self.database.connection.execute(query).fetchall()[0][0]
 
 
+def find_name(names: Sequence[str], name: str, place: str) -> int | None:
+    """A column's position. Without an exact match, letter case and `_` for a space are ignored."""
+    matches = [i for i, own in enumerate(names) if own == name]
+    if not matches:
+        matches = [i for i, own in enumerate(names) if normalise_name(own) == normalise_name(name)]
+    if len(matches) > 1:
+        raise DataError(f"{len(matches)} columns are named {name!r}; rename one", place=place)
+    return matches[0] if matches else None
+
+
 def normalise_name(name: str) -> str:
     return name.strip().casefold().replace("_", " ")
 
 
-def list_names(columns: list[Column] | tuple[Column, ...]) -> str:
+def list_names(columns: Sequence[TableColumn]) -> str:
     """Column names for a message."""
     names = ", ".join(repr(column.name) for column in columns[:_NAMES_LISTED])
     return names if len(columns) <= _NAMES_LISTED else f"{names} and {len(columns) - _NAMES_LISTED} more"

@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.files.bed import Interval, write_bed
 from sojourn.tables.observations import Observations
-from sojourn.tables.write import Cells, Labels, write_columns
+from sojourn.tables.write import CopiedColumn, Labels, write_columns
 
 
 def write_states(
@@ -38,12 +38,12 @@ def write_segments(series: Observations, states: Array, names: Sequence[str], pa
     firsts, lengths = _stays(series, states)
     table, recipe = series.table, series.recipe
 
-    def when(steps: Array) -> Cells | Array:
+    def when(steps: Array) -> CopiedColumn | Array:
         if recipe.time:
-            return Cells(table.column(recipe.time), series.rows[steps])
+            return CopiedColumn(table.column(recipe.time), series.rows[steps])
         return series.positions(steps)
 
-    columns: dict[str, Array | Labels | Cells] = {
+    columns: dict[str, Array | Labels | CopiedColumn] = {
         "state": Labels(states[firsts], names),
         "first": when(firsts),
         "last": when(firsts + lengths - 1),
@@ -51,7 +51,10 @@ def write_segments(series: Observations, states: Array, names: Sequence[str], pa
     }
     if recipe.by:
         name = "sequence" if recipe.by in columns else recipe.by
-        columns = {name: Cells(table.column(recipe.by), series.rows[firsts].astype(np.int64)), **columns}
+        columns = {
+            name: CopiedColumn(table.column(recipe.by), series.rows[firsts].astype(np.int64)),
+            **columns,
+        }
     write_columns(table.database, columns, path)
 
 

@@ -14,7 +14,7 @@ from sojourn.errors import DataError, SojournError
 from sojourn.files import json_format
 from sojourn.model import HMM
 from sojourn.stream import Filter, Update
-from sojourn.tables.live import Feed, as_number, time_readings
+from sojourn.tables.live import LiveTable, as_number, time_readings
 from sojourn.tables.numbers import MISSING_NUMBERS
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
@@ -53,7 +53,7 @@ class Watcher:
 
         wanted = [*sorted(columns, key=lambda c: recipe.columns.index(known[c]) if known else 0)]
         wanted += recipe.covariates if wanted else ()
-        self.feed = Feed(source, name, wanted, count + len(recipe.covariates), is_value)
+        self.feed = LiveTable(source, name, wanted, count + len(recipe.covariates), is_value)
         self._positions = list(map(self._column, wanted)) or list(range(len(self.feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
         self._is_text = [models.reads_text(model, name) for name in self._names[:count]]
@@ -114,7 +114,7 @@ class Watcher:
         for at, position in enumerate(self._positions):
             cell, is_modelled = cells[position].strip(), at < len(self._is_text)
             if is_modelled and self._is_text[at]:
-                values.append(cell if cell and f"'{cell}'" not in MISSING_SYMBOLS.split(", ") else None)
+                values.append(cell if cell and cell not in MISSING_SYMBOLS else None)
                 continue
             value = self.feed.number(cells, position, self.recipe.decimal)
             if is_modelled and self.recipe.transform in ("log", "log-return"):

@@ -10,7 +10,7 @@ from sojourn.errors import DataError
 from sojourn.partitions.dask_shuffle import ROW_BITS, origin
 from sojourn.tables.database import Database
 from sojourn.tables.partitioned.glob import loaded, open_bounded
-from sojourn.tables.table import Column, Table, list_names, normalise_name
+from sojourn.tables.table import Table, TableColumn, list_names, normalise_name
 
 _HEAD_CELLS = 1_000_000
 
@@ -18,7 +18,7 @@ _HEAD_CELLS = 1_000_000
 class File(NamedTuple):
     path: str
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[TableColumn, ...]
     separator: str
     n_rows: int
 
@@ -35,7 +35,7 @@ class FileSet:
 
     name: str
     files: tuple[File, ...]
-    columns: tuple[Column, ...]
+    columns: tuple[TableColumn, ...]
 
     @classmethod
     def of(cls, name: str, files: list[File], database: Database) -> Self:
@@ -50,7 +50,7 @@ class FileSet:
         pairs = zip(untyped.columns, database.connection.execute(query).fetchall(), strict=True)
         return replace(untyped, columns=tuple(replace(column, type=row[1]) for column, row in pairs))
 
-    def _matching(self, file: File) -> list[Column]:
+    def _matching(self, file: File) -> list[TableColumn]:
         """A file's columns in the common order."""
         for spelled in (str, normalise_name):
             wanted = [spelled(column.name) for column in self.columns]
@@ -64,7 +64,7 @@ class FileSet:
         )
         raise DataError(cause, place=file.name)
 
-    def require_same_type(self, by: Column) -> None:
+    def require_same_type(self, by: TableColumn) -> None:
         """Refuse a key that is text in only some files: 7, 7.0 and 007 would then divide one sequence."""
         if by.type != "VARCHAR":
             return
@@ -73,7 +73,7 @@ class FileSet:
                 cause = f"the column {by.name!r} is not text here, but is in other files; save them all alike"
                 raise DataError(cause, place=file.name)
 
-    def selecting(self, file: File, kept: Collection[Column]) -> str:
+    def selecting(self, file: File, kept: Collection[TableColumn]) -> str:
         """SQL that selects, from a file's own columns, the record and those `kept` of the common ones."""
         pairs = zip(self._matching(file), self.columns, strict=True)
         cells = [f"{own.sql}::{common.type} AS {common.sql}" for own, common in pairs if common in kept]
@@ -97,7 +97,7 @@ class FileSet:
                 counts[number], wanted = count, wanted - count
         return counts
 
-    def table(self, database: Database, kept: Collection[Column]) -> Table:
+    def table(self, database: Database, kept: Collection[TableColumn]) -> Table:
         """The rows that the database's `cells` now holds, as a table with the `kept` columns."""
         columns = tuple(column for column in self.columns if column in kept)
         return _PartitionTable(
@@ -110,7 +110,7 @@ class FileSet:
         file = self.files[number]
         if file.path == STANDARD_INPUT:  # which cannot be read again
             return row + 1
-        with open_bounded() as database, loaded(database, file.path, file.name) as table:
+        with open_bounded([file.path]) as database, loaded(database, file.path, file.name) as table:
             return table.row_number(row)
 
 
@@ -120,7 +120,7 @@ class _PartitionTable(Table):
 
     files: tuple[File, ...] = field(kw_only=True)
 
-    def place(self, row: int, column: Column | None = None) -> str:
+    def place(self, row: int, column: TableColumn | None = None) -> str:
         file = self._file_of(row)
         name = f"{file.name}, not counting headers" if file.path == STANDARD_INPUT else file.name
         place = f"{name}, row {self.row_number(row)}"
@@ -137,7 +137,7 @@ class _PartitionTable(Table):
         return self.files[origin(self._at(row, "record"))[0]]
 
 
-def sequence_key(by: Column) -> str:
+def sequence_key(by: TableColumn) -> str:
     """SQL for a number that a sequence's rows share; NULL for an empty cell.
 
     It only chooses a partition, in which the reader tells sequences apart, so two may have the same.

@@ -15,7 +15,7 @@ from sojourn.partitions.dask_shuffle import RECORD, regrouped
 from sojourn.tables.database import Database
 from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded, open_bounded
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 _KEY = "key"
 _FLAT = re.compile(r"VARCHAR|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIMESTAMP[\w ]*")
@@ -38,7 +38,11 @@ class OnCluster:
         return self.files.table(self.database, self.files.columns)
 
     def partitions(
-        self, by: Column | None, kept: Collection[Column], part_rows: int | None, read: Callable[[Table], Any]
+        self,
+        by: TableColumn | None,
+        kept: Collection[TableColumn],
+        part_rows: int | None,
+        read: Callable[[Table], Any],
     ) -> Partitions:
         """As `OnDisk.partitions`, by a shuffle among the workers."""
         as_frame = partial(_as_frame, self.files, kept, by)
@@ -70,7 +74,7 @@ class _ReadFrames(OnWorkers):
 def _load(number: int, path: str, name: str) -> _LoadedFile:
     if not os.path.exists(path):
         raise DataError("a worker has no such file; all must see the data under the same path", place=path)
-    with open_bounded() as database, loaded(database, path, name) as table:
+    with open_bounded([path]) as database, loaded(database, path, name) as table:
         rows = _arrow(database, numbered(number, table))
     return _LoadedFile(File(path, name, table.columns, table.separator, len(rows)), rows)
 
@@ -80,7 +84,11 @@ def _arrow(database: Database, query: str) -> Any:
 
 
 def _select(
-    files: FileSet, kept: Collection[Column], source: _LoadedFile, count: int | None, selection: str = "*"
+    files: FileSet,
+    kept: Collection[TableColumn],
+    source: _LoadedFile,
+    count: int | None,
+    selection: str = "*",
 ) -> Any:
     """The SQL `selection` from a file's first `count` rows, or all, once they have the common types."""
     with open_bounded() as database:
@@ -89,7 +97,11 @@ def _select(
 
 
 def _as_frame(
-    files: FileSet, kept: Collection[Column], by: Column | None, source: _LoadedFile, count: int | None
+    files: FileSet,
+    kept: Collection[TableColumn],
+    by: TableColumn | None,
+    source: _LoadedFile,
+    count: int | None,
 ) -> Any:
     """A file as a pandas frame of Arrow types, which the shuffle leaves as they are."""
     selection = "*"
@@ -105,7 +117,7 @@ def _as_frame(
 
 def _on_frame(
     files: FileSet,
-    kept: Collection[Column],
+    kept: Collection[TableColumn],
     read: Callable[[Table], Any],
     function: Callable[..., Any],
     frame: Any,
@@ -121,7 +133,7 @@ def _on_frame(
         return function(read(table), *arguments)
 
 
-def _create_cells(database: Database, rows: Any, columns: Collection[Column]) -> None:
+def _create_cells(database: Database, rows: Any, columns: Collection[TableColumn]) -> None:
     database.connection.register("given", rows)
     cells = ", ".join(f"{column.sql}::{column.type} AS {column.sql}" for column in columns)
     database.connection.execute(f"CREATE TABLE cells AS SELECT record, {cells} FROM given ORDER BY record")

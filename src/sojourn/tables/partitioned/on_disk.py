@@ -17,7 +17,7 @@ from sojourn.partitions.dask_shuffle import ROW_BITS
 from sojourn.tables.database import Database, connect, literal
 from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded
-from sojourn.tables.table import Column, Table
+from sojourn.tables.table import Table, TableColumn
 
 _PARTITION_CELLS = 4_000_000
 _GROUP_ROWS = 16_384  # every partition has a group of rows in memory while all are written
@@ -44,7 +44,7 @@ class OnDisk:
     def _file(self, number: int) -> str:
         return literal(str(self._staged / f"{number}.parquet"))
 
-    def _rows(self, numbers: Collection[int], kept: Collection[Column]) -> str:
+    def _rows(self, numbers: Collection[int], kept: Collection[TableColumn]) -> str:
         """SQL for the rows of these files. Those that are alike are read as one, to keep it short."""
         alike: dict[tuple[str, str], list[str]] = {}
         for number in numbers:
@@ -64,7 +64,11 @@ class OnDisk:
         return self.files.table(self.database, columns)
 
     def partitions(
-        self, by: Column | None, kept: Collection[Column], part_rows: int | None, read: Callable[[Table], Any]
+        self,
+        by: TableColumn | None,
+        kept: Collection[TableColumn],
+        part_rows: int | None,
+        read: Callable[[Table], Any],
     ) -> Partitions:
         """Divide the rows into whole sequences, in order of first appearance. This can be done once.
 
@@ -99,7 +103,7 @@ class OnDisk:
         folders = sorted(folder.iterdir(), key=lambda path: int(path.name.removeprefix("part=")))
         return _Stored([partial(self._load, path, kept, read) for path in folders], self.database.scratch)
 
-    def _load(self, folder: Path, kept: Collection[Column], read: Callable[[Table], Any]) -> Any:
+    def _load(self, folder: Path, kept: Collection[TableColumn], read: Callable[[Table], Any]) -> Any:
         files = ", ".join(literal(str(file)) for file in folder.iterdir())
         self.database.connection.execute(f"""CREATE OR REPLACE TABLE cells AS
             FROM read_parquet([{files}], hive_partitioning = false) ORDER BY record""")
@@ -140,7 +144,7 @@ def _unpickle(path: Path) -> Any:
         return pickle.load(file)
 
 
-def _require_room(name: str, n_rows: int, n_columns: int, by: Column | None) -> None:
+def _require_room(name: str, n_rows: int, n_columns: int, by: TableColumn | None) -> None:
     """A sequence is never divided, so the longest must fit."""
     needed, room = n_rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * n_columns), memory()
     if needed > room:

@@ -11,14 +11,14 @@ from sojourn.errors import SojournError
 from sojourn.partitions.dask_shuffle import RECORD
 from sojourn.tables.database import Database, literal
 from sojourn.tables.observations import Observations
-from sojourn.tables.partitioned.glob import columns_of
-from sojourn.tables.table import Column
+from sojourn.tables.open import columns_of
+from sojourn.tables.table import TableColumn
 from sojourn.tables.write import export
 
 Writer = Callable[[Observations, Path | None], None]
 """Writes the results for some observations to a path, or to standard output."""
 
-_RECORD = Column(RECORD, "record", "BIGINT")
+_RECORD = TableColumn(RECORD, "record", "BIGINT")
 
 
 def write_partition(write: Writer, with_records: bool, series: Observations, path: Path) -> None:
