@@ -5,8 +5,9 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from xopen import xopen
+
 from sojourn.common.atomic import PathLike, replacing
-from sojourn.common.extras import require
 from sojourn.errors import DataError
 from sojourn.files.fasta import read_text
 
@@ -55,6 +56,5 @@ def write_bed(intervals: Iterable[Interval], path: PathLike | None) -> None:
     if path is None:
         sys.stdout.writelines(lines)
         return
-    xopen = require("xopen", "genome").xopen
     with replacing(path) as temporary, xopen(temporary, "wt", threads=0, newline="\n") as file:
         file.writelines(lines)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
+from xopen import xopen
 
 from sojourn.common.arrays import Array
 from sojourn.common.atomic import PathLike
-from sojourn.common.extras import require
+from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError
 
 BASES = ("A", "C", "G", "T")
@@ -83,7 +84,7 @@ def is_fasta(path: PathLike) -> bool:
 
 
 def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: None) -> Iterator[Record]:
-    r"""Read a FASTA file, a record at a time. This needs the `genome` extra.
+    r"""Read a FASTA file, a record at a time.
 
     Args:
         path: A file, which may be compressed, or "-" for standard input.
@@ -98,8 +99,8 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
         >>> [(record.name, len(record)) for record in read_records("demo.fa")]
         [('one', 6), ('two', 2)]
     """
-    is_piped = os.fspath(path) == "-"
-    title = "standard input" if is_piped else os.fspath(path)
+    is_piped = os.fspath(path) == STANDARD_INPUT
+    title = input_name(path)
     with nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
         size = 0 if is_piped else os.path.getsize(path)
         yield from _records(
@@ -109,7 +110,6 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
 
 def read_text(file: BinaryIO, title: str) -> Iterator[str]:
     """The text of a file that may be compressed, a few megabytes of whole lines at a time."""
-    xopen = require("xopen", "genome").xopen
     try:
         with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as opened:
             while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):

@@ -16,6 +16,7 @@ from itertools import chain
 from typing import IO, Literal
 
 from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError, SojournError
 
 TagColumn = Literal["upos", "xpos"]
@@ -23,7 +24,6 @@ TAG_COLUMNS = {"upos": 3, "xpos": 4}
 NO_VALUE = "_"
 
 _ID, _FORM, _HEAD, _N_COLUMNS = 0, 1, 6, 10
-_STANDARD_INPUT = "-"
 _MOST_WORDS = 1_000_000
 _SUFFIXES = (".conllu", ".conllup", ".conll")
 _TOKEN_LINE = re.compile(r"1(-\d+)?\t.*\t|0\.1\t")
@@ -76,11 +76,11 @@ def read_tagged(path: PathLike, column: TagColumn = "upos") -> Iterator[list[tup
     """
     if column not in TAG_COLUMNS:
         raise SojournError(f"column is {column!r}, but must be 'upos' or 'xpos'")
-    for sentence in _conllu_sentences(_numbered_lines(path), _name(path)):
+    for sentence in _conllu_sentences(_numbered_lines(path), input_name(path)):
         pairs = list(zip(sentence.words, sentence.tags(column), strict=True))
         for row, (word, tag) in zip(sentence.rows, pairs, strict=True):
             if tag in (NO_VALUE, ""):
-                place = f"{_name(path)}, line {sentence.first_line + sentence.lines.index(row)}"
+                place = f"{input_name(path)}, line {sentence.first_line + sentence.lines.index(row)}"
                 raise DataError(f"the word {word!r} has no {column.upper()} tag to learn from", place=place)
         yield pairs
 
@@ -94,8 +94,8 @@ def read_sentences(path: PathLike, split: Callable[[str], list[str]] = str.split
             break
     begins_as_conllu = any(_TOKEN_LINE.match(line) or line.startswith("# sent_id") for _, line in opening)
     if begins_as_conllu or str(path).lower().endswith(_SUFFIXES):
-        return _conllu_sentences(chain(opening, lines), _name(path))
-    return _text_sentences(chain(opening, lines), _name(path), split)
+        return _conllu_sentences(chain(opening, lines), input_name(path))
+    return _text_sentences(chain(opening, lines), input_name(path), split)
 
 
 @contextmanager
@@ -111,15 +111,11 @@ def writing(path: PathLike | None) -> Iterator[IO[bytes]]:
         shutil.copyfileobj(held, sys.stdout.buffer)
 
 
-def _name(path: PathLike) -> str:
-    return "standard input" if str(path) == _STANDARD_INPUT else str(path)
-
-
 def _numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     has_text = False
     try:
         with io.TextIOWrapper(
-            sys.stdin.buffer if str(path) == _STANDARD_INPUT else open(path, "rb"), "utf-8-sig", newline=""
+            sys.stdin.buffer if str(path) == STANDARD_INPUT else open(path, "rb"), "utf-8-sig", newline=""
         ) as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
@@ -127,9 +123,9 @@ def _numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
                 has_text = has_text or not line.isspace()
                 yield number, line
     except UnicodeError:
-        raise DataError("this is not UTF-8 text", place=_name(path)) from None
+        raise DataError("this is not UTF-8 text", place=input_name(path)) from None
     if not has_text:
-        raise DataError("the file is empty", place=_name(path))
+        raise DataError("the file is empty", place=input_name(path))
 
 
 def _text_sentences(

@@ -13,12 +13,11 @@ import duckdb
 from xopen import xopen
 
 from sojourn.common.atomic import PathLike
+from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError
 from sojourn.tables.csv_load import open_csv
 from sojourn.tables.database import Database, literal, open_database
 from sojourn.tables.table import Table, TableColumn
-
-STANDARD_INPUT = "-"
 
 FileFormat = Literal["parquet", "workbook", "compressed text", "text"]
 _FIRST_BYTES: dict[FileFormat, tuple[bytes, ...]] = {
@@ -34,7 +33,7 @@ _READ_SIZE = 1 << 20  # in characters
 def open_table(path: PathLike) -> Iterator[Table]:
     """A file, or standard input for `-`, as a table in memory that has at least one row."""
     path = os.fspath(path)
-    name = "standard input" if path == STANDARD_INPUT else path
+    name = input_name(path)
     with open_database(files=[path]) as database, open_file(database, path, name, in_memory=True) as table:
         if len(table) == 0:
             raise DataError("the table has no data rows; give each observation a row of its own", place=name)
