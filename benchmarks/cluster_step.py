@@ -11,8 +11,10 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import sojourn as sj
-from sojourn.learn.em import EMRun, evaluate
+from sojourn.learn.em import EMRun
+from sojourn.learn.run import RunOptions
 from sojourn.learn.training_set import TrainingSet
+from sojourn.parameters.estimation import NO_SETTINGS
 from sojourn.partitions.resolve import resolve
 
 LENGTH, WORKERS, NETWORK = 1000, 100, 125e6  # the network is 1 Gbit/s, in bytes
@@ -27,9 +29,8 @@ def make_model(n_states):
 def begin(x, model, engine):
     """A run as `fit` makes it, with the data already where the engine wants them."""
     given, threads = resolve(x, engine)
-    model = sj.fit(model.sample(500, seed=0)[0], model, max_iter=0).model  # sets the variance floor
     rows = given.mapped(model.prepare)
-    return EMRun(model, TrainingSet(rows, model), threads, 0.0, lambda _: None).advance(2)
+    return EMRun(model, TrainingSet(rows, model), RunOptions(NO_SETTINGS, threads)).advance(2)
 
 
 def step_seconds(runs, steps):
@@ -58,12 +59,10 @@ def main():
         local, remote = step_seconds(runs, options.steps)
         tiny = [[sj.Sequences(x[:50])] * count for count in (2, WORKERS)]
         few, many = step_seconds([begin(parts, model, client) for parts in tiny], options.steps)
-        n_parts = runs[1].rows.parts.count()
+        n_parts = runs[1].data.partitions.count()
 
     sent = len(pickle.dumps(runs[1].model))
-    returned = len(
-        pickle.dumps(evaluate(model, model.prepare(data.subset(np.arange(1))), sj.Threads(1)).expectations)
-    )
+    returned = len(pickle.dumps(runs[1].expectations))
     per_part = (many - few) / (WORKERS - 2)
     fixed, per_row = max(few - 2 * per_part, 0.0), 2 * local / n_rows
     apart = abs(runs[1].history[-1] / runs[0].history[-1] - 1)

@@ -12,7 +12,7 @@ from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.inference.trellis import Trellis
-from sojourn.learn.checkpoint_file import Checkpoint
+from sojourn.learn.checkpoint import Checkpoint
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
 from sojourn.model import HMM

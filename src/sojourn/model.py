@@ -23,8 +23,9 @@ from sojourn.inference.problem import Problem, Rows
 from sojourn.inference.trellis import Trellis, trellis
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.component import Component
-from sojourn.parameters.constraints import Simplex
-from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.parameter import derived
+from sojourn.parameters.registry import built_in
 from sojourn.partitions.base import InMemory, Partitions
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.iterable import is_source
@@ -34,16 +35,15 @@ from sojourn.query import Query
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.sparse import Sparse
+from sojourn.transitions.start import Start, read_start
 from sojourn.transitions.stationary import StationaryDistribution
 
 Seed = int | np.random.Generator | None
 
 Columns = TypeVar("Columns", bound=Schema)
 
-_STARTS = ("free", "stationary", "uniform")
-_START = Parameter(Simplex(), "state")
 
-
+@built_in
 class HMM(Component):
     """An immutable model: transitions between hidden states, and what each state emits.
 
@@ -61,7 +61,8 @@ class HMM(Component):
     cover the new rows only. Sequences pair in order, or by key if both came from `Sequences.from_table`.
     """
 
-    takes_priors = ("start",)
+    initial: Start
+    """The start as a component. `start` gives its probabilities."""
     transitions: Transitions
     emission: Emission
     states: tuple[Symbol, ...]
@@ -86,25 +87,21 @@ class HMM(Component):
             transitions = (Sparse if hasattr(transitions, "tocoo") else Dense)(transitions, end)
         elif end is not None:
             transitions = transitions.ending(end)
-        if isinstance(start, str) and start not in _STARTS:
-            raise ModelError(f"start is {start!r}, but must be probabilities or one of {_STARTS}")
-        if isinstance(start, str) and start == "free":
-            start = None
-        transitions = transitions.beginning(stationary=isinstance(start, str) and start == "stationary")
         limits.require(len(states) if isinstance(states, Sized) else 0, limits.CHAIN_STATES, "states")
         names = None if states is None else read_symbols("states", states)
         size = _agreed_size(
             transitions=transitions.n_states, emission=emission.n_states, states=names and len(names)
         )
+        initial = read_start(start, transitions, size)
         super().__init__(
             states=names or tuple(range(size)),
             columns=None if columns is None else tuple(map(str, read_symbols("columns", columns))),
-            start=transitions.initial_start(size) if start is None else start,
-            transitions=transitions,
+            transitions=initial.adapt(transitions),
             emission=emission,
             n_rows_seen=None if n_rows_seen is None else require_count("n_rows_seen", n_rows_seen, 0),
             longest_seen=None if longest_seen is None else require_count("longest_seen", longest_seen, 1),
         )
+        self._assign(initial=initial)
         _agreed_size(model=size, start=len(self.start))
 
     @property
@@ -114,39 +111,42 @@ class HMM(Component):
 
     @property
     def start_kind(self) -> str:
-        """ "free" if the start is a parameter; otherwise "stationary" or "uniform"."""
-        start = vars(self)["start"]
-        return start if isinstance(start, str) else "free"
+        """The kind of start: "free", "stationary" or "uniform"."""
+        return self.initial.kind
 
     def with_start(self, kind: str) -> Self:
         """A copy with another kind of start. A free one begins with the usual probabilities."""
-        start = self.transitions.initial_start(self.n_states) if kind == "free" else kind
-        return super().replace(start=start, transitions=self.transitions.beginning(kind == "stationary"))
+        initial = read_start(kind, self.transitions, self.n_states)
+        return self.replace(initial=initial, transitions=initial.adapt(self.transitions))
 
     @property
     def start(self) -> Array:
         """(K,): the first state's distribution. A stationary one is uniform until there are transitions."""
-        if self.start_kind == "free":
-            return vars(self)["start"]  # type: ignore[no-any-return]
-        if self.start_kind == "uniform":
-            return np.full(self.n_states, 1 / self.n_states)
-        if self.transitions.unset():
-            return self.transitions.initial_start(self.n_states)
-        return self.stationary_distribution()
+        return self.initial.probabilities(self)
 
-    def declared(self) -> Mapping[str, Parameter]:
-        return {"start": _START} if self.start_kind == "free" else {}
+    def children(self) -> dict[str, Component]:
+        return {"start": self.initial, "transitions": self.transitions, "emission": self.emission}
 
-    @property
-    def n_parameters(self) -> int:
+    def with_children(self, children: Mapping[str, Component]) -> Self:
+        return self.replace(
+            initial=children["start"], transitions=children["transitions"], emission=children["emission"]
+        )
+
+    def arguments(self) -> dict[str, Any]:
+        return {"start": self.initial.as_argument()} | super().arguments()
+
+    def count_free(self, settings: FitSettings) -> int:
         """The number of free parameters, less any that the training sequences were too short to inform."""
-        transitions, longest = self.transitions, self.longest_seen or math.inf
-        unseen = (item for item in transitions.free() if transitions.rows_to_inform(item.name) > longest)
-        return super().n_parameters - sum(item.constraint.count(item.value) for item in unseen)
+        longest = self.longest_seen or math.inf
+        free = self.transitions.free(settings.child("transitions"))
+        uninformed = sum(item.n_free for item in free if self.transitions.rows_to_inform(item.name) > longest)
+        return super().count_free(settings) - uninformed
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some attributes changed, unchecked. The kind of start stays as it is."""
-        return super().replace(**changes | ({} if self.start_kind == "free" else {"start": self.start_kind}))
+        """A copy with some attributes changed, unchecked. `start=` changes a free start, and no other."""
+        if "start" in changes:
+            changes["initial"] = self.initial.with_probabilities(changes.pop("start"))
+        return super().replace(**changes)
 
     def stationary_distribution(self) -> Array:
         """(K,): the share of rows that each state holds in the long run."""
@@ -362,12 +362,12 @@ class HMM(Component):
     def chain(self) -> Chain:
         """The transitions, as the kernels see them."""
         self.require_set()
-        return self.equilibrium.chain if self.is_stationary else self.transitions.chain(self.start)
+        return self.initial.chain(self)
 
     @derived
     def path_chain(self) -> Chain:
         """A chain with one path for each path of the model's states, for comparing whole paths."""
-        return self.transitions.path_chain(self.chain) if self.is_stationary else self.chain
+        return self.initial.path_chain(self)
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(rows, self.chain, self.emission)

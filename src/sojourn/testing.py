@@ -14,13 +14,15 @@ from sojourn.emissions.base import Emission, as_numbers, log_sum, require_emissi
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.learn.fit import fit
+from sojourn.learn.run import halve_step, part_way
 from sojourn.model import HMM
+from sojourn.parameters.estimation import FitSettings
 
 __all__ = ["check_emission"]
 
 _PROPOSALS, _BINS = 60_000, 60
 _MISSING_SHARE = 0.1
-_MOST_STEPS, _HALVINGS = 500, 8
+_MOST_STEPS, _TRIES = 500, 8
 _SETTLED, _NEAR_MAXIMUM = 1e-4, 0.05  # gains in log-likelihood
 
 
@@ -56,6 +58,11 @@ class _Sample(NamedTuple):
     data: Any
     block: Array
     weights: Array  # (n, K): 1 for the true state
+
+
+class _Scored(NamedTuple):
+    emission: Emission
+    objective: float
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -154,20 +161,27 @@ def _check_statistics_add(emission: Emission, block: Array, rng: np.random.Gener
 
 def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> None:
     """Fit with the states known, starting from a fit in which they were blurred."""
+    settings = FitSettings(constants=truth.fit_constants(block))
 
     def score(emission: Emission) -> float:
         with np.errstate(all="ignore"):
-            return float(emission.log_density(block)[weights > 0].sum()) + emission.log_prior()
+            return float(emission.log_density(block)[weights > 0].sum()) + emission.log_prior(settings)
 
-    fitted = truth.update(truth.statistics(block, 0.9 * weights + 0.1 / weights.shape[1]))
+    def step_from(emission: Emission, before: float) -> _Scored:
+        """As in EM, a Newton step that overshoots is shortened."""
+        target = emission.m_step(emission.statistics(block, weights), settings)
+
+        def attempt(share: float) -> _Scored:
+            moved = part_way(emission, target, share, settings)
+            return _Scored(moved, score(moved))
+
+        return halve_step(attempt, before - 1e-8, _TRIES) or attempt(1)
+
+    fitted = truth.m_step(truth.statistics(block, 0.9 * weights + 0.1 / weights.shape[1]), settings)
     for _ in range(_MOST_STEPS):
-        before, stepped = score(fitted), fitted.update(fitted.statistics(block, weights))
-        for _ in range(_HALVINGS):  # as EM shortens a Newton step that overshoots
-            if (after := score(stepped)) >= before - 1e-8:
-                break
-            stepped = fitted.from_vector((fitted.to_vector() + stepped.to_vector(like=fitted)) / 2)
+        before = score(fitted)
+        fitted, after = step_from(fitted, before)
         _require(after >= before - 1e-8, f"an EM step falls with {data}, from {before:.10g} to {after:.10g}")
-        fitted = stepped
         if after - before < _SETTLED:
             break
     vector = fitted.to_vector()

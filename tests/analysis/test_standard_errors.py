@@ -4,6 +4,7 @@ from families import FAMILIES
 from scipy.stats import norm
 
 import sojourn as sj
+from sojourn.parameters.estimation import FitSettings
 
 MATRIX = [[0.9, 0.1], [0.2, 0.8]]
 NORMAL = sj.Gaussian([0.0, 3.0], [1.0, 2.0])
@@ -28,15 +29,17 @@ def fitted(truth, n_sequences=1, n_rows=300):
 
 def errors_by_second_differences(model, data, step=3e-4):
     """Of every parameter, from nothing but the log-likelihood. The start is held."""
-    layout, data = model.fitting(["start"]), sj.Sequences(data)
-    origin = layout.to_vector()
+    settings, data = FitSettings(frozenset({"start"})), sj.Sequences(data)
+    origin = model.to_vector(settings)
     steps = step * np.eye(len(origin))
 
     def height(move):
-        return layout.from_vector(origin + move).log_likelihood(data)
+        return model.from_vector(origin + move, settings).log_likelihood(data)
 
     def values(move):
-        return np.concatenate([item.value.ravel() for item in layout.from_vector(origin + move).free()])
+        return np.concatenate(
+            [item.value.ravel() for item in model.from_vector(origin + move, settings).free(settings)]
+        )
 
     pairs = np.zeros((len(origin),) * 2)
     for i, j in zip(*np.triu_indices(len(origin)), strict=True):

@@ -26,10 +26,11 @@ def documented_exponential():
     return names["Exponential"]
 
 
-def build_in_exponential(monkeypatch):
+def build_in_exponential():
     """As a later release might. It has the same parameter, so that a mix-up would raise no error."""
-    monkeypatch.setattr(registry, "BUILT_IN", registry.BUILT_IN | {"Exponential"})
-    return type("Exponential", (sj.Poisson,), {"__module__": "sojourn.emissions.exponential"})
+    return registry.built_in(
+        type("Exponential", (sj.Poisson,), {"__module__": "sojourn.emissions.exponential"})
+    )
 
 
 def reloaded(model, folder):
@@ -45,7 +46,6 @@ def load_poisson_as(name, version, folder):
 
 def test_every_public_component_is_declared_built_in():
     public = {"HMM", *emissions.__all__, *transitions.__all__} - {"Emission", "Transitions"}
-    assert public == registry.BUILT_IN
     assert set(registry.built_in_classes()) == {getattr(sj, name) for name in public}
 
 
@@ -66,11 +66,11 @@ def test_a_users_gamma_is_saved_beside_ours(tmp_path):
 
 
 @pytest.mark.parametrize("ours_is_first", [True, False])
-def test_a_family_built_in_later_captures_no_users(ours_is_first, monkeypatch, tmp_path):
+def test_a_family_built_in_later_captures_no_users(ours_is_first, tmp_path):
     if ours_is_first:
-        ours, own = build_in_exponential(monkeypatch), documented_exponential()
+        ours, own = build_in_exponential(), documented_exponential()
     else:
-        own, ours = documented_exponential(), build_in_exponential(monkeypatch)
+        own, ours = documented_exponential(), build_in_exponential()
     model = sj.load(OWN_EXPONENTIAL)
     assert type(model.emission) is own
     assert model.log_likelihood([1, 2, 30]) == pytest.approx(-10.622931782718421, rel=1e-12)
@@ -78,8 +78,8 @@ def test_a_family_built_in_later_captures_no_users(ours_is_first, monkeypatch, t
     assert type(reloaded(sj.HMM(MATRIX, ours([1, 2])), tmp_path).emission) is ours
 
 
-def test_a_built_in_family_never_stands_in_for_one_that_is_not_defined(monkeypatch, tmp_path):
-    build_in_exponential(monkeypatch)
+def test_a_built_in_family_never_stands_in_for_one_that_is_not_defined(tmp_path):
+    build_in_exponential()
     with pytest.raises(sj.ModelError, match="no type 'Exponential' of your own; define its class"):
         sj.load(OWN_EXPONENTIAL)
     with pytest.raises(sj.ModelError, match="no type 'Poisson' of your own"):
@@ -100,8 +100,8 @@ def test_version_1_names_keep_their_meaning(tmp_path):
     assert load_poisson_as("own:Poisson", 2, tmp_path) is same
 
 
-def test_a_version_1_classifier_finds_nested_own_families(monkeypatch, tmp_path):
-    own, _ = documented_exponential(), build_in_exponential(monkeypatch)
+def test_a_version_1_classifier_finds_nested_own_families(tmp_path):
+    own, _ = documented_exponential(), build_in_exponential()
     mixture = {"type": "Mixture", "family": {"type": "Exponential", "rate": [1, 2]}, "weights": [[0.5, 0.5]]}
     fields = {"classes": ["a"], "models": [{"type": "HMM", "transitions": [[1]], "emission": mixture}]}
     (path := tmp_path / "c.json").write_text(

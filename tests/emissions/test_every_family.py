@@ -7,6 +7,7 @@ import pytest
 from families import FAMILIES, drawn, every_family
 
 import sojourn as sj
+from sojourn.parameters.estimation import FitSettings
 from sojourn.testing import check_emission
 
 
@@ -24,8 +25,9 @@ def test_passes_the_check(emission):
 def test_a_state_without_data_keeps_its_parameters(emission):
     block = drawn(emission)[2]
     ready = emission.guess(block, 2, np.random.default_rng(0))
-    updated = ready.update(ready.statistics(block, np.tile([1.0, 0.0], (len(block), 1))))
-    assert not (updated.share_at_floor() > 0).any()
+    settings = FitSettings(constants=ready.fit_constants(block))
+    updated = ready.m_step(ready.statistics(block, np.tile([1.0, 0.0], (len(block), 1))), settings)
+    assert not (updated.share_at_floor(settings) > 0).any()
     for old, new in zip(ready.walk(), updated.walk(), strict=True):
         if old.axes and not isinstance(old.constraint, sj.Tied):
             half = len(old.value) // 2
@@ -42,15 +44,16 @@ def test_updates_leave_a_fixed_parameter_and_reach_the_maximum_in_the_others(emi
         return (weights * candidate.log_density(block)).sum()
 
     for held in emission.walk():
-        fitted = emission.guess(block, 2, np.random.default_rng(0)).fitting([held.path])
+        fitted = emission.guess(block, 2, np.random.default_rng(0))
+        settings = FitSettings(frozenset({held.path}), constants=fitted.fit_constants(block))
         for _ in range(200):
-            before, fitted = score(fitted), fitted.update(fitted.statistics(block, weights))
+            before, fitted = score(fitted), fitted.m_step(fitted.statistics(block, weights), settings)
             if abs(score(fitted) - before) < 1e-7:
                 break
         np.testing.assert_array_equal(fitted.find(held.path)[0].value, held.value)
-        vector = fitted.to_vector()
+        vector = fitted.to_vector(settings)
         for step in np.vstack([np.eye(len(vector)), -np.eye(len(vector))]) * 0.003:
-            assert score(fitted.from_vector(vector + step)) < score(fitted) + 1e-4, held.path
+            assert score(fitted.from_vector(vector + step, settings)) < score(fitted) + 1e-4, held.path
 
 
 @every_family

@@ -7,7 +7,7 @@ import pytest
 
 import sojourn as sj
 from sojourn.learn import checkpoint
-from sojourn.learn.checkpoint_file import Checkpoint
+from sojourn.learn.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.errors.FitWarning")
 
@@ -62,7 +62,12 @@ def test_resuming_gives_the_same_bits(name, path, assert_same_fit):
         assert_same_fit(each, expected, tolerance=0)
         assert list(map(list, each.restarts)) == list(map(list, expected.restarts))
     assert [file.name for file in path.parent.iterdir()] == ["fit.json"]
-    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 1
+    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 2
+
+
+def test_direct_maximisation_takes_none(path):
+    with pytest.raises(sj.SojournError, match="method='direct' takes no checkpoint"):
+        sj.fit(X, START, method="direct", checkpoint=Checkpoint(path))
 
 
 def test_it_resumes_on_the_same_rows_divided_otherwise(path, assert_same_fit):
@@ -104,7 +109,7 @@ def test_another_fit_is_refused(path, change, named):
         (lambda text: text[:200], "not a whole checkpoint"),
         (lambda text: "date,close\n", "not a whole checkpoint"),
         (lambda text: text.replace('"made": 8', '"made": 7'), "damaged or edited"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "another version"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "another version"),
     ],
 )
 def test_a_file_that_is_not_a_checkpoint_is_left_alone(path, spoil, message):

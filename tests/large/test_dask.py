@@ -124,7 +124,7 @@ def test_a_killed_worker_changes_nothing(client, events, start, assert_same_fit,
 
     def step(self, **options):
         if len(self.history) == 3:
-            holder = client.who_has(self.rows.parts.futures[:1]).popitem()[1][0]
+            holder = client.who_has(self.data.partitions.futures[:1]).popitem()[1][0]
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[-1], signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
         return run(self, **options)

@@ -125,9 +125,15 @@ def test_bad_sources(data, start, make, message):
         sj.fit(make(divided(data, [5])), start)
 
 
+def test_gradients_add_over_parts(data, start):
+    parts, model = divided(data, [5]), sj.fit(data, start).model
+    whole, by_part = (sj.fit(x, start, method="direct", max_iter=3) for x in (data, parts))
+    np.testing.assert_allclose(by_part.history, whole.history, rtol=1e-7)
+    whole, by_part = (sj.standard_errors(model, x) for x in (data, parts))
+    np.testing.assert_allclose(by_part["mean"], whole["mean"], rtol=1e-5)
+
+
 def test_what_parts_cannot_do_is_refused(data, start):
-    with pytest.raises(sj.SojournError, match="method='direct' needs the data in"):
-        sj.fit([data], start, method="direct")
     with pytest.raises(sj.DataError, match="must be in memory as one whole"):
         start.smooth([data])
 

@@ -5,6 +5,9 @@ from numpy.testing import assert_allclose
 
 import sojourn as sj
 from sojourn.learn.gradient import Objective
+from sojourn.learn.run import RunOptions
+from sojourn.learn.training_set import TrainingSet
+from sojourn.parameters.estimation import NO_SETTINGS
 
 STICKY = [[0.8, 0.2], [0.3, 0.7]]
 
@@ -28,7 +31,8 @@ def test_the_gradient_is_that_of_the_likelihood():
     emission = sj.Gaussian([[0, 1], [2, 0]], covariance=[[1, 0.3], [0.3, 2]], structure="tied")
     model = sj.HMM(STICKY, emission, start=[0.4, 0.6], end=[0.1, 0.05])
     x = [model.sample(n, seed=n)[0] for n in (20, 9)]
-    surface = Objective(model, model.prepare(sj.Sequences(x)), sj.Threads())
+    data = TrainingSet.of_rows(model.prepare(sj.Sequences(x)), model)
+    surface = Objective(model, data, RunOptions(NO_SETTINGS, sj.Threads()))
     steps = 1e-5 * np.eye(model.n_parameters)
     scores = [
         [model.from_vector(surface.origin + sign * step).log_likelihood(x) for step in steps]

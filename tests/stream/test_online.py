@@ -5,6 +5,7 @@ from families import FAMILIES
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sojourn as sj
+from sojourn.parameters.estimation import FitSettings
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 ROUGH = sj.HMM([[0.7, 0.3], [0.3, 0.7]], sj.Gaussian([1, 2], [2, 2]))
@@ -19,9 +20,9 @@ del MODELS["poisson"]  # the slowest, and the negative binomial's code
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 def test_wins_back_most_of_what_a_disturbed_model_loses(model, tmp_path):
-    free = model.fitting(["start", "transitions.end"])
-    vector = free.to_vector()
-    rough = free.from_vector(vector + np.random.default_rng(0).normal(0, 0.4, len(vector)))
+    settings = FitSettings(frozenset({"start", "transitions.end"}))
+    vector = model.to_vector(settings)
+    rough = model.from_vector(vector + np.random.default_rng(0).normal(0, 0.4, len(vector)), settings)
     live = sj.OnlineEM(rough, lag=2)
     live.update(draw(model, 10_000)[0])
     sj.save(live.model, tmp_path / "model.json")  # loading checks every constraint

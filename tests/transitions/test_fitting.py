@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import sojourn as sj
+from sojourn.parameters.estimation import FitSettings
 
 
 def simulate(model, n_rows):
@@ -72,12 +73,11 @@ def test_em_settles_where_the_likelihood_is_flat(kind):
         fixed_ages = model.transitions.arguments() | {"ages": None, "longest": 8}
         model = model.replace(transitions=sj.Durations(**fixed_ages))
     x = sj.Sequences(simulate(model, 480), lengths=[8] * 60) if plain else sj.Sequences(simulate(model, 480))
-    fitted = sj.fit(x, model, fixed=["emission"], tol=1e-7).model.fitting(
-        ["emission.mean", "emission.variance"]
-    )
-    vector, best = fitted.to_vector(), fitted.log_likelihood(x)
+    fitted = sj.fit(x, model, fixed=["emission"], tol=1e-7).model
+    settings = FitSettings(frozenset({"emission.mean", "emission.variance"}))
+    vector, best = fitted.to_vector(settings), fitted.log_likelihood(x)
     for step in np.vstack([np.eye(len(vector)), -np.eye(len(vector))]) * 0.01:
-        assert fitted.from_vector(vector + step).log_likelihood(x) < best + 1e-4
+        assert fitted.from_vector(vector + step, settings).log_likelihood(x) < best + 1e-4
 
 
 def test_ice_cream(shared_data):

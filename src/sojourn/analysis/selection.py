@@ -12,6 +12,7 @@ from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array
 from sojourn.common.checks import require_count
 from sojourn.data.sequences import Sequences
+from sojourn.data.types import PartitionedData
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, FitWarning, ModelError, SojournError
 from sojourn.learn.fit import fit
@@ -35,9 +36,18 @@ _USUAL_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
+    """What `select` returns. It prints as a table of the criteria.
+
+    Examples:
+        >>> compared = sj.select([1, 0, 2, 9, 11, 10] * 3, sj.Poisson(), states=[1, 2], restarts=2)
+        >>> compared.table["n_parameters"]
+        array([1, 4])
+    """
+
     fits: dict[int, Fit]
     """By number of states. Each was fitted to all the data."""
     criterion: Criterion
+    """What chooses `best`."""
     held_out: Array | None = None
     """For each fit, the log-likelihood of the later data under a model fitted to the earlier."""
 
@@ -65,6 +75,7 @@ class Selection:
         return self.fits[table["states"][np.lexsort([loss, table["collapsed"], np.isinf(loss)])[0]]]
 
     def summary(self) -> str:
+        """`table` as text, and the choice."""
         return f"{formatting.grid(self._cells())}\n\n{self._verdict()}"
 
     def __repr__(self) -> str:
@@ -90,13 +101,16 @@ class Selection:
     def _verdict(self) -> str:
         count = self.best.model.n_states
         judge = "The held-out likelihood" if self.criterion == "held_out" else TITLES[self.criterion]
-        at_edge = ", the most that were tried" * (count == max(self.fits) and len(self.fits) > 1)
-        start = " Each fit has a stationary start." * self.best.model.is_stationary
-        return f"{judge} chooses {count} state{'s' * (count > 1)}{at_edge}.{start}"
+        verdict = f"{judge} chooses {count} {'state' if count == 1 else 'states'}"
+        if count == max(self.fits) and len(self.fits) > 1:
+            verdict += ", the most that were tried"
+        if self.best.model.is_stationary:
+            verdict += ". Each fit has a stationary start"
+        return f"{verdict}."
 
 
 def select(
-    x: Any,
+    x: PartitionedData,
     emission: Emission,
     states: Iterable[int] = range(1, 7),
     *,
@@ -104,10 +118,24 @@ def select(
     held_out: float | None = None,
     **options: Any,
 ) -> Selection:
-    """Fit each number of `states`, with the `options` of `fit`, and compare the fits by `criterion`.
+    """Fit each number of states, and compare the fits.
 
-    `held_out` is the share of rows on which to score models fitted to the rest: the last sequences, or the
-    end of a lone one. It is 0.2 for `criterion="held_out"`, unless given.
+    Args:
+        x: The data, in any form that `fit` takes. With `held_out`, they must be in memory.
+        emission: The family, such as `Poisson()`.
+        states: The numbers of states to try.
+        criterion: What chooses the best fit.
+        held_out: The share of rows on which to score models fitted to the rest: the last sequences, or the
+            end of a lone one. It is 0.2 for `criterion="held_out"`, unless given.
+        **options: Those of `fit`, apart from `checkpoint`.
+
+    Returns:
+        Every fit, and the best.
+
+    Examples:
+        >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 8, 12] * 3
+        >>> sj.select(counts, sj.Poisson(), states=[1, 2, 3], restarts=2).best.model.n_states
+        2
     """
     if isinstance(emission, HMM):
         raise ModelError("select takes an emission such as Poisson(), as a whole model has its own states")
@@ -119,11 +147,11 @@ def select(
     if held_out is None and criterion == "held_out":
         held_out = _USUAL_SHARE
     split = None if held_out is None else _Split(in_memory(x, "a held-out likelihood"), held_out)
-    _quiet_fit(x, emission, counts[-1], options | {"restarts": 1, "max_iter": 0})  # refuses too many at once
+    _quiet_fit(x, emission, counts[-1], options | {"restarts": 1, "max_iter": 0})  # fail early on too many
 
-    fits, doubts, scores = {}, {}, []
+    fits, caught, scores = {}, {}, []
     for count in counts:
-        with warnings.catch_warnings(record=True) as doubts[count]:
+        with warnings.catch_warnings(record=True) as caught[count]:
             warnings.simplefilter("always", FitWarning)
             fits[count] = fit(x, emission, count, **options)
         if split:
@@ -134,12 +162,12 @@ def select(
             "choose by BIC, or give the emission a prior or smoothing"
         )
     selection = Selection(fits, criterion, np.array(scores) if split else None)
-    for doubt in doubts[selection.best.model.n_states]:
-        warnings.warn(doubt.message, stacklevel=2)
+    for warning in caught[selection.best.model.n_states]:
+        warnings.warn(warning.message, stacklevel=2)
     return selection
 
 
-def _require_counts(states: Any) -> list[int]:
+def _require_counts(states: object) -> list[int]:
     if isinstance(states, str) or not isinstance(states, Iterable):
         raise SojournError(f"states is {states!r}, but must be the numbers to try, such as range(1, 5)")
     counts = list(islice(states, MOST_CANDIDATES + 1))
@@ -150,7 +178,7 @@ def _require_counts(states: Any) -> list[int]:
     return sorted(set(map(int, counts)))
 
 
-def _quiet_fit(x: Any, emission: Emission, count: int, options: dict[str, Any]) -> Fit:
+def _quiet_fit(x: PartitionedData, emission: Emission, count: int, options: dict[str, Any]) -> Fit:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         return fit(x, emission, count, **options)

@@ -4,23 +4,28 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.analysis.information import STEP, Information
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, ArrayLike
+from sojourn.data.types import PartitionedData
 from sojourn.engine.base import Engine
-from sojourn.engine.choice import choose_engine
 from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, SojournError
-from sojourn.learn.gradient import Objective, has_units
-from sojourn.learn.template import check_priors, with_settings
+from sojourn.learn.gradient import Objective
+from sojourn.learn.init.initial_models import initial_sample
+from sojourn.learn.run import RunOptions
+from sojourn.learn.template import check_priors, read_settings
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, require_model
 from sojourn.parameters.constraints import Angle
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
-from sojourn.partitions.resolve import in_memory
+from sojourn.partitions.dask_cluster import DaskClient
+from sojourn.partitions.resolve import resolve
 
 MOST_PARAMETERS = 500
 
@@ -38,24 +43,36 @@ _NOT_AT_MAXIMUM = (
 
 
 class Estimate(NamedTuple):
-    """Arrays of one shape. Where the error is NaN, `note` is "boundary", "undetermined" or "fixed"."""
+    """What `StandardErrors.estimate` returns: five arrays of one shape."""
 
     value: Array
+    """In the fitted model."""
     error: Array
+    """The standard error."""
     lower: Array
+    """The lower end of the confidence interval."""
     upper: Array
+    """Its upper end."""
     note: Array
+    """Why the error is NaN: "boundary", "undetermined" or "fixed". Otherwise it is empty."""
 
 
 class StandardErrors(Mapping[str, Array]):
     """`errors["mean"]` has that parameter's shape, and NaN where `errors.estimate("mean").note` says why.
 
     A name is a parameter's, as for `fixed`, or the title of a line in the model's summary, such as "sd".
+    `at_maximum` says whether the model is at a maximum of the likelihood, as the errors assume.
+
+    Examples:
+        >>> counts = [3, 5, 4, 4]
+        >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+        >>> errors["rate"].round(2)
+        array([1.])
     """
 
-    def __init__(self, model: HMM, curvature: Information, level: float) -> None:
-        self.model, self.level, self.at_maximum = model, level, curvature.at_maximum
-        self._curvature = curvature
+    def __init__(self, model: HMM, information: Information, settings: FitSettings, level: float) -> None:
+        self.model, self.level, self.at_maximum = model, level, information.at_maximum
+        self._information, self._settings = information, settings
 
     def __getitem__(self, name: str) -> Array:
         return self.estimate(name).error
@@ -67,17 +84,44 @@ class StandardErrors(Mapping[str, Array]):
         return len(list(self.model.walk()))
 
     def interval(self, name: str, level: float | None = None) -> tuple[Array, Array]:
-        """The lower and upper ends."""
+        """A confidence interval.
+
+        Args:
+            name: A parameter, or a line of the model's summary.
+            level: Its coverage, by default that given to `standard_errors`.
+
+        Returns:
+            The lower and upper ends, each in the parameter's shape.
+
+        Examples:
+            >>> counts = [3, 5, 4, 4]
+            >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+            >>> np.round(errors.interval("rate"), 2).ravel()
+            array([2.45, 6.53])
+        """
         return self.estimate(name, level)[2:4]
 
     def estimate(self, what: str | Callable[[HMM], ArrayLike], level: float | None = None) -> Estimate:
-        """Of a name, or of any smooth function of the model, such as `HMM.stationary_distribution`.
+        """A value with its standard error and interval, by the delta method.
 
         An interval's ends are the values in two whole models, so they never leave the possible range.
+
+        Args:
+            what: A name, or any smooth function of the model, such as `HMM.stationary_distribution`.
+            level: The interval's coverage, by default that given to `standard_errors`.
+
+        Returns:
+            Arrays in the shape of the value.
+
+        Examples:
+            >>> counts = [3, 5, 4, 4]
+            >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+            >>> errors.estimate(lambda model: 7 * model.emission.rate).error.round(1)
+            array([7.])
         """
         read = self._reader(what) if isinstance(what, str) else what
         value, width = np.array(read(self.model), float), _half_width(self.level if level is None else level)
-        shape = self._curvature
+        information = self._information
 
         def at(step: Array) -> Array:
             return np.ravel(read(self._moved(step))).astype(float)
@@ -87,18 +131,19 @@ class StandardErrors(Mapping[str, Array]):
             return np.reshape(rises, (len(directions), value.size)) / (2 * STEP)
 
         with np.errstate(all="ignore"):
-            parts = slopes(shape.axes)
-            error, note = _lengths(parts), np.full(value.size, "", "U12")
+            by_axis = slopes(information.axes)
+            error, note = _norms(by_axis), np.full(value.size, "", "U12")
             # On the boundary, what is left of a value's error is less than a step further out would change.
-            left = _lengths(slopes(shape.axes, shape.outward)) if shape.outward.any() else error
-            note[~(left > np.abs(at(shape.outward) - at(shape.outward / 2)) + _TINY)] = "boundary"
-            nudged = np.ravel(read(_with_given_values_nudged(self.model)))
+            outward = information.outward
+            left = _norms(slopes(information.axes, outward)) if outward.any() else error
+            note[~(left > np.abs(at(outward) - at(outward / 2)) + _TINY)] = "boundary"
+            nudged = np.ravel(read(_with_given_values_nudged(self.model, self._settings)))
             note[(note != "") & ~np.isclose(nudged, value.ravel(), rtol=1e-9, equal_nan=True)] = "fixed"
-            note[_lengths(slopes(shape.flat)) > error / 3 + _TINY] = "undetermined"
+            note[_norms(slopes(information.flat)) > error / 3 + _TINY] = "undetermined"
             error[note != ""] = np.nan
             ends = np.full((2, value.size), np.nan)
             for i in np.flatnonzero(note == ""):
-                step = width * (parts[:, i] / error[i]) @ shape.axes
+                step = width * (by_axis[:, i] / error[i]) @ information.axes
                 ends[:, i] = np.sort([at(-step)[i], value.flat[i], at(step)[i]])[::2]
         return Estimate(value, *(each.reshape(value.shape) for each in (error, *ends, note)))
 
@@ -115,6 +160,7 @@ class StandardErrors(Mapping[str, Array]):
         return dict(zip(("parameter", "state"), np.array(labels).T, strict=True)) | found._asdict()
 
     def summary(self) -> str:
+        """`table` as text, with the meaning of its notes."""
         return "\n\n".join([formatting.grid(self._cells()), self._legend()]).strip()
 
     def __repr__(self) -> str:
@@ -135,16 +181,19 @@ class StandardErrors(Mapping[str, Array]):
 
     def _legend(self) -> str:
         lines = [f"{note}: {meaning}" for note, meaning in _NOTES.items() if note in self.table["note"]]
-        return "\n".join(lines + [_NOT_AT_MAXIMUM] * (not self.at_maximum))
+        if not self.at_maximum:
+            lines.append(_NOT_AT_MAXIMUM)
+        return "\n".join(lines)
 
     def _moved(self, step: Array) -> HMM:
-        """Angles are left unwrapped, so that an interval may reach past pi."""
-        vector = self._curvature.origin + step
-        moved, angles, used = self.model.from_vector(vector), {}, 0
-        for item in self.model.free():
-            own = vector[used : (used := used + item.constraint.count(item.value))]
+        """The model a step from the fit. Angles are left unwrapped, so that an interval may reach past pi."""
+        vector = self._information.origin + step
+        moved, angles, begin = self.model.from_vector(vector, self._settings), {}, 0
+        for item in self.model.free(self._settings):
+            stop = begin + item.n_free
             if isinstance(item.constraint, Angle):
-                angles[item.path] = own.reshape(item.value.shape)
+                angles[item.path] = vector[begin:stop].reshape(item.value.shape)
+            begin = stop
         return moved.with_values(angles) if angles else moved
 
     def _reader(self, name: str) -> Callable[[HMM], Array]:
@@ -156,33 +205,55 @@ class StandardErrors(Mapping[str, Array]):
             raise KeyError(str(error)) from None
         if len(items) > 1:
             raise KeyError(f"{name!r} could be any of {', '.join(item.path for item in items)}")
-        (item,), spelt = items, name.rpartition(".")[2]
+        item, spelt = items[0], name.rpartition(".")[2]
         return partial(_read, item.path, spelt if spelt in item.owner.aliases(item.name) else item.name)
 
 
 def standard_errors(
     model: HMM,
-    x: Any,
+    x: PartitionedData,
     *,
     level: float = 0.95,
     fixed: Iterable[str] | str = (),
     priors: Mapping[str, Prior | ArrayLike] | None = None,
-    engine: Engine | None = None,
+    engine: Engine | DaskClient | None = None,
 ) -> StandardErrors:
-    """The uncertainty of a model that was fitted to `x`, given the `fixed` and `priors` of that fit."""
+    """The uncertainty of a fitted model's parameters, from the observed information.
+
+    Args:
+        model: A model at a maximum of the likelihood, with at most 500 free parameters.
+        x: The data that it was fitted to, in any form that `fit` takes.
+        level: The coverage of the confidence intervals.
+        fixed: As given to that fit.
+        priors: As given to that fit.
+        engine: By default, every core. It may also be a Dask client.
+
+    Returns:
+        A mapping from names to standard errors, which also gives intervals and prints as a table.
+
+    Examples:
+        >>> counts = [3, 5, 4, 4]
+        >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+        >>> errors["rate"].round(2)
+        array([1.])
+    """
     require_model(model, "standard_errors")
     _half_width(level)
     if unset := model.unset():
         raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
-    data = in_memory(x, "a standard error")
-    layout = with_settings(model, fixed, priors or {}, has_labels=data.labels is not None)
-    check_priors(layout)
-    limits.require(layout.n_parameters, MOST_PARAMETERS, "parameters for standard errors")
-    with data.locating_errors(), single_threaded_blas():
-        curvature = Information.of(Objective(layout, layout.prepare(data), choose_engine(engine)))
-    if not curvature.at_maximum:
+    partitions, chosen = resolve(x, engine)
+    settings = read_settings(model, fixed, priors or {}, has_labels=partitions.schema().labels is not None)
+    check_priors(model, settings)
+    limits.require(model.count_free(settings), MOST_PARAMETERS, "parameters for standard errors")
+    with partitions.locating_errors(), single_threaded_blas():
+        data = TrainingSet(partitions.mapped(model.prepare), model)
+        settings = settings.with_constants(
+            "transitions", model.transitions.fit_constants(initial_sample(data, model).rows.covariates)
+        )
+        information = Information.of(Objective(model, data, RunOptions(settings, chosen)))
+    if not information.at_maximum:
         warnings.warn(_NOT_AT_MAXIMUM, FitWarning, stacklevel=2)
-    return StandardErrors(layout, curvature, level)
+    return StandardErrors(model, information, settings, level)
 
 
 def _half_width(level: float) -> float:
@@ -191,20 +262,23 @@ def _half_width(level: float) -> float:
     return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
-def _with_given_values_nudged(model: HMM) -> HMM:
-    """What changes with it was given: by `fixed`, or by convention, as the log-odds of staying are 0."""
+def _with_given_values_nudged(model: HMM, settings: FitSettings) -> HMM:
+    """A copy in which every value that was not estimated is changed, to show what depends on those.
+
+    They are the fixed parameters, and entries set by convention, as the log-odds of staying are 0.
+    """
     values = {}
     for item in model.walk():
-        if item.name in item.owner.fixed:
+        if item.path in settings.fixed:
             values[item.path] = 0.999 * item.value + 0.0001
-        elif has_units(item):
-            ones = np.ones(item.constraint.count(item.value))
+        elif item.constraint.has_units:
+            ones = np.ones(item.n_free)
             values[item.path] = item.value + (item.constraint.unpack(ones, item.value) == 0)
     return model.with_values(values)
 
 
-def _lengths(columns: Array) -> Array:
-    """Squares would underflow in small units."""
+def _norms(columns: Array) -> Array:
+    """Each column's Euclidean norm, without the squares that would underflow in small units."""
     return np.asarray(np.hypot.reduce(columns, axis=0, initial=0.0))
 
 

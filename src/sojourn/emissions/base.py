@@ -10,6 +10,7 @@ from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
+from sojourn.parameters.estimation import FitSettings, lent_settings
 
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
@@ -35,7 +36,6 @@ class Emission(Component):
     is_discrete = False  # whether `log_density` gives probabilities of whole numbers
     is_plain = True  # whether a block's cells are the observed numbers and nothing else
     passes = 2  # updates made by `initialise`; the first only finds the centres for the second's moments
-    floor: Array | None = None  # the least variance of each column, set for each fit from its data
 
     def log_density(self, block: Array) -> Array:
         """(n, K), with missing cells integrated out, and -inf for a value that cannot occur."""
@@ -47,7 +47,7 @@ class Emission(Component):
 
     def update(self, statistics: Statistics) -> Self:
         """A new emission that fits the statistics better, or best."""
-        raise self._lacks("update", _EM_NEEDS_IT)
+        return self._reestimate(statistics, lent_settings(self))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """A draw (n,) or (n, D) for each state. `block` has its draws missing.
@@ -63,11 +63,30 @@ class Emission(Component):
     def _lacks(self, method: str, why: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {method} method, but {why}")
 
+    def m_step(self, statistics: Statistics, settings: FitSettings) -> Self:
+        """`update` under a fit's settings. The library calls this, and no family overrides it."""
+        if type(self).update is Emission.update:
+            return self._reestimate(statistics, settings)
+        with settings.lent_to(self):
+            updated = self.update(statistics)
+        fixed = {item.path: item.value for item in self.walk() if item.path in settings.fixed}
+        return updated.with_values(fixed) if fixed else updated
+
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
+        """What a built-in family defines in place of `update`, to heed what is fixed, priors and floors."""
+        raise self._lacks("update", _EM_NEEDS_IT)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        """What a fit derives once from its data, by path, such as "floor". No parameter is unset by then."""
+        return {}
+
     @property
     def has_m_step(self) -> bool:
-        """Whether EM can fit it: it defines `update`, as does every family within it."""
-        parts = (part for part in self.children().values() if isinstance(part, Emission))
-        return type(self).update is not Emission.update and all(part.has_m_step for part in parts)
+        """Whether EM can fit it: it defines `update` or `_reestimate`, as does every family within it."""
+        own = type(self).update is not Emission.update or type(self)._reestimate is not Emission._reestimate
+        return own and all(
+            child.has_m_step for child in self.children().values() if isinstance(child, Emission)
+        )
 
     def cdf(self, values: Array, column: int) -> Array:
         """(n, K): the probability that a column is at most each of n finite values. Residuals need it."""
@@ -163,14 +182,16 @@ class Emission(Component):
         """Numbers (n, F) that are close for rows that may share a state, for making starting partitions."""
         return block
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         """A new emission fitted to rows whose states are roughly known."""
         emission = self.guess(block, weights.shape[1], rng)
         for _ in range(self.passes):
-            emission = emission.update(emission.statistics(block, weights))
+            emission = emission.m_step(emission.statistics(block, weights), settings)
         return emission
 
-    def share_at_floor(self) -> Array:
+    def share_at_floor(self, settings: FitSettings) -> Array:
         """(K, D): for each modelled column, the share of a state's rows whose spread is at its floor.
 
         It is 0 or 1 unless the state has components or heavy tails, and NaN where no floor applies: then one

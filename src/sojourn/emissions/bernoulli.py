@@ -8,9 +8,12 @@ from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.emissions.base import RELATIONS
 from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
 from sojourn.parameters.constraints import Probability
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 
 
+@built_in
 class Bernoulli(Univariate):
     """Ones with probability `p`, else zeros: (K,), or (K, D) for D independent columns."""
 
@@ -38,9 +41,9 @@ class Bernoulli(Univariate):
         cells, valid = self.split(block)
         return self.sums(weights, valid, cells)
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, ones = (self.shaped("p", sums) for sums in statistics)
-        return self.replace(p=np.minimum(self.estimate("p", ones, weight), 1.0))
+        return self.replace(p=np.minimum(settings.estimate(self, "p", ones, weight), 1.0))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         p, x = self.by_column("p")[:, column], values[:, None]
@@ -54,5 +57,5 @@ class Bernoulli(Univariate):
         p = (self.column_means(block) + rng.uniform(0.02, 0.98, (n_states, block.shape[1]))) / 2
         return self.filled(p=self.shaped("p", p))
 
-    def _log_prior(self, name: str) -> float:
-        return log_beta_prior(self.priors[name], self.p)
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
+        return log_beta_prior(settings.priors[name], self.p)

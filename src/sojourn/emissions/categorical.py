@@ -15,8 +15,11 @@ from sojourn.emissions.base import Emission, Support, as_numbers, in_every_row, 
 from sojourn.emissions.shared.univariate import is_count
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.kernels.emission.lookup import look_up, tally
+from sojourn.parameters.component import log_dirichlet
 from sojourn.parameters.constraints import Positive, Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 Family = TypeVar("Family", bound=Emission)
 
@@ -26,6 +29,7 @@ _SYMBOLS_SHOWN = 20
 _STRINGS_AS_SEQUENCES = "if each string is a sequence, give [np.array(list(text)) for text in strings]"
 
 
+@built_in
 class Categorical(Emission):
     """One of V symbols, with `probabilities` (K, V).
 
@@ -136,14 +140,17 @@ class Categorical(Emission):
     def statistics(self, block: Array, weights: Array) -> Array:
         return tally(block, weights, self.probabilities.shape[1])
 
-    def pseudo_counts(self, name: str) -> Array:
-        return np.asarray(super().pseudo_counts(name) + self.smoothing * (self.probabilities > 0))
+    @property
+    def _smoothing_counts(self) -> Array:
+        return np.asarray(self.smoothing * (self.probabilities > 0))
 
-    def update(self, statistics: Array) -> Self:
-        return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
+        counts = statistics + self._smoothing_counts if self.smoothing else statistics
+        return self.replace(probabilities=settings.estimate_rows(self, "probabilities", counts))
 
-    def with_priors(self) -> Iterable[str]:
-        return ("probabilities",) if self.smoothing else self.priors
+    def log_prior(self, settings: FitSettings) -> float:
+        own = log_dirichlet(self._smoothing_counts, self.probabilities) if self.smoothing else 0.0
+        return own + super().log_prior(settings)
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Symbols are in the order in which the model lists them."""
@@ -176,8 +183,10 @@ class Categorical(Emission):
         counts = tally(block, np.ones((len(block), 1)), len(self._alphabet))[0]
         return self.replace(probabilities=scatter_around(counts, n_states, rng))
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
-        return initialise_without_zeros(self, block, weights, rng)
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        return initialise_without_zeros(self, block, weights, rng, settings)
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         size = len(self._alphabet)
@@ -221,8 +230,8 @@ def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Ar
 
 
 def initialise_without_zeros(
-    emission: Family, block: Array, weights: Array, rng: np.random.Generator
+    emission: Family, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
 ) -> Family:
     """The block may be only part of the data, and an outcome given probability zero would never come back."""
     guessed = emission.guess(block, weights.shape[1], rng)
-    return guessed.update(guessed.statistics(block, weights) + vars(guessed)["probabilities"])
+    return guessed.m_step(guessed.statistics(block, weights) + vars(guessed)["probabilities"], settings)

@@ -11,12 +11,15 @@ from sojourn.emissions.shared.covariance import column_moments, variance_floor
 from sojourn.emissions.shared.special import log_minus_digamma, stirling_error
 from sojourn.emissions.shared.univariate import PositiveCells, weighted_sums
 from sojourn.parameters.constraints import Positive
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 _NEWTON_STEPS = 5
 _LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
 
 
+@built_in
 class Gamma(PositiveCells):
     """Positive numbers with `shape` and `scale`, whose product is `mean`: (K,), or (K, D) for D columns."""
 
@@ -56,20 +59,22 @@ class Gamma(PositiveCells):
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         return weighted_sums(weights, *self._deviations(cells, column))
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, shape = statistics[0], self.by_column("shape")
         ratio, deviance = (divide(total, weight, 1.0) for total in statistics[1:])
         ratio = np.maximum(ratio, np.finfo(float).tiny)
-        if "scale" in self.fixed:
-            return self.with_estimates(weight, shape=_inverse_digamma(ratio - 1 - deviance + np.log(shape)))
-        if "shape" not in self.fixed:
+        if "scale" in settings.fixed:
+            return self.with_estimates(
+                settings, weight, shape=_inverse_digamma(ratio - 1 - deviance + np.log(shape))
+            )
+        if "shape" not in settings.fixed:
             # The floor is on 1 / shape, which in a tight state is the variance of the logarithm.
             gap = np.maximum(deviance - (ratio - 1 - np.log(ratio)), 1e-100)
-            shape = 1 / self.held(1 / _shape_for(gap))
-        return self.with_estimates(weight, shape=shape, scale=self._means * ratio / shape)
+            shape = 1 / self.held(settings, 1 / _shape_for(gap))
+        return self.with_estimates(settings, weight, shape=shape, scale=self._means * ratio / shape)
 
-    def share_at_floor(self) -> Array:
-        return self.where_held(1 / self.by_column("shape"), "shape", "scale")
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        return self.where_held(settings, 1 / self.by_column("shape"), "shape", "scale")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))
@@ -84,8 +89,10 @@ class Gamma(PositiveCells):
         variance = np.maximum(column_moments(logs)[1], variance_floor(logs))
         guessed = self.with_guesses(n_states, size, shape=_shape_for(variance / 2))
         mean = self.column_means(block) * rng.lognormal(0, np.sqrt(np.minimum(variance, 1)), (n_states, size))
-        guessed = guessed.with_guesses(n_states, size, scale=mean / guessed.by_column("shape"))
-        return guessed.with_floor(logs, 1 / guessed.by_column("shape"))
+        return guessed.with_guesses(n_states, size, scale=mean / guessed.by_column("shape"))
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        return self.floor_for(np.log(block), 1 / self.by_column("shape"))
 
     def sort_key(self) -> Array:
         return self._means[:, 0]

@@ -11,9 +11,10 @@ from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, reso
 from sojourn.emissions.shared.missing_gaussian import complete
 from sojourn.kernels.emission.mahalanobis import weighted_squares, whitened_squares
 from sojourn.kernels.emission.moments import centred_moments, products
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Real
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
+from sojourn.parameters.registry import built_in
 
 _LOG_TAU = np.log(2 * np.pi)
 _LARGEST = 1e152
@@ -21,6 +22,7 @@ _LARGEST = 1e152
 Moments = tuple[Array, Array, Array]
 
 
+@built_in
 class Gaussian(GaussianNoise):
     """Normal data with `mean` (K,) or (K, D), and `variance` in the same shape or `covariance` (K, D, D).
 
@@ -118,14 +120,14 @@ class Gaussian(GaussianNoise):
         )
         return offsets, uncertainty
 
-    def update(self, statistics: Moments) -> Self:
+    def _reestimate(self, statistics: Moments, settings: FitSettings) -> Self:
         weight, first, second = statistics
         pull, believed = 0.0, self.mean * 0.0
-        if prior := self.priors.get("mean"):
+        if prior := settings.priors.get("mean"):
             pull, believed = prior.weight, prior.value - self.mean  # type: ignore[assignment]
         support = weight + pull
         shift = divide(first + pull * believed, np.where(support > NO_DATA, support, 0.0))
-        if "mean" in self.fixed:
+        if "mean" in settings.fixed:
             shift[:] = 0.0
         miss = believed - shift
         if self.is_diagonal:
@@ -138,7 +140,9 @@ class Gaussian(GaussianNoise):
                 + _outer(pull * miss, miss)
             )
         moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift**2)
-        return moved.with_estimated_covariance(scatter, weight if self.is_diagonal else weight[:, 0])
+        return moved.with_estimated_covariance(
+            settings, scatter, weight if self.is_diagonal else weight[:, 0]
+        )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         standard = (values[:, None] - self.mean[:, column]) / np.sqrt(self.variance[:, column])
@@ -159,7 +163,7 @@ class Gaussian(GaussianNoise):
         return draws
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        guessed = self.with_guessed_spread(block, n_states)
+        guessed = self.with_guessed_spread(block, block, n_states)
         if self.mean is not None:
             return guessed
         return guessed.replace(mean=random_rows(block, n_states, rng))
@@ -171,10 +175,10 @@ class Gaussian(GaussianNoise):
             f"mean {name}".strip(): self.mean[:, d] for d, name in enumerate(names)
         } | self.describe_spread(names)
 
-    def _log_prior(self, name: str) -> float:
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "mean":
-            return super()._log_prior(name)
-        miss = np.sqrt(self.priors[name].weight) * (self.priors[name].value - self.mean)
+            return super()._log_prior(name, settings)
+        miss = np.sqrt(settings.priors[name].weight) * (settings.priors[name].value - self.mean)
         if self.is_diagonal:
             return -0.5 * float((miss**2 / self.variance).sum())
         return -0.5 * float(np.einsum("ki,kij,kj->", miss, self._precisions, miss))

@@ -12,7 +12,9 @@ from sojourn.data.sequences import Sequences, side_by_side
 from sojourn.emissions.base import Emission, Statistics, Support, as_numbers, require_emission
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
+from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import derived
+from sojourn.parameters.registry import built_in
 
 
 class _Place(NamedTuple):
@@ -23,6 +25,7 @@ class _Place(NamedTuple):
     cells: slice
 
 
+@built_in
 class Independent(Emission):
     """Columns that are independent given the state: `Independent(step=Gamma(), angle=VonMises())`.
 
@@ -145,26 +148,38 @@ class Independent(Emission):
     def statistics(self, block: Array, weights: Array) -> Statistics:
         return tuple(part.statistics(cells, weights) for part, cells in self._cut(block))
 
-    def update(self, statistics: Statistics) -> Self:
-        return self._made_of(
-            part.update(own) for part, own in zip(self.columns.values(), statistics, strict=True)
-        )
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
+        each = zip(self.columns.items(), statistics, strict=True)
+        return self._made_of(part.m_step(own, settings.child(name)) for (name, part), own in each)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        constants: dict[str, Array] = {}
+        for name, (part, cells) in zip(self.columns, self._cut(block), strict=True):
+            constants |= prefixed(name, part.fit_constants(cells))
+        return constants
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         return self._made_of(part.guess(cells, n_states, rng) for part, cells in self._cut(block))
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
-        return self._made_of(part.initialise(cells, weights, rng) for part, cells in self._cut(block))
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        return self._made_of(
+            part.initialise(cells, weights, rng, settings.child(name))
+            for name, (part, cells) in zip(self.columns, self._cut(block), strict=True)
+        )
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         """Those of all parts, or at times of one, which may be the only one that tells the states apart."""
         each = [part.features(cells, rng) for part, cells in self._cut(block)]
         return np.hstack(each) if rng.random() < 0.5 else each[rng.integers(len(each))]
 
-    def share_at_floor(self) -> Array:
+    def share_at_floor(self, settings: FitSettings) -> Array:
         shares = [
-            np.broadcast_to(part.share_at_floor(), (self.n_states or 1, len(place.models)))
-            for part, place in self._placed()
+            np.broadcast_to(
+                part.share_at_floor(settings.child(name)), (self.n_states or 1, len(place.models))
+            )
+            for name, (part, place) in zip(self.columns, self._placed(), strict=True)
         ]
         return np.hstack(shares)
 

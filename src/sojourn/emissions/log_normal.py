@@ -10,9 +10,12 @@ from sojourn.emissions.shared.covariance import column_moments, random_rows, var
 from sojourn.emissions.shared.univariate import PositiveCells
 from sojourn.kernels.emission.moments import centred_moments
 from sojourn.parameters.constraints import Positive, Real
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 
 
+@built_in
 class LogNormal(PositiveCells):
     """The logarithm has mean `mu` and standard deviation `sigma`: (K,), or (K, D) for independent columns."""
 
@@ -35,14 +38,14 @@ class LogNormal(PositiveCells):
     def statistics(self, block: Array, weights: Array) -> Array:
         return centred_moments(np.log(block), weights, self.by_column("mu"))
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, first, second = statistics
-        shift = divide(first, weight) * ("mu" not in self.fixed)
-        variance = self.held(divide(second, weight) - shift**2)
-        return self.with_estimates(weight, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
+        shift = divide(first, weight) * ("mu" not in settings.fixed)
+        variance = self.held(settings, divide(second, weight) - shift**2)
+        return self.with_estimates(settings, weight, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
 
-    def share_at_floor(self) -> Array:
-        return self.where_held(self.by_column("sigma") ** 2, "sigma")
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        return self.where_held(settings, self.by_column("sigma") ** 2, "sigma")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))
@@ -54,7 +57,7 @@ class LogNormal(PositiveCells):
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         logs = np.log(block)
         sigma = np.sqrt(np.maximum(column_moments(logs)[1], variance_floor(logs)))
-        guessed = self.with_guesses(
-            n_states, block.shape[1], mu=random_rows(logs, n_states, rng), sigma=sigma
-        )
-        return guessed.with_floor(logs, guessed.by_column("sigma") ** 2)
+        return self.with_guesses(n_states, block.shape[1], mu=random_rows(logs, n_states, rng), sigma=sigma)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        return self.floor_for(np.log(block), self.by_column("sigma") ** 2)

@@ -14,13 +14,16 @@ from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
 from sojourn.kernels.emission.mixture import log_sums, responsibilities
 from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 _SMALLEST_WEIGHT = 1e-300
 _BLUR = 0.1  # of each row's weight, what all components share at the start, so that none sits on a few rows
 _SPLITS_BY_SPREAD = 0.25
 
 
+@built_in
 class Mixture(Wrapper):
     """M `components` of `family` in each state, with `weights` (K, M). M defaults to that of `weights`, or 2.
 
@@ -39,9 +42,8 @@ class Mixture(Wrapper):
             family=require_emission("a mixture's family", family), components=None, weights=weights
         )
         usual = 2 if self.weights is None else self.weights.shape[1]
-        vars(self)["components"] = size = require_count(
-            "components", usual if components is None else components, 1
-        )
+        size = require_count("components", usual if components is None else components, 1)
+        self._assign(components=size)
         limits.require(size, limits.DENSE_STATES, "components")
         if self.weights is not None and size != usual:
             raise ModelError(f"there are {size} components but weights for {usual}")
@@ -79,14 +81,16 @@ class Mixture(Wrapper):
         shares = responsibilities(self.family.log_density(block), self._log_weights, weights)
         return shares.sum(axis=0).reshape(self.weights.shape), self.family.statistics(block, shares)
 
-    def update(self, statistics: Statistics) -> Self:
-        weights = self.estimate_rows("weights", statistics[0])
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
+        weights = settings.estimate_rows(self, "weights", statistics[0])
         # An emptied component must not pass for a structural zero.
         weights = np.where(self.weights > 0, np.maximum(weights, _SMALLEST_WEIGHT), 0.0)
-        return self.replace(weights=weights, family=self.family.update(statistics[1]))
+        return self.replace(
+            weights=weights, family=self.family.m_step(statistics[1], settings.child("family"))
+        )
 
-    def share_at_floor(self) -> Array:
-        each = self.family.share_at_floor().reshape(*self.weights.shape, -1)
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        each = self.family.share_at_floor(settings.child("family")).reshape(*self.weights.shape, -1)
         return np.asarray((self.weights[..., None] * each).sum(axis=1))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
@@ -109,7 +113,9 @@ class Mixture(Wrapper):
         even = np.full((n_states, self.components), 1 / self.components)
         return self.replace(family=family).filled(weights=even)
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         """Split each state's own rows among its components."""
         size, features = self.components, self.features(block, rng)
         by_spread = rng.random() < _SPLITS_BY_SPREAD
@@ -121,8 +127,9 @@ class Mixture(Wrapper):
                 points = np.sqrt(np.linalg.norm(points, axis=1, keepdims=True))
             members = k_means(points, size, rng) == np.arange(size)[:, None]
             shares[state * size : (state + 1) * size, own] *= _BLUR + (1 - _BLUR) * size * members
-        mixture = self._around(self.family.initialise(block, shares.T, rng), weights.shape[1])
-        return mixture.replace(weights=mixture.estimate_rows("weights", shares.sum(axis=1).reshape(-1, size)))
+        family = self.family.initialise(block, shares.T, rng, settings.child("family"))
+        mixture, counts = self._around(family, weights.shape[1]), shares.sum(axis=1).reshape(-1, size)
+        return mixture.replace(weights=settings.estimate_rows(mixture, "weights", counts))
 
     def sort_key(self) -> Array:
         return np.asarray((self.weights * self.family.sort_key().reshape(self.weights.shape)).sum(axis=1))

@@ -13,9 +13,12 @@ from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.univariate import is_count
 from sojourn.kernels.emission.moments import products
 from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 
+@built_in
 class Multinomial(Emission):
     """A column of counts for each outcome, with `probabilities` (K, D).
 
@@ -58,8 +61,8 @@ class Multinomial(Emission):
             totals = totals + products(trials, missing) * self.probabilities
         return totals
 
-    def update(self, statistics: Array) -> Self:
-        return self.replace(probabilities=self.estimate_rows("probabilities", statistics))
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
+        return self.replace(probabilities=settings.estimate_rows(self, "probabilities", statistics))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Binomial, given the total of the cells present; or of `trials`, if this one is not."""
@@ -86,8 +89,10 @@ class Multinomial(Emission):
         guessed = self.filled(probabilities=scatter_around(np.nansum(block, axis=0), n_states, rng))
         return guessed.replace(trials=self.trials or max(1, int(np.median(np.nansum(block, axis=1)))))
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
-        return initialise_without_zeros(self, block, weights, rng)
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        return initialise_without_zeros(self, block, weights, rng, settings)
 
     def check(self, block: Array, titles: list[str]) -> None:
         bad = ~np.isnan(block) & ~(np.isfinite(block) & is_count(block))

@@ -11,11 +11,14 @@ from sojourn.emissions.shared.special import half_deviance, log_rising_slope, st
 from sojourn.emissions.shared.univariate import is_count
 from sojourn.kernels.emission.lookup import tally
 from sojourn.parameters.constraints import Positive
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 
 _SMALLEST_MEAN = 1e-9  # below it, a state shows nothing but zeros, which say nothing of the dispersion
 
 
+@built_in
 class NegativeBinomial(ShapeByNewton):
     """Counts with `mean`, and variance `mean + mean^2 / dispersion`: (K,), or (K, D) for independent columns.
 
@@ -61,16 +64,18 @@ class NegativeBinomial(ShapeByNewton):
             [weights.sum(axis=1), (weights * counts).sum(axis=1), here, (here - near) / nudge[:, 0]]
         )
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, total, gradient, curvature = statistics
         old, inverse = self.by_column("mean"), self.inverse_tail
-        mean = old if "mean" in self.fixed else divide(total, weight)
+        mean = old if "mean" in settings.fixed else divide(total, weight)
         is_settled = (np.square(mean - old) < old * (1 + inverse * old) / 4) & (old > _SMALLEST_MEAN)
         # The log-likelihood is not concave everywhere; a share of the expected curvature keeps steps uphill.
         least = weight * np.square(old / (1 + inverse * old)) / (8 + 8 * inverse)
         curvature = usable(np.maximum(curvature, least), weight, is_settled)
         reach = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))
-        return self.with_newton_step(gradient, curvature, reach).with_estimates(weight, mean=mean)
+        return self.with_newton_step(settings, gradient, curvature, reach).with_estimates(
+            settings, weight, mean=mean
+        )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mean, size = (self.by_column(name)[:, column] for name in ("mean", "dispersion"))

@@ -10,11 +10,14 @@ from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.special import half_deviance, stirling_error
 from sojourn.emissions.shared.univariate import Univariate, is_count, times_log
 from sojourn.parameters.constraints import Positive
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 
 _LARGE = 1e4  # past this count, the terms of the usual formula cancel too many digits
 
 
+@built_in
 class Poisson(Univariate):
     """Counts with mean `rate`: (K,), or (K, D) for D independent columns."""
 
@@ -47,9 +50,9 @@ class Poisson(Univariate):
         cells, valid = self.split(block)
         return self.sums(weights, valid, cells)
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, total = (self.shaped("rate", sums) for sums in statistics)
-        return self.replace(rate=self.estimate("rate", total, weight))
+        return self.replace(rate=settings.estimate(self, "rate", total, weight))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         rate = self.by_column("rate")[:, column]
@@ -69,6 +72,6 @@ class Poisson(Univariate):
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.sqrt(block)
 
-    def _log_prior(self, name: str) -> float:
-        prior = self.priors[name]
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
+        prior = settings.priors[name]
         return float(np.sum(prior.weight * (times_log(np.asarray(prior.value), self.rate) - self.rate)))

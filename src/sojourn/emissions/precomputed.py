@@ -9,9 +9,12 @@ from sojourn.data.schema import Schema
 from sojourn.emissions.base import Emission, refuse_cells
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.emission.lookup import look_up
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import as_floats, derived
+from sojourn.parameters.registry import built_in
 
 
+@built_in
 class Precomputed(Emission):
     """Each row of the data holds its own log-densities, a column for each state.
 
@@ -90,7 +93,7 @@ class Precomputed(Emission):
     def statistics(self, block: Array, weights: Array) -> Array:
         return np.zeros(0)
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         return self
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:

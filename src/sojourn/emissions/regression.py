@@ -24,14 +24,17 @@ from sojourn.emissions.shared.covariance import (
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.autoregression import add_lags
 from sojourn.kernels.emission.moments import products
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Real
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
+from sojourn.parameters.registry import built_in
 
 _COLLINEAR = 1e-11  # the share of its variance below which a direction among the regressors is only rounding
 _ROUNDING = 2e-15  # a residual this small, relative to the response, is none
+_VARIANCE_FIXED = FitSettings(fixed=frozenset({"variance"}))
 
 
+@built_in
 class Regression(GaussianNoise):
     """`response`, one column or a list of D, is normal about `intercept + coefficients @ regressors`.
 
@@ -49,7 +52,7 @@ class Regression(GaussianNoise):
     response: tuple[str, ...] | None
     covariates: tuple[str, ...]
     lags: int
-    centre: Array | None = None  # (K, P): moments are taken about each state's mean regressors
+    _centre: Array | None = None  # (K, P), for precision: each state's mean regressors, to take moments about
 
     def __init__(
         self,
@@ -190,31 +193,31 @@ class Regression(GaussianNoise):
 
     @property
     def _centres(self) -> Array:
-        return np.zeros(self._slopes[:, 0].shape) if self.centre is None else self.centre
+        return np.zeros(self._slopes[:, 0].shape) if self._centre is None else self._centre
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         """Regress the residuals, so that a direction on which the data are silent keeps its coefficient."""
         weight, count = statistics[:, 0, 0], self._slopes.shape[2]
         moments = divide(statistics, np.where(weight > NO_DATA, weight, 0.0)[:, None, None])
         means, raw = moments[:, 0, 1:], moments[:, 1:, 1:]
         spread = raw - means[:, :, None] * means[:, None]
         centre, miss = self._centres + means[:, :count], means[:, count:]
-        if "intercept" in self.fixed:  # moments about the origin
+        if "intercept" in settings.fixed:  # moments about the origin
             means = np.hstack([centre, miss])
             raw = spread = spread + means[:, :, None] * means[:, None]
         change = np.zeros(self._slopes.shape)
-        if count and "coefficients" not in self.fixed:
+        if count and "coefficients" not in settings.fixed:
             change = _least_squares(spread, raw.diagonal(axis1=1, axis2=2)[:, :count])
         scatter = (spread[:, count:, count:] - change @ spread[:, :count, count:]) * weight[:, None, None]
         scatter = resolved(scatter, raw.diagonal(axis1=1, axis2=2)[:, count:] * weight[:, None])
-        moved = self.replace(centre=centre, coefficients=self._slopes + change if count else None)
-        if "intercept" not in self.fixed:
+        moved = self.replace(_centre=centre, coefficients=self._slopes + change if count else None)
+        if "intercept" not in settings.fixed:
             moved = moved.replace(intercept=self.intercept + miss - np.einsum("kdp,kp->kd", change, centre))
         if self.is_diagonal:
             return moved.with_estimated_covariance(
-                scatter.diagonal(axis1=1, axis2=2), np.broadcast_to(weight[:, None], miss.shape)
+                settings, scatter.diagonal(axis1=1, axis2=2), np.broadcast_to(weight[:, None], miss.shape)
             )
-        return moved.with_estimated_covariance(scatter, weight)
+        return moved.with_estimated_covariance(settings, scatter, weight)
 
     def _pooled(self, block: Array) -> tuple["Regression", Array]:
         """One regression for all the rows, and its residuals."""
@@ -224,26 +227,31 @@ class Regression(GaussianNoise):
             intercept=column_moments(responses.T)[0][None],
             coefficients=np.zeros((1, size, count)) if count else None,
             variance=np.ones((1, size)),
-            centre=divide(regressors.sum(axis=1), scored.sum())[None],
-            fixed=frozenset({"variance"}),
+            _centre=divide(regressors.sum(axis=1), scored.sum())[None],
         )
-        pooled = pooled.update(pooled.statistics(block, np.ones((len(block), 1))))
+        pooled = pooled.m_step(pooled.statistics(block, np.ones((len(block), 1))), _VARIANCE_FIXED)
         return pooled, next(pooled._residuals(responses, regressors))[1]
+
+    def _floor_of_columns(self, block: Array, residuals: Array) -> Array:
+        responses = block[:, : self._size(block)]
+        large = np.quantile(np.nan_to_num(np.abs(responses)), 0.99, axis=0, method="lower")
+        # One wild response spoils every pooled residual, but not the spacing of the other responses.
+        floor = np.minimum(variance_floor(residuals), variance_floor(responses))
+        return np.asarray(np.maximum(floor, (_ROUNDING * large) ** 2))
+
+    def _pooled_residuals(self, block: Array) -> Array:
+        return self._pooled(block)[1]
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         pooled, residuals = self._pooled(block)
         limits.require(n_states * (1 + block.shape[1]) ** 2, limits.PARAMETERS, "regression moments")
-        responses = block[:, : self._size(block)]
-        large = np.quantile(np.nan_to_num(np.abs(responses)), 0.99, axis=0, method="lower")
         centre = np.repeat(pooled._centres, n_states, axis=0)
-        # One wild response spoils every pooled residual, but not the spacing of the other responses.
-        floor = np.minimum(variance_floor(residuals), variance_floor(responses))
-        guessed = self.with_guessed_spread(residuals, n_states, np.maximum(floor, (_ROUNDING * large) ** 2))
+        guessed = self.with_guessed_spread(block, residuals, n_states)
         level = pooled._mean_responses + random_rows(residuals, n_states, rng)
         if pooled.coefficients is not None:
             guessed = guessed.filled(coefficients=np.repeat(pooled.coefficients, n_states, axis=0))
             level -= np.einsum("kdp,kp->kd", guessed.coefficients, centre)
-        return guessed.filled(intercept=level).replace(centre=centre)
+        return guessed.filled(intercept=level).replace(_centre=centre)
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         """States may differ in their level, in their residuals, or in their slopes: take one of these."""
@@ -289,7 +297,7 @@ class Regression(GaussianNoise):
         return self._mean_responses[:, 0]
 
     def reorder(self, order: Array) -> Self:
-        return super().reorder(order).replace(centre=None if self.centre is None else self.centre[order])
+        return super().reorder(order).replace(_centre=None if self._centre is None else self._centre[order])
 
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         size = self.intercept.shape[1]

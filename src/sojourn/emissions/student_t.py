@@ -12,7 +12,9 @@ from sojourn.emissions.shared.shape_newton import NUDGE, ShapeByNewton, usable
 from sojourn.emissions.shared.special import log_rising, log_rising_slope
 from sojourn.emissions.shared.univariate import weighted_sums
 from sojourn.parameters.constraints import Positive, Real
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 _FIRST_DF = 8.0
 _FARTHEST = 1e150  # in scales; its square must not overflow
@@ -20,6 +22,7 @@ _TRIMMED = 0.02  # the share of cells at each end that a start sees pulled in
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
 
+@built_in
 class StudentT(ShapeByNewton):
     """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for D columns.
 
@@ -32,7 +35,7 @@ class StudentT(ShapeByNewton):
     location = Parameter(Real(), "state", "column?")
     scale = Parameter(Positive(), "state", "column?")
     df = Parameter(Positive(), "state", "column?")
-    central: Array | None = None  # (K, D): the share of a state's rows near its location, at the last update
+    _central: Array | None = None  # (K, D): the share of a state's rows near its location, at the last update
 
     def __init__(
         self, location: ArrayLike | None = None, scale: ArrayLike | None = None, df: ArrayLike | None = None
@@ -72,35 +75,40 @@ class StudentT(ShapeByNewton):
         here, near = (_gradient(squares, weights, at) for at in (inverse, inverse + nudge))
         return np.vstack([moments, here, (here - near) / nudge[:, 0]])
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, trust, first, second, gradient, curvature = statistics
         scale, inverse = self.by_column("scale"), self.inverse_tail
-        shift = divide(first, trust) * ("location" not in self.fixed)
+        shift = divide(first, trust) * ("location" not in settings.fixed)
         # Dividing by the trust, not the weight, has the same fixed point and gets there sooner.
         ratio = divide(second - shift * first, trust, 1.0)
         coupling, shared, information = _information(np.minimum(1 / inverse, _NEARLY_NORMAL))
-        if "scale" in self.fixed:
+        if "scale" in settings.fixed:
             ratio, coupling = np.ones(ratio.shape), coupling * 0
         # The scale and df are strongly correlated, so the step allows for the scale's following it.
         curvature = np.maximum(curvature, weight * information) - weight * coupling * shared
         is_settled = (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 2)
         stepped = self.with_newton_step(
-            gradient - coupling * (second - weight), usable(curvature, weight, is_settled), inverse / 2 + 0.1
+            settings,
+            gradient - coupling * (second - weight),
+            usable(curvature, weight, is_settled),
+            inverse / 2 + 0.1,
         )
         ratio *= np.exp(-2 * coupling * (stepped.inverse_tail - inverse))
-        variance = self.held(ratio * scale**2)
+        variance = self.held(settings, ratio * scale**2)
         location = self.by_column("location") + shift * scale
         # A row at the location has the most trust, 1 + 1 / df, and one far out in a tail has none.
-        stepped = stepped.replace(central=divide(trust, weight * (1 + inverse)))
-        return stepped.with_estimates(weight, location=location, scale=np.sqrt(variance))
+        stepped = stepped.replace(_central=divide(trust, weight * (1 + inverse)))
+        return stepped.with_estimates(settings, weight, location=location, scale=np.sqrt(variance))
 
-    def share_at_floor(self) -> Array:
+    def share_at_floor(self, settings: FitSettings) -> Array:
         """Heavy tails let a state hold other rows besides the repeats on which its scale has shrunk."""
-        held = self.where_held(self.by_column("scale") ** 2, "scale")
-        return held if self.central is None else np.asarray(held * self.central)
+        held = self.where_held(settings, self.by_column("scale") ** 2, "scale")
+        return held if self._central is None else np.asarray(held * self._central)
 
     def reorder(self, order: Array) -> Self:
-        return super().reorder(order).replace(central=None if self.central is None else self.central[order])
+        return (
+            super().reorder(order).replace(_central=None if self._central is None else self._central[order])
+        )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         df = self.by_column("df")[:, column]
@@ -114,10 +122,12 @@ class StudentT(ShapeByNewton):
         tame = self.features(block, rng)
         spread = column_moments(np.abs(tame - column_moments(tame)[0]))[0]
         scale = np.maximum(spread, np.sqrt(variance_floor(block)))
-        guessed = self.with_guesses(
+        return self.with_guesses(
             n_states, block.shape[1], location=random_rows(tame, n_states, rng), scale=scale, df=_FIRST_DF
         )
-        return guessed.with_floor(block, guessed.by_column("scale") ** 2)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        return self.floor_for(block, self.by_column("scale") ** 2)
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         """With the extremes pulled in, as an outlier is for the tails to explain, and needs no state."""

@@ -11,7 +11,9 @@ from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import random_rows
 from sojourn.emissions.shared.univariate import Univariate, weighted_sums
 from sojourn.parameters.constraints import Angle, Positive, wrapped
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 
 _LARGEST_ANGLE = 6.3  # a full turn, rounded up
 _SHORTEST_RESULTANT = 1e-9
@@ -21,6 +23,7 @@ _NODES = np.polynomial.legendre.leggauss(24)
 _FADE = 36.0  # where the log-density has fallen by this much, the rest of an arc adds nothing
 
 
+@built_in
 class VonMises(Univariate):
     """Angles in radians about the direction `mean`, with `concentration`: (K,), or (K, D) for D columns.
 
@@ -52,17 +55,21 @@ class VonMises(Univariate):
         half = self._half_turns(cells, column)
         return weighted_sums(weights, 2 * half.imag * half.real, 2 * np.square(half.imag))
 
-    def update(self, statistics: Array) -> Self:
+    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight = statistics[0]
         sine, variance = (divide(total, weight) for total in statistics[1:])
         mean = wrapped(self.by_column("mean") + np.arctan2(sine, 1 - variance))
-        if "mean" not in self.fixed:  # 1 less the length of the mean resultant
+        if "mean" not in settings.fixed:  # 1 less the length of the mean resultant
             variance = (variance * (2 - variance) - sine**2) / (1 + np.hypot(sine, 1 - variance))
         free = _concentration_for(np.clip(variance, 1e-100, 1 - _SHORTEST_RESULTANT))
-        return self.with_estimates(weight, mean=mean, concentration=1 / self.held(1 / free))
+        return self.with_estimates(
+            settings, weight, mean=mean, concentration=1 / self.held(settings, 1 / free)
+        )
 
-    def share_at_floor(self) -> Array:
-        return self.where_held(divide(1.0, self.by_column("concentration"), np.inf), "concentration")
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        return self.where_held(
+            settings, divide(1.0, self.by_column("concentration"), np.inf), "concentration"
+        )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """The circle is cut at pi."""
@@ -83,11 +90,12 @@ class VonMises(Univariate):
         return wrapped(rng.vonmises(self.by_column("mean")[states], self.by_column("concentration")[states]))
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        angles = wrapped(block)
-        mean = random_rows(angles, n_states, rng)
-        guessed = self.with_guesses(n_states, block.shape[1], mean=mean, concentration=1.0)
+        mean = random_rows(wrapped(block), n_states, rng)
+        return self.with_guesses(n_states, block.shape[1], mean=mean, concentration=1.0)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
         # Rounding keeps one direction, written in two ways, from passing for two close ones.
-        return guessed.with_floor(angles.round(12), divide(1.0, guessed.by_column("concentration"), np.inf))
+        return self.floor_for(wrapped(block).round(12), divide(1.0, self.by_column("concentration"), np.inf))
 
     def features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.hstack([np.cos(block), np.sin(block)])

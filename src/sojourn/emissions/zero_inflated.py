@@ -12,9 +12,12 @@ from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
 from sojourn.kernels.emission.moments import products
 from sojourn.parameters.constraints import Probability
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 
 
+@built_in
 class ZeroInflated(Wrapper):
     """Each cell is 0 with probability `zero`, (K,) or (K, D), and is otherwise drawn from `family`.
 
@@ -81,13 +84,13 @@ class ZeroInflated(Wrapper):
             rest, weights = np.hstack([rest.T, self._lone_zeros]).T, np.hstack([weights.T, ordinary]).T
         return present, zeros, self.family.statistics(rest, weights)
 
-    def update(self, statistics: Statistics) -> Self:
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         present, zeros = (sums.reshape(self.zero.shape) for sums in statistics[:2])
-        zero = np.minimum(self.estimate("zero", zeros, present), 1.0)
-        return self.replace(zero=zero, family=self.family.update(statistics[2]))
+        zero = np.minimum(settings.estimate(self, "zero", zeros, present), 1.0)
+        return self.replace(zero=zero, family=self.family.m_step(statistics[2], settings.child("family")))
 
-    def share_at_floor(self) -> Array:
-        return np.asarray((1 - self._by_column) * self.family.share_at_floor())
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        return np.asarray((1 - self._by_column) * self.family.share_at_floor(settings.child("family")))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         zero, at_zero = self._by_column[:, column], [relation(0, values[:, None]) for relation in RELATIONS]
@@ -108,9 +111,15 @@ class ZeroInflated(Wrapper):
         family = self.family.guess(_without_zeros(block), n_states, rng)
         return self._around(family, block, np.ones((len(block), n_states)))
 
-    def initialise(self, block: Array, weights: Array, rng: np.random.Generator) -> Self:
-        family = self.family.initialise(block if self.is_discrete else _without_zeros(block), weights, rng)
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        seen = block if self.is_discrete else _without_zeros(block)
+        family = self.family.initialise(seen, weights, rng, settings.child("family"))
         return self._around(family, block, weights)
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        return super().fit_constants(_without_zeros(block))
 
     def _around(self, family: Emission, block: Array, weights: Array) -> Self:
         share = divide(products(weights, block == 0) + 0.5, products(weights, ~np.isnan(block)) + 1)
@@ -133,8 +142,8 @@ class ZeroInflated(Wrapper):
         own = {title: line for title, line in super().describe(columns).items() if title.startswith("zero")}
         return self.family.describe(columns) | own
 
-    def _log_prior(self, name: str) -> float:
-        return log_beta_prior(self.priors[name], self.zero)
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
+        return log_beta_prior(settings.priors[name], self.zero)
 
 
 def _without_zeros(block: Array) -> Array:

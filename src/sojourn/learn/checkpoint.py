@@ -1,112 +1,183 @@
-"""A fit's last stage as plain values, from which it goes on exactly, on the same data and settings only."""
+"""Checkpoints: a fit's finalists as plain values, from which the same fit goes on bit for bit."""
 
 import hashlib
 import json
+import os
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.common.arrays import Array, slices
+from sojourn.common.atomic import PathLike, check_writable, replacing
+from sojourn.emissions import Regression, StudentT
 from sojourn.errors import SojournError
 from sojourn.inference.problem import Rows
-from sojourn.learn.em import EMRun, Iterate, Progress
+from sojourn.learn.em import EMRun, EMState
 from sojourn.learn.options import FitOptions
+from sojourn.learn.run import Iterate
 from sojourn.learn.training_set import TrainingSet
-from sojourn.model import HMM
+from sojourn.model import HMM, Seed
 from sojourn.parameters.component import Component
+from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 
+FORMAT, VERSION = "sojourn checkpoint", 2
+
+_OPENING = json.dumps({"format": FORMAT})[:-1]  # read first, so that a large file of another kind is not
 _WORK_PER_SAVE = 20  # saving takes at most a twentieth of the time
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
-@runtime_checkable
-class Store(Protocol):
-    """`sojourn.Checkpoint` is one."""
+class Checkpoint:
+    """A JSON file that `fit` rewrites as it goes on. If it exists, the fit resumes from it.
 
-    def read(self) -> dict[str, Any] | None: ...
+    Args:
+        path: The file. One that holds anything else, or another fit, is refused and left alone.
 
-    def write(self, content: dict[str, Any]) -> None: ...
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     checkpoint = sj.Checkpoint(f"{folder}/fit.json")
+        ...     first = sj.fit([1, 2, 3], sj.Poisson(), states=1, checkpoint=checkpoint)
+        ...     again = sj.fit([1, 2, 3], sj.Poisson(), states=1, checkpoint=checkpoint)
+        >>> again.log_likelihood == first.log_likelihood
+        True
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        check_writable(self.path)
+
+    def __str__(self) -> str:
+        return f"the checkpoint {self.path}"
+
+    def read(self) -> dict[str, Any] | None:
+        """The saved content, or None if there is no file yet."""
+        if not self.path.exists():
+            return None
+        try:
+            with self.path.open(encoding="utf-8") as file:
+                opening = file.read(len(_OPENING))
+                document = json.loads(opening + file.read()) if opening == _OPENING else None
+        except (ValueError, RecursionError):
+            document = None
+        if document is None:
+            raise SojournError(
+                f"{self.path} is not a whole checkpoint, and is left alone; choose another name"
+            )
+        if document.get("version") not in (1, VERSION):
+            raise SojournError(f"{self} is from another version of sojourn; delete it to begin again")
+        content = document.get("content")
+        if document.get("sha256") != _digest(content):
+            raise SojournError(f"{self} has been damaged or edited; delete it to begin again")
+        return dict(content)
+
+    def write(self, content: dict[str, Any]) -> None:
+        """Replace the file, atomically."""
+        document = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
+        with replacing(self.path) as temporary, temporary.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(document, allow_nan=False) + "\n")
+            file.flush()
+            os.fsync(file.fileno())  # the machine itself may be what stops
 
 
-class Stage(NamedTuple):
-    """The runs that may still win. `tried` has every run made: one of those, or another's history."""
-
+class SearchState(NamedTuple):
     finalists: list[EMRun]
+    """The runs that may still win."""
     tried: list[EMRun | list[float]]
+    """Every run made. After resuming, only the history is left of those that are not finalists."""
 
     def histories(self) -> list[list[float]]:
         return [run.history if isinstance(run, EMRun) else run for run in self.tried]
 
 
 class Checkpointer:
+    """Saves and resumes one fit, which it knows by fingerprints of the data, the template and the options."""
+
     def __init__(
-        self, store: Store, template: HMM, data: TrainingSet, options: FitOptions, seed: Any
+        self, file: Checkpoint, template: HMM, data: TrainingSet, options: FitOptions, seed: Seed
     ) -> None:
-        self.store, self.data, self.options = store, data, options
-        is_plain = not isinstance(seed, np.random.Generator)
+        self.file, self.data = file, data
+        seed_state = seed.bit_generator.state if isinstance(seed, np.random.Generator) else seed
         self._identity = {
-            "data": fingerprint(data),
-            "model, fixed parameters or priors": digest(_described(template)),
+            "data": _fingerprint(data),
+            "model, fixed parameters or priors": _digest(_described(template, options.settings)),
             "restarts": _described(options.restarts),
             "max_iter": int(options.max_iter),
             "tol": float(options.tol),
-            "seed": digest(_described(seed if is_plain else seed.bit_generator.state)),
+            "seed": _digest(_described(seed_state)),
         }
         self._due = 0.0
 
-    def resume(self, layout: HMM) -> Stage | None:
-        if (saved := self.store.read()) is None:
+    def resume(self, skeleton: HMM, options: FitOptions) -> SearchState | None:
+        """The saved state, or None if there is none yet."""
+        if (saved := self.file.read()) is None:
             return None
         if other := [name for name, value in self._identity.items() if saved["fit"][name] != value]:
             raise SojournError(
-                f"{self.store} is of another fit, which differs in its {' and its '.join(other)}; "
+                f"{self.file} is of another fit, which differs in its {' and its '.join(other)}; "
                 "delete it, or choose another name"
             )
-        finalists = [self._run(layout, **run) for run in saved["finalists"]]
-        return Stage(finalists, [finalists[own] if isinstance(own, int) else own for own in saved["tried"]])
+        finalists = [self._resumed_run(run, skeleton, options) for run in saved["finalists"]]
+        tried = [finalists[entry] if isinstance(entry, int) else entry for entry in saved["tried"]]
+        return SearchState(finalists, tried)
 
-    def _run(self, layout: HMM, points: list[Any], **progress: Any) -> EMRun:
-        measured, *recent = (Iterate(_restored(layout, own), score, aim, None) for own, score, aim in points)
-        run = EMRun(measured.model, self.data, self.options.engine, self.options.tol, self.options.on_step)
-        if not np.isclose(run.point.objective, measured.objective, rtol=1e-9, atol=1e-9):
+    def _resumed_run(self, saved: dict[str, Any], skeleton: HMM, options: FitOptions) -> EMRun:
+        last_e_step, *recent = (
+            Iterate(_restored(skeleton, numbers, options.settings), log_likelihood, objective, None)
+            for numbers, log_likelihood, objective in saved["points"]
+        )
+        run = EMRun(last_e_step.model, self.data, options)
+        if not np.isclose(run.current.objective, last_e_step.objective, rtol=1e-9, atol=1e-9):
             raise SojournError(
-                f"{self.store} cannot be resumed: its model now scores {run.point.objective:.6f}, not "
-                f"{measured.objective:.6f}, so the family's code has changed or keeps more than numbers"
+                f"{self.file} cannot be resumed: its model now scores {run.current.objective:.6f}, not "
+                f"{last_e_step.objective:.6f}, so the family's code has changed or keeps more than numbers"
             )
-        return run.resumed(Progress(measured, recent, **progress))
+        return run.resumed(
+            EMState(last_e_step, recent, saved["history"], saved["converged"], saved["made"], saved["reach"])
+        )
 
-    def save(self, stage: Stage, only_if_due: bool = False) -> None:
+    def save(self, state: SearchState, only_if_due: bool) -> None:
         if only_if_due and time.monotonic() < self._due:
             return
-        began, (finalists, tried) = time.monotonic(), stage
-        histories = zip(tried, stage.histories(), strict=True)
-        self.store.write(
-            {
-                "fit": self._identity,
-                "finalists": [_written(run.progress()) for run in finalists],
-                "tried": [finalists.index(run) if run in finalists else own for run, own in histories],
-            }
-        )
+        began, finalists = time.monotonic(), state.finalists
+        tried = [
+            finalists.index(run) if run in finalists else history
+            for run, history in zip(state.tried, state.histories(), strict=True)
+        ]
+        written = [_written(run.state()) for run in finalists]
+        self.file.write({"fit": self._identity, "finalists": written, "tried": tried})
         self._due = began + _WORK_PER_SAVE * (time.monotonic() - began)
 
 
-def _written(progress: Progress) -> dict[str, Any]:
-    fields = progress._asdict()
-    points = [fields.pop("measured"), *fields.pop("recent")]
-    return fields | {"points": [[_numbers(p.model), p.log_likelihood, p.objective] for p in points]}
-
-
-def _numbers(component: Component, prefix: str = "") -> dict[str, Any]:
-    """Each part's numbers and arrays. Unlike a model file, this keeps floors and renormalises nothing."""
-    own = {
-        name: _array(value)
-        for name, value in vars(component).items()
-        if isinstance(value, np.ndarray | np.generic | int | float) and np.asarray(value).dtype.kind in "biuf"
+def _written(state: EMState) -> dict[str, Any]:
+    iterates = state.last_e_step, *state.recent
+    return {
+        "history": state.history,
+        "converged": state.converged,
+        "made": state.n_iterations,
+        "reach": state.max_step,
+        "points": [[_numbers(each.model), each.log_likelihood, each.objective] for each in iterates],
     }
-    parts = (_numbers(part, f"{prefix}{name}.") for name, part in component.children().items())
-    return {prefix: own} | {path: values for part in parts for path, values in part.items()}
+
+
+def _numbers(model: HMM) -> dict[str, dict[str, Any]]:
+    """Each component's numeric attributes, by its path prefix.
+
+    Unlike a model file, this renormalises nothing, and keeps the hints that one M-step leaves for the next.
+    """
+    numbers: dict[str, dict[str, Any]] = {}
+    for prefix, component in model.walk_components():
+        own = numbers.setdefault(prefix, {})
+        for name, value in vars(component).items():
+            if (
+                isinstance(value, np.ndarray | np.generic | int | float)
+                and np.asarray(value).dtype.kind in "biuf"
+            ):
+                own[name] = _array(value)
+    return numbers
 
 
 def _array(value: Any) -> dict[str, Any]:
@@ -117,22 +188,50 @@ def _array(value: Any) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": shape, "order": order, "cells": cells}
 
 
-def _restored(layout: HMM, numbers: dict[str, Any]) -> HMM:
-    def value(dtype: str, shape: list[int] | None, order: Any, cells: list[Any]) -> Any:
-        array = np.array(cells, dtype)
-        return array.item() if shape is None else np.array(array.reshape(shape), order=order)
-
-    return layout.rebuilt(lambda _, prefix: {name: value(**own) for name, own in numbers[prefix].items()})
+def _value(dtype: str, shape: list[int] | None, order: Any, cells: list[Any]) -> Any:
+    """The inverse of `_array`."""
+    array = np.array(cells, dtype)
+    return array.item() if shape is None else np.array(array.reshape(shape), order=order)
 
 
-def _described(value: Any) -> Any:
+def _restored(skeleton: HMM, numbers: dict[str, Any], settings: FitSettings) -> HMM:
+    """The inverse of `_numbers`."""
+
+    def attributes(component: Component, prefix: str) -> dict[str, Any]:
+        if component.is_inline:  # its numbers are listed with its parent's
+            saved = {name: numbers[prefix][name] for name in component.declared()}
+        else:
+            saved = _from_version_1(component, dict(numbers[prefix]), prefix, settings)
+        return {name: _value(**array) for name, array in saved.items()}
+
+    return skeleton.rebuilt(attributes)
+
+
+def _from_version_1(
+    component: Component, saved: dict[str, Any], prefix: str, settings: FitSettings
+) -> dict[str, Any]:
+    """Version 1 also held the constants that a fit derives, and had other names for two hints."""
+    for name, constant in (("floor", "floor"), ("_typical", "typical_rows")):
+        if prefix + constant in settings.constants and name not in vars(component):
+            saved.pop(name, None)
+    for family, name in ((Regression, "centre"), (StudentT, "central")):
+        if isinstance(component, family) and name in saved:
+            saved[f"_{name}"] = saved.pop(name)
+    return saved
+
+
+def _described(value: Any, settings: FitSettings = NO_SETTINGS) -> Any:
+    """Plain values to take a digest of. If their form changed, no saved checkpoint would match its fit."""
     if isinstance(value, Component):
-        return [
-            type(value).__name__,
-            *map(_described, (value.arguments(), sorted(value.fixed), value.priors)),
-        ]
+        own = [item.name for item in value.walk() if item.path == item.name]
+        priors = {name: settings.priors[name] for name in own if name in settings.priors}
+        fixed = sorted(settings.fixed.intersection(own))
+        return [type(value).__name__, _described(value.arguments(), settings), fixed, _described(priors)]
     if isinstance(value, Mapping):
-        return {str(name): _described(item) for name, item in value.items()}
+        return {
+            str(name): _described(item, settings.child(name) if isinstance(item, Component) else settings)
+            for name, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return list(map(_described, value))
     if isinstance(value, np.ndarray | np.generic):
@@ -142,31 +241,31 @@ def _described(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else type(value).__name__
 
 
-def digest(content: Any) -> str:
+def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def fingerprint(data: TrainingSet) -> str:
-    """A sum of hashes of each cell with its place, so that it does not depend on the parts."""
+def _fingerprint(data: TrainingSet) -> str:
+    """A sum of hashes of each cell with its row number, so that it does not depend on the partitions."""
     sizes = data.counts.rows
-    total = sum(data.map(_hash_part, dict(enumerate((sizes.cumsum() - sizes).tolist()))))
+    total = sum(data.partitions.map(_hash_partition, dict(enumerate((sizes.cumsum() - sizes).tolist()))))
     return f"{len(data)} rows, {total % 2**64:016x}"
 
 
-def _hash_part(rows: Rows, offset: int) -> int:
+def _hash_partition(rows: Rows, offset: int) -> int:
     total = _hash(np.ones(len(rows.stops)), 0, rows.stops + offset)
     columns = [*rows.values.T, *(() if rows.covariates is None else rows.covariates.T)]
-    for some in slices(len(rows)):
-        places = np.arange(some.start, some.stop) + offset
-        total += sum(_hash(column[some], salt, places) for salt, column in enumerate(columns, start=2))
+    for block in slices(len(rows)):
+        row_numbers = np.arange(block.start, block.stop) + offset
+        total += sum(_hash(column[block], salt, row_numbers) for salt, column in enumerate(columns, start=2))
         if rows.labels is not None:
-            known = rows.labels[some] >= 0
-            total += _hash(rows.labels[some][known], 1, places[known])
+            known = rows.labels[block] >= 0
+            total += _hash(rows.labels[block][known], 1, row_numbers[known])
     return total
 
 
-def _hash(cells: Array, salt: int, places: Array) -> int:
+def _hash(cells: Array, salt: int, row_numbers: Array) -> int:
     bits = np.where(cells == cells, cells.astype(float), np.nan).view(np.uint64)
-    for added in (np.uint64(salt), places.astype(np.uint64), np.uint64(0)):
+    for added in (np.uint64(salt), row_numbers.astype(np.uint64), np.uint64(0)):
         bits = (bits ^ (bits >> np.uint64(31))) * _ODD[0] + added
     return int(((bits ^ (bits >> np.uint64(29))) * _ODD[1]).sum())

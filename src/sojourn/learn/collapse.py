@@ -1,10 +1,12 @@
 """Spreads at their floor: telling a level that lasts from a collapse onto scattered repeats, and saying so.
 
-Both have a likelihood that only the floor bounds. The difference lies in time, so the E-step's counts of
-moves show it, whatever the transitions are.
+A spread is a state's variance in one column, or whatever plays that part in its family. A level is a value
+that the data hold exactly for long stays, such as a setpoint. `share` is always `Emission.share_at_floor`.
+
+A level and a collapse both have a likelihood that only the floor bounds. The difference lies in time, so the
+E-step's counts of moves show it, whatever the transitions are.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,11 +16,10 @@ from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission, log_sum
 from sojourn.emissions.shared.covariance import FLOOR_EXCESS
 from sojourn.engine.base import Expectations
-from sojourn.errors import FitWarning
 from sojourn.inference.problem import Rows
-from sojourn.learn.training_set import AnyRows, TrainingSet
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.partitions.base import InMemory
+from sojourn.parameters.estimation import FitSettings
 
 _SAMPLE_ROWS = 3000
 _NO_ROWS = 0.1  # expected; a spread that holds fewer adds nothing to the likelihood
@@ -65,26 +66,25 @@ class _Sample(NamedTuple):
     titles: list[str]
 
 
-def judge(model: HMM, expected: Expectations, rows: AnyRows) -> Verdict:
-    """Sort the spreads at the floor, given the E-step on `rows`. If there are none, no row is read."""
-    share = np.nan_to_num(model.emission.share_at_floor())
+def judge(model: HMM, expected: Expectations, data: TrainingSet, settings: FitSettings) -> Verdict:
+    """Sort the spreads at the floor, given the E-step on `data`. If there are none, no row is read."""
+    share = np.nan_to_num(model.emission.share_at_floor(settings.child("emission")))
     if not share.any():
         return Verdict(share > 0, share > 0, np.zeros(share.shape[1], bool), 0.0)
-    data = rows if isinstance(rows, TrainingSet) else TrainingSet(InMemory(rows), model)
     moves, sample = _count_moves(model, expected), _sample_of(model.emission, data)
     rows_at_floor = moves.rows[:, None] * share * (~np.isnan(sample.cells)).mean(axis=0)
     is_exact = share > _NEARLY_ALL
     is_always_exact = np.asarray(is_exact[moves.rows > _NO_ROWS].all(axis=0))
-    redundant = (
-        is_always_exact & _exact_when_pooled(model, sample) if is_always_exact.any() else is_always_exact
-    )
+    redundant = is_always_exact
+    if redundant.any():
+        redundant = redundant & _exact_when_pooled(model, sample, settings.child("emission"))
 
     # Any few rows fit exactly in some direction, if there are as many columns and regressors.
     is_level = _lasts(moves, share) & (rows_at_floor > max(_FEW_ROWS, 2 * sample.block.shape[1]))
     is_level |= is_exact & (data.counts.labels.sum(axis=0) >= _FEWEST_LABELS)[:, None]
     is_level |= is_always_exact.all()  # the data hold no more distinct rows than there are states
     at_floor = (rows_at_floor > _NO_ROWS) & ~redundant
-    is_rounded = _has_near_neighbour(_values_held(model.emission, at_floor, sample), sample)
+    is_rounded = _has_near_neighbour(_values_held(model.emission, share, at_floor, sample), sample)
     inflation = float(rows_at_floor[is_rounded].sum() * np.log(FLOOR_EXCESS))
     return Verdict(at_floor & ~is_level, at_floor & is_level, redundant, inflation)
 
@@ -109,9 +109,8 @@ def _lasts(moves: _Moves, share: Array) -> Array:
     By chance, such a row follows another as often as it follows any row. Repeats that are scattered over one
     regime only are more common there than overall, which shows in how soon they come back.
     """
-    chance = np.maximum(moves.rows / moves.rows.sum(), moves.comeback).clip(max=1)[:, None] * share.clip(
-        max=1
-    )
+    entering = np.maximum(moves.rows / moves.rows.sum(), moves.comeback).clip(max=1)
+    chance = entering[:, None] * share.clip(max=1)
     followed = moves.followed[:, None] * share
     ends = followed * (1 - moves.stay[:, None] * share)
     ends_by_chance = followed * (1 - chance)
@@ -119,18 +118,18 @@ def _lasts(moves: _Moves, share: Array) -> Array:
     return np.asarray(is_sure & (_TIMES_CHANCE * ends < ends_by_chance))
 
 
-def _exact_when_pooled(model: HMM, sample: _Sample) -> Array:
+def _exact_when_pooled(model: HMM, sample: _Sample, settings: FitSettings) -> Array:
     """(D,): whether a column stays at the floor when every state is given all the rows."""
     emission = model.emission
     if emission.has_m_step:
         weights = np.ones((len(sample.block), model.n_states), order="F")
-        emission = emission.update(emission.statistics(sample.block, weights))
-    return np.asarray((emission.share_at_floor() > _NEARLY_ALL).all(axis=0))
+        emission = emission.m_step(emission.statistics(sample.block, weights), settings)
+    return np.asarray((emission.share_at_floor(settings) > _NEARLY_ALL).all(axis=0))
 
 
-def _values_held(emission: Emission, spreads: Array, sample: _Sample) -> Array:
+def _values_held(emission: Emission, share: Array, spreads: Array, sample: _Sample) -> Array:
     """(K, D): the value on which each of these spreads sits, where the sample shows one; otherwise NaN."""
-    density, share = emission.log_density(sample.block), emission.share_at_floor()
+    density = emission.log_density(sample.block)
     suits = density > density.max(axis=1, keepdims=True) - 1  # two states may sit on the same value
     held = np.full(spreads.shape, np.nan)
     for state, column in np.argwhere(spreads):
@@ -164,8 +163,8 @@ def _rounding_step(values: Array) -> float:
 def _sample_of(emission: Emission, data: TrainingSet) -> _Sample:
     rows = data.spread_over(_SAMPLE_ROWS).rows
     block = np.asfortranarray(rows.values, dtype=float)
-    places, titles = _modelled_columns(emission, rows.titles)
-    return _Sample(block, block[:, places], titles)
+    positions, titles = _modelled_columns(emission, rows.titles)
+    return _Sample(block, block[:, positions], titles)
 
 
 def _modelled_columns(emission: Emission, titles: list[str]) -> tuple[list[int], list[str]]:
@@ -176,12 +175,12 @@ def _modelled_columns(emission: Emission, titles: list[str]) -> tuple[list[int],
     return [sources.index((names[i], 0)) for i in modelled], [titles[i] for i in modelled]
 
 
-def rows_by_level(emission: Emission, rows: Rows) -> Array:
+def rows_by_level(emission: Emission, rows: Rows, settings: FitSettings) -> Array:
     """(levels, n): the rows that bear each value that lasts, commonest first, in the column with the most."""
     found = np.zeros((0, len(rows)), bool)
-    places = _modelled_columns(emission, rows.titles)[0]
-    for column in np.flatnonzero(~np.isnan(emission.share_at_floor()[0])):
-        cells = rows.values[:, places[column]]
+    positions = _modelled_columns(emission, rows.titles)[0]
+    for column in np.flatnonzero(~np.isnan(emission.share_at_floor(settings)[0])):
+        cells = rows.values[:, positions[column]]
         values, stays = _tally(cells[1:][cells[1:] == cells[:-1]])
         is_common = stays + 1 > _FEW_ROWS
         bears = cells == values[is_common, None]
@@ -192,16 +191,14 @@ def rows_by_level(emission: Emission, rows: Rows) -> Array:
     return found
 
 
-def warn_of_repeats(model: HMM, expected: Expectations, data: TrainingSet) -> None:
-    """Tell the caller of `fit` of spreads at the floor, and of repeats that the model does not explain."""
-    if np.isnan(model.emission.share_at_floor()).all():
+def floor_warnings(
+    model: HMM, expected: Expectations, data: TrainingSet, settings: FitSettings
+) -> Iterator[str]:
+    """What to tell the user of spreads at the floor, and of repeats that the model does not explain."""
+    emission, share = model.emission, model.emission.share_at_floor(settings.child("emission"))
+    if np.isnan(share).all():
         return
-    for message in _messages(model, expected, data):
-        warnings.warn(message, FitWarning, stacklevel=3)
-
-
-def _messages(model: HMM, expected: Expectations, data: TrainingSet) -> Iterator[str]:
-    emission, verdict, sample = model.emission, judge(model, expected, data), _sample_of(model.emission, data)
+    verdict, sample = judge(model, expected, data, settings), _sample_of(emission, data)
     if verdict.redundant.any():
         titles = [sample.titles[column] for column in np.flatnonzero(verdict.redundant)]
         yield (
@@ -209,18 +206,18 @@ def _messages(model: HMM, expected: Expectations, data: TrainingSet) -> Iterator
             f"{_listed(titles)} is constant or follows from other columns"
         )
     if verdict.levels.any() and not verdict.collapsed.any():
-        repeats = _repeats_held(emission, verdict.levels, sample)
+        repeats = _repeats_held(emission, share, verdict.levels, sample)
         yield (
             f"a state is an exact level{_in_brackets(repeats)}, and its spread is at the floor. That is "
             "no fault, but the likelihood, AIC and BIC depend on the floor"
         )
     if verdict.collapsed.any():
-        repeats = _repeats_held(emission, verdict.collapsed, sample)
+        repeats = _repeats_held(emission, share, verdict.collapsed, sample)
         yield (
             f"a state has collapsed onto a few rows or scattered repeats{_in_brackets(repeats)}. Its spread "
             f"is at the floor, so the likelihood is inflated and regimes may be lost; {_cure(repeats)}"
         )
-    elif repeats := _repeats_unexplained(model, expected, sample):
+    elif repeats := _repeats_unexplained(model, expected, share, sample):
         yield (
             f"a value repeats far more often than the model allows{_in_brackets(repeats)}, which distorts "
             f"the states; {_cure(repeats)}"
@@ -241,15 +238,15 @@ def _repeat(sample: _Sample, column: int, value: float) -> _Repeat:
     return _Repeat(sample.titles[column], value + 0.0, float((cells == value).sum() / (cells == cells).sum()))
 
 
-def _repeats_held(emission: Emission, spreads: Array, sample: _Sample) -> list[_Repeat]:
-    held = _values_held(emission, spreads, sample).T
+def _repeats_held(emission: Emission, share: Array, spreads: Array, sample: _Sample) -> list[_Repeat]:
+    held = _values_held(emission, share, spreads, sample).T
     return [_repeat(sample, column, value) for column, own in enumerate(held) for value in _tally(own)[0]]
 
 
-def _repeats_unexplained(model: HMM, expected: Expectations, sample: _Sample) -> list[_Repeat]:
+def _repeats_unexplained(model: HMM, expected: Expectations, share: Array, sample: _Sample) -> list[_Repeat]:
     """The values that are far more common than the model, rounded as the data are, would make them."""
     found = []
-    for column in np.flatnonzero(~np.isnan(model.emission.share_at_floor()[0])).tolist():
+    for column in np.flatnonzero(~np.isnan(share[0])).tolist():
         values, counts = _tally(sample.cells[:, column])
         common = values[counts >= max(_FEWEST_REPEATS, _NOTABLE_SHARE * counts.sum())]
         for value in common if len(values) > 1 else ():

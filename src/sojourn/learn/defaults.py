@@ -4,6 +4,7 @@ import numpy as np
 
 from sojourn.errors import ModelError
 from sojourn.model import HMM
+from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.transitions.stationary import StationaryDistribution
 
@@ -19,18 +20,18 @@ def lone_start(template: HMM) -> str:
     covariates = np.zeros((1, len(template.transitions.covariate_names())))
     try:
         transitions = template.transitions.beginning(stationary=True)
-        transitions = transitions.guess(covariates, template.n_states, np.random.default_rng(0))
-        settled = StationaryDistribution(transitions, template.n_states).chain
+        transitions = transitions.guess(covariates, template.n_states, np.random.default_rng(0), NO_SETTINGS)
+        stationary = StationaryDistribution(transitions, template.n_states).chain
     except ModelError:
         return "uniform"
-    return "stationary" if np.bincount(settled.emits, settled.start).all() else "uniform"
+    return "stationary" if np.bincount(stationary.emits, stationary.start).all() else "uniform"
 
 
-def smoothing_priors(model: HMM) -> dict[str, Prior]:
+def smoothing_priors(model: HMM, settings: FitSettings) -> dict[str, Prior]:
     """For a fit to labels: one imagined move from each state, and one first row, shared among all K states.
 
     Counting alone would forbid for ever a move that happened not to occur.
     """
     paths = [f"transitions.{name}" for name in model.transitions.smoothed]
-    free = {item.path for item in model.free()}
+    free = {item.path for item in model.free(settings)}
     return {path: Prior(1 / model.n_states) for path in ("start", *paths) if path in free}

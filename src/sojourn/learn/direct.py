@@ -1,79 +1,68 @@
 """Direct maximisation of the likelihood, with SciPy's L-BFGS."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array
-from sojourn.engine.base import Engine, Expectations
 from sojourn.errors import DataError
-from sojourn.inference.problem import Rows
-from sojourn.learn.em import Iterate
 from sojourn.learn.gradient import Objective
+from sojourn.learn.run import Iterate, Run, RunOptions
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 
 _ITERATIONS_PER_SCALING = 60
+_WALL = 1e10  # the loss of a broken model, from which the line search backs off
 
 
-class LBFGSRun:
-    """One run, with the same attributes as a run of EM."""
+class LBFGSRun(Run):
+    """L-BFGS in rounds, each with fresh scales. It has converged when a whole round gains less than `tol`."""
 
-    def __init__(
-        self, model: HMM, rows: Rows, engine: Engine, tol: float, on_step: Callable[[float], None]
-    ) -> None:
-        limits.require(model.n_parameters, limits.DIRECT_PARAMETERS, "parameters for direct maximisation")
-        self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
-        self._surface = Objective(model, rows, engine)
-        self.point = self._surface.at(self._surface.origin)[0]
-        self.history = [self.point.log_likelihood]
-        self.converged = model.n_parameters == 0
+    def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
+        n_free = model.count_free(options.settings)
+        limits.require(n_free, limits.DIRECT_PARAMETERS, "parameters for direct maximisation")
+        super().__init__(model, data, options)
+        self.converged = n_free == 0
 
-    @property
-    def model(self) -> HMM:
-        return self.point.model
+    def _evaluate(self, model: HMM, with_expectations: bool = True) -> Iterate:
+        """With the counts of moves only, as the family may have no `statistics`."""
+        log_likelihood, expected = self.data.expectations(model, self.options.engine, lambda *_: 0.0)
+        return Iterate(
+            model, log_likelihood, log_likelihood + model.log_prior(self.options.settings), expected
+        )
 
-    @property
-    def expectations(self) -> Expectations:
-        assert self.point.expectations is not None
-        return self.point.expectations
-
-    def advance(self, max_iter: int) -> "LBFGSRun":
-        """Climb, measuring the scales afresh now and then, until a whole climb gains less than `tol`."""
-        while not self.converged and (left := max_iter + 1 - len(self.history)) > 0:
-            before, allowed = self.point.objective, min(left, _ITERATIONS_PER_SCALING)
-            made = self._climb(allowed)
-            self.converged = self.point.objective - before < self.tol and (made < left or allowed < left)
-            if made == 0:
-                break
-            self._surface = Objective(self.model, self.rows, self.engine)
-        return self
-
-    def _climb(self, iterations: int) -> int:
+    def _iterate(self, max_iter: int) -> None:
         from scipy.optimize import minimize
 
-        surface, first, made = self._surface, self.point, len(self.history)
-        latest: Iterate = first
+        objective = Objective(self.model, self.data, self.options)
+        first = latest = self.current
+        made_before = self.n_iterations
+        is_moved = False
 
         def loss(scaled: Array) -> tuple[float, Array]:
             nonlocal latest
             try:
                 with np.errstate(all="ignore"):
-                    latest, gradient = surface.at(surface.origin + scaled * surface.scales)
+                    latest, gradient = objective.at(objective.origin + scaled * objective.scales)
             except (DataError, np.linalg.LinAlgError):
                 gradient = np.array(np.nan)
-            if not np.isfinite(gradient).all():  # a wall, from which the line search backs off
-                return 1e10, np.zeros(len(scaled))
-            return first.objective - latest.objective, -gradient * surface.scales
+            if not np.isfinite(gradient).all():
+                return _WALL, np.zeros(len(scaled))
+            return first.objective - latest.objective, -gradient * objective.scales
 
-        def accept(scaled: Array) -> None:
-            if latest.objective >= self.point.objective:
-                self.point = latest
-            self.history.append(self.point.log_likelihood)
-            self.on_step(self.point.log_likelihood)
+        def after_iteration(scaled: Array) -> None:
+            nonlocal is_moved
+            accepted = latest if latest.objective >= self.current.objective else self.current
+            self._accept(accepted)
+            self._end_iteration()
+            is_moved = self.current is not accepted
+            if self.is_stopped or is_moved:
+                raise StopIteration  # which ends SciPy's loop
 
-        options = {"maxiter": iterations, "maxcor": 40, "ftol": 0, "gtol": self.tol}
-        minimize(
-            loss, np.zeros(len(surface.origin)), jac=True, method="L-BFGS-B", callback=accept, options=options
-        )
-        return len(self.history) - made
+        allowed = min(max_iter - made_before, _ITERATIONS_PER_SCALING)
+        options = {"maxiter": allowed, "maxcor": 40, "ftol": 0, "gtol": self.options.tol}
+        origin = np.zeros(len(objective.origin))
+        minimize(loss, origin, jac=True, method="L-BFGS-B", callback=after_iteration, options=options)
+        is_cut_short = self.is_stopped or is_moved or self.n_iterations == max_iter
+        self.converged = not is_cut_short and self._is_level_with(first)
+        if self.n_iterations == made_before:
+            self.stop()

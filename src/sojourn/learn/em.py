@@ -1,127 +1,83 @@
-"""One run of EM: Baum-Welch steps, with leaps ahead that are kept only if they gain."""
+"""EM: the M-step, and a run of Baum-Welch steps accelerated by SQUAREM (Varadhan and Roland, 2008)."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.engine.base import Engine, Expectations
-from sojourn.errors import DataError, ModelError
-from sojourn.learn import collapse, training_set
-from sojourn.learn.training_set import AnyRows
+from sojourn.engine.base import Expectations
+from sojourn.learn import collapse
+from sojourn.learn.run import Iterate, Run, RunOptions, halve_step, part_way
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.transitions.base import keep_possible
+from sojourn.parameters.estimation import FitSettings
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
-_HALVINGS = 12
+_TRIES = 11
 _PLAIN_STEPS_FIRST = 10  # early gains say little about the rate of convergence
 _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 
 
-@dataclass(frozen=True, eq=False)
-class Iterate:
-    """A model and its score. `objective` adds the log prior to the log-likelihood."""
-
-    model: HMM
-    log_likelihood: float
-    objective: float
-    expectations: Expectations | None
-
-
-def evaluate(model: HMM, rows: AnyRows, engine: Engine, with_expectations: bool = True) -> Iterate:
-    expectations = None
-    if with_expectations:
-        log_likelihood, expectations = training_set.expectations(model, rows, engine)
-    else:
-        log_likelihood = training_set.log_likelihood(model, rows, engine)
-    return Iterate(model, log_likelihood, log_likelihood + model.log_prior(), expectations)
-
-
-def maximise(model: HMM, expected: Expectations) -> HMM:
-    """The M-step."""
-    updated = model.replace(emission=model.emission.update(expected.emission))
-    if model.is_stationary:
-        updated = updated.replace(
-            transitions=model.equilibrium.update(
-                expected.start_counts, expected.transition_counts, expected.end_counts
-            )
-        )
-    else:
-        updated = updated.replace(
-            transitions=model.transitions.update(expected.transitions, expected.end_counts)
-        )
-    if model.start_kind == "free":
-        start = model.estimate_rows(
-            "start", np.bincount(model.chain.emits, expected.start_counts, model.n_states)
-        )
-        updated = updated.replace(start=keep_possible(start, model.start))
-    # A user's family may take no notice of what is fixed.
-    held = {item.path: item.value for item in model.walk() if item.name in item.owner.fixed}
-    return updated.with_values(held) if held else updated
+def m_step(model: HMM, expected: Expectations, settings: FitSettings) -> HMM:
+    """The model that best explains an E-step's sums; or a better one, where there is no closed form."""
+    emission = model.emission.m_step(expected.emission, settings.child("emission"))
+    initial, transitions = model.initial.m_step(model, expected, settings)
+    return model.replace(initial=initial, transitions=transitions, emission=emission)
 
 
 def occupancy(model: HMM, expected: Expectations) -> Array:
     """(K,): the expected number of rows in each state."""
     chain = model.chain
-    return np.bincount(
-        chain.emits, np.bincount(chain.sources, expected.transition_counts, chain.size) + expected.end_counts
-    )
+    visits = np.bincount(chain.sources, expected.transition_counts, chain.size) + expected.end_counts
+    return np.bincount(chain.emits, visits)
 
 
-class Progress(NamedTuple):
-    """All that decides how a run goes on. It is at the last `recent` point; its E-step was at `measured`."""
+class EMState(NamedTuple):
+    """All that a run needs to go on exactly as it would have. The fields are those of `EMRun`."""
 
-    measured: Iterate
+    last_e_step: Iterate
     recent: list[Iterate]
     history: list[float]
     converged: bool
-    made: int
-    reach: float
+    n_iterations: int
+    max_step: float
 
 
-class EMRun:
-    """`history` holds the log-likelihood of the first model and after each iteration."""
+class EMRun(Run):
+    """With a tolerance of 0, every iteration is a plain EM step."""
 
-    def __init__(
-        self, model: HMM, rows: AnyRows, engine: Engine, tol: float, on_step: Callable[[float], None]
-    ) -> None:
-        self.rows, self.engine, self.tol, self.on_step = rows, engine, tol, on_step
-        self.point = evaluate(model, rows, engine)
-        self._measured = self.point  # the latest with expectations
-        self.history = [self.point.log_likelihood]
-        self.converged = False
-        self._made = 0
-        self._recent = [self.point]  # joined by plain steps
-        self._reach = 4.0
+    skips_last_e_step = False
+    """Set it on a run that will never go past its `max_iter`, whose last model need only be scored."""
+
+    def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
+        self._recent: list[Iterate] = []  # the latest three at most, joined by plain steps
+        self._max_step = 4.0  # of SQUAREM
+        self._judged: tuple[Iterate, collapse.Verdict] | None = None
+        super().__init__(model, data, options)
         while self.model.transitions.grows and self._widen():
             pass
-        self._judged: tuple[Iterate, collapse.Verdict] | None = None
 
-    @property
-    def model(self) -> HMM:
-        return self.point.model
+    def state(self) -> EMState:
+        return EMState(
+            self.last_e_step, self._recent, self.history, self.converged, self.n_iterations, self._max_step
+        )
 
-    @property
-    def expectations(self) -> Expectations:
-        assert self._measured.expectations is not None
-        return self._measured.expectations
-
-    def progress(self) -> Progress:
-        return Progress(self._measured, self._recent, self.history, self.converged, self._made, self._reach)
-
-    def resumed(self, progress: Progress) -> "EMRun":
-        """Take up the progress of another run. This one must have begun at its `measured` model."""
-        _, self._recent, self.history, self.converged, self._made, self._reach = progress
-        self.point = self._recent[-1]
+    def resumed(self, state: EMState) -> Self:
+        """Take up another run's state. This one must have begun at the model of its `last_e_step`."""
+        _, self._recent, self.history, self.converged, self.n_iterations, self._max_step = state
+        self.current = self._recent[-1]
         return self
+
+    def move_to(self, model: HMM) -> None:
+        self._recent = []
+        super().move_to(model)
 
     @property
     def verdict(self) -> collapse.Verdict:
-        if self._judged is None or self._judged[0] is not self.point:
-            self._judged = self.point, collapse.judge(self.model, self.expectations, self.rows)
+        if self._judged is None or self._judged[0] is not self.current:
+            verdict = collapse.judge(self.model, self.expectations, self.data, self.options.settings)
+            self._judged = self.current, verdict
         return self._judged[1]
 
     @property
@@ -129,89 +85,74 @@ class EMRun:
         return bool(self.verdict.collapsed.any())
 
     @property
-    def merit(self) -> tuple[int, float]:
-        """Collapse onto scattered repeats makes the likelihood meaningless, so it counts first."""
-        return -int(self.verdict.collapsed.sum()), self.point.objective - self.verdict.inflation
+    def rank_key(self) -> tuple[int, float]:
+        """Larger is better. Collapse makes the likelihood meaningless, so it counts first."""
+        return -int(self.verdict.collapsed.sum()), self.current.objective - self.verdict.inflation
 
-    def advance(
-        self, max_iter: int, is_final: bool = False, after_each: Callable[[], None] = lambda: None
-    ) -> "EMRun":
-        """Go on until converged, or until `max_iter` iterations have been made in all."""
-        while not self.converged and (made := self._made) < max_iter:
-            may_leap = self.tol > 0 and made >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
-            if may_leap and (landed := self._leap()):
-                self._recent = []
-                self._accept(landed)
-            else:
-                before = self.point.objective
-                self._accept(self._step(with_expectations=not is_final or made + 1 < max_iter))
-                self.converged = self.tol > 0 and self.point.objective - before < self.tol
-            self._made += 1
-            if self.converged or self._made >= min(_STEPS_BEFORE_WIDENING, max_iter):
-                self._widen()
-            after_each()
-        return self
+    def _iterate(self, max_iter: int) -> None:
+        before, is_last = self.current, self.n_iterations + 1 == max_iter
+        may_extrapolate = (
+            self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
+        )
+        if may_extrapolate and (landed := self._squarem_step()):
+            self._recent = []
+            self._accept(landed)
+        else:
+            self._accept(self._step(with_expectations=not (is_last and self.skips_last_e_step)))
+            self.converged = self._is_level_with(before)
+        if self.converged or is_last or self.n_iterations + 1 >= _STEPS_BEFORE_WIDENING:
+            self._widen()
+        self._end_iteration()
+
+    def _accept(self, iterate: Iterate) -> None:
+        super()._accept(iterate)
+        self._recent = [*self._recent[-2:], iterate]
 
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
-        wider = self.model.transitions.widened(self.expectations.transition_counts)
-        if wider is self.model.transitions:
+        transitions, settings = self.model.transitions, self.options.settings.child("transitions")
+        wider = transitions.widened(self.expectations.transition_counts, settings)
+        if wider is transitions:
             return False
-        point = evaluate(self.model.replace(transitions=wider), self.rows, self.engine)
-        earlier = self.history[:-1]
-        self.history = earlier if earlier and point.log_likelihood >= earlier[-1] else []
-        self._recent, self.converged = [], False
-        self._accept(point)
+        self.move_to(self.model.replace(transitions=wider))
+        if len(self.history) > 1 and self.history[-1] < self.history[-2]:
+            self.history = self.history[-1:]
         return True
-
-    def _accept(self, point: Iterate) -> None:
-        self.point, self._measured = point, point if point.expectations else self._measured
-        self._recent = [*self._recent[-2:], point]
-        self.history.append(point.log_likelihood)
-        self.on_step(point.log_likelihood)
-
-    def _try(self, model: HMM, with_expectations: bool = True) -> Iterate | None:
-        """A proposed model may be broken, or make the data impossible."""
-        try:
-            with np.errstate(all="ignore"):
-                return evaluate(model, self.rows, self.engine, with_expectations)
-        except (DataError, ModelError, np.linalg.LinAlgError):
-            return None
 
     def _step(self, with_expectations: bool) -> Iterate:
         """An EM step, shortened if it falls, as a Newton step within the M-step can."""
-        model, least = (
-            self.model,
-            self.point.objective - _ROUNDING * (abs(self.point.objective) + len(self.rows)),
-        )
-        full = proposal = maximise(model, self.expectations)
-        for halvings in range(1, _HALVINGS):
-            point = self._try(proposal, with_expectations)
-            if point and point.objective >= least:
-                return point
-            here = model.to_vector()
-            proposal = model.from_vector(here + (full.to_vector(like=model) - here) / 2**halvings)
-        return self.point
+        here, settings = self.current, self.options.settings
+        target = m_step(here.model, self.expectations, settings)
 
-    def _leap(self) -> Iterate | None:
-        """SQUAREM. The step length comes from the ratio of gains, which unlike a norm is free of units."""
+        def attempt(share: float) -> Iterate | None:
+            return self._try(part_way(here.model, target, share, settings), with_expectations)
+
+        least = here.objective - _ROUNDING * (abs(here.objective) + len(self.data))
+        return halve_step(attempt, least, _TRIES) or here
+
+    def _squarem_step(self) -> Iterate | None:
+        """An extrapolation, if it gains. Its length comes from the ratio of gains, which has no units."""
         first, second, third = self._recent
         self._recent = [third]
         gain, next_gain = second.objective - first.objective, third.objective - second.objective
         if not (gain > 0 and next_gain > 0):
             return None
         rate = math.sqrt(next_gain / gain)
-        length = min(1 / (1 - rate), self._reach) if rate < 1 else self._reach
+        length = min(1 / (1 - rate), self._max_step) if rate < 1 else self._max_step
         if length < 2:
             return None
-        like = maximise(third.model, self.expectations)
-        a, b, c = (model.to_vector(like) for model in (second.model, third.model, like))
+        settings = self.options.settings
+        fourth = m_step(third.model, self.expectations, settings)
+        a, b, c = (model.to_vector(settings, like=fourth) for model in (second.model, third.model, fourth))
+        landed = None
         with np.errstate(all="ignore"):
-            far = self._try(like.from_vector(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)))
-            # A plain step from there restores the floors, and damps what the leap stirred up.
-            landed = far and far.expectations and self._try(maximise(far.model, far.expectations))
-        if isinstance(landed, Iterate) and landed.objective > third.objective:
-            self._reach *= 4 if length == self._reach else 1
+            vector = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
+            far = self._try(fourth.from_vector(vector, settings))
+            if far and far.expectations:  # a plain step from there restores the floors, and stabilises
+                landed = self._try(m_step(far.model, far.expectations, settings))
+        if landed and landed.objective > third.objective:
+            if length == self._max_step:
+                self._max_step *= 4
             return landed
-        self._reach = max(2.0, length / 4)
+        self._max_step = max(2.0, length / 4)
         return None

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.arrays import ArrayLike
 from sojourn.common.checks import require_count
 from sojourn.common.progress import ProgressBar
 from sojourn.data.column import Symbol
@@ -15,18 +15,18 @@ from sojourn.data.types import PartitionedData
 from sojourn.emissions.base import Emission
 from sojourn.engine.base import Engine
 from sojourn.engine.cpu.pool import single_threaded_blas
-from sojourn.errors import DataError, FitWarning, SojournError
-from sojourn.learn.checkpoint import Checkpointer, Store
-from sojourn.learn.collapse import judge, warn_of_repeats
+from sojourn.errors import FitWarning, SojournError
+from sojourn.learn.checkpoint import Checkpoint, Checkpointer
+from sojourn.learn.collapse import floor_warnings, judge
 from sojourn.learn.em import occupancy
 from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
-from sojourn.learn.strategy import maximise_likelihood
-from sojourn.learn.template import make_template, states_are_interchangeable
+from sojourn.learn.run import Run
+from sojourn.learn.strategy import FitOutcome, maximise_likelihood
+from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed, random_generator
 from sojourn.parameters.parameter import Prior
-from sojourn.partitions.base import InMemory
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
 from sojourn.transitions.base import Transitions
@@ -52,25 +52,40 @@ def fit(
     tol: float | None = None,
     seed: Seed = 0,
     engine: Engine | DaskClient | None = None,
-    checkpoint: Store | None = None,
+    checkpoint: Checkpoint | None = None,
     progress: bool = True,
 ) -> Fit:
     """Fit by maximum likelihood, or with `priors` by maximum posterior.
 
-    Given an emission and `states` (a number, or names; by default the data's labels), parameters without a
-    value are guessed from the data, `restarts` times, and the best result is kept. Given a whole model, one
-    run begins exactly there.
+    Args:
+        x: The data, in any form that `Sequences` takes, or a source of `Sequences` that can be read again.
+        model: An emission, whose unset parameters are guessed from the data many times, keeping the best
+            result. Or a whole model, from which one run begins.
+        states: With an emission, their number K or their names. By default, the data's labels.
+        transitions: With an emission, a (K, K) matrix or a kind such as `Durations()`. By default, dense.
+        start: With an emission, the kind of start, or (K,) probabilities from which a free one begins. It is
+            free by default, but a lone sequence cannot inform it: then it is stationary, or uniform if the
+            chain has no stationary distribution.
+        fixed: The parameters, or parts such as "transitions", to leave alone.
+        priors: A `Prior`, or just its value, by parameter. With labels, the counts of moves and of first
+            states are smoothed by default.
+        method: "direct" climbs the gradient, and needs nothing of a family but its log-density.
+        restarts: How many initial models to try. By default 24, or 8 for a family without an M-step.
+        max_iter: The most iterations in a run.
+        tol: A run has converged when an iteration gains less than this. By default 1e-6, or 1e-10 for each
+            row if that is more. With 0, a run makes exactly `max_iter` plain Baum-Welch steps.
+        seed: For the initial models. None draws afresh.
+        engine: By default, every core. It may also be a Dask client.
+        checkpoint: A file from which the same call takes up an interrupted fit where it stopped.
+        progress: Whether a long fit shows its progress in a terminal.
 
-    A lone sequence cannot inform the start, which by default is then stationary, or uniform if the chain has
-    no stationary distribution; `start="free"` fits it all the same. With labels, the counts of moves and of
-    first states are smoothed.
+    Returns:
+        The fitted model, with its log-likelihood and the history of the runs.
 
-    `fixed` names parameters, or parts such as "transitions", to leave alone. A run has converged when an
-    iteration gains less than `tol`; with `tol=0` it makes exactly `max_iter` plain Baum-Welch steps.
-    `method="direct"` climbs the gradient instead, and needs nothing of a family but its log-density.
-
-    `x` may also be a source of `Sequences` that can be read again and again, and `engine` a Dask client.
-    With `checkpoint=Checkpoint(path)`, the same call takes up an interrupted fit where it stopped.
+    Examples:
+        >>> counts = [1, 0, 2, 1, 1, 9, 11, 10, 8, 12] * 3
+        >>> sj.fit(counts, sj.Poisson(), states=2, restarts=2).model.emission.rate.round(1)
+        array([ 1., 10.])
     """
     require_count("max_iter", max_iter, 0, 10**9)
     require_count("restarts", 1 if restarts is None else restarts, 1, _MOST_RESTARTS)
@@ -78,59 +93,65 @@ def fit(
         raise SojournError(f"tol is {tol!r}, but must be a number from 0")
     if method not in ("em", "direct"):
         raise SojournError(f"method is {method!r}, but must be 'em' or 'direct'")
-    if not isinstance(checkpoint, Store | None) or hasattr(checkpoint, "fileno"):
+    if not isinstance(checkpoint, Checkpoint | None):
         raise SojournError(
             f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"
         )
+    if method == "direct" and checkpoint:
+        raise SojournError("method='direct' takes no checkpoint")
     partitions, chosen = resolve(x, engine)
-    if method == "direct" and (checkpoint or not isinstance(partitions, InMemory)):
-        raise SojournError("method='direct' needs the data in this machine's memory, and takes no checkpoint")
-    schema = partitions.schema()
-    tol = max(_TOLERANCE, _TOLERANCE_PER_ROW * schema.n_rows) if tol is None else tol
+    schema, fixed, priors = partitions.schema(), read_names(fixed), priors or {}
     with partitions.locating_errors(), single_threaded_blas(), ProgressBar(progress) as bar:
-        steps = itertools.count(1)
+        iterations = itertools.count(1)
 
-        def on_step(log_likelihood: float) -> None:
-            bar.show(f"fitting: {next(steps):,} iterations, at {log_likelihood:.2f}")
+        def show_progress(run: Run) -> None:
+            bar.show(f"fitting: {next(iterations):,} iterations, at {run.current.log_likelihood:.2f}")
 
-        template = make_template(schema, model, states, transitions, start, fixed, priors or {})
+        template = make_template(schema, model, states, transitions, start, fixed, priors)
+        options = FitOptions(
+            settings=read_settings(template, fixed, priors, has_labels=schema.labels is not None),
+            engine=chosen,
+            tol=max(_TOLERANCE, _TOLERANCE_PER_ROW * schema.n_rows) if tol is None else tol,
+            callback=show_progress,
+            max_iter=max_iter,
+            restarts=restarts,
+            rng=random_generator(seed),
+        )
         data = TrainingSet(partitions.mapped(template.prepare), template)
-        if not data.counts.scored.any():
-            raise DataError("there is nothing to fit: every row is missing, or lacks a lag or covariate")
-        options = FitOptions(restarts, max_iter, tol, random_generator(seed), chosen, on_step)
         checkpointer = None if checkpoint is None else Checkpointer(checkpoint, template, data, options, seed)
-        found = maximise_likelihood(template, data, options, method, checkpointer)
+        outcome = maximise_likelihood(template, data, options, method, checkpointer)
+    return conclude(outcome, data, schema.longest)
 
-    run = found.best
-    fitted, rows_held = run.model.fitting(), occupancy(run.model, run.expectations)
-    if states_are_interchangeable(template, data.has_labels):
+
+def conclude(outcome: FitOutcome, data: TrainingSet, longest: int) -> Fit:
+    """The result for the user, with the states in order and any warnings. `longest` is a sequence's rows."""
+    run, template, settings = outcome.best, outcome.template, outcome.best.options.settings
+    fitted, rows_held = run.model, occupancy(run.model, run.expectations)
+    if states_are_interchangeable(template, settings, data.has_labels):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
-    n_rows, longest = int(data.counts.scored.sum()), schema.longest
+    n_rows = int(data.counts.scored.sum())
     fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
     if longest == 1 and type(template.transitions) is Dense and template.transitions.matrix is None:
         # No move was seen. In place of a random guess, every row is drawn as the first rows were.
         fitted = fitted.with_values({"transitions.matrix": np.tile(fitted.start, (fitted.n_states, 1))})
-    _warn(fitted, rows_held)
-    warn_of_repeats(run.model, run.expectations, data)
-    verdict = judge(run.model, run.expectations, data)
+    if len(empty := np.flatnonzero(rows_held < _EMPTY)):
+        names = ", ".join(repr(fitted.states[k]) for k in empty[:10])
+        message = f"no data fell to state {names}, which keeps its parameters; try fewer states"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    for message in floor_warnings(run.model, run.expectations, data, settings):
+        warnings.warn(message, FitWarning, stacklevel=3)
+    verdict = judge(run.model, run.expectations, data, settings)
     return Fit(
         model=fitted,
-        log_likelihood=run.point.log_likelihood,
+        log_likelihood=run.current.log_likelihood,
         history=np.array(run.history),
         converged=run.converged,
-        n_parameters=found.layout.replace(longest_seen=longest).n_parameters,
+        n_parameters=outcome.skeleton.replace(longest_seen=longest).count_free(settings),
         n_rows=n_rows,
         n_sequences=int(data.counts.sequences.sum()),
         shares=rows_held / len(data),
-        restarts=tuple(map(np.array, found.histories)),
+        restarts=tuple(map(np.array, outcome.histories)),
         collapsed=bool(verdict.collapsed.any()),
         inflation=verdict.inflation,
     )
-
-
-def _warn(model: HMM, rows_held: Array) -> None:
-    if len(empty := np.flatnonzero(rows_held < _EMPTY)):
-        names = ", ".join(repr(model.states[k]) for k in empty[:10])
-        message = f"no data fell to state {names}, which keeps its parameters; try fewer states"
-        warnings.warn(message, FitWarning, stacklevel=3)

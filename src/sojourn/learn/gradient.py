@@ -7,30 +7,31 @@ only log-densities, so central differences of it serve any family and any tying 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.engine.base import Engine
-from sojourn.inference.problem import Rows
-from sojourn.learn.em import Iterate
+from sojourn.learn.run import Iterate, RunOptions
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.parameters.component import Declared
 
 _STEP = 0.003  # in scales
 _CALIBRATIONS, _BOLDEST_RESCALING = 30, 1e3
 
 
 class Objective:
-    """The log-likelihood, with any prior, over the unconstrained vector of `layout`'s free parameters.
+    """The log-likelihood, with any prior, over the unconstrained vector of `skeleton`'s free parameters.
 
     `scales` holds, for each coordinate, about the step that would cost half a nat if the states were known.
     """
 
-    def __init__(self, layout: HMM, rows: Rows, engine: Engine) -> None:
-        self.layout, self.rows, self.engine = layout, rows, engine
-        self.origin = layout.to_vector()
-        items = layout.free()
-        counts = [item.constraint.count(item.value) for item in items]
-        self._emits = np.repeat([item.path.startswith("emission.") for item in items], counts)
-        self.has_units = np.repeat(list(map(has_units, items)), counts).astype(bool)
+    def __init__(self, skeleton: HMM, data: TrainingSet, options: RunOptions) -> None:
+        self.skeleton, self.data, self.options = skeleton, data, options
+        self.origin = skeleton.to_vector(options.settings)
+        items = skeleton.free(options.settings)
+        counts = [item.n_free for item in items]
+        self._in_emission = np.repeat([item.path.startswith("emission.") for item in items], counts)
+        self.has_units = np.repeat([item.constraint.has_units for item in items], counts).astype(bool)
         self.scales = self._calibrate()
+
+    def model_at(self, vector: Array) -> HMM:
+        return self.skeleton.from_vector(vector, self.options.settings)
 
     def _calibrate(self) -> Array:
         scales: Array = np.ones(len(self.origin))
@@ -53,55 +54,46 @@ class Objective:
     def at(self, vector: Array, step: float = _STEP) -> tuple[Iterate, Array]:
         """The score and its gradient. A longer `step` has less rounding noise, and more bias."""
         steps = np.maximum(step * self.scales, np.spacing(np.abs(vector)))
-        point, (up, down) = self._changes(vector, steps)
-        return point, (up - down) / ((vector + steps) - (vector - steps))
+        iterate, (up, down) = self._changes(vector, steps)
+        return iterate, (up - down) / ((vector + steps) - (vector - steps))
 
     def _changes(self, vector: Array, steps: Array) -> tuple[Iterate, Array]:
         """The score, and (2, P): what a step up and down each coordinate does to EM's objective."""
-        here = self.layout.from_vector(vector)
+        here = self.model_at(vector)
         with np.errstate(all="ignore"):
-            near = [
-                self.layout.from_vector(vector + step)
-                for step in np.vstack([np.diag(steps), -np.diag(steps)])
-            ]
-        emits = np.tile(self._emits, 2)
+            near = [self.model_at(vector + step) for step in np.vstack([np.diag(steps), -np.diag(steps)])]
+        in_emission = np.tile(self._in_emission, 2)
 
         def of_emission(block: Array, weights: Array) -> Array:
             changes, density = np.zeros(len(near)), here.emission.log_density(block)
-            for i in np.flatnonzero(emits):
+            for i in np.flatnonzero(in_emission):
                 with np.errstate(all="ignore"):
-                    changes[i] = _gain(weights, near[i].emission.log_density(block), density)
+                    changes[i] = _weighted_change(weights, near[i].emission.log_density(block), density)
             return changes
 
-        def of_moves(block: Array | None, uses: Array) -> Array:
+        def of_moves(block: Array | None, counts: Array) -> Array:
             changes = np.zeros(len(near))
             if block is not None:
                 before = here.chain.log_probabilities_into(block)
-                for i in np.flatnonzero(~emits):
-                    changes[i] = _gain(uses, near[i].chain.log_probabilities_into(block), before)
+                for i in np.flatnonzero(~in_emission):
+                    changes[i] = _weighted_change(counts, near[i].chain.log_probabilities_into(block), before)
             return changes
 
-        log_likelihood, expected = self.engine.expectations(here.problem(self.rows), of_emission, of_moves)
-        prior = here.log_prior()
-        changes = expected.emission + expected.transitions + [model.log_prior() - prior for model in near]
-        for i in np.flatnonzero(~emits):
+        log_likelihood, expected = self.data.expectations(here, self.options.engine, of_emission, of_moves)
+        prior = here.log_prior(self.options.settings)
+        changes = expected.emission + expected.transitions
+        changes += [model.log_prior(self.options.settings) - prior for model in near]
+        for i in np.flatnonzero(~in_emission):
             before, after = here.chain, near[i].chain
-            changes[i] += _gain(expected.start_counts, after.log_start, before.log_start)
-            changes[i] += _gain(expected.end_counts, after.log_end, before.log_end)
+            changes[i] += _weighted_change(expected.start_counts, after.log_start, before.log_start)
+            changes[i] += _weighted_change(expected.end_counts, after.log_end, before.log_end)
             if not before.varies:
-                changes[i] += _gain(
+                changes[i] += _weighted_change(
                     expected.transition_counts, after.log_probabilities, before.log_probabilities
                 )
         return Iterate(here, log_likelihood, log_likelihood + prior, expected), changes.reshape(2, -1)
 
 
-def _gain(weights: Array, after: Array, before: Array) -> float:
+def _weighted_change(weights: Array, after: Array, before: Array) -> float:
     with np.errstate(invalid="ignore"):
         return float(np.sum(weights * (after - before), where=weights > 0))
-
-
-def has_units(item: Declared) -> bool:
-    """Whether the vector holds the values themselves, rather than logarithms, logits or angles."""
-    step = np.full(item.constraint.count(item.value), 10.0)
-    once, twice = (item.constraint.unpack(times * step, item.value) for times in (1, 2))
-    return np.array_equal(2 * once, twice)

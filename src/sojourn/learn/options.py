@@ -1,18 +1,14 @@
-"""The settings that every run of a fit shares."""
+"""What a whole fit is told, beyond what each of its runs is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sojourn.engine.base import Engine
+from sojourn.learn.run import RunOptions
 
 
-@dataclass(frozen=True)
-class FitOptions:
-    restarts: int | None
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(RunOptions):
     max_iter: int
-    tol: float
-    rng: np.random.Generator
-    engine: Engine
-    on_step: Callable[[float], None]
+    restarts: int | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))

@@ -10,7 +10,16 @@ from sojourn.model import HMM
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
+    """What `fit` returns: the model, and how well and how surely it was fitted.
+
+    Examples:
+        >>> fit = sj.fit([1, 2, 3], sj.Poisson(), states=1)
+        >>> round(fit.log_likelihood, 3), fit.n_parameters, fit.converged
+        (-4.326, 1, True)
+    """
+
     model: HMM
+    """The fitted model."""
     log_likelihood: float
     """That of `model`, without any prior."""
     history: Array
@@ -22,10 +31,11 @@ class Fit:
     n_rows: int
     """The rows that were scored: those with something observed."""
     n_sequences: int
+    """The sequences in the data."""
     shares: Array
     """(K,): the share of rows that each state held in the last E-step."""
     restarts: tuple[Array, ...] = field(default=())
-    """The history of every run made. On long data, most cover only a part."""
+    """The history of every run made. On long data, most are on a subsample."""
     collapsed: bool = False
     """Whether a state sits on scattered repeats or a few rows. An exact level does not count."""
     inflation: float = 0.0
@@ -33,17 +43,21 @@ class Fit:
 
     @property
     def n_iterations(self) -> int:
+        """Those of the winning run."""
         return len(self.history) - 1
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Lower is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion, with `n_rows` as the sample size. Lower is better."""
         return self.n_parameters * math.log(self.n_rows) - 2 * self.log_likelihood
 
     def summary(self) -> str:
+        """The criteria and a table of the parameters, as text."""
         return f"{self._heading()}\n\n{formatting.state_table(self.model.states, self._lines())}"
 
     def __repr__(self) -> str:
@@ -55,12 +69,13 @@ class Fit:
         )
 
     def _heading(self) -> str:
-        sequences = f" in {self.n_sequences:,} sequences" * (self.n_sequences > 1)
+        sequences = f" in {self.n_sequences:,} sequences" if self.n_sequences > 1 else ""
+        iterations = "iteration" if self.n_iterations == 1 else "iterations"
         outcome = "converged" if self.converged else "NOT converged"
         return (
             f"{self.model.title}\n"
             f"{self.n_rows:,} rows{sequences}, {self.n_parameters:,} parameters, "
-            f"{outcome} after {self.n_iterations:,} iteration{'s' * (self.n_iterations != 1)}\n"
+            f"{outcome} after {self.n_iterations:,} {iterations}\n"
             f"log-likelihood {self.log_likelihood:.4f}   AIC {self.aic:.2f}   BIC {self.bic:.2f}"
         )
 

@@ -1,4 +1,4 @@
-"""From the arguments of `fit` to a template: a model, perhaps with unset parameters, set up for fitting."""
+"""From the arguments of `fit` to its settings and its template, a model whose parameters may be unset."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,39 +6,41 @@ from typing import Any
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
 from sojourn.common.checks import require_count
 from sojourn.data.column import Symbol
 from sojourn.data.labels import advice
 from sojourn.data.schema import Schema
+from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.learn.defaults import lone_start, smoothing_priors
 from sojourn.model import HMM
 from sojourn.parameters.component import Declared
 from sojourn.parameters.constraints import Positive, Probability, Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior, as_floats
+from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 
 
 def make_template(
     data: Schema,
-    model: Any,
-    states: Any,
-    transitions: Any,
-    start: Any,
+    model: HMM | Emission,
+    states: int | Iterable[Symbol] | None,
+    transitions: ArrayLike | Transitions | None,
+    start: ArrayLike | None,
     fixed: Iterable[str] | str,
     priors: Mapping[str, Prior | ArrayLike],
 ) -> HMM:
-    """The model that a fit begins from, bound to the data, with its kind of start and its settings."""
-    fixed, has_labels = [fixed] if isinstance(fixed, str) else list(fixed), data.labels is not None
+    """The model that a fit begins from, bound to the data, with its kind of start."""
     template = _bound_model(data, model, states, transitions, start)
     if start is None and not isinstance(model, HMM) and data.longest == data.n_rows:
-        asked = with_settings(template, fixed, priors)
+        asked = read_settings(template, fixed, priors)
         if "start" not in asked.fixed and "start" not in asked.priors:
             template = template.with_start(lone_start(template))
     if template.is_stationary and data.longest == 1:  # the same models, with no matrix to find
         template = template.with_start("free")
-    return with_settings(template, fixed, priors, has_labels)
+    return template
 
 
 def _bound_model(data: Schema, model: Any, states: Any, transitions: Any, start: Any) -> HMM:
@@ -69,14 +71,19 @@ def _state_names(data: Schema, count: int | None) -> Iterable[Symbol] | None:
     return [*names, *(name for name in spare if name not in names)][:count]
 
 
-def with_settings(
+def read_names(names: Iterable[str] | str) -> list[str]:
+    """One name or several, as a list that can be read more than once."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def read_settings(
     model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, Prior | ArrayLike], has_labels: bool = False
-) -> HMM:
-    """Attach what is fixed, and the priors, to the components that they name. Labels call for smoothing."""
-    held = [item for name in ([fixed] if isinstance(fixed, str) else fixed) for item in model.find(name)]
+) -> FitSettings:
+    """From the names that users give to the paths of a model's parameters. Labels call for smoothing."""
+    held = [item for name in read_names(fixed) for item in model.find(name)]
     if unset := [item.path for item in held if item.value is None]:
         raise ModelError(f"{unset[0]} is to be fixed, but has no value")
-    beliefs = {}
+    by_path = {}
     for name, given in priors.items():
         prior = given if isinstance(given, Prior) else Prior(given)
         items = [item for item in model.find(name) if item.name in item.owner.takes_priors]
@@ -84,19 +91,21 @@ def with_settings(
             raise ModelError(f"a prior for {name!r} must mean one parameter that takes one, not {len(items)}")
         title = f"the prior for {name}"
         weight = Positive(or_zero=True).check(f"the weight of {title}", as_floats(title, prior.weight))
-        beliefs[items[0].path] = Prior(as_floats(title, prior.value), weight)
-    paths = [item.path for item in held]
-    return model.fitting(paths, smoothing_priors(model.fitting(paths)) | beliefs if has_labels else beliefs)
+        by_path[items[0].path] = Prior(as_floats(title, prior.value), weight)
+    settings = FitSettings(frozenset(item.path for item in held))
+    if has_labels:
+        settings = settings.with_priors(smoothing_priors(model, settings))
+    return settings.with_priors(by_path)
 
 
-def check_priors(model: HMM) -> None:
-    """Once the parameters have shapes."""
+def check_priors(model: HMM, settings: FitSettings) -> None:
+    """Refuse a prior that does not suit its parameter. None may be unset, as their shapes are needed."""
     for item in model.walk():
-        if item.name in item.owner.takes_priors and (prior := item.owner.priors.get(item.name)):
+        if item.name in item.owner.takes_priors and (prior := settings.priors.get(item.path)):
             _check_prior(item, np.asarray(prior.value), np.asarray(prior.weight))
 
 
-def _check_prior(item: Declared, value: Any, weight: Any) -> None:
+def _check_prior(item: Declared, value: Array, weight: Array) -> None:
     title = f"the prior for {item.path}"
     try:
         value = np.broadcast_to(value, item.value.shape)
@@ -110,13 +119,13 @@ def _check_prior(item: Declared, value: Any, weight: Any) -> None:
         item.constraint.check(title, value)
 
 
-def states_are_interchangeable(template: HMM, has_labels: bool) -> bool:
+def states_are_interchangeable(template: HMM, settings: FitSettings, has_labels: bool) -> bool:
     """Whether nothing that the user gave tells the states apart."""
     items = list(template.walk())
     given = any(item.value is not None and item.path != "start" and "state" in item.axes for item in items)
-    priors = ((item, item.owner.priors[item.name]) for item in items if item.name in item.owner.priors)
+    priors = ((item, settings.priors[item.path]) for item in items if item.path in settings.priors)
     by_state = any(max(np.ndim(p.value), np.ndim(p.weight)) == len(item.axes) for item, p in priors)
     ordered = template.transitions.tells_states_apart
     if not any("state" in item.axes for item in template.emission.walk()):
-        return False  # the family's own formula does
+        return False  # the family's own formula tells them apart
     return not (given or by_state or ordered or np.ptp(template.start) or has_labels)

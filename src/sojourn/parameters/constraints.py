@@ -32,9 +32,18 @@ def _log(value: Array) -> Array:
 class Real:
     """Any finite number; the base of all constraints.
 
-    `pack` and `unpack` map a value to and from a vector of `count` free numbers. Both are given a value
-    `like`, which supplies the shape and the structural zeros.
+    `pack` and `unpack` map a value to and from a vector of `count` unconstrained numbers. Both are given a
+    value `like`, which supplies the shape and the structural zeros.
+
+    Examples:
+        >>> sj.Real().count(np.zeros((2, 3)))
+        6
     """
+
+    @property
+    def has_units(self) -> bool:
+        """Whether the vector holds the values themselves, rather than logarithms, logits or angles."""
+        return True
 
     def check(self, name: str, value: Array) -> Array:
         """Return the value, tidied if need be, or raise a ModelError."""
@@ -42,12 +51,15 @@ class Real:
         return value
 
     def count(self, value: Array) -> int:
+        """How many of the value's numbers are free."""
         return value.size
 
     def pack(self, value: Array, like: Array) -> Array:
+        """The value as `count` unconstrained numbers."""
         return value.ravel()
 
     def unpack(self, vector: Array, like: Array) -> Array:
+        """The inverse of `pack`."""
         return vector.reshape(like.shape)
 
 
@@ -59,6 +71,8 @@ def wrapped(angle: Array) -> Array:
 class Angle(Real):
     """A direction in radians. It is packed as the turn nearest to `like`, so that steps stay short."""
 
+    has_units = False
+
     def pack(self, value: Array, like: Array) -> Array:
         return np.asarray(like + wrapped(value - like)).ravel()
 
@@ -68,7 +82,18 @@ class Angle(Real):
 
 @dataclass(frozen=True)
 class Positive(Real):
+    """Numbers above zero. Optimisers see their logarithms.
+
+    Args:
+        or_zero: Whether zero is allowed too.
+
+    Examples:
+        >>> sj.Positive().unpack(np.zeros(2), like=np.empty(2))
+        array([1., 1.])
+    """
+
     or_zero: bool = False
+    has_units = False
 
     def check(self, name: str, value: Array) -> Array:
         refuse(name, super().check(name, value), value < 0, "but must not be negative")
@@ -85,9 +110,18 @@ class Positive(Real):
 
 @dataclass(frozen=True)
 class Probability(Real):
-    """Each entry lies in [0, 1]. If `structural`, entries of exactly 0 or 1 are not free."""
+    """Each entry lies in [0, 1]. Optimisers see their logits.
+
+    Args:
+        structural: Whether entries of exactly 0 or 1 are kept, and not counted.
+
+    Examples:
+        >>> sj.Probability(structural=True).count(np.array([0.0, 0.3]))
+        1
+    """
 
     structural: bool = False
+    has_units = False
 
     def check(self, name: str, value: Array) -> Array:
         refuse(name, super().check(name, value), value < 0, "but a probability cannot be negative")
@@ -110,7 +144,14 @@ class Probability(Real):
 
 
 class Simplex(Real):
-    """Probabilities that sum to 1 along the last axis. Zeros are structural: kept, and not counted."""
+    """Probabilities that sum to 1 along the last axis. Zeros are structural: kept, and not counted.
+
+    Examples:
+        >>> sj.Simplex().count(np.array([[0.9, 0.1], [0.0, 1.0]]))
+        1
+    """
+
+    has_units = False
 
     def check(self, name: str, value: Array, total: Array | float = 1.0) -> Array:
         refuse(name, super().check(name, value), value < 0, "but a probability cannot be negative")
@@ -118,7 +159,7 @@ class Simplex(Real):
         error = np.abs(sums - total)
         if (error < 1e-12).all():  # left alone, so that a saved model comes back bit for bit
             return value
-        if (bad := error > _print_rounding(value)).any():
+        if (bad := error > _rounding_slack(value)).any():
             index = np.unravel_index(np.argmax(bad), bad.shape)
             wanted = np.broadcast_to(total, sums.shape)[index]
             raise ModelError(f"{_entry(name, index)} sums to {sums[index]:.10g}, not {wanted:.10g}")
@@ -145,8 +186,8 @@ class Simplex(Real):
         return divide(odds, odds.sum(axis=-1, keepdims=True))
 
 
-def _print_rounding(rows: Array) -> Array:
-    """How far from its total each row can be moved by rounding to the decimals it shows, two at least."""
+def _rounding_slack(rows: Array) -> Array:
+    """How far each row's sum may be off, if the row was rounded to the decimals that it shows."""
     slack = np.zeros(rows.shape[:-1])
     for decimals in (6, 5, 4, 3, 2):
         shown = np.isclose(rows, rows.round(decimals), rtol=1e-7, atol=0).all(axis=-1)
@@ -155,7 +196,14 @@ def _print_rounding(rows: Array) -> Array:
 
 
 class Covariance(Real):
-    """Symmetric, positive definite matrices on the last two axes."""
+    """Symmetric, positive definite matrices on the last two axes. Optimisers see their Cholesky factors.
+
+    Examples:
+        >>> sj.Covariance().count(np.eye(3))
+        6
+    """
+
+    has_units = False
 
     def check(self, name: str, value: Array) -> Array:
         variances = super().check(name, value).diagonal(axis1=-2, axis2=-1)
@@ -174,24 +222,37 @@ class Covariance(Real):
 
     def pack(self, value: Array, like: Array) -> Array:
         factor = np.linalg.cholesky(value)
-        spread = factor.diagonal(axis1=-2, axis2=-1)[..., None]
-        free = np.where(np.eye(value.shape[-1], dtype=bool), np.log(spread), factor / spread)
+        diagonal = factor.diagonal(axis1=-2, axis2=-1)[..., None]
+        free = np.where(np.eye(value.shape[-1], dtype=bool), np.log(diagonal), factor / diagonal)
         return np.asarray(free[..., *np.tril_indices(value.shape[-1])].ravel())
 
     def unpack(self, vector: Array, like: Array) -> Array:
         size, free = like.shape[-1], np.zeros(like.shape)
         free[..., *np.tril_indices(size)] = vector.reshape(*like.shape[:-2], -1)
-        spread = _exp(2 * free.diagonal(axis1=-2, axis2=-1))[..., None] ** 0.5
-        factor = np.where(np.eye(size, dtype=bool), 1.0, free) * spread
+        diagonal = _exp(2 * free.diagonal(axis1=-2, axis2=-1))[..., None] ** 0.5
+        factor = np.where(np.eye(size, dtype=bool), 1.0, free) * diagonal
         return np.asarray(factor @ factor.swapaxes(-1, -2))
 
 
 @dataclass(frozen=True)
 class Tied(Real):
-    """Another constraint, with one value shared along an axis (by default, by all states)."""
+    """Another constraint, with one value shared along an axis.
+
+    Args:
+        inner: The constraint on the shared value.
+        axis: The axis along which it repeats. The default suits one value for all states.
+
+    Examples:
+        >>> sj.Tied(sj.Positive()).count(np.ones((4, 2)))
+        2
+    """
 
     inner: Real
     axis: int = 0
+
+    @property
+    def has_units(self) -> bool:
+        return self.inner.has_units
 
     def _shared(self, value: Array) -> Array:
         return value.take([0], axis=self.axis)

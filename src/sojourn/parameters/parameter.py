@@ -18,10 +18,19 @@ Value = TypeVar("Value")
 
 
 class Parameter:
-    """Declares a parameter: `rate = Parameter(Positive(), "state", "column?")`.
+    """Declares a parameter in a component's class. An unset parameter reads as None.
 
-    Axes of one name have one length within a component. Those named "state" are permuted when states are
-    reordered. A last axis marked "?" may be left out if its length is 1. An unset parameter reads as None.
+    Args:
+        constraint: The set in which its values lie.
+        *axes: A name for each axis. Axes of one name have one length within a component, and those named
+            "state" are permuted when states are reordered. A last axis marked "?" may be left out if its
+            length is 1.
+
+    Examples:
+        >>> class Waits(sj.Emission):
+        ...     rate = sj.Parameter(sj.Positive(), "state", "column?")
+        >>> Waits(rate=[1, 5]).n_states
+        2
     """
 
     def __init__(self, constraint: Real, *axes: str) -> None:
@@ -35,7 +44,7 @@ class Parameter:
         return self if instance is None else None
 
     def read(self, name: str, given: ArrayLike, sizes: dict[str, int]) -> Array:
-        """Check a value against the constraint and the axes' lengths so far, which it adds to."""
+        """The value as checked floats. `sizes` holds the axes' lengths so far, and gains the new ones."""
         value = as_floats(name, given)
         shape = value.shape
         if self.axes and self.axes[-1].endswith("?") and value.ndim == len(self.axes) - 1:
@@ -74,9 +83,16 @@ class derived(Generic[Value]):
 
 @dataclass(frozen=True)
 class Prior:
-    """A belief about a parameter: as if each state had `weight` more rows, which showed `value`.
+    """A conjugate prior on a parameter: as if each state had `weight` more rows, which showed `value`.
 
-    For probabilities, `weight * value` is added to each count.
+    Args:
+        value: Broadcasts to the parameter's shape. For probabilities, `weight * value` adds to each count.
+        weight: The number of imagined rows, from 0. It also broadcasts to the parameter's shape.
+
+    Examples:
+        >>> prior = sj.Prior(10.0, weight=2)
+        >>> sj.fit([1, 1], sj.Poisson(), states=1, priors={"rate": prior}).model.emission.rate.round(3)
+        array([5.5])
     """
 
     value: ArrayLike

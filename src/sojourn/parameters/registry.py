@@ -4,61 +4,40 @@ A built-in class is saved under its bare name, and a user's as "own:" and its na
 whichever families are built in later. Only classes that are already defined are found: nothing is imported.
 """
 
+from typing import TypeVar
+
 from sojourn.errors import ModelError
 
-OWN = "own:"
+Class = TypeVar("Class", bound=type)
 
-BUILT_IN = frozenset(
-    {
-        "HMM",
-        # Emissions
-        "Bernoulli",
-        "Categorical",
-        "Gamma",
-        "Gaussian",
-        "Independent",
-        "LogNormal",
-        "Mixture",
-        "Multinomial",
-        "NegativeBinomial",
-        "Poisson",
-        "Precomputed",
-        "Regression",
-        "StudentT",
-        "VonMises",
-        "ZeroInflated",
-        # Transitions
-        "Dense",
-        "Durations",
-        "LeftToRight",
-        "Logistic",
-        "SecondOrder",
-        "Sparse",
-    }
-)
-"""The classes of this package that a file may hold. The rest, such as base classes, are internal."""
+OWN = "own:"
 
 _classes: dict[str, type] = {}
 
 
-def _type_name(cls: type) -> str | None:
-    """None for an internal class. A subclass has a module of its own, so it inherits nothing here."""
-    if not cls.__module__.startswith("sojourn."):
-        return OWN + cls.__name__
-    return cls.__name__ if cls.__name__ in BUILT_IN else None
+def built_in(cls: Class) -> Class:
+    """Marks a class of this package that a file may hold. The rest, such as base classes, are internal."""
+    _classes[cls.__name__] = cls
+    return cls
 
 
-def register(cls: type) -> None:
-    """Make a class loadable. Of a user's classes with one name the latest counts, as in a notebook."""
-    if (name := _type_name(cls)) is not None:
-        _classes[name] = cls
+def register_own(cls: type) -> None:
+    """Make a class loadable if it is a user's. Of those with one name the latest counts, as in a notebook."""
+    if _is_own(cls):
+        _classes[OWN + cls.__name__] = cls
+
+
+def _is_own(cls: type) -> bool:
+    return not cls.__module__.startswith("sojourn.")
 
 
 def name_of(cls: type) -> str:
     """The type name under which a class is saved."""
-    if (name := _type_name(cls)) is None:
+    if _is_own(cls):
+        return OWN + cls.__name__
+    if _classes.get(cls.__name__) is not cls:
         raise ModelError(f"{cls.__name__} is internal to sojourn, and cannot be saved")
-    return name
+    return cls.__name__
 
 
 def is_defined(name: str) -> bool:
@@ -82,4 +61,4 @@ def find(name: str) -> type:
 
 def built_in_classes() -> list[type]:
     """The built-in classes whose modules have been imported."""
-    return [cls for name, cls in _classes.items() if name in BUILT_IN]
+    return [cls for name, cls in _classes.items() if not name.startswith(OWN)]

@@ -199,8 +199,6 @@ class PoissonHMM(CountEstimator):
 
     def _adjusted(self, model: HMM, data: Sequences) -> HMM:
         """hmmlearn weighs this prior against all the rows, not a state's own, which no `Prior` does."""
-        if not self._adjusts_steps:
-            return model
         rate, n_rows = model.find("rate")[0].value, count_observed(model, data)
         total, weight = (read_prior(self, name, rate.shape) for name in ("lambdas_prior", "lambdas_weight"))
         return model.replace(emission=Poisson((n_rows * rate + total) / (n_rows + weight)))

@@ -8,24 +8,28 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array
 from sojourn.common.checks import require_choice, require_count
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
+from sojourn.engine.choice import choose_engine
+from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.errors import ModelError
-from sojourn.learn.fit import fit
+from sojourn.learn.fit import conclude, fit
+from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
+from sojourn.learn.run import Run
+from sojourn.learn.strategy import maximise_likelihood
+from sojourn.learn.template import read_settings
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 from sojourn.parameters.parameter import Prior
 from sojourn.sklearn.attributes import Values
-from sojourn.sklearn.conventions import with_discounts
 from sojourn.sklearn.data import choose_lengths
 from sojourn.sklearn.inference import Inference, seed_of
 from sojourn.sklearn.monitor import TOLERANCE, ConvergenceMonitor
 from sojourn.sklearn.priors import read_prior
 
 ITERATIONS = 1000
-_STRIDE = 10  # EM steps between looks at the monitor
 _HOOKS = re.compile(
     r"_(init|check|do_[em]step|compute_(log_)?likelihood|generate_sample_from_state|\w+_sufficient_statistics)"
 )
@@ -103,11 +107,11 @@ class HMMEstimator(Inference):
         data = self._data(X, choose_lengths(X, y, lengths), groups, reset=True)
         values = self._starting_values()
         width = self._width(values, data)
-        priors, discounts = self._priors(width)
+        priors, below_one = self._priors(width)
         monitor = self._cleared_monitor()
 
         is_complete, is_custom = len(values) == len(self._letters), type(monitor) is not ConvergenceMonitor
-        steps_follow = is_complete or is_custom or bool(discounts) or self._adjusts_steps
+        steps_follow = is_complete or is_custom or bool(below_one) or self._adjusts_steps
         if not is_complete:
             found = self._search(data, values, width, priors, getattr(monitor, "tol", TOLERANCE))
             values = self._values_of(found.model)
@@ -115,10 +119,11 @@ class HMMEstimator(Inference):
                 for log_likelihood in found.history[1:].tolist():
                     monitor.report(log_likelihood)
                 monitor.verdict = found.converged
-        if steps_follow:
+        if steps_follow and self.n_iter:
             model = self._template(values, width, is_search=False)
-            model = with_discounts(model, discounts) if discounts else model
-            values = self._values_of(self._step(data, model, priors, monitor))
+            values = self._values_of(self._plain_em(data, model, priors, below_one, monitor))
+        elif is_complete:
+            values = self._values_of(self._build(values, width))
 
         self.__dict__.update(
             {self._letters[code].attribute: np.array(value) for code, value in values.items()}
@@ -145,18 +150,21 @@ class HMMEstimator(Inference):
             )
         return self._values(code for code in self._letters if code not in self.init_params)
 
-    def _priors(self, width: int) -> tuple[dict[str, Prior], dict[str, Array]]:
-        """The native priors, and what Dirichlet priors below 1 take from the counts."""
+    def _priors(self, width: int) -> tuple[dict[str, Prior], dict[str, Prior]]:
+        """The priors for `sojourn.fit`; and in full, the Dirichlet priors that have entries below 1.
+
+        Such entries take from the counts, as a negative weight. The search does without them.
+        """
         shapes = self._all_shapes(width)
-        priors, discounts = self._emission_priors(width), {}
+        priors, below_one = self._emission_priors(width), {}
         for code, letter in self._letters.items():
             if letter.dirichlet and code in self.params:
                 counts = read_prior(self, letter.dirichlet, shapes[code]) - 1
                 if (counts > 0).any():
                     priors[letter.native] = Prior(np.maximum(counts, 0))
                 if (counts < 0).any():
-                    discounts[letter.native] = np.maximum(-counts, 0)
-        return priors, discounts
+                    below_one[letter.native] = Prior(np.abs(counts), weight=np.sign(counts))
+        return priors, below_one
 
     @property
     def _fixed(self) -> list[str]:
@@ -188,21 +196,25 @@ class HMMEstimator(Inference):
             progress=bool(self.verbose),
         )
 
-    def _step(self, data: Sequences, model: HMM, priors: dict[str, Prior], monitor: Any) -> HMM:
-        """Plain EM steps, until the monitor is content. It hears the log-likelihood from before each step."""
+    def _plain_em(
+        self, data: Sequences, model: HMM, priors: dict[str, Prior], below_one: dict[str, Prior], monitor: Any
+    ) -> HMM:
+        """One run of plain EM steps, which the monitor stops."""
 
-        def advance(steps: int) -> Fit:
-            return fit(data, model, fixed=self._fixed, priors=priors, max_iter=steps, tol=0, progress=False)
+        def after_step(run: Run) -> None:
+            monitor.report(run.history[-2])  # as in hmmlearn, the log-likelihood from before the step
+            if self._adjusts_steps:
+                run.move_to(self._adjusted(run.model, data))
+            if monitor.converged:
+                run.stop()
 
-        is_watched = self._adjusts_steps or monitor.verbose or type(monitor) is not ConvergenceMonitor
-        stride = 1 if is_watched else _STRIDE if monitor.tol > 0 else max(self.n_iter, 1)
-        for made in range(0, self.n_iter, stride):
-            result = advance(min(stride, self.n_iter - made))
-            for steps, log_likelihood in enumerate(result.history[:-1].tolist(), 1):
-                monitor.report(log_likelihood)
-                if monitor.converged:
-                    return self._adjusted(
-                        (result if steps == result.n_iterations else advance(steps)).model, data
-                    )
-            model = self._adjusted(result.model, data)
-        return model
+        with data.locating_errors(), single_threaded_blas():
+            model = model.bind(data)
+            settings = read_settings(model, self._fixed, priors)
+            settings = settings.with_priors(
+                {model.find(name)[0].path: own for name, own in below_one.items()}
+            )
+            options = FitOptions(settings, choose_engine(), callback=after_step, max_iter=self.n_iter)
+            rows = TrainingSet.of_rows(model.prepare(data), model)
+            outcome = maximise_likelihood(model, rows, options)
+        return conclude(outcome, rows, data.longest).model

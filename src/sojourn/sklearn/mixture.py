@@ -94,7 +94,7 @@ class GMMHMM(NormalEstimator):
         n_tied = self.n_mix if self._structure == "tied" else 1
         family = HmmlearnGaussian(**emission.family.arguments())
         return Mixture(
-            family.replace(n_tied=n_tied, spread_first=not is_search), self.n_mix, emission.weights
+            family.replace(n_tied=n_tied, about_old_means=not is_search), self.n_mix, emission.weights
         )
 
     def _count_parameters(self, model: HMM) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters.component import NO_DATA, Component
+from sojourn.parameters.component import Component
 from sojourn.parameters.constraints import Probability
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter
 
 _END = Parameter(Probability(structural=True), "state")
@@ -36,7 +37,7 @@ class Transitions(Component):
     _has_end = False
 
     def __init__(self, end: Ending = None, **arguments: Any) -> None:
-        vars(self)["_has_end"] = end is not None and end is not False
+        self._assign(_has_end=end is not None and end is not False)
         super().__init__(**arguments, end=None if isinstance(end, bool) else end)
 
     def declared(self) -> dict[str, Parameter]:
@@ -75,15 +76,21 @@ class Transitions(Component):
         """What `update` needs to know of the expected uses of the chain's edges: (E,), or by row (n, E)."""
         return uses
 
-    def update(self, statistics: Any, lasts: Array) -> Self:
+    def update(self, statistics: Any, lasts: Array, settings: FitSettings) -> Self:
         """New transitions that fit better, given also how often each chain state ended a sequence."""
         raise NotImplementedError
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         """New transitions with the unset parameters filled, differently on each call."""
         raise NotImplementedError
 
-    def widened(self, uses: Array) -> Self:
+    def fit_constants(self, block: Array | None) -> dict[str, Array]:
+        """What a fit derives once from its data, by name."""
+        return {}
+
+    def widened(self, uses: Array, settings: FitSettings) -> Self:
         """These transitions; or, if the uses of the edges show the chain to be too small, a larger one."""
         return self
 
@@ -135,28 +142,28 @@ class Transitions(Component):
         """Titled (K,) values for a summary."""
         return {} if self.end is None else {"end": self.end}
 
-    def estimate_rows(self, name: str, counts: Array) -> Array:
-        return keep_possible(super().estimate_rows(name, counts), getattr(self, name))
+    def estimate_rows(self, settings: FitSettings, name: str, counts: Array) -> Array:
+        return keep_possible(settings.estimate_rows(self, name, counts), getattr(self, name))
 
-    def estimate_end(self, leaving: Array, lasts: Array) -> Array | None:
+    def estimate_end(self, settings: FitSettings, leaving: Array, lasts: Array) -> Array | None:
         """The new `end`, from how often each state was left and how often it was the last."""
-        if self.end is None or "end" in self.fixed:
+        if self.end is None or "end" in settings.fixed:
             return self.end
-        going_on, stopping = np.stack([leaving, lasts]) + self._end_pseudo_counts()
+        going_on, stopping = np.stack([leaving, lasts]) + self._end_pseudo_counts(settings)
         return divide(stopping, np.where(going_on + stopping > NO_DATA, going_on + stopping, 0), self.end)
 
     def guess_end(self, n_states: int) -> Array | None:
         return np.full(n_states, _FIRST_END) if self._has_end and self.end is None else self.end
 
-    def _end_pseudo_counts(self) -> Array:
+    def _end_pseudo_counts(self, settings: FitSettings) -> Array:
         """(2, K): a prior adds alike to the counts of going on and of stopping."""
         assert self.end is not None
-        return np.tile(self.pseudo_counts("end") * (self.end < 1), (2, 1))
+        return np.tile(settings.pseudo_counts(self, "end") * (self.end < 1), (2, 1))
 
-    def _log_prior(self, name: str) -> float:
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "end" or self.end is None:
-            return super()._log_prior(name)
-        counts = self._end_pseudo_counts()
+            return super()._log_prior(name, settings)
+        counts = self._end_pseudo_counts(settings)
         return float((counts * log(np.where(counts > 0, [1 - self.end, self.end], 1))).sum())
 
     def weigh_ends(self, chain: Chain) -> Chain:

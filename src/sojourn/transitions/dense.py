@@ -7,11 +7,15 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.kernels.chain import Chain
+from sojourn.parameters.component import log_dirichlet
 from sojourn.parameters.constraints import Real, Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 
 
+@built_in
 class Dense(Transitions):
     """`matrix[i, j]` is the probability of moving from state i to state j. Zeros stay zero in a fit.
 
@@ -30,7 +34,8 @@ class Dense(Transitions):
             name, sizes = self._display_name("matrix"), {} if self.end is None else {"state": len(self.end)}
             rows = Parameter(Real(), "state", "state").read(name, matrix, sizes)
             limits.require(len(rows), limits.DENSE_STATES, "states for a dense matrix")
-            vars(self).update(vars(self.replace(matrix=read_rows(name, rows, self.end))))
+            rows = read_rows(name, rows, self.end)
+            self._assign(matrix=rows if self.end is None else leave_room(rows, self.end))
 
     def replace(self, **changes: Any) -> Self:
         other = super().replace(**changes)
@@ -41,22 +46,25 @@ class Dense(Transitions):
     def chain(self, start: Array) -> Chain:
         return Chain.complete(log(start), log(self.matrix), None if self.end is None else log(self.end))
 
-    def update(self, statistics: Array, lasts: Array) -> Self:
+    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
         counts = statistics.reshape(self.matrix.shape)
         return self.replace(
-            matrix=self.estimate_rows("matrix", counts), end=self.estimate_end(counts.sum(axis=1), lasts)
+            matrix=self.estimate_rows(settings, "matrix", counts),
+            end=self.estimate_end(settings, counts.sum(axis=1), lasts),
         )
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
         matrix = random_matrix(n_states, rng) if self.matrix is None else self.matrix
         return self.replace(matrix=matrix, end=self.guess_end(n_states))
 
-    def _log_prior(self, name: str) -> float:
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name == "end":
-            return super()._log_prior(name)
+            return super()._log_prior(name, settings)
         going_on = divide(self.matrix, self.matrix.sum(axis=1, keepdims=True))
-        return float((self.pseudo_counts(name) * np.log(np.where(going_on > 0, going_on, 1.0))).sum())
+        return log_dirichlet(settings.pseudo_counts(self, name), going_on)
 
     def expected_durations(self) -> Array:
         return divide(1.0, 1 - self.matrix.diagonal(), np.inf)

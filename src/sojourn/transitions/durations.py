@@ -9,9 +9,10 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Positive, Probability, Real, Simplex, refuse
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.registry import built_in
 from sojourn.transitions import hazards
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 
@@ -44,6 +45,7 @@ _FAMILIES = {
 }
 
 
+@built_in
 class Durations(Transitions):
     """A stay lasts a number of rows drawn from its state's own distribution. The last stay is censored.
 
@@ -84,16 +86,16 @@ class Durations(Transitions):
         end: Ending = None,
     ) -> None:
         given = {"duration": duration, "regularity": regularity, "dwell": dwell, "tail": tail}
-        vars(self)["family"] = family = _read_family(family, given)
+        family = _read_family(family, given)
         if longest is not None and not (isinstance(longest, int | np.integer) and longest >= 1):
             raise ModelError(f"longest is {longest!r}, but must be a whole number from 1")
         super().__init__(family=family, matrix=matrix, **given, longest=longest, ages=None, end=end)
         if size := self.n_states:
             _require_several(size)
-            vars(self).update(vars(self._completed(size, ages)))
+            self._assign(**self._implied(size, ages))
 
-    def _completed(self, size: int, ages: ArrayLike | None) -> Self:
-        """A copy with the values that follow from those given."""
+    def _implied(self, size: int, ages: ArrayLike | None) -> dict[str, Any]:
+        """The values that follow from those given."""
         found: dict[str, Any] = {}
         if self.matrix is not None:
             stays = (self.matrix > 0) & np.eye(size, dtype=bool)
@@ -111,7 +113,7 @@ class Durations(Transitions):
             found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
         elif self.longest is None and all(getattr(self, name) is not None for name in _FAMILIES[self.family]):
             found |= {"ages": self._exact_ages(), "_grows": True}
-        return self.replace(**found)
+        return found
 
     def _exact_ages(self) -> Array:
         """Enough ages for the parameters that were given to be followed, or else a refusal."""
@@ -204,24 +206,30 @@ class Durations(Transitions):
     def _by_state(self, values: Array) -> list[Array]:
         return np.split(values, np.cumsum([run.shape[1] for run in self._log_hazards])[:-1])
 
-    def update(self, statistics: Array, lasts: Array) -> Self:
+    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
         size = len(self.matrix)
         uses = self._by_state(statistics.reshape(-1, size))
         moves = np.array([own.sum(axis=0) for own in uses])
         counts = [np.stack([own[:, k], own @ (np.arange(size) != k)]) for k, own in enumerate(uses)]
         return self.replace(
-            matrix=self.estimate_rows("matrix", moves * (1 - np.eye(size))),
-            end=self.estimate_end(moves.sum(axis=1), np.array([own.sum() for own in self._by_state(lasts)])),
-            **(self._update_free(np.array(counts)) if self.family == "free" else self._update_counts(counts)),
+            matrix=self.estimate_rows(settings, "matrix", moves * (1 - np.eye(size))),
+            end=self.estimate_end(
+                settings, moves.sum(axis=1), np.array([own.sum() for own in self._by_state(lasts)])
+            ),
+            **(
+                self._update_free(settings, np.array(counts))
+                if self.family == "free"
+                else self._update_counts(settings, counts)
+            ),
         )
 
-    def _update_free(self, counts: Array) -> dict[str, Array]:
+    def _update_free(self, settings: FitSettings, counts: Array) -> dict[str, Array]:
         """Kaplan and Meier's estimate. A prior's counts are whole stays."""
         staying, leaving = counts.swapaxes(0, 1)
-        tail = self.estimate("tail", leaving[:, -1], staying[:, -1] + leaving[:, -1])
-        if "dwell" in self.fixed:
+        tail = settings.estimate(self, "tail", leaving[:, -1], staying[:, -1] + leaving[:, -1])
+        if "dwell" in settings.fixed:
             return {"tail": tail}
-        believed = self.pseudo_counts("dwell")
+        believed = settings.pseudo_counts(self, "dwell")
         outlasting = believed[:, :0:-1].cumsum(axis=1)[:, ::-1]
         both = np.stack([staying[:, :-1] + outlasting, (leaving + believed)[:, :-1]])
         at_risk = np.where(both.sum(axis=0) > NO_DATA, both.sum(axis=0), 0.0)
@@ -230,9 +238,9 @@ class Durations(Transitions):
         masses = np.column_stack([ones, stays.cumprod(axis=1)]) * np.column_stack([leaves, ones])
         return {"dwell": masses, "tail": tail}
 
-    def _update_counts(self, counts: list[Array]) -> dict[str, Array]:
+    def _update_counts(self, settings: FitSettings, counts: list[Array]) -> dict[str, Array]:
         names = _FAMILIES[self.family]
-        free = np.array([name in names and name not in self.fixed for name in ("duration", "regularity")])
+        free = np.array([name in names and name not in settings.fixed for name in ("duration", "regularity")])
         duration, shapes = self.duration.copy(), self._shapes().copy()
         for k, own in enumerate(counts):
             varied = free & [True, own.shape[1] > 1]  # one age tells nothing of the shape
@@ -242,7 +250,7 @@ class Durations(Transitions):
         changes: dict[str, Any] = {"duration": duration, "_grows": self.grows and not free.any()}
         return changes | ({"regularity": shapes} if "regularity" in names else {})
 
-    def widened(self, uses: Array) -> Self:
+    def widened(self, uses: Array, settings: FitSettings) -> Self:
         if self.ages is None:
             return self
         leaving = uses.reshape(-1, len(self.matrix)).sum(axis=1)
@@ -253,14 +261,16 @@ class Durations(Transitions):
         oldest = np.array([(own[:-1] > NO_DATA).sum() + own[-1] + 1 for own in visits])
         most = np.minimum(4 * oldest, _MOST_AGES).astype(int)
         needed = self._ages_needed(_CLOSE, most)
-        if self.family != "poisson" and "regularity" not in self.fixed:
+        if self.family != "poisson" and "regularity" not in settings.fixed:
             needed = np.maximum(needed, np.minimum(np.ceil(2 * self.duration), most))  # to see the shape by
         if (needed <= self.ages).all():
             return self
         roomy = np.minimum(np.ceil(1.2 * needed), _MOST_AGES).astype(int)
         return self.replace(ages=np.where(needed > self.ages, roomy, self.ages))
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         """Stays begin geometric, as in an ordinary model: a wrong shape would force false moves."""
         _require_several(n_states)
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")

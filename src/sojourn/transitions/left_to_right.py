@@ -8,6 +8,8 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.errors import ModelError
 from sojourn.parameters.constraints import refuse
+from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import Ending, Transitions
 from sojourn.transitions.dense import Dense
 
@@ -15,6 +17,7 @@ _FIRST_STAY = 0.85
 _SKIP_ODDS = 0.3
 
 
+@built_in
 class LeftToRight(Dense):
     """A sequence begins in state 0; each state stays, moves to the next, or jumps over up to `skips` states.
 
@@ -30,7 +33,8 @@ class LeftToRight(Dense):
         if isinstance(end, str):
             if end != "last":
                 raise ModelError(f'end is {end!r}, but must be probabilities, True or "last"')
-            vars(self)["_ends_in_last"], end = True, True
+            self._assign(_ends_in_last=True)
+            end = True
         Transitions.__init__(self, skips=int(skips), matrix=None, end=end)
         self._read_matrix(matrix)
         if self.matrix is not None:
@@ -52,7 +56,9 @@ class LeftToRight(Dense):
             raise ModelError('start="stationary" has no meaning for LeftToRight, which never comes back')
         return self
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
         matrix, end = self.matrix, self.guess_end(n_states)
         if matrix is None:

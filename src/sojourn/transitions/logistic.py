@@ -11,9 +11,10 @@ from sojourn.data.column import read_symbols
 from sojourn.data.sequences import Sequences
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Real, refuse
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
+from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions
 from sojourn.transitions.dense import random_matrix
 
@@ -44,6 +45,7 @@ class AgainstStaying(Real):
         return value
 
 
+@built_in
 class Logistic(Transitions):
     """A multinomial logit, in which a row's covariates x govern the move into that row.
 
@@ -56,7 +58,6 @@ class Logistic(Transitions):
     slopes = Parameter(AgainstStaying(), "state", "state", "covariate?")
     covariates: tuple[str, ...]
     centre: Array | None
-    _typical: Array | None = None  # in a fit, the rows of covariates among which pseudo-counts are shared
 
     def __init__(
         self,
@@ -159,13 +160,15 @@ class Logistic(Transitions):
             curvature.reshape(size, size, size, *shape),
         )
 
-    def update(self, statistics: tuple[Array, Array, Array], lasts: Array) -> Self:
-        if "intercept" in self.priors:
-            imagined = self.statistics(*self._imagined_moves())
+    def update(self, statistics: tuple[Array, Array, Array], lasts: Array, settings: FitSettings) -> Self:
+        if "intercept" in settings.priors:
+            imagined = self.statistics(*self._imagined_moves(settings))
             statistics = tuple(map(np.add, statistics, imagined))  # type: ignore[assignment]
         moments, gradient, curvature = statistics
         weights, size = np.dstack([self.intercept, self.slopes]), len(lasts)
-        free = np.array(["intercept" not in self.fixed] + ["slopes" not in self.fixed] * len(self.covariates))
+        free = np.array(
+            ["intercept" not in settings.fixed] + ["slopes" not in settings.fixed] * len(self.covariates)
+        )
         leaving = moments[:, 0, 0]
         for state in np.flatnonzero((leaving > NO_DATA) & (size > 1)):
             others, rows = np.arange(size) != state, leaving[state]
@@ -178,33 +181,35 @@ class Logistic(Transitions):
         return self.replace(
             intercept=weights[..., 0].copy(),
             slopes=weights[..., 1:].copy(),
-            end=self.estimate_end(leaving, lasts),
+            end=self.estimate_end(settings, leaving, lasts),
         )
 
     @property
     def smoothed(self) -> tuple[str, ...]:
         return ("intercept", "end")
 
-    def _imagined_moves(self) -> tuple[Array, Array]:
+    def _imagined_moves(self, settings: FitSettings) -> tuple[Array, Array]:
         """Covariates (n, C), and the prior's pseudo-counts (n, K K) of each move at them."""
-        typical = np.zeros((1, len(self.covariates))) if self._typical is None else self._typical
-        prior = self.priors["intercept"]
+        typical = settings.constants.get("typical_rows", np.zeros((1, len(self.covariates))))
+        prior = settings.priors["intercept"]
         count = np.multiply(prior.weight, prior.value) / len(typical)
         return typical, np.full((len(typical), self.intercept.size), count)
 
-    def _log_prior(self, name: str) -> float:
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "intercept":
-            return super()._log_prior(name)
-        typical, counts = self._imagined_moves()
+            return super()._log_prior(name, settings)
+        typical, counts = self._imagined_moves(settings)
         return float((counts.T * self._log_moves(self._design(typical)).reshape(-1, len(typical))).sum())
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         assert block is not None
         width = len(self.covariates)
         limits.require(n_states**3 * (width + 1) ** 2, limits.PARAMETERS, "curvatures for Logistic to fit")
         slopes = np.zeros((n_states, n_states, width)) if self.slopes is None else self.slopes
         intercept, centre, known = self.intercept, self.centre, block[np.isfinite(block).all(axis=1)]
-        if centre is None and "intercept" not in self.fixed and len(known):
+        if centre is None and "intercept" not in settings.fixed and len(known):
             middle = np.median(known, axis=0)
             if (far := np.abs(middle) > _FAR * np.quantile(np.abs(known - middle), 0.9, axis=0)).any():
                 centre = middle * far
@@ -213,10 +218,13 @@ class Logistic(Transitions):
             intercept = logs - logs.diagonal()[:, None]
         elif centre is not self.centre:
             intercept = intercept + slopes @ centre
-        typical = known[spaced_indices(len(known), _TYPICAL_ROWS)] if len(known) else None
-        return self.replace(
-            intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states), _typical=typical
-        )
+        return self.replace(intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states))
+
+    def fit_constants(self, block: Array | None) -> dict[str, Array]:
+        """The rows of covariates among which a prior's pseudo-counts are shared."""
+        assert block is not None
+        known = block[np.isfinite(block).all(axis=1)]
+        return {"typical_rows": known[spaced_indices(len(known), _TYPICAL_ROWS)]} if len(known) else {}
 
     def describe(self, states: list[str]) -> dict[str, Array]:
         lines = {}

@@ -9,7 +9,9 @@ from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import Ending, Transitions, describe_moves
 from sojourn.transitions.dense import random_matrix
 from sojourn.transitions.stationary import StationaryDistribution
@@ -17,6 +19,7 @@ from sojourn.transitions.stationary import StationaryDistribution
 _STATES_IN_FULL = 6
 
 
+@built_in
 class SecondOrder(Transitions):
     """`moves[i, j, k]` is the probability of state k after states i and then j.
 
@@ -70,16 +73,20 @@ class SecondOrder(Transitions):
         first_move = divide(np.einsum("ji,ijk->jk", pairs, self.moves), start[:, None])
         return self.replace(_has_first_row=True, first_move=first_move).chain(start)
 
-    def update(self, statistics: Array, lasts: Array) -> Self:
+    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
         size = len(self.moves)
         counts = statistics.reshape(size, -1, size).swapaxes(0, 1)
         return self.replace(
-            moves=self.estimate_rows("moves", counts[:size].copy()),
-            first_move=self.estimate_rows("first_move", counts[size]) if self._has_first_row else None,
-            end=self.estimate_end(counts.sum(axis=(0, 2)), lasts.reshape(size, -1).sum(axis=1)),
+            moves=self.estimate_rows(settings, "moves", counts[:size].copy()),
+            first_move=self.estimate_rows(settings, "first_move", counts[size])
+            if self._has_first_row
+            else None,
+            end=self.estimate_end(settings, counts.sum(axis=(0, 2)), lasts.reshape(size, -1).sum(axis=1)),
         )
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         _require_size(n_states)
         matrix = random_matrix(n_states, rng)
         moves = 0.9 * matrix + 0.1 * rng.dirichlet(np.ones(n_states), (n_states, n_states))

@@ -9,9 +9,10 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Real, refuse
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
+from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions, describe_moves, keep_possible
 from sojourn.transitions.dense import intended_sums
 
@@ -24,6 +25,7 @@ class Branches(Real):
     """Probabilities of edges, which sum to 1 over each source. Zeros are structural."""
 
     sources: Array
+    has_units = False
 
     def _peaks(self, values: Array) -> Array:
         peaks = np.full(self.sources.max() + 1, -np.inf)
@@ -50,6 +52,7 @@ class Branches(Real):
         return divide(odds, np.bincount(self.sources, odds)[self.sources])
 
 
+@built_in
 class Sparse(Transitions):
     """Only some moves are possible. Time, memory and saved size go with their number.
 
@@ -77,11 +80,11 @@ class Sparse(Transitions):
         elif matrix is not None or sources is None or targets is None:
             raise ModelError("Sparse needs either a matrix, or sources and targets")
         sources, targets = _read_states("sources", sources), _read_states("targets", targets)
-        vars(self).update(sources=sources)
+        self._assign(sources=sources)  # `declared` needs them
         super().__init__(sources=sources, targets=targets, moves=None, end=end)
         self._check_edges(size)
         if moves is not None:
-            vars(self).update(vars(self.replace(moves=self._read_moves(moves))))
+            self._assign(moves=self._read_moves(moves))
 
     def _check_edges(self, size: int) -> None:
         if len(self.sources) != len(self.targets):
@@ -147,16 +150,18 @@ class Sparse(Transitions):
         states = np.arange(len(start))
         return Chain(log(start), log(end), states, self.sources, self.targets, log(self._probabilities()))
 
-    def update(self, statistics: Array, lasts: Array) -> Self:
+    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
         moves = self.moves
-        if "moves" not in self.fixed:
-            counts = statistics + self.pseudo_counts("moves")
+        if "moves" not in settings.fixed:
+            counts = statistics + settings.pseudo_counts(self, "moves")
             totals = self._by_source(counts)
             moves = divide(counts, np.where(totals > NO_DATA, totals, 0.0)[self.sources], moves)
             moves = keep_possible(moves, self.moves)
-        return self.replace(moves=moves, end=self.estimate_end(self._by_source(statistics), lasts))
+        return self.replace(moves=moves, end=self.estimate_end(settings, self._by_source(statistics), lasts))
 
-    def guess(self, block: Array | None, n_states: int, rng: np.random.Generator) -> Self:
+    def guess(
+        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
         moves = self.moves
         if moves is None:
             stickiness = rng.choice([1, 3, 10, 30])

@@ -7,6 +7,7 @@ import numpy as np
 from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
+from sojourn.parameters.estimation import FitSettings
 from sojourn.transitions.base import Transitions
 
 _MOST_DENSE_STATES = 150
@@ -52,7 +53,7 @@ class StationaryDistribution:
         usual = np.bincount(chain.sources, self._moves * rise, chain.size)
         return np.asarray(chain.start[chain.sources] * (rise - usual[chain.sources]))
 
-    def update(self, firsts: Array, uses: Array, lasts: Array) -> Transitions:
+    def update(self, firsts: Array, uses: Array, lasts: Array, settings: FitSettings) -> Transitions:
         """The transitions that best explain the moves and the first rows together.
 
         The first rows' term is replaced by pseudo-counts of the same gradient, and the ordinary update is
@@ -60,7 +61,7 @@ class StationaryDistribution:
         steps and keeps counts positive without moving the fixed point.
         """
         here, damping, n_states = self, 0.0, self.chain.n_emitters
-        first = best = self._score(firsts, uses, lasts)
+        first = best = self._score(firsts, uses, lasts, settings)
         for _ in range(_MOST_STEPS):
             chain, pull, moves = here.chain, here.pull(firsts), here._moves
             counts = uses + moves * pull
@@ -70,15 +71,19 @@ class StationaryDistribution:
             ending = 0.0 if here.transitions.end is None else chain.end
             ballast = divide(ballast, np.subtract(1, ending))
             proposal = here.transitions.update(
-                np.maximum(counts + ballast[chain.sources] * chain.probabilities, 0), lasts + ballast * ending
+                np.maximum(counts + ballast[chain.sources] * chain.probabilities, 0),
+                lasts + ballast * ending,
+                settings,
             )
             try:
                 there = StationaryDistribution(proposal, n_states)
             except ModelError:
                 damping = max(4 * damping, 0.25)
                 continue
-            gain = there._score(firsts, uses, lasts) - best
-            promised = there._score(0 * firsts, counts, lasts) - here._score(0 * firsts, counts, lasts)
+            gain = there._score(firsts, uses, lasts, settings) - best
+            promised = there._score(0 * firsts, counts, lasts, settings) - here._score(
+                0 * firsts, counts, lasts, settings
+            )
             if gain > 0:
                 here, best = there, best + gain
             if abs(promised) <= max(_NO_GAIN * abs(best), _LITTLE_MORE * (best - first)):
@@ -86,11 +91,13 @@ class StationaryDistribution:
             damping = damping / 2 if gain > promised / 3 else max(4 * damping, 0.25)
         return here.transitions
 
-    def _score(self, firsts: Array, uses: Array, lasts: Array) -> float:
+    def _score(self, firsts: Array, uses: Array, lasts: Array, settings: FitSettings) -> float:
         chain = self.chain
         counts = np.concatenate([firsts, uses, lasts])
         logs = np.concatenate([chain.log_start, chain.log_probabilities, chain.log_end])
-        return float(counts @ np.nan_to_num(logs, neginf=_LOG_UNDERFLOW)) + self.transitions.log_prior()
+        return float(counts @ np.nan_to_num(logs, neginf=_LOG_UNDERFLOW)) + self.transitions.log_prior(
+            settings
+        )
 
 
 def _recurrent_states(chain: Chain) -> Array:

@@ -56,7 +56,7 @@ def fit(
     from sojourn.cli.support.fit_emission import EmissionOptions
     from sojourn.cli.support.fit_transitions import ChainOptions
     from sojourn.common.atomic import check_outputs
-    from sojourn.learn.checkpoint_file import Checkpoint
+    from sojourn.learn.checkpoint import Checkpoint
     from sojourn.tables.recipe import Recipe
 
     counts = fit.read_states(states)

@@ -9,6 +9,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide, spaced_indices
 from sojourn.emissions.base import FLOOR_MARGIN, Emission
 from sojourn.errors import ModelError
 from sojourn.parameters.constraints import Covariance, Positive, Tied
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
 
 STRUCTURES = {
@@ -153,20 +154,33 @@ class GaussianNoise(Emission):
     def cholesky(self) -> Array:
         return np.linalg.cholesky(self.covariance)
 
-    def with_guessed_spread(self, residuals: Array, n_states: int, floor: Array | None = None) -> Self:
-        """A copy with a floor, by default that of `residuals` (n, D), and their variance if it has none."""
-        floor = variance_floor(residuals) if floor is None else floor.copy()
-        if self.structure == "spherical":
-            floor[:] = floor.min()
+    def _pooled_residuals(self, block: Array) -> Array:
+        """(n, D): the noise, up to a constant, if one state held all these rows."""
+        return block
+
+    def _floor_of_columns(self, block: Array, residuals: Array) -> Array:
+        """(D,): the least variance of the noise that these rows can resolve."""
+        return variance_floor(residuals)
+
+    def _floor(self, block: Array, residuals: Array) -> Array:
+        floor = self._floor_of_columns(block, residuals)
+        return np.full_like(floor, floor.min()) if self.structure == "spherical" else floor
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        floor = self._floor(block, self._pooled_residuals(block))
+        return {"floor": np.minimum(floor, self._least_variance())}
+
+    def with_guessed_spread(self, block: Array, residuals: Array, n_states: int) -> Self:
+        """A copy with the variance of a block's `residuals` (n, D), if it has none."""
         if getattr(self, self.covariance_name) is not None:
-            return self.replace(floor=np.minimum(floor, self._least_variance()))
-        spread = np.maximum(column_moments(residuals)[1], floor)
+            return self
+        spread = np.maximum(column_moments(residuals)[1], self._floor(block, residuals))
         if self.structure == "spherical":
             spread[:] = spread.mean()
         if not self.is_diagonal:
             limits.require(n_states * len(spread) ** 2, limits.PARAMETERS, "covariances")
             spread = np.diag(spread)
-        return self.replace(floor=floor, **{self.covariance_name: np.repeat(spread[None], n_states, 0)})
+        return self.replace(**{self.covariance_name: np.repeat(spread[None], n_states, 0)})
 
     def _least_variance(self) -> Array:
         """A floor that the present spread is not below, so that imposing it cannot lower the likelihood."""
@@ -178,22 +192,22 @@ class GaussianNoise(Emission):
             least * np.linalg.eigvalsh(self.covariance / (root[:, None] * root[..., None])).min()
         )
 
-    def with_estimated_covariance(self, scatter: Array, weight: Array) -> Self:
+    def with_estimated_covariance(self, settings: FitSettings, scatter: Array, weight: Array) -> Self:
         """A copy whose spread fits the weighted squared residuals: (K, D) twice, or (K, D, D) and (K,)."""
-        if self.covariance_name in self.fixed:
+        if self.covariance_name in settings.fixed:
             return self
         if self.structure == "spherical":
             scatter, weight = scatter.sum(axis=1, keepdims=True), weight.sum(axis=1, keepdims=True)
         if self.structure == "tied":
             scatter, weight = scatter.sum(axis=0, keepdims=True), weight.sum(keepdims=True)
-        free = self.estimate(
-            self.covariance_name, scatter, weight if self.is_diagonal else weight[:, None, None]
+        free = settings.estimate(
+            self, self.covariance_name, scatter, weight if self.is_diagonal else weight[:, None, None]
         )
-        return self.replace(**{self.covariance_name: self._held(free)})
+        return self.replace(**{self.covariance_name: self._held(settings, free)})
 
-    def _held(self, spread: Array, margin: float = 1.0) -> Array:
+    def _held(self, settings: FitSettings, spread: Array, margin: float = 1.0) -> Array:
         """Variances or covariances, raised where they are below `margin` times the floor."""
-        floor = np.full(spread.shape[1], np.finfo(float).tiny) if self.floor is None else self.floor
+        floor = settings.constants.get("floor", np.full(spread.shape[1], np.finfo(float).tiny))
         if self.structure in ("diag", "full"):
             floor = np.maximum(floor, self.rounding_variance())
         if self.is_diagonal or spread.shape[1] == 1:
@@ -202,11 +216,11 @@ class GaussianNoise(Emission):
         own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
         return _raise_eigenvalues(held, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
 
-    def share_at_floor(self) -> Array:
+    def share_at_floor(self, settings: FitSettings) -> Array:
         """A covariance may be at the floor in a direction. That counts for the columns that make it up."""
-        if self.floor is None or self.covariance_name in self.fixed:
+        if "floor" not in settings.constants or self.covariance_name in settings.fixed:
             return np.full(self.variance.shape, np.nan)
-        held = self._held(getattr(self, self.covariance_name), FLOOR_MARGIN)
+        held = self._held(settings, getattr(self, self.covariance_name), FLOOR_MARGIN)
         if self.is_diagonal:
             return np.asarray(held > self.variance, float)
         lift = (held.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
@@ -237,8 +251,8 @@ class GaussianNoise(Emission):
                 )
         return lines
 
-    def _log_prior(self, name: str) -> float:
-        prior, spread = self.priors[name], getattr(self, name)
+    def _log_prior(self, name: str, settings: FitSettings) -> float:
+        prior, spread = settings.priors[name], getattr(self, name)
         if self.is_diagonal:
             terms = prior.weight * (np.log(spread) + np.divide(prior.value, spread))
             return -0.5 * float(terms[:, 0].sum() if self.structure == "spherical" else terms.sum())

@@ -7,8 +7,8 @@ import numpy as np
 
 from sojourn.common.arrays import Array, divide
 from sojourn.emissions.shared.univariate import Univariate
-from sojourn.parameters.component import NO_DATA
 from sojourn.parameters.constraints import Positive
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter
 
 LARGEST_TAIL = 1e8  # stands for infinity
@@ -45,9 +45,11 @@ class ShapeByNewton(Univariate):
         """(K, D)."""
         return np.asarray(1 / np.minimum(self.by_column(self.tail), LARGEST_TAIL))
 
-    def with_newton_step(self, gradient: Array, curvature: Array, reach: Array) -> Self:
+    def with_newton_step(
+        self, settings: FitSettings, gradient: Array, curvature: Array, reach: Array
+    ) -> Self:
         """A copy with the inverse moved by at most `reach`. All are (K, D); no curvature means no step."""
-        if self.tail in self.fixed:
+        if self.tail in settings.fixed:
             return self
         old, gradient = getattr(self, self.tail), np.where(curvature > 0, gradient, 0.0)
         if self._is_shared:

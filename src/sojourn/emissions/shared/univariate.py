@@ -8,7 +8,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.emissions.shared.covariance import variance_floor
 from sojourn.kernels.emission.moments import products
-from sojourn.parameters.component import NO_DATA
+from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Prior
 
 _LEAST_VARIANCE = 1e-300
@@ -51,26 +51,26 @@ class Univariate(Emission):
             **{name: self.shaped(name, ones * np.asarray(value)) for name, value in unset.items()}
         )
 
-    def with_floor(self, values: Array, variance: Array) -> Self:
-        """A copy with the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
-        return self.replace(floor=np.minimum(variance_floor(values), variance.min(axis=0)))
+    def floor_for(self, values: Array, variance: Array) -> dict[str, Array]:
+        """`fit_constants`: the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
+        return {"floor": np.minimum(variance_floor(values), variance.min(axis=0))}
 
-    def held(self, variance: Array) -> Array:
+    def held(self, settings: FitSettings, variance: Array) -> Array:
         """An estimated variance (K, D), raised to the floor."""
-        return np.asarray(np.maximum(variance, _LEAST_VARIANCE if self.floor is None else self.floor))
+        return np.asarray(np.maximum(variance, settings.constants.get("floor", _LEAST_VARIANCE)))
 
-    def where_held(self, variance: Array, *names: str) -> Array:
+    def where_held(self, settings: FitSettings, variance: Array, *names: str) -> Array:
         """`share_at_floor` for this variance (K, D), which has no floor if any of `names` is fixed."""
-        if self.floor is None or self.fixed.intersection(names):
+        if "floor" not in settings.constants or settings.fixed.intersection(names):
             return np.full(variance.shape, np.nan)
-        return np.asarray(variance < FLOOR_MARGIN * self.floor, float)
+        return np.asarray(variance < FLOOR_MARGIN * settings.constants["floor"], float)
 
-    def with_estimates(self, weight: Array, **values: Array) -> Self:
+    def with_estimates(self, settings: FitSettings, weight: Array, **values: Array) -> Self:
         """A copy with these (K, D) values, except where they are fixed or there were no data."""
         changes = {
             name: self.shaped(name, np.where(weight > NO_DATA, value, self.by_column(name)))
             for name, value in values.items()
-            if name not in self.fixed
+            if name not in settings.fixed
         }
         return self.replace(**changes)
 

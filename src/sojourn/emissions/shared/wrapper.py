@@ -8,6 +8,7 @@ from sojourn.common.arrays import Array
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, Support
+from sojourn.parameters.estimation import prefixed
 
 
 class Wrapper(Emission):
@@ -33,6 +34,9 @@ class Wrapper(Emission):
 
     def bind(self, data: Schema) -> Self:
         return self.replace(family=self.family.bind(data))
+
+    def fit_constants(self, block: Array) -> dict[str, Array]:
+        return prefixed("family", self.family.fit_constants(block))
 
     def prepare(self, data: Sequences) -> Array:
         values = self.family.prepare(data)

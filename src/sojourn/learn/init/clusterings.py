@@ -1,4 +1,4 @@
-"""Rough divisions of rows into states. Each sees a different way in which states can differ."""
+"""Rough clusterings of rows into states. Each sees a different way in which states can differ."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.common.kmeans import k_means, standardise
 
-Partition = Callable[[Array, int, np.random.Generator], Array]
+Clustering = Callable[[Array, int, np.random.Generator], Array]
 """From standardised features (n, F) in time order, and a number of states, to a state for each row."""
 
 
@@ -50,4 +50,4 @@ def by_rank(features: Array, n_states: int, rng: np.random.Generator) -> Array:
     return np.asarray(rng.dirichlet(np.full(n_states, 4.0)).cumsum()[:-1].searchsorted(ranks / len(ranks)))
 
 
-PARTITIONS: tuple[Partition, ...] = (by_value, by_local_level, by_local_spread, by_rank, by_local_shape)
+CLUSTERINGS: tuple[Clustering, ...] = (by_value, by_local_level, by_local_spread, by_rank, by_local_shape)

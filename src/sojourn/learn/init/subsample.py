@@ -1,4 +1,4 @@
-"""Short pieces of long data, which stand in for the whole while starts are compared."""
+"""Short subsequences of long data, which stand in for the whole while initial models are compared."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,11 +8,11 @@ import numpy as np
 from sojourn.common.arrays import Array, ranges
 from sojourn.inference.problem import Rows
 
-PIECE_ROWS = 256
+_LENGTH = 256
 
 
 class Sample(NamedTuple):
-    """Pieces as sequences of their own. `position` is how far (0 to 1) each row was through its sequence."""
+    """Subsequences as sequences of their own, and how far (0 to 1) each row was through its sequence."""
 
     rows: Rows
     position: Array
@@ -23,28 +23,30 @@ class Sample(NamedTuple):
 
 
 def per_sequence(rows: Rows) -> Array:
-    return -(-rows.lengths // PIECE_ROWS)
+    """How many subsequences each sequence is cut into."""
+    return np.asarray((rows.lengths + _LENGTH - 1) // _LENGTH)
 
 
 def cut(rows: Rows, whole_sequences: bool = False) -> tuple[Array, Array]:
-    """The beginnings and lengths of pieces that cover the rows, each within a sequence."""
+    """The beginnings and lengths of subsequences that cover the rows, each within a sequence."""
     lengths = rows.lengths
     if whole_sequences:
         return rows.stops - lengths, lengths
     counts = per_sequence(rows)
-    begins = np.repeat(rows.stops - lengths, counts) + ranges(np.zeros_like(counts), counts) * PIECE_ROWS
+    begins = np.repeat(rows.stops - lengths, counts) + ranges(np.zeros_like(counts), counts) * _LENGTH
     return begins, np.diff(begins, append=len(rows))
 
 
 def take(rows: Rows, numbers: Array, whole_sequences: bool) -> Sample:
+    """The subsequences with these numbers, among those that `cut` makes."""
     begins, lengths = (own[numbers] for own in cut(rows, whole_sequences))
     sequence = np.repeat(rows.stops.searchsorted(begins, side="right"), lengths)
     position = 1 - (rows.stops[sequence] - ranges(begins, lengths) - 0.5) / rows.lengths[sequence]
     return Sample(rows.pieces(begins, lengths), position)
 
 
-def bearing(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool) -> Array:
-    """The numbers of the pieces that hold the rows of these ranks, among the rows that bear each label."""
+def holding_labels(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool) -> Array:
+    """The numbers of the subsequences that hold, for each label, the `ranks[label]`th rows to bear it."""
     assert rows.labels is not None
     order = rows.labels.argsort(kind="stable")
     firsts = rows.labels[order].searchsorted(list(ranks))
@@ -55,14 +57,14 @@ def bearing(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool) -> Ar
 def stacked(samples: list[Sample]) -> Sample:
     if len(samples) == 1:
         return samples[0]
-    parts = [sample.rows for sample in samples]
-    labels = [np.full(len(rows), -1, np.int8) if rows.labels is None else rows.labels for rows in parts]
-    covariates = [rows.covariates for rows in parts if rows.covariates is not None]
+    each = [sample.rows for sample in samples]
+    labels = [np.full(len(rows), -1, np.int8) if rows.labels is None else rows.labels for rows in each]
+    covariates = [rows.covariates for rows in each if rows.covariates is not None]
     rows = Rows(
-        np.concatenate([rows.values for rows in parts]),
-        np.concatenate([rows.lengths for rows in parts]).cumsum(),
-        parts[0].titles,
+        np.concatenate([rows.values for rows in each]),
+        np.concatenate([rows.lengths for rows in each]).cumsum(),
+        each[0].titles,
         np.concatenate(covariates) if covariates else None,
-        np.concatenate(labels) if any(rows.labels is not None for rows in parts) else None,
+        np.concatenate(labels) if any(rows.labels is not None for rows in each) else None,
     )
     return Sample(rows, np.concatenate([sample.position for sample in samples]))

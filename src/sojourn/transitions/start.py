@@ -1,0 +1,134 @@
+"""The distribution of a sequence's first state: free, stationary or uniform.
+
+A kind of start defines `probabilities`. One with parameters, or one that follows from the transitions, also
+defines `m_step`.
+"""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from sojourn.common.arrays import Array, ArrayLike
+from sojourn.errors import ModelError
+from sojourn.kernels.chain import Chain
+from sojourn.parameters.component import Component
+from sojourn.parameters.constraints import Simplex
+from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.parameter import Parameter
+from sojourn.transitions.base import Transitions, keep_possible
+
+if TYPE_CHECKING:
+    from sojourn.engine.base import Expectations
+    from sojourn.model import HMM
+
+KINDS = ("free", "stationary", "uniform")
+
+
+class Start(Component):
+    """A child of a model. Its methods are given that model, which holds the transitions and the caches."""
+
+    kind: ClassVar[str]
+    is_inline = True
+
+    def probabilities(self, model: "HMM") -> Array:
+        """(K,): the first state's distribution."""
+        raise NotImplementedError
+
+    def m_step(
+        self, model: "HMM", expected: "Expectations", settings: FitSettings
+    ) -> tuple[Self, Transitions]:
+        """The new start and transitions. `settings` are those of the whole model."""
+        counts = expected.transitions, expected.end_counts
+        return self, model.transitions.update(*counts, settings.child("transitions"))
+
+    def chain(self, model: "HMM") -> Chain:
+        """The model's transitions, beginning with this start, as the kernels see them."""
+        return model.transitions.chain(self.probabilities(model))
+
+    def path_chain(self, model: "HMM") -> Chain:
+        """A chain with one path for each path of the model's states."""
+        return model.chain
+
+    def adapt(self, transitions: Transitions) -> Transitions:
+        """The transitions in the form that this start needs, or a ModelError if there is none."""
+        return transitions.beginning(stationary=False)
+
+    def with_probabilities(self, probabilities: Array) -> Self:
+        """A copy with these probabilities, if they are its parameter; otherwise this start."""
+        return self
+
+    def as_argument(self) -> Any:
+        """What a model file holds as its `start`."""
+        return self.kind
+
+
+class FreeStart(Start):
+    """K probabilities, of which a fit finds K - 1."""
+
+    kind = "free"
+    takes_priors = ("start",)
+    start = Parameter(Simplex(), "state")
+
+    def probabilities(self, model: "HMM") -> Array:
+        return self.start
+
+    def m_step(
+        self, model: "HMM", expected: "Expectations", settings: FitSettings
+    ) -> tuple[Self, Transitions]:
+        counts = np.bincount(model.chain.emits, expected.start_counts, model.n_states)
+        start = keep_possible(settings.estimate_rows(self, "start", counts), self.start)
+        return self.replace(start=start), super().m_step(model, expected, settings)[1]
+
+    def with_probabilities(self, probabilities: Array) -> Self:
+        return self.replace(start=probabilities)
+
+    def as_argument(self) -> Array:
+        return self.start
+
+
+class UniformStart(Start):
+    """1 / K for each state."""
+
+    kind = "uniform"
+
+    def probabilities(self, model: "HMM") -> Array:
+        return np.full(model.n_states, 1 / model.n_states)
+
+
+class StationaryStart(Start):
+    """The distribution that the transitions settle into, so first rows are evidence on the transitions."""
+
+    kind = "stationary"
+
+    def probabilities(self, model: "HMM") -> Array:
+        if model.transitions.unset():
+            return model.transitions.initial_start(model.n_states)
+        return model.stationary_distribution()
+
+    def m_step(
+        self, model: "HMM", expected: "Expectations", settings: FitSettings
+    ) -> tuple[Self, Transitions]:
+        counts = expected.start_counts, expected.transition_counts, expected.end_counts
+        return self, model.equilibrium.update(*counts, settings.child("transitions"))
+
+    def chain(self, model: "HMM") -> Chain:
+        return model.equilibrium.chain
+
+    def path_chain(self, model: "HMM") -> Chain:
+        return model.transitions.path_chain(model.chain)
+
+    def adapt(self, transitions: Transitions) -> Transitions:
+        return transitions.beginning(stationary=True)
+
+
+def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_states: int) -> Start:
+    """From `start=` as users write it. A free start begins as the transitions suggest, most often uniform."""
+    if isinstance(given, Start):
+        return given
+    if given is not None and not isinstance(given, str):
+        return FreeStart(start=given)
+    if given in (None, "free"):
+        return FreeStart(start=transitions.initial_start(n_states))
+    if given not in KINDS:
+        raise ModelError(f"start is {given!r}, but must be probabilities or one of {KINDS}")
+    return StationaryStart() if given == "stationary" else UniformStart()
