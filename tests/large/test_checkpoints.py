@@ -65,6 +65,18 @@ def test_resuming_gives_the_same_bits(name, path, assert_same_fit):
     assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 2
 
 
+def test_version_1_names_for_hints_still_resume(path, assert_same_fit):
+    emission = sj.Regression(lags=1, intercept=[100, 101], coefficients=[0, 0], variance=[1, 1])
+    call = {"x": X + 100, "model": sj.HMM(START.transitions, emission), "max_iter": 6, "tol": 0}
+    with pytest.raises(KeyboardInterrupt):
+        sj.fit(**call, checkpoint=Interrupting(path, 3))
+    saved = json.dumps(Checkpoint(path).read())
+    assert '"_centre"' in saved
+    Checkpoint(path).write(json.loads(saved.replace('"_centre"', '"centre"')))
+    path.write_text(path.read_text().replace('"version": 2', '"version": 1'))
+    assert_same_fit(sj.fit(**call, checkpoint=Checkpoint(path)), sj.fit(**call), tolerance=0)
+
+
 def test_direct_maximisation_takes_none(path):
     with pytest.raises(sj.SojournError, match="method='direct' takes no checkpoint"):
         sj.fit(X, START, method="direct", checkpoint=Checkpoint(path))

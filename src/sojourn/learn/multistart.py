@@ -116,7 +116,7 @@ class Search:
         return finalists
 
     def _from_subsample(self, models: list[HMM]) -> list[EMRun]:
-        """Runs on all the data. Subsequences begin anywhere, so the start that was fitted to them is reset."""
+        """Runs on all the data. Subsequences begin anywhere, so the start fitted to them is reset."""
         revived = map(self.initialiser.without_chance_zeros, models)
         return self.on_all_rows([model.replace(initial=self.template.initial) for model in revived], 3)
 

@@ -23,7 +23,8 @@ from sojourn.transitions import Dense
 Values = dict[str, Array]
 """Parameters by their letter, in hmmlearn's shapes. Those still to be guessed are left out."""
 
-# Each estimator's last native model and what it was made from. Kept apart, so that scoring changes nothing.
+# Each estimator's last native model and what it was made from. It is kept off the estimator,
+# as scikit-learn requires that scoring change no attribute.
 _MODELS: WeakKeyDictionary[Any, tuple[list[Any], HMM]] = WeakKeyDictionary()
 
 
@@ -47,7 +48,7 @@ CHAIN = {
 
 
 class Attributes(BaseEstimator):  # type: ignore[misc]
-    """A family defines `_letters`, and the first three methods."""
+    """An estimator's parameters as attributes. Each family defines `_letters` and the first three methods."""
 
     _letters: ClassVar[dict[str, Letter]]
     n_components: int

@@ -14,7 +14,7 @@ from sojourn.data.sequences import Sequences
 from sojourn.emissions import Gaussian
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError
-from sojourn.sklearn.inference import seed_of
+from sojourn.sklearn.inference import RandomState, seed_of
 from sojourn.sklearn.learning import ITERATIONS
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.transitions.base import Transitions
@@ -23,8 +23,23 @@ from sojourn.transitions.base import Transitions
 class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """One HMM of `n_components` states for each class. Each item of `X` is a whole sequence.
 
-    `emission` (by default a diagonal Gaussian), `transitions`, `restarts` and `tol` are as in `sojourn.fit`.
-    `class_prior` defaults to the classes' shares of the sequences. `model_` is the native classifier.
+    After `fit`, `classes_` holds the classes and `model_` the native `SequenceClassifier`.
+
+    Args:
+        n_components: The number of states for each class.
+        emission: The family. By default, a diagonal Gaussian.
+        transitions: As for `sojourn.fit`.
+        class_prior: (n_classes,). By default, the classes' shares of the sequences.
+        restarts: As for `sojourn.fit`.
+        n_iter: The most iterations in a run.
+        tol: As for `sojourn.fit`.
+        random_state: The seed for the initial models.
+
+    Examples:
+        >>> from sojourn.sklearn import HMMClassifier
+        >>> classifier = HMMClassifier(1).fit([[0.0, 1.0, 0.5], [8.0, 9.0, 7.0]], ["low", "high"])
+        >>> classifier.predict([[7.5, 8.5]]).tolist()
+        ['high']
     """
 
     def __init__(
@@ -37,20 +52,21 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         restarts: int | None = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
-        random_state: Any = None,
+        random_state: RandomState = None,
     ) -> None:
         self.n_components, self.emission, self.transitions = n_components, emission, transitions
         self.class_prior, self.restarts = class_prior, restarts
         self.n_iter, self.tol, self.random_state = n_iter, tol, random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        data, y = _sequences(X), column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit a model to each class, given (n_sequences,) classes `y`."""
+        data, classes = _sequences(X), column_or_1d(y, warn=True)
+        assert_all_finite(classes, input_name="y")
+        check_classification_targets(classes)
 
         self.model_ = SequenceClassifier.fit(
             data,
-            y.tolist(),
+            classes.tolist(),
             Gaussian(structure="diag") if self.emission is None else self.emission,
             self.n_components,
             transitions=self.transitions,
@@ -61,17 +77,20 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed=0 if self.random_state is None else seed_of(self.random_state),
             progress=False,
         )
-        self.classes_ = np.array(self.model_.classes).astype(y.dtype)
+        self.classes_ = np.array(self.model_.classes).astype(classes.dtype)
         return self
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """(n_sequences, n_classes): the logs of `predict_proba`."""
         check_is_fitted(self)
         return self.model_.log_probabilities(_sequences(X))
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """(n_sequences, n_classes): the probability of each class, given each sequence."""
         return np.asarray(np.exp(self.predict_log_proba(X)))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> Array:
+        """(n_sequences,): the most probable class of each sequence."""
         best = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 

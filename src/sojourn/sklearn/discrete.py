@@ -13,12 +13,14 @@ from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
-from sojourn.sklearn.inference import count_observed
+from sojourn.sklearn.inference import RandomState, count_observed
 from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior
 
 
 class CountEstimator(HMMEstimator):
+    """An estimator whose data are whole numbers from 0."""
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = tags.input_tags.categorical = True
@@ -26,7 +28,20 @@ class CountEstimator(HMMEstimator):
 
 
 class CategoricalHMM(CountEstimator):
-    """One column of symbols, counted from 0, with `emissionprob_` (n_components, n_features)."""
+    """One column of symbols, counted from 0, with `emissionprob_` (n_components, n_features).
+
+    The other arguments are those of `HMMEstimator`.
+
+    Args:
+        emissionprob_prior: The Dirichlet prior on each row of `emissionprob_`, whose letter is "e".
+        n_features: The number of symbols. By default, one more than the largest in the data.
+
+    Examples:
+        >>> from sojourn.sklearn import CategoricalHMM
+        >>> X = [[0], [1], [1], [1]]
+        >>> CategoricalHMM(1).fit(X).emissionprob_.round(2)
+        array([[0.25, 0.75]])
+    """
 
     _letters: ClassVar = CHAIN | {"e": Letter("emissionprob_", "probabilities", True, "emissionprob_prior")}
 
@@ -39,7 +54,7 @@ class CategoricalHMM(CountEstimator):
         emissionprob_prior: ArrayLike = 1.0,
         n_features: int | None = None,
         algorithm: str = "viterbi",
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
         verbose: bool = False,
@@ -90,6 +105,16 @@ class MultinomialHMM(CountEstimator):
     """A column of counts for each outcome, with `emissionprob_` (n_components, n_features).
 
     `n_trials_` is the total of the rows fitted, or None if they differ.
+    The other arguments are those of `HMMEstimator`.
+
+    Args:
+        n_trials: The total of every row, or (n_samples,) that of each. `sample` needs one number.
+
+    Examples:
+        >>> from sojourn.sklearn import MultinomialHMM
+        >>> X = [[1, 3], [1, 3]]
+        >>> MultinomialHMM(1).fit(X).emissionprob_.round(2)
+        array([[0.25, 0.75]])
     """
 
     _letters: ClassVar = CHAIN | {"e": Letter("emissionprob_", "probabilities", True)}
@@ -102,7 +127,7 @@ class MultinomialHMM(CountEstimator):
         startprob_prior: ArrayLike = 1.0,
         transmat_prior: ArrayLike = 1.0,
         algorithm: str = "viterbi",
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
         verbose: bool = False,
@@ -139,7 +164,7 @@ class MultinomialHMM(CountEstimator):
         return data
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
+        self, n_samples: int = 1, random_state: RandomState = None, currstate: int | None = None
     ) -> tuple[Array, Array]:
         if self.__sklearn_is_fitted__() and self._trials is None:
             raise ModelError("to sample, set n_trials to one positive number")
@@ -160,7 +185,20 @@ def _common(totals: Array) -> int | None:
 
 
 class PoissonHMM(CountEstimator):
-    """Independent columns of counts, with the rates `lambdas_` (n_components, n_features)."""
+    """Independent columns of counts, with the rates `lambdas_` (n_components, n_features).
+
+    The other arguments are those of `HMMEstimator`.
+
+    Args:
+        lambdas_prior: The shape of the gamma prior on `lambdas_`, whose letter is "l".
+        lambdas_weight: That prior's rate.
+
+    Examples:
+        >>> from sojourn.sklearn import PoissonHMM
+        >>> X = [[1], [2], [6]]
+        >>> PoissonHMM(1).fit(X).lambdas_.round(2)
+        array([[3.]])
+    """
 
     _letters: ClassVar = CHAIN | {"l": Letter("lambdas_", "rate")}
     lambdas_prior: ArrayLike
@@ -174,7 +212,7 @@ class PoissonHMM(CountEstimator):
         lambdas_prior: ArrayLike = 0.0,
         lambdas_weight: ArrayLike = 0.0,
         algorithm: str = "viterbi",
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
         verbose: bool = False,

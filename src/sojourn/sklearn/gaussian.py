@@ -12,11 +12,14 @@ from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.parameters.parameter import Prior, as_floats
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
+from sojourn.sklearn.inference import RandomState
 from sojourn.sklearn.learning import ITERATIONS, HMMEstimator
 from sojourn.sklearn.priors import read_prior, spread_prior
 
 
 class NormalEstimator(HMMEstimator):
+    """An estimator with `covars_`."""
+
     covariance_type: str
 
     @property
@@ -44,7 +47,24 @@ class NormalEstimator(HMMEstimator):
 
 
 class GaussianHMM(NormalEstimator):
-    """Normal emissions, with `means_` (n_components, n_features) and `covars_`."""
+    """Normal emissions, with `means_` (n_components, n_features) and `covars_`.
+
+    The other arguments are those of `HMMEstimator`.
+
+    Args:
+        covariance_type: "spherical", "diag", "full" or "tied".
+        min_covar: Added to guessed variances. It is no floor.
+        means_prior: The mean of the normal prior on `means_`, whose letter is "m".
+        means_weight: That prior's weight, in rows.
+        covars_prior: The scale of the inverse gamma or Wishart prior on `covars_`, whose letter is "c".
+        covars_weight: That prior's degrees of freedom.
+
+    Examples:
+        >>> from sojourn.sklearn import GaussianHMM
+        >>> X = np.repeat([0.0, 5.0], 20)[:, None] + np.tile([-1, 0, 1, 0.5, -0.5], 8)[:, None]
+        >>> GaussianHMM(2).fit(X).means_.round()[1]
+        array([5.])
+    """
 
     _letters: ClassVar = CHAIN | {"m": Letter("means_", "mean"), "c": Letter("_covars_", "covariance")}
 
@@ -60,7 +80,7 @@ class GaussianHMM(NormalEstimator):
         covars_prior: ArrayLike = 0,
         covars_weight: float = 1,
         algorithm: str = "viterbi",
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
         verbose: bool = False,
@@ -94,7 +114,7 @@ class GaussianHMM(NormalEstimator):
         self._covars_ = value
 
     def _shortened(self, value: Array) -> Array:
-        """Without whatever only repeats, or is zero, under this covariance type."""
+        """Covariances in hmmlearn's stored shape, if they were given in full and fit the covariance type."""
         if self._structure == "tied" and value.ndim == 3 and value.size and (value == value[0]).all():
             return np.array(value[0])
         if self._is_diagonal and value.ndim == 3:

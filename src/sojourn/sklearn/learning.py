@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sojourn.common.arrays import ArrayLike
 from sojourn.common.checks import require_choice, require_count
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
@@ -36,9 +37,21 @@ _HOOKS = re.compile(
 
 
 class HMMEstimator(Inference):
-    """`X` is rows by columns, cut into sequences by `lengths` or by `groups`, an id for each row.
+    """What all the estimators share. Their arguments have hmmlearn's meanings.
 
-    It may also be a list of such tables, one for each sequence. NaN is missing.
+    Attributes:
+        n_components: The number of states.
+        startprob_prior: The Dirichlet prior on `startprob_` (n_components,). 1 is no prior.
+        transmat_prior: That on each row of `transmat_` (n_components, n_components).
+        algorithm: "viterbi" or "map", for `predict` and `decode`.
+        random_state: The seed for guessing parameters and for `sample`.
+        n_iter: The most iterations.
+        tol: The gain in log-likelihood below which a fit stops. By default, that of `sojourn.fit`.
+        verbose: Whether to print each iteration.
+        params: A letter for each parameter to learn: "s" for the start, "t" for the transitions, and those
+            of the family.
+        init_params: A letter for each parameter to guess from the data, even if it is set.
+        implementation: "log" or "scaling". It changes nothing, as results are exact either way.
     """
 
     __metadata_request__fit: ClassVar = {"lengths": True, "groups": True}
@@ -63,6 +76,7 @@ class HMMEstimator(Inference):
         return {}
 
     def _for_fitting(self, emission: Any, is_search: bool) -> Emission:
+        """The emission with hmmlearn's M-step, where that differs from the native one."""
         return emission  # type: ignore[no-any-return]
 
     def _guessed_values(self, model: HMM) -> Values:
@@ -71,7 +85,7 @@ class HMMEstimator(Inference):
 
     @property
     def _adjusts_steps(self) -> bool:
-        """Whether `_adjusted` has something to do after every EM step."""
+        """Whether `_adjusted` must change the model after every EM step."""
         return False
 
     def _adjusted(self, model: HMM, data: Sequences) -> HMM:
@@ -97,11 +111,25 @@ class HMMEstimator(Inference):
             setattr(monitor, name, getattr(fresh, name))
         return monitor
 
-    def fit(self, X: Any, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the parameters in `params`, after guessing those in `init_params` and any that are not set.
 
-        The second argument is hmmlearn's `lengths`, unless it has an entry for each item of X: then it is
-        scikit-learn's target, and is ignored.
+        Args:
+            X: (n_samples, n_features), or a list of such tables, one for each sequence. NaN is missing.
+            y: hmmlearn's `lengths`, unless it has an entry for each item of X: then it is scikit-learn's
+                target, and is ignored.
+            lengths: The rows in each sequence. By default all rows are one sequence.
+            groups: (n_samples,): each row's sequence, in place of `lengths`.
+
+        Returns:
+            This estimator.
         """
         self._check_options()
         data = self._data(X, choose_lengths(X, y, lengths), groups, reset=True)
@@ -137,8 +165,8 @@ class HMMEstimator(Inference):
         require_count("n_iter", self.n_iter, 0)
         if self.tol is not None and (not isinstance(self.tol, Real) or math.isnan(self.tol)):
             raise ModelError(f"tol is {self.tol!r}, but must be a number or None")
-        if strangers := set(self.params) - self._letters.keys():
-            raise ModelError(f"params has {min(strangers)!r}, but the letters are {''.join(self._letters)!r}")
+        if unknown := set(self.params) - self._letters.keys():
+            raise ModelError(f"params has {min(unknown)!r}, but the letters are {''.join(self._letters)!r}")
 
     def _starting_values(self) -> Values:
         for code in self._values(code for code in self._letters if code in self.init_params):

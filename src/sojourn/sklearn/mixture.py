@@ -14,6 +14,7 @@ from sojourn.parameters.parameter import Prior
 from sojourn.sklearn.attributes import CHAIN, Letter, Values
 from sojourn.sklearn.conventions import HmmlearnGaussian
 from sojourn.sklearn.gaussian import NormalEstimator
+from sojourn.sklearn.inference import RandomState
 from sojourn.sklearn.learning import ITERATIONS
 from sojourn.sklearn.priors import read_prior, spread_prior
 
@@ -22,6 +23,17 @@ class GMMHMM(NormalEstimator):
     """`n_mix` normal components in each state, with `weights_`, `means_` and `covars_`.
 
     A "tied" covariance is shared by the components of one state. The native model holds it once for each.
+    The other arguments are those of `GaussianHMM`.
+
+    Args:
+        n_mix: The number of components in each state.
+        weights_prior: The Dirichlet prior on `weights_` (n_components, n_mix), whose letter is "w".
+
+    Examples:
+        >>> from sojourn.sklearn import GMMHMM
+        >>> X = np.repeat([0.0, 9.0], 20)[:, None] + np.tile([-1, 0, 1, 0.5, -0.5], 8)[:, None]
+        >>> GMMHMM(1, n_mix=2).fit(X).weights_.round(2)
+        array([[0.5, 0.5]])
     """
 
     _letters: ClassVar = CHAIN | {
@@ -45,7 +57,7 @@ class GMMHMM(NormalEstimator):
         covars_weight: ArrayLike | None = None,
         algorithm: str = "viterbi",
         covariance_type: str = "diag",
-        random_state: Any = None,
+        random_state: RandomState = None,
         n_iter: int = ITERATIONS,
         tol: float | None = None,
         verbose: bool = False,
@@ -59,14 +71,14 @@ class GMMHMM(NormalEstimator):
         return self.covariance_type, self.n_mix
 
     def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        parts, square = (self.n_components, require_count("n_mix", self.n_mix, 1)), (width, width)
+        leading, square = (self.n_components, require_count("n_mix", self.n_mix, 1)), (width, width)
         spreads = {
-            "spherical": parts,
-            "diag": (*parts, width),
-            "full": parts + square,
-            "tied": parts[:1] + square,
+            "spherical": leading,
+            "diag": (*leading, width),
+            "full": leading + square,
+            "tied": leading[:1] + square,
         }
-        return {"w": parts, "m": (*parts, width), "c": spreads[self._structure]}
+        return {"w": leading, "m": (*leading, width), "c": spreads[self._structure]}
 
     def _flat(self, value: Array) -> Array:
         """From (states, components, ...) to one axis for both."""
@@ -104,24 +116,24 @@ class GMMHMM(NormalEstimator):
     def _emission_priors(self, width: int) -> dict[str, Prior]:
         shapes = self._shapes(width)
         priors = self._spread_prior(shapes["c"], width) if "c" in self.params else {}
-        if (pull := self._spread_out("means_weight", shapes["w"])).any():
-            believed = self._spread_out("means_prior", shapes["m"], signed=True)
-            priors["mean"] = Prior(self._flat(believed), pull.reshape(-1, 1))
+        if (pull := self._broadcast_argument("means_weight", shapes["w"])).any():
+            means = self._broadcast_argument("means_prior", shapes["m"], signed=True)
+            priors["mean"] = Prior(self._flat(means), pull.reshape(-1, 1))
         return priors
 
-    def _spread_out(self, name: str, shape: tuple[int, ...], signed: bool = False) -> Array:
+    def _broadcast_argument(self, name: str, shape: tuple[int, ...], signed: bool = False) -> Array:
         return np.broadcast_to(read_prior(self, name, shape, signed), shape)
 
     def _spread_prior(self, shape: tuple[int, ...], width: int) -> dict[str, Prior]:
         """In the inverse gamma `covars_weight` is the scale; in the inverse Wishart, `covars_prior` is."""
         if self._is_diagonal:
             counted, offset = "covars_prior", (width if self._structure == "spherical" else 1) + 2
-            scatter = 2 * self._spread_out("covars_weight", shape)
-            weight = 2 * self._spread_out(counted, shape, signed=True) + offset
+            scatter = 2 * self._broadcast_argument("covars_weight", shape)
+            weight = 2 * self._broadcast_argument(counted, shape, signed=True) + offset
         else:
             counted, offset = "covars_weight", (self.n_mix if self._structure == "tied" else 1) + width + 1
-            scatter = self._spread_out("covars_prior", shape, signed=True)
-            weight = self._spread_out(counted, shape[:-2], signed=True)[..., None, None] + offset
+            scatter = self._broadcast_argument("covars_prior", shape, signed=True)
+            weight = self._broadcast_argument(counted, shape[:-2], signed=True)[..., None, None] + offset
         if getattr(self, counted) is None:
             weight = np.zeros_like(weight)
         if (weight < 0).any():

@@ -8,7 +8,19 @@ TOLERANCE = 1e-6
 
 
 class ConvergenceMonitor:
-    """`history` has a log-likelihood for each iteration. Override `converged` to stop by another rule."""
+    """`history` has a log-likelihood for each iteration. Override `converged` to stop by another rule.
+
+    Args:
+        tol: The gain in log-likelihood below which a fit has converged. By default 1e-6.
+        n_iter: The most iterations.
+        verbose: Whether `report` prints to standard error.
+
+    Examples:
+        >>> from sojourn.sklearn import ConvergenceMonitor
+        >>> monitor = ConvergenceMonitor(tol=0.1, n_iter=10, verbose=False)
+        >>> monitor.report(-5.0), monitor.report(-4.99), monitor.converged
+        (None, None, True)
+    """
 
     def __init__(self, tol: float | None, n_iter: int, verbose: bool) -> None:
         self.tol = TOLERANCE if tol is None else tol
@@ -22,6 +34,7 @@ class ConvergenceMonitor:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def report(self, log_prob: float) -> None:
+        """Record an iteration's log-likelihood."""
         gain = log_prob - self.history[-1] if self.history else math.nan
         self.history.append(log_prob)
         self.iter += 1
