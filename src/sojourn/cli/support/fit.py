@@ -13,7 +13,7 @@ from sojourn.cli.models import as_sequences
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, SojournError
-from sojourn.learn.checkpoint_file import Checkpoint
+from sojourn.learn.checkpoint import Checkpoint
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
