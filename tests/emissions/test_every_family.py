@@ -12,7 +12,10 @@ from sojourn.testing import check_emission
 
 
 def test_no_public_family_is_left_out():
-    public = {name for name in sj.emissions.__all__ if name != "Emission"}
+    public = {name for name in sj.emissions.__all__} - {
+        "Emission",
+        "Precomputed",
+    }  # the second has no parameters, and its own tests
     assert public == {type(emission).__name__ for emission in FAMILIES.values()}
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.common.atomic import PathLike
-from sojourn.data import column
-from sojourn.data.column import Symbol
+from sojourn.data.column import Column, Symbol
 from sojourn.errors import DataError
 from sojourn.files.fasta import BASES, UNKNOWN_BASE, read_records
 from sojourn.tables.database import open_database
@@ -37,9 +36,9 @@ class Genome(Observations):
     def kinds(self) -> dict[str, ColumnKind]:
         return {_BASE: ColumnKind.BASES}
 
-    def columns(self, symbols: Sequence[Symbol] | None) -> dict[str, column.TableColumn]:
+    def columns(self, symbols: Sequence[Symbol] | None) -> dict[str, Column]:
         levels = _spelled_as(BASES if symbols is None else symbols)
-        return {_BASE: column.TableColumn(self.values[_BASE], "the sequence", levels)}
+        return {_BASE: Column(self.values[_BASE], "the sequence", levels)}
 
     def place(self, step: int) -> str:
         position = int(self.positions(np.array(step)))

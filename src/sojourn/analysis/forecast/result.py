@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sojourn.common.checks import require_count
 from sojourn.data import frames
 from sojourn.data.column import Symbol
 from sojourn.data.sequences import Sequences
-from sojourn.data.types import SequenceData
+from sojourn.data.types import Frame, SequenceData
 from sojourn.emissions.base import refuse_cells
 from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ModelError, SojournError
@@ -177,8 +178,10 @@ def _future_covariates(
     """The future values of each covariate, checked, as (sequences, steps)."""
     names = needed_covariates(model)
     is_table = frames.is_frame(given) or isinstance(given, Mapping)
-    if is_table and Sequences(given, sort=False).n_rows == n_sequences * steps:
-        given = Sequences(given, np.full(n_sequences, steps))  # a time index orders each future by itself
+    if is_table and Sequences(cast(Frame, given), sort=False).n_rows == n_sequences * steps:
+        given = Sequences(
+            cast(Frame, given), np.full(n_sequences, steps)
+        )  # each is put in its own order of time
     table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
     for name, cells in table.items():
         if len(cells) not in (steps, n_sequences * steps):
