@@ -26,7 +26,9 @@ from sojourn.errors import DataError, SojournError
 from sojourn.inference.beam import beam_viterbi
 from sojourn.inference.problem import Problem, Rows
 from sojourn.kernels.chain import Chain
+from sojourn.model import HMM
 from sojourn.transitions.base import Transitions
+from sojourn.transitions.start import Start
 
 __all__ = ["Graph", "Posterior", "forward_backward", "log_likelihoods", "viterbi"]
 
@@ -152,6 +154,7 @@ class Graph:
     # The kernels take no weight above 1. The largest is taken off, and added to the log-likelihoods again.
     _start_shift = _move_shift = 0.0
     _by_row: Array | None = None
+    _model: HMM | None = None
 
     def __init__(self, log_start: ArrayLike, log_transitions: ArrayLike) -> None:
         start, moves = _as_array("log_start", log_start), _as_array("log_transitions", log_transitions)
@@ -171,13 +174,13 @@ class Graph:
             self._by_row, self._chain = moves, Chain.complete(start, _less_largest)
 
     @classmethod
-    def of(cls, transitions: Transitions, start: ArrayLike) -> Self:
-        """The graph of any transitions without covariates, such as `SecondOrder`, from `start` (K,)."""
-        transitions.require_set()
+    def of(cls, transitions: Transitions, start: ArrayLike | Start) -> Self:
+        """The graph of any transitions without covariates, such as `SecondOrder`. `start` is as for `HMM`."""
         if transitions.covariate_names():
             raise SojournError("covariates drive these transitions, so give their (T, K, K) logs instead")
         graph = cls.__new__(cls)
-        graph._chain = transitions.chain(np.asarray(start, float))
+        graph._model = HMM(transitions, Precomputed(), start)  # type: ignore[arg-type]
+        graph._chain = graph._model.chain
         return graph
 
     def forward_backward(
@@ -193,11 +196,8 @@ class Graph:
         allowed = get_args(Counting) if self._chain.varies else get_args(Counting)[:2]
         if counts not in allowed:
             raise SojournError(f"counts is {counts!r}, but for these transitions must be one of {allowed}")
-        problem, chain, size = (
-            self._problem(log_densities, lengths, rows),
-            self._chain,
-            self._chain.n_emitters,
-        )
+        problem = self._problem(log_densities, lengths, rows, engine)
+        chain, size = problem.chain, problem.chain.n_emitters
         n_matrices = {"total": 1, "by_sequence": len(problem.rows.stops), "by_row": len(problem.rows)}[counts]
         limits.require(n_matrices * max(size**2, len(chain.sources)), limits.RESULT_CELLS, "counts of moves")
         found = choose_engine(engine).marginals(problem, counts)
@@ -223,7 +223,7 @@ class Graph:
         engine: Engine | None = None,
     ) -> FloatArray:
         """As the function `log_likelihoods`."""
-        problem = self._problem(log_densities, lengths, rows)
+        problem = self._problem(log_densities, lengths, rows, engine)
         return self._by_sequence(problem.rows, choose_engine(engine).log_normalizers(problem))
 
     def viterbi(
@@ -242,7 +242,7 @@ class Graph:
         A `beam` is as for `HMM.decode`. `out` (T,) takes the states, and may be of a small integer type.
         Without a beam, `progress` is called now and then with the share of the rows that is done.
         """
-        problem = self._problem(log_densities, lengths, rows)
+        problem = self._problem(log_densities, lengths, rows, engine, for_paths=True)
         if out is not None and not (
             out.shape == (len(problem.rows),)
             and out.dtype.kind in "iu"
@@ -257,7 +257,12 @@ class Graph:
         return choose_engine(engine).viterbi(problem, out, progress)[0]
 
     def _problem(
-        self, log_densities: ArrayLike, lengths: ArrayLike | None, rows: ArrayLike | None
+        self,
+        log_densities: ArrayLike,
+        lengths: ArrayLike | None,
+        rows: ArrayLike | None,
+        engine: Engine | None,
+        for_paths: bool = False,
     ) -> Problem:
         values, size = _as_array("log_densities", log_densities), self._chain.n_emitters
         if values.ndim != 2 or values.shape[1] != size or not len(values):
@@ -269,7 +274,12 @@ class Graph:
             if values.ndim != 2 or values.dtype.kind not in "iu" or not len(values):
                 raise DataError(f"rows must be (T,) integers, not {values.shape[:-1]} of {values.dtype}")
         stops = read_lengths(lengths, len(values)).cumsum()
-        return Problem(Rows(values, stops, ["rows"], self._moves_into(stops)), self._chain, emission)
+        data, model = Rows(values, stops, ["rows"], self._moves_into(stops)), self._model
+        if model is None:
+            return Problem(data, self._chain, emission)
+        if model.transitions.grows:
+            model = model.replace(emission=emission).grown_for(data, choose_engine(engine))
+        return Problem(data, model.path_chain if for_paths else model.chain, emission)
 
     def _moves_into(self, stops: Array) -> Array | None:
         """(T, K K), if the transitions change from row to row. They go in as the rows' covariates."""

@@ -107,6 +107,15 @@ def test_a_graph_of_any_transitions_reads_rows_of_a_table():
         graph.viterbi(table, rows=[0, 4])
 
 
+def test_a_graph_counts_a_stay_of_any_length_as_its_model_does():
+    model = sj.HMM(sj.Durations("poisson", duration=[5, 3]), sj.Categorical([[1, 0], [0, 1]]), "stationary")
+    x, table = np.repeat([0, 1], [150, 3]), np.array([[0, -np.inf], [-np.inf, 0]])
+    graph = functional.Graph.of(model.transitions, "stationary")
+    assert_allclose(graph.log_likelihoods(table, rows=x), [model.log_likelihood(x)], rtol=1e-12)
+    assert_allclose(graph.forward_backward(table, rows=x).transition_counts, [[149, 1], [0, 2]], atol=1e-9)
+    assert_array_equal(graph.viterbi(table, rows=x), x)
+
+
 def test_transitions_are_fitted_under_precomputed_log_densities(tmp_path):
     truth = sj.HMM([[0.95, 0.05], [0.2, 0.8]], sj.Gaussian([0, 2], [1, 1]))
     x = truth.sample(1000, seed=0)[0]

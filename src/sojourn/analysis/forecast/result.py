@@ -14,8 +14,9 @@ from sojourn.common.arrays import Array, FloatArray, IntArray
 from sojourn.common.checks import require_count
 from sojourn.data import frames
 from sojourn.data.column import Symbol
+from sojourn.data.frames import Frame
 from sojourn.data.sequences import Sequences
-from sojourn.data.types import Frame, SequenceData
+from sojourn.data.types import SequenceData
 from sojourn.emissions.base import refuse_cells
 from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ModelError, SojournError

@@ -41,7 +41,7 @@ class Decoder:
         self._log_densities = np.pad(log(base_probabilities(model)).T, ((0, 1), (0, 0)))
         if model.transitions.covariate_names():
             raise ModelError("a model of islands cannot have covariates, as a genome gives none")
-        self._graph = Graph.of(model.transitions, model.start)
+        self._graph = Graph.of(model.transitions, model.initial)
 
     def stays(self, contigs: Contigs, on_decoded: Callable[[float], None] = lambda share: None) -> Array:
         """(n, 2): the start and stop in the record of each stay in the island states."""
