@@ -7,7 +7,7 @@ from sojourn.files import json_format
 
 WRITTEN = {
     "watch": '{"format": "sojourn watch 1", "content": {"type": "Gaussian"}}\n',
-    "checkpoint": '{"format": "sojourn checkpoint", "version": 1, "content": {"type": "Gaussian"}}\n',
+    "checkpoint": '{"format": "sojourn checkpoint", "version": 2, "content": {"type": "Gaussian"}}\n',
 }
 
 
@@ -23,7 +23,7 @@ def test_a_state_file_holds_plain_values_on_one_line(tmp_path, kind):
     [
         ("checkpoint", WRITTEN["checkpoint"][:50], "state.json is not a whole checkpoint"),
         ("checkpoint", WRITTEN["watch"], "state.json is not a whole checkpoint"),
-        ("checkpoint", WRITTEN["checkpoint"].replace("1", "2"), "state.json: .* another version"),
+        ("checkpoint", WRITTEN["checkpoint"].replace("2", "3"), "state.json: .* another version"),
         ("watch", "date,close\n", "state.json is not a state file"),
         ("watch", WRITTEN["watch"].replace("content", "other"), "state.json is not a state file"),
         ("watch", WRITTEN["watch"].replace("type", "other"), "state.json is not a state file"),

@@ -32,7 +32,7 @@ _KINDS = {
     "model": _Kind("sojourn", 2),
     "classifier": _Kind("sojourn-classifier", 2),
     "tagger": _Kind("sojourn-tagger", 1),
-    "checkpoint": _Kind("sojourn checkpoint", 1, "is not a whole checkpoint, and is left alone"),
+    "checkpoint": _Kind("sojourn checkpoint", 2, "is not a whole checkpoint, and is left alone"),
     "watch": _Kind("sojourn watch 1", None, "is not a state file of sojourn watch"),
 }
 
@@ -78,7 +78,7 @@ def _fields(path: PathLike, kind: str) -> dict[str, Any]:
     if not isinstance(document, dict) or document.pop("format", None) != format_name:
         raise ModelError(f'this is not a {kind} file: it lacks "format": "{format_name}"')
     version = document.pop("version", None)
-    if version == latest:
+    if version == latest or (kind == "checkpoint" and version == 1):  # which is migrated as it resumes
         return document
     if is_state_file:
         raise ModelError("it is from another version of sojourn; delete it to begin again")

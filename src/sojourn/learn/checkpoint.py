@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.common.arrays import Array, slices
-from sojourn.common.atomic import PathLike, check_writable, replacing
+from sojourn.common.atomic import PathLike, check_writable
 from sojourn.emissions import Regression, StudentT
 from sojourn.errors import SojournError
+from sojourn.files import json_format
 from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun, EMState
 from sojourn.learn.options import FitOptions
@@ -23,9 +23,6 @@ from sojourn.model import HMM, Seed
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 
-FORMAT, VERSION = "sojourn checkpoint", 2
-
-_OPENING = json.dumps({"format": FORMAT})[:-1]  # read first, so that a large file of another kind is not
 _WORK_PER_SAVE = 20  # saving takes at most a twentieth of the time
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
@@ -57,30 +54,14 @@ class Checkpoint:
         """The saved content, or None if there is no file yet."""
         if not self.path.exists():
             return None
-        try:
-            with self.path.open(encoding="utf-8") as file:
-                opening = file.read(len(_OPENING))
-                document = json.loads(opening + file.read()) if opening == _OPENING else None
-        except (ValueError, RecursionError):
-            document = None
-        if document is None:
-            raise SojournError(
-                f"{self.path} is not a whole checkpoint, and is left alone; choose another name"
-            )
-        if document.get("version") not in (1, VERSION):
-            raise SojournError(f"{self} is from another version of sojourn; delete it to begin again")
-        content = document.get("content")
-        if document.get("sha256") != _digest(content):
+        digest, content = json_format.read(self.path, "checkpoint", lambda sha256, content: (sha256, content))
+        if digest != _digest(content):
             raise SojournError(f"{self} has been damaged or edited; delete it to begin again")
         return dict(content)
 
     def write(self, content: dict[str, Any]) -> None:
         """Replace the file, atomically."""
-        document = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
-        with replacing(self.path) as temporary, temporary.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(document, allow_nan=False) + "\n")
-            file.flush()
-            os.fsync(file.fileno())  # the machine itself may be what stops
+        json_format.write(self.path, "checkpoint", {"sha256": _digest(content), "content": content})
 
 
 class SearchState(NamedTuple):
