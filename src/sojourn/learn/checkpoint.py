@@ -15,7 +15,7 @@ from sojourn.emissions import Regression, StudentT
 from sojourn.errors import SojournError
 from sojourn.files import json_format
 from sojourn.inference.problem import Rows
-from sojourn.learn.em import EMRun, EMState
+from sojourn.learn.em import EMRun
 from sojourn.learn.options import FitOptions
 from sojourn.learn.run import Iterate
 from sojourn.learn.training_set import TrainingSet
@@ -116,9 +116,9 @@ class Checkpointer:
                 f"{self.file} cannot be resumed: its model now scores {run.current.objective:.6f}, not "
                 f"{last_e_step.objective:.6f}, so the family's code has changed or keeps more than numbers"
             )
-        return run.resumed(
-            EMState(last_e_step, recent, saved["history"], saved["converged"], saved["made"], saved["reach"])
-        )
+        run.recent, run.current, run.max_step = recent, recent[-1], saved["reach"]
+        run.history, run.converged, run.n_iterations = saved["history"], saved["converged"], saved["made"]
+        return run
 
     def save(self, state: SearchState, only_if_due: bool) -> None:
         if only_if_due and time.monotonic() < self._due:
@@ -128,18 +128,19 @@ class Checkpointer:
             finalists.index(run) if run in finalists else history
             for run, history in zip(state.tried, state.histories(), strict=True)
         ]
-        written = [_written(run.state()) for run in finalists]
+        written = [_written(run) for run in finalists]
         self.file.write({"fit": self._identity, "finalists": written, "tried": tried})
         self._due = began + _WORK_PER_SAVE * (time.monotonic() - began)
 
 
-def _written(state: EMState) -> dict[str, Any]:
-    iterates = state.last_e_step, *state.recent
+def _written(run: EMRun) -> dict[str, Any]:
+    """All that a run needs to go on exactly as it would have."""
+    iterates = run.last_e_step, *run.recent
     return {
-        "history": state.history,
-        "converged": state.converged,
-        "made": state.n_iterations,
-        "reach": state.max_step,
+        "history": run.history,
+        "converged": run.converged,
+        "made": run.n_iterations,
+        "reach": run.max_step,
         "points": [[_numbers(each.model), each.log_likelihood, each.objective] for each in iterates],
     }
 

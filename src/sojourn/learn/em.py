@@ -1,7 +1,6 @@
 """EM: the M-step, and a run of Baum-Welch steps accelerated by SQUAREM (Varadhan and Roland, 2008)."""
 
 import math
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,17 +32,6 @@ def occupancy(model: HMM, expected: Expectations) -> Array:
     return np.bincount(chain.emits, visits)
 
 
-class EMState(NamedTuple):
-    """All that a run needs to go on exactly as it would have. The fields are those of `EMRun`."""
-
-    last_e_step: Iterate
-    recent: list[Iterate]
-    history: list[float]
-    converged: bool
-    n_iterations: int
-    max_step: float
-
-
 class EMRun(Run):
     """With a tolerance of 0, every iteration is a plain EM step."""
 
@@ -51,26 +39,15 @@ class EMRun(Run):
     """Set it on a run that will never go past its `max_iter`, whose last model need only be scored."""
 
     def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
-        self._recent: list[Iterate] = []  # the latest three at most, joined by plain steps
-        self._max_step = 4.0  # of SQUAREM
+        self.recent: list[Iterate] = []  # the latest three at most, joined by plain steps
+        self.max_step = 4.0  # of SQUAREM
         self._judged: tuple[Iterate, collapse.Verdict] | None = None
         super().__init__(model, data, options)
         while self.model.transitions.grows and self._widen():
             pass
 
-    def state(self) -> EMState:
-        return EMState(
-            self.last_e_step, self._recent, self.history, self.converged, self.n_iterations, self._max_step
-        )
-
-    def resumed(self, state: EMState) -> Self:
-        """Take up another run's state. This one must have begun at the model of its `last_e_step`."""
-        _, self._recent, self.history, self.converged, self.n_iterations, self._max_step = state
-        self.current = self._recent[-1]
-        return self
-
     def move_to(self, model: HMM) -> None:
-        self._recent = []
+        self.recent = []
         super().move_to(model)
 
     @property
@@ -92,10 +69,10 @@ class EMRun(Run):
     def _iterate(self, max_iter: int) -> None:
         before, is_last = self.current, self.n_iterations + 1 == max_iter
         may_extrapolate = (
-            self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self._recent) >= 3
+            self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self.recent) >= 3
         )
         if may_extrapolate and (landed := self._squarem_step()):
-            self._recent = []
+            self.recent = []
             self._accept(landed)
         else:
             self._accept(self._step(with_expectations=not (is_last and self.skips_last_e_step)))
@@ -106,7 +83,7 @@ class EMRun(Run):
 
     def _accept(self, iterate: Iterate) -> None:
         super()._accept(iterate)
-        self._recent = [*self._recent[-2:], iterate]
+        self.recent = [*self.recent[-2:], iterate]
 
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
@@ -132,13 +109,13 @@ class EMRun(Run):
 
     def _squarem_step(self) -> Iterate | None:
         """An extrapolation, if it gains. Its length comes from the ratio of gains, which has no units."""
-        first, second, third = self._recent
-        self._recent = [third]
+        first, second, third = self.recent
+        self.recent = [third]
         gain, next_gain = second.objective - first.objective, third.objective - second.objective
         if not (gain > 0 and next_gain > 0):
             return None
         rate = math.sqrt(next_gain / gain)
-        length = min(1 / (1 - rate), self._max_step) if rate < 1 else self._max_step
+        length = min(1 / (1 - rate), self.max_step) if rate < 1 else self.max_step
         if length < 2:
             return None
         settings = self.options.settings
@@ -151,8 +128,8 @@ class EMRun(Run):
             if far and far.expectations:  # a plain step from there restores the floors, and stabilises
                 landed = self._try(m_step(far.model, far.expectations, settings))
         if landed and landed.objective > third.objective:
-            if length == self._max_step:
-                self._max_step *= 4
+            if length == self.max_step:
+                self.max_step *= 4
             return landed
-        self._max_step = max(2.0, length / 4)
+        self.max_step = max(2.0, length / 4)
         return None
