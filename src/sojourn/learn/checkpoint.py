@@ -16,8 +16,7 @@ from sojourn.errors import SojournError
 from sojourn.files import json_format
 from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun
-from sojourn.learn.options import FitOptions
-from sojourn.learn.run import Iterate
+from sojourn.learn.run import FitOptions, Iterate
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed
 from sojourn.parameters.component import Component

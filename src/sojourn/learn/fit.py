@@ -19,9 +19,8 @@ from sojourn.errors import FitWarning, SojournError
 from sojourn.learn.checkpoint import Checkpoint, Checkpointer
 from sojourn.learn.collapse import floor_warnings, judge
 from sojourn.learn.em import occupancy
-from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
-from sojourn.learn.run import Run
+from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.strategy import FitOutcome, maximise_likelihood
 from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet

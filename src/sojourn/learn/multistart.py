@@ -14,7 +14,7 @@ from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun
 from sojourn.learn.init import subsample
 from sojourn.learn.init.initial_models import Initialiser
-from sojourn.learn.options import FitOptions
+from sojourn.learn.run import FitOptions
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 

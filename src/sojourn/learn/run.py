@@ -5,7 +5,7 @@ A kind of step subclasses `Run` and defines `_iterate`. EM, L-BFGS and online EM
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -46,6 +46,15 @@ class RunOptions:
     tol: float = 0.0
     callback: Callable[["Run"], None] = lambda run: None
     """Called after each iteration. It may call the run's `stop` or `move_to`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(RunOptions):
+    """What a whole fit is told, beyond what each of its runs is."""
+
+    max_iter: int
+    restarts: int | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
 
 class Run(ABC):

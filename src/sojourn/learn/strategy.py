@@ -12,8 +12,7 @@ from sojourn.learn.direct import LBFGSRun
 from sojourn.learn.em import EMRun, m_step
 from sojourn.learn.init.initial_models import Initialiser
 from sojourn.learn.multistart import Search, finish
-from sojourn.learn.options import FitOptions
-from sojourn.learn.run import Run
+from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.template import check_priors
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM

@@ -16,9 +16,8 @@ from sojourn.engine.choice import choose_engine
 from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.errors import ModelError
 from sojourn.learn.fit import conclude, fit
-from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
-from sojourn.learn.run import Run
+from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.strategy import maximise_likelihood
 from sojourn.learn.template import read_settings
 from sojourn.learn.training_set import TrainingSet
