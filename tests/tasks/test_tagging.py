@@ -73,7 +73,7 @@ def test_the_tags_are_those_of_the_best_of_all_paths(seed):
 
 def test_batches_and_empty_sentences_change_nothing(english, monkeypatch):
     sentences = [[word for word, _ in sentence] for sentence in [[], *ENGLISH, []]]
-    monkeypatch.setattr(tagger, "_WORDS_AT_ONCE", 7)
+    monkeypatch.setattr(tagger, "WORDS_AT_ONCE", 7)
     assert english.tag(sentences) == [[], *([tag for _, tag in sentence] for sentence in ENGLISH), []]
 
 

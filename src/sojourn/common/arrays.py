@@ -1,26 +1,16 @@
 """Array types, and the few NumPy idioms that several layers share."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-__all__ = [
-    "Array",
-    "ArrayLike",
-    "FloatArray",
-    "IntArray",
-    "divide",
-    "log",
-    "ranges",
-    "slices",
-    "spaced_indices",
-]
+from numpy.typing import ArrayLike as ArrayLike
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.integer]
+Item = TypeVar("Item", bound=Sized)
 
 SLICE_ROWS = 1 << 18
 
@@ -28,6 +18,19 @@ SLICE_ROWS = 1 << 18
 def slices(length: int, size: int = SLICE_ROWS) -> Iterator[slice]:
     """Cover `length` rows in slices, so that NumPy's temporaries stay small."""
     return (slice(begin, min(begin + size, length)) for begin in range(0, length, size))
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Consecutive items in lists, each of which ends once its items' lengths add up to `size`."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        total += len(item)
+        if total >= size:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
 
 
 def log(values: ArrayLike) -> Array:

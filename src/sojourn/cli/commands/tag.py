@@ -52,13 +52,14 @@ def apply(
     """Tag each word, and change nothing else. If the words had tags, say how many agree."""
     output = outputs.destination(output, reads=[text, tagger_path])
 
+    from sojourn.common.arrays import batches
     from sojourn.files.treebank import NO_VALUE, read_sentences, writing
-    from sojourn.tasks.tagging.tagger import Tagger, batches
+    from sojourn.tasks.tagging.tagger import WORDS_AT_ONCE, Tagger
 
     tagger = Tagger.load(tagger_path)
     n_words = n_given = n_same = 0
     with writing(output) as file:
-        for batch in batches(read_sentences(text, str.split if at_spaces else tagger.split)):
+        for batch in batches(read_sentences(text, str.split if at_spaces else tagger.split), WORDS_AT_ONCE):
             for sentence, tags in zip(batch, tagger.tag(sentence.words for sentence in batch), strict=True):
                 given = sentence.tags(tagger.column)
                 n_words += len(tags)

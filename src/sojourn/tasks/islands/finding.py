@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from sojourn.common.arrays import Array, slices
+from sojourn.common.arrays import Array, batches, slices
 from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import Record
@@ -44,7 +44,7 @@ def find_islands(
         [Interval(record='demo', start=600, stop=1000, name='CpG:100')]
     """
     decoder, definition = Decoder(model or durbin_model()), definition or Definition()
-    for batch in _batches(each_record(records)):
+    for batch in batches(_uniquely_named(each_record(records)), _BATCH):
         for record, stays in zip(batch, _stays_of(batch, decoder, on_decoded), strict=True):
             yield from _qualified(record, stays, definition)
 
@@ -70,19 +70,13 @@ def _joined(batch: list[Record], is_turned: list[bool]) -> Record:
     return Record("", b"N".join(strand.letters for strand in strands))
 
 
-def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch, size, names = [], 0, set()
+def _uniquely_named(records: Iterable[Record]) -> Iterator[Record]:
+    names = set()
     for record in records:
         if record.name in names:
             raise DataError(f"two records are named {record.name!r}, so a BED file could not tell them apart")
         names.add(record.name)
-        batch.append(record)
-        size += len(record)
-        if size >= _BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+        yield record
 
 
 def _is_second_strand(record: Record) -> bool:

@@ -1,14 +1,14 @@
 """`Tagger`: a second-order HMM whose states are tags, and a few common words with their tags."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.arrays import Array, ArrayLike, batches, log
 from sojourn.common.atomic import PathLike
 from sojourn.errors import DataError, ModelError
 from sojourn.files import json_format
@@ -21,9 +21,7 @@ from sojourn.tasks.tagging.trigrams import count_trigrams, estimate_chain, read_
 _MOST_STATES = 256
 _WORD_STATES, _FEWEST_USES = 48, 30
 _BEAM = 10.0
-_WORDS_AT_ONCE = 20_000
-
-Sentence = TypeVar("Sentence", bound=Sized)
+WORDS_AT_ONCE = 20_000  # enough to be decoded quickly, and few enough to take little memory
 
 
 class Tagger:
@@ -113,7 +111,7 @@ class Tagger:
             raise DataError("give a list of sentences, not one text")
         tagged: list[list[str]] = []
         cut = (self.split(own) if isinstance(own, str) else own for own in sentences)
-        for batch in batches(cut):
+        for batch in batches(cut, WORDS_AT_ONCE):
             tags = iter(self._decode([sentence for sentence in batch if len(sentence)]))
             tagged += [[next(tags) for _ in sentence] for sentence in batch]
         return tagged
@@ -172,19 +170,6 @@ class Tagger:
                 tag = self._tag_of[state]
                 probabilities[row, state], probabilities[row, tag] = probabilities[row, tag], 0.0
         return log(probabilities / self._shares)
-
-
-def batches(sentences: Iterable[Sentence]) -> Iterator[list[Sentence]]:
-    """Runs of sentences, long enough to be decoded quickly and short enough to take little memory."""
-    batch, n_words = [], 0
-    for sentence in sentences:
-        batch.append(sentence)
-        n_words += len(sentence)
-        if n_words >= _WORDS_AT_ONCE:
-            yield batch
-            batch, n_words = [], 0
-    if batch:
-        yield batch
 
 
 def _as_pair(item: object) -> tuple[str, str]:
