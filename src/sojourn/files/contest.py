@@ -2,7 +2,6 @@
 
 import codecs
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +10,12 @@ from sojourn.common.arrays import FloatArray, IntArray
 from sojourn.errors import DataError
 
 
-class ContestInput(NamedTuple):
-    """Probabilities exactly as given, since answers are judged on the rounded rows. Symbols count from 0."""
+def read_problem(text: bytes) -> tuple[FloatArray, FloatArray, FloatArray, IntArray]:
+    """Parse `K V T`, K start probabilities, K*K transitions, K*V emissions and T symbols counted from 1.
 
-    start: FloatArray
-    transitions: FloatArray
-    emissions: FloatArray
-    symbols: IntArray
-
-
-def read_problem(text: bytes) -> ContestInput:
-    """Parse `K V T`, K start probabilities, K*K transitions, K*V emissions and T symbols counted from 1."""
+    Probabilities come back exactly as given, since answers are judged on the rounded rows. Symbols come back
+    counted from 0.
+    """
     words = text.removeprefix(codecs.BOM_UTF8).split()
     if len(words) < 3 or not all(word.isdigit() and len(word) < 19 and int(word) > 0 for word in words[:3]):
         found = _shown(b" ".join(words[:3]))
@@ -40,7 +34,7 @@ def read_problem(text: bytes) -> ContestInput:
     if not is_valid.all():
         i = int(is_valid.argmin())
         raise DataError(f"symbol {i + 1} is {_shown(symbols[i])}, but must be a whole number from 1 to {v}")
-    return ContestInput(
+    return (
         _probabilities(start, k, "start probabilities")[0],
         _probabilities(transitions, k, "transitions"),
         _probabilities(emissions, v, "emissions"),
