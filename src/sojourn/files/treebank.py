@@ -16,8 +16,9 @@ from itertools import chain
 from typing import IO, Literal
 
 from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.checks import require_choice
 from sojourn.common.standard_input import STANDARD_INPUT, input_name
-from sojourn.errors import DataError, SojournError
+from sojourn.errors import DataError
 
 TagColumn = Literal["upos", "xpos"]
 TAG_COLUMNS = {"upos": 3, "xpos": 4}
@@ -74,8 +75,7 @@ def read_tagged(path: PathLike, column: TagColumn = "upos") -> Iterator[list[tup
         >>> list(read_tagged("demo.conllu"))
         [[('Go', 'VERB')]]
     """
-    if column not in TAG_COLUMNS:
-        raise SojournError(f"column is {column!r}, but must be 'upos' or 'xpos'")
+    require_choice("column", column, *TAG_COLUMNS)
     for sentence in _conllu_sentences(_numbered_lines(path), input_name(path)):
         pairs = list(zip(sentence.words, sentence.tags(column), strict=True))
         for row, (word, tag) in zip(sentence.rows, pairs, strict=True):

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from sojourn.common.arrays import ArrayLike
-from sojourn.common.checks import require_count
+from sojourn.common.checks import require_choice, require_count
 from sojourn.common.progress import ProgressBar
 from sojourn.data.column import Symbol
 from sojourn.data.types import PartitionedData
@@ -90,8 +90,7 @@ def fit(
     require_count("restarts", 1 if restarts is None else restarts, 1, _MOST_RESTARTS)
     if tol is not None and not (isinstance(tol, int | float) and tol >= 0):
         raise SojournError(f"tol is {tol!r}, but must be a number from 0")
-    if method not in ("em", "direct"):
-        raise SojournError(f"method is {method!r}, but must be 'em' or 'direct'")
+    require_choice("method", method, "em", "direct")
     if not isinstance(checkpoint, Checkpoint | None):
         raise SojournError(
             f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"

@@ -11,10 +11,9 @@ from sojourn.analysis.by_state import viterbi_tables
 from sojourn.analysis.predictive import relative_beta
 from sojourn.common import limits
 from sojourn.common.arrays import ArrayLike
-from sojourn.common.checks import require_count
+from sojourn.common.checks import require_choice, require_count
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
-from sojourn.errors import SojournError
 from sojourn.model import HMM, require_model
 from sojourn.plot.axis import TimeAxis, times_of
 from sojourn.plot.style import FAINT, INK, axes_or_new, label_states, legend_above, state_colors
@@ -56,8 +55,7 @@ def heat_map(
         'alpha, scaled: P(state | rows so far)'
     """
     require_model(model, "plot.heat_map")
-    if table not in _TITLES:
-        raise SojournError(f"table is {table!r}, but must be 'alpha', 'beta' or 'gamma'")
+    require_choice("table", table, *_TITLES)
     data, size = Sequences.of(x), model.n_states
     infer: Any = {"alpha": HMM.filter, "beta": relative_beta, "gamma": HMM.smooth}[table]
     values, times = np.asarray(infer(model, data.as_stacked())), times_of(data, times)
