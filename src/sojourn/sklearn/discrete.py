@@ -19,7 +19,10 @@ from sojourn.sklearn.priors import read_prior
 
 
 class CountEstimator(HMMEstimator):
-    """An estimator whose data are whole numbers from 0."""
+    """An estimator whose data are whole numbers from 0, and whose emission has one parameter."""
+
+    def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
+        return {code: (self.n_components, width) for code in self._letters if code not in CHAIN}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -90,9 +93,6 @@ class CategoricalHMM(CountEstimator):
             "emission probabilities",
         )
         return count
-
-    def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        return {"e": (self.n_components, width)}
 
     def _emission(self, values: Values, width: int) -> Emission:
         return Categorical(values["e"]) if "e" in values else Categorical(symbols=range(width))
@@ -170,9 +170,6 @@ class MultinomialHMM(CountEstimator):
             raise ModelError("to sample, set n_trials to one positive number")
         return super().sample(n_samples, random_state, currstate)
 
-    def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        return {"e": (self.n_components, width)}
-
     def _emission(self, values: Values, width: int) -> Emission:
         return Multinomial(values.get("e"), self._trials)
 
@@ -221,9 +218,6 @@ class PoissonHMM(CountEstimator):
         implementation: str = "log",
     ) -> None:
         self._keep(locals())
-
-    def _shapes(self, width: int) -> dict[str, tuple[int, ...]]:
-        return {"l": (self.n_components, width)}
 
     def _emission(self, values: Values, width: int) -> Emission:
         return Poisson(values.get("l"))
