@@ -10,8 +10,11 @@ from sojourn.data.sequences import Sequences
 if TYPE_CHECKING:
     from pandas import DataFrame as PandasFrame
     from pandas import Series as PandasSeries
-else:  # pandas is no dependency, and these are only named in annotations
+
+    from sojourn.partitions.base import Partitions
+else:  # pandas is no dependency, partitions are a higher layer, and these are only named in annotations
     PandasFrame, PandasSeries = type("DataFrame", (), {}), type("Series", (), {})
+    Partitions = type("Partitions", (), {})
 
 
 PlainData: TypeAlias = Array | str | Sequence[float] | Sequence[str] | Sequence[Array]
@@ -21,9 +24,14 @@ SequenceData: TypeAlias = Sequences | Frame | str | Sequence[object] | Mapping[s
 """Data in memory, in any form that `Sequences` takes."""
 
 PartitionedData: TypeAlias = (
-    SequenceData | Iterable[Sequences] | Callable[[], Iterable[Sequences]] | DaskFrame | DaskTable
+    SequenceData
+    | Iterable[Sequences]
+    | Callable[[], Iterable[Sequences]]
+    | DaskFrame
+    | DaskTable
+    | Partitions
 )
-"""Data in memory, a source of `Sequences` that can be read again and again, or a Dask frame."""
+"""Data in memory, a source of `Sequences` that can be read again and again, a Dask frame, or partitions."""
 
 ByRow: TypeAlias = FloatArray | PandasFrame
 """A row for each row of the data: a pandas frame if the data had a pandas index, and otherwise an array."""

@@ -75,7 +75,7 @@ def _read_partition(model: HMM | None, series: Observations) -> tuple[Sequences,
 
 
 def run(
-    sequences: Any,  # Partitions, which the library takes, though its public types leave them out
+    sequences: Partitions,
     model: HMM | Emission,
     states: int | list[int] | None,
     search: SearchOptions,
