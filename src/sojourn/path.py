@@ -21,6 +21,10 @@ class Segment(NamedTuple):
 
     `first` and `last` are its first and last rows in the data as they were given: their labels in the pandas
     index, or without one their numbers. `Path.rows_of` gives all its rows.
+
+    Examples:
+        >>> sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([1, 20])).decode([0, 2, 25]).segments()[0]
+        Segment(state=0, start=0, stop=2, name=0, sequence=0, first=0, last=1)
     """
 
     state: int

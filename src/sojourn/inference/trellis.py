@@ -13,7 +13,13 @@ from sojourn.kernels.textbook import fill_trellis
 
 @dataclass(frozen=True, eq=False)
 class Trellis:
-    """Tables of (T, K) unless stated, over the chain's states. docs/formulas.md defines them."""
+    """Tables of (T, K) unless stated, over the chain's states. docs/formulas.md defines them.
+
+    Examples:
+        >>> tables = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9])).trellis([1, 5, 11])
+        >>> tables.scaled_alpha[1].round(2).tolist(), tables.gamma[1].round(2).tolist()
+        ([0.84, 0.16], [0.36, 0.64])
+    """
 
     log_alpha: Array
     """log P(rows up to t, state t)."""

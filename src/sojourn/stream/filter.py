@@ -24,7 +24,13 @@ _FORMAT = "sojourn filter 1"
 
 
 class Update(NamedTuple):
-    """What `Filter.update` found. A chunk with a pandas index gives pandas results with that index."""
+    """What `Filter.update` found. A chunk with a pandas index gives pandas results with that index.
+
+    Examples:
+        >>> update = sj.Filter(sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9])), lag=1).update(5)
+        >>> update.filtered.round(2).tolist(), update.smoothed.tolist()
+        ([0.37, 0.63], [nan, nan])
+    """
 
     filtered: ByRow
     """(K,) for a row, (n, K) for a chunk: each state's probability, given the rows so far."""
