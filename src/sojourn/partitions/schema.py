@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from sojourn.common import limits
 from sojourn.data.column import sorted_symbols
@@ -65,22 +65,38 @@ class PartitionedSchema:
         return replace(self, names=tuple(names))
 
 
+class _Shape(NamedTuple):
+    names: tuple[str, ...] | None
+    n_columns: int
+    is_series: bool
+    has_labels: bool
+    n_rows: int
+    longest: int
+
+
 def survey(each: Pass) -> PartitionedSchema:
     """The schema, from one pass. Every partition must have the same columns, in any order."""
-    names, widths, are_series, have_labels, n_rows, longest = zip(*each(_shape), strict=True)
-    for number, (own, width) in enumerate(zip(names, widths, strict=True)):
-        if (set(own or ()), width) != (set(names[0] or ()), widths[0]):
-            raise DataError(
-                f"part {number} has columns {own or width}, but part 0 has {names[0] or widths[0]}"
-            )
-    keys = names[0] or range(widths[0])
-    columns = [_Column(each, key, column_title(position, names[0])) for position, key in enumerate(keys)]
-    labels = _Column(each, None, "the labels") if any(have_labels) else None
-    return PartitionedSchema(names[0], columns, labels, are_series[0], sum(n_rows), max(longest))
+    shapes = list(each(_shape))
+    first = shapes[0]
+    for number, shape in enumerate(shapes):
+        if (set(shape.names or ()), shape.n_columns) != (set(first.names or ()), first.n_columns):
+            theirs, ours = shape.names or shape.n_columns, first.names or first.n_columns
+            raise DataError(f"part {number} has columns {theirs}, but part 0 has {ours}")
+    keys: Sequence[str | int] = first.names or range(first.n_columns)
+    return PartitionedSchema(
+        first.names,
+        [_Column(each, key, column_title(position, first.names)) for position, key in enumerate(keys)],
+        _Column(each, None, "the labels") if any(shape.has_labels for shape in shapes) else None,
+        first.is_series,
+        sum(shape.n_rows for shape in shapes),
+        max(shape.longest for shape in shapes),
+    )
 
 
-def _shape(data: Sequences) -> tuple[tuple[str, ...] | None, int, bool, bool, int, int]:
-    return data.names, data.n_columns, data.is_series, data.labels is not None, data.n_rows, data.longest
+def _shape(data: Sequences) -> _Shape:
+    return _Shape(
+        data.names, data.n_columns, data.is_series, data.labels is not None, data.n_rows, data.longest
+    )
 
 
 def _distinct(key: str | int | None, data: Sequences) -> list[Any]:
