@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,21 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.common.arrays import Array, slices
-from sojourn.common.atomic import PathLike, check_writable, replacing
+from sojourn.common.atomic import PathLike, check_writable
 from sojourn.emissions import Regression, StudentT
 from sojourn.errors import SojournError
+from sojourn.files import json_format
 from sojourn.inference.problem import Rows
-from sojourn.learn.em import EMRun, EMState
-from sojourn.learn.options import FitOptions
-from sojourn.learn.run import Iterate
+from sojourn.learn.em import EMRun
+from sojourn.learn.run import FitOptions, Iterate
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 
-FORMAT, VERSION = "sojourn checkpoint", 2
-
-_OPENING = json.dumps({"format": FORMAT})[:-1]  # read first, so that a large file of another kind is not
 _WORK_PER_SAVE = 20  # saving takes at most a twentieth of the time
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
@@ -57,30 +53,14 @@ class Checkpoint:
         """The saved content, or None if there is no file yet."""
         if not self.path.exists():
             return None
-        try:
-            with self.path.open(encoding="utf-8") as file:
-                opening = file.read(len(_OPENING))
-                document = json.loads(opening + file.read()) if opening == _OPENING else None
-        except (ValueError, RecursionError):
-            document = None
-        if document is None:
-            raise SojournError(
-                f"{self.path} is not a whole checkpoint, and is left alone; choose another name"
-            )
-        if document.get("version") not in (1, VERSION):
-            raise SojournError(f"{self} is from another version of sojourn; delete it to begin again")
-        content = document.get("content")
-        if document.get("sha256") != _digest(content):
+        digest, content = json_format.read(self.path, "checkpoint", lambda sha256, content: (sha256, content))
+        if digest != _digest(content):
             raise SojournError(f"{self} has been damaged or edited; delete it to begin again")
         return dict(content)
 
     def write(self, content: dict[str, Any]) -> None:
         """Replace the file, atomically."""
-        document = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
-        with replacing(self.path) as temporary, temporary.open("w", encoding="utf-8") as file:
-            file.write(json.dumps(document, allow_nan=False) + "\n")
-            file.flush()
-            os.fsync(file.fileno())  # the machine itself may be what stops
+        json_format.write(self.path, "checkpoint", {"sha256": _digest(content), "content": content})
 
 
 class SearchState(NamedTuple):
@@ -135,9 +115,9 @@ class Checkpointer:
                 f"{self.file} cannot be resumed: its model now scores {run.current.objective:.6f}, not "
                 f"{last_e_step.objective:.6f}, so the family's code has changed or keeps more than numbers"
             )
-        return run.resumed(
-            EMState(last_e_step, recent, saved["history"], saved["converged"], saved["made"], saved["reach"])
-        )
+        run.recent, run.current, run.max_step = recent, recent[-1], saved["reach"]
+        run.history, run.converged, run.n_iterations = saved["history"], saved["converged"], saved["made"]
+        return run
 
     def save(self, state: SearchState, only_if_due: bool) -> None:
         if only_if_due and time.monotonic() < self._due:
@@ -147,18 +127,19 @@ class Checkpointer:
             finalists.index(run) if run in finalists else history
             for run, history in zip(state.tried, state.histories(), strict=True)
         ]
-        written = [_written(run.state()) for run in finalists]
+        written = [_written(run) for run in finalists]
         self.file.write({"fit": self._identity, "finalists": written, "tried": tried})
         self._due = began + _WORK_PER_SAVE * (time.monotonic() - began)
 
 
-def _written(state: EMState) -> dict[str, Any]:
-    iterates = state.last_e_step, *state.recent
+def _written(run: EMRun) -> dict[str, Any]:
+    """All that a run needs to go on exactly as it would have."""
+    iterates = run.last_e_step, *run.recent
     return {
-        "history": state.history,
-        "converged": state.converged,
-        "made": state.n_iterations,
-        "reach": state.max_step,
+        "history": run.history,
+        "converged": run.converged,
+        "made": run.n_iterations,
+        "reach": run.max_step,
         "points": [[_numbers(each.model), each.log_likelihood, each.objective] for each in iterates],
     }
 

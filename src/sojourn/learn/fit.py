@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from sojourn.common.arrays import ArrayLike
-from sojourn.common.checks import require_count
+from sojourn.common.checks import require_choice, require_count
 from sojourn.common.progress import ProgressBar
 from sojourn.data.column import Symbol
 from sojourn.data.types import PartitionedData
@@ -19,9 +19,8 @@ from sojourn.errors import FitWarning, SojournError
 from sojourn.learn.checkpoint import Checkpoint, Checkpointer
 from sojourn.learn.collapse import floor_warnings, judge
 from sojourn.learn.em import occupancy
-from sojourn.learn.options import FitOptions
 from sojourn.learn.result import Fit
-from sojourn.learn.run import Run
+from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.strategy import FitOutcome, maximise_likelihood
 from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
@@ -91,8 +90,7 @@ def fit(
     require_count("restarts", 1 if restarts is None else restarts, 1, _MOST_RESTARTS)
     if tol is not None and not (isinstance(tol, int | float) and tol >= 0):
         raise SojournError(f"tol is {tol!r}, but must be a number from 0")
-    if method not in ("em", "direct"):
-        raise SojournError(f"method is {method!r}, but must be 'em' or 'direct'")
+    require_choice("method", method, "em", "direct")
     if not isinstance(checkpoint, Checkpoint | None):
         raise SojournError(
             f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"
