@@ -1,7 +1,6 @@
 """The distribution of a row given only the rows before it, on which residuals and forecasts rest."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import log_sum
+from sojourn.emissions.schema import ColumnSchema, default_names
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
 from sojourn.inference import sequential
@@ -16,33 +16,18 @@ from sojourn.model import HMM
 from sojourn.query import Query
 
 
-class ColumnRoles(NamedTuple):
-    """What a model does with the data's columns. Columns without names are called x, or x0, x1 and so on."""
-
-    modelled: list[str]
-    """The columns whose distribution the emission gives."""
-    in_block: list[tuple[str, int]]
-    """For each column of the emission's block, the name of the data's column that it holds, and its lag."""
-    of_transitions: tuple[str, ...]
-    """The covariates of the transitions."""
-
-    @classmethod
-    def of(cls, model: HMM, data: Sequences) -> Self:
-        emission, of_transitions = model.emission, model.transitions.covariate_names()
-        numbered = ["x"] if data.n_columns == 1 else [f"x{d}" for d in range(data.n_columns)]
-        names = model.columns or data.names or numbered
-        inputs = list(emission.inputs() or (name for name in names if name not in of_transitions))
-        modelled = [name for name in inputs if name not in emission.covariate_names()]
-        return cls(modelled, emission.sources(inputs), of_transitions)
-
-    def position(self, name: str, lag: int = 0) -> int:
-        """Where a block holds this column."""
-        return self.in_block.index((name, lag))
+def named_schema(model: HMM, data: Sequences) -> ColumnSchema:
+    """The emission's schema, with the names that its columns have in the model, or else in the data."""
+    names = model.columns or data.names or default_names(data.n_columns)
+    of_transitions = model.transitions.covariate_names()
+    return model.emission.column_schema.named(name for name in names if name not in of_transitions)
 
 
 def needed_covariates(model: HMM) -> tuple[str, ...]:
     """The columns that the model reads but does not model, so that a forecast needs their future values."""
-    return tuple(dict.fromkeys((*model.emission.covariate_names(), *model.transitions.covariate_names())))
+    return tuple(
+        dict.fromkeys((*model.emission.column_schema.covariates, *model.transitions.covariate_names()))
+    )
 
 
 class Predictor:
@@ -52,7 +37,7 @@ class Predictor:
         engine = choose_engine(engine)
         with Query(model, data).problem(engine) as problem:
             engine.log_likelihood(problem.without_end(), must_be_possible=True)
-        self.model, self.problem, self.columns = model, problem, ColumnRoles.of(model, data)
+        self.model, self.problem, self.columns = model, problem, named_schema(model, data)
 
     def predictions(self) -> Iterator[tuple[slice, Array, Array]]:
         """For each block: its n rows, their values, and log P(state | rows before) as (n, K)."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from sojourn.cli.inputs import Reader
 from sojourn.data.column import Column, Symbol
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission
+from sojourn.emissions.base import Emission, require_columns
 from sojourn.emissions.categorical import Categorical
 from sojourn.emissions.independent import Independent
 from sojourn.emissions.shared.wrapper import Wrapper
@@ -48,14 +48,16 @@ def read_model(path: Path) -> tuple[HMM, Recipe]:
 def _modelled(model: HMM) -> tuple[str, ...]:
     """The columns that the model explains, if it knows their names."""
     covariates = _covariates(model)
-    return tuple(name for name in model.columns or model.emission.inputs() or () if name not in covariates)
+    return tuple(
+        name for name in model.columns or model.emission.column_schema.inputs if name not in covariates
+    )
 
 
 def _covariates(model: HMM) -> tuple[str, ...]:
     """The columns that the model reads, but does not model."""
-    emission = model.emission
-    driving = (name for name in model.transitions.covariate_names() if name not in (emission.inputs() or ()))
-    return tuple(dict.fromkeys((*emission.covariate_names(), *driving)))
+    schema = model.emission.column_schema
+    driving = (name for name in model.transitions.covariate_names() if name not in schema.inputs)
+    return tuple(dict.fromkeys((*schema.covariates, *driving)))
 
 
 def _categorical(emission: Emission, column: str | None = None) -> Categorical | None:
@@ -99,7 +101,7 @@ def as_sequences(series: Observations, model: HMM | None, labels: Column | None 
     if model is None:
         return sequences
     modelled = _modelled(model)
-    model.emission.require_columns(sequences.select(list(series.modelled)), len(modelled) or None)
+    require_columns(model.emission, sequences.select(list(series.modelled)), len(modelled) or None)
     names = as_model_names(series.modelled, modelled)
     names |= as_model_names(series.recipe.covariates, _covariates(model))
     sequences = sequences.named([names.get(name, name) for name in columns])

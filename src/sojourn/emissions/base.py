@@ -1,6 +1,6 @@
 """The protocol that every emission family follows."""
 
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from sojourn.common.arrays import Array, log
 from sojourn.data.column import Symbol
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings, lent_settings
@@ -15,34 +16,38 @@ from sojourn.parameters.estimation import FitSettings, lent_settings
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
 
-Support: TypeAlias = Literal["line", "circle"] | tuple[Symbol, ...]
-"""Where a column's values lie: among numbers, among angles, or among these symbols."""
-
-
 RELATIONS = np.less, np.equal, np.greater  # in the order of `log_tails`
 FLOOR_MARGIN = 1.001  # a variance within this factor of its floor is at it
 _EM_NEEDS_IT = "EM needs one; without it, use fit with method='direct'"
 
 
 class Emission(Component):
-    """What each of K states emits.
+    """What each of K states emits. A family is a subclass that defines the first five methods.
 
-    A block is an (n, D) float64 array with NaN for missing cells. Its rows come in no particular order, so
-    whatever a row needs from its neighbours is put into it by `prepare`. A family must define the first five
-    methods; the rest have defaults.
+    A block is an (n, D) float64 array with NaN for missing cells. Its rows come in no particular order, and
+    blocks run on several threads at once.
+
+    Args:
+        **arguments: The family's parameters and settings. Each becomes an attribute, and is saved.
+
+    Examples:
+        >>> class Laplace(sj.Emission):
+        ...     centre = sj.Parameter(sj.Real(), "state")
+        ...
+        ...     def log_density(self, block):
+        ...         return np.where(np.isnan(block), 0.0, -np.abs(block - self.centre) - np.log(2))
+        >>> sj.HMM([[0.9, 0.1], [0.1, 0.9]], Laplace(centre=[0, 9])).decode([1, 8, 9]).states.tolist()
+        [0, 1, 1]
     """
 
-    short_name: ClassVar[str | None] = None
-    is_discrete = False  # whether `log_density` gives probabilities of whole numbers
-    is_plain = True  # whether a block's cells are the observed numbers and nothing else
-    passes = 2  # updates made by `initialise`; the first only finds the centres for the second's moments
+    # What an author writes.
 
     def log_density(self, block: Array) -> Array:
-        """(n, K), with missing cells integrated out, and -inf for a value that cannot occur."""
+        """(n, K) log-densities, with missing cells integrated out, and -inf for a value that cannot occur."""
         raise self._lacks("log_density", "scoring rows needs one")
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        """What `update` needs to know of a block in which row t is in state k with `weights[t, k]`."""
+        """The sums that `update` needs from a block whose row t is in state k with `weights[t, k]`."""
         raise self._lacks("statistics", _EM_NEEDS_IT)
 
     def update(self, statistics: Statistics) -> Self:
@@ -60,8 +65,143 @@ class Emission(Component):
         """A new emission with the unset parameters filled, roughly. Every fit begins with this call."""
         raise self._lacks("guess", "fitting needs one")
 
+    # Optional for an author. So is `mean`, (K,) or (K, D), which gives forecasts exact means.
+
+    is_discrete = False
+    """Whether `log_density` gives probabilities of whole numbers."""
+
+    @property
+    def n_columns(self) -> int | None:
+        """How many columns of data it reads, or None if no parameter says so yet."""
+        for name, parameter in self.declared().items():
+            axes = [axis.rstrip("?") for axis in parameter.axes]
+            if "column" in axes and (value := getattr(self, name)) is not None:
+                return int((*value.shape, 1)[axes.index("column")])
+        return None
+
+    def cdf(self, values: Array, column: int) -> Array:
+        """(n, K): the probability that a column is at most each of n finite values. Residuals need it."""
+        raise NotImplementedError(f"{type(self).__name__} has no cdf method")
+
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """(3, n, K): the log-probability that a modelled column is below, at and above n finite values.
+
+        The rows' regressors are in `block`; where one is missing, the result is NaN. If they are themselves
+        modelled, their log-density is added. Define this in place of `cdf` to keep the digits of far tails.
+        """
+        up_to = self.cdf(np.floor(values) if self.is_discrete else values, column)
+        below = self.cdf(np.ceil(values) - 1, column) if self.is_discrete else up_to
+        return log(np.maximum([below, up_to - below, 1 - up_to], 0.0))
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        """Raise a DataError at the first value that no model of this family allows.
+
+        It runs on the rows that a guess is made from, and on all once the likelihood proves not to be finite.
+        """
+        refuse_cells(block, np.isinf(block), titles, "which is not finite; use NaN for a missing value")
+
+    def sort_key(self) -> Array:
+        """(K,): states that the library initialised come back in ascending order of this."""
+        first = next(item for item in self.walk() if item.axes[:1] == ("state",))
+        return first.value.reshape(len(first.value), -1)[:, 0]
+
+    # For an author to call, as is `replace`.
+
+    def filled(self, **values: Array) -> Self:
+        """A copy in which those of these parameters that are unset have these values."""
+        return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
+
+    # All the rest is the library's, which built-in families override. First, capabilities.
+
+    short_name: ClassVar[str | None] = None  # on the command line
+    _has_separable_states: ClassVar[bool] = False
+
+    def __init_subclass__(cls, separable_states: bool = False) -> None:
+        """`separable_states` declares that `reorder`, given only some states, keeps their densities.
+
+        It is not inherited, since a subclass may hold values by state that `reorder` knows nothing of.
+        """
+        super().__init_subclass__()
+        cls._has_separable_states = separable_states
+
+    @property
+    def can_select_states(self) -> bool:
+        """Whether `reorder` may be given a subset of the states."""
+        return self._has_separable_states and all(child.can_select_states for child in self._families())
+
+    @property
+    def has_m_step(self) -> bool:
+        """Whether EM can fit it."""
+        return self._overrides("update", "_reestimate") and all(
+            child.has_m_step for child in self._families()
+        )
+
+    @property
+    def has_expectation(self) -> bool:
+        """Whether `expectation` can be called."""
+        own = self._overrides("expectation") or getattr(self, "mean", None) is not None
+        return own and all(child.has_expectation for child in self._families())
+
+    def has_cdf(self, column: int) -> bool:
+        """Whether `log_tails` can be called for a modelled column."""
+        return self._overrides("cdf", "log_tails")
+
+    def _families(self) -> list["Emission"]:
+        """The children that are emissions."""
+        return [child for child in self.children().values() if isinstance(child, Emission)]
+
+    def _overrides(self, *methods: str) -> bool:
+        """Whether the family defines any of these, which is how an author declares a capability."""
+        return any(getattr(type(self), name) is not getattr(Emission, name) for name in methods)
+
     def _lacks(self, method: str, why: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {method} method, but {why}")
+
+    # The library's: from data to blocks, and back.
+
+    column_schema = ColumnSchema(is_plain=True)  # `derived`, in a family whose settings decide it
+
+    def bind(self, data: Schema) -> Self:
+        """A new emission with any settings that the whole of the training data decide, such as symbols."""
+        return self
+
+    def prepare(self, data: Sequences) -> Array:
+        """The data as the (rows, D) numbers from which blocks are cut. Any numeric type will do.
+
+        Whatever a row needs from its neighbours, such as a lag, is put into the row here.
+        """
+        require_columns(self, data, self.n_columns)
+        return data.numbers()
+
+    def scored_rows(self, values: Array) -> Array:
+        """Which prepared rows add to the likelihood. BIC counts them."""
+        if values.dtype.kind != "f":
+            return np.ones(len(values), bool)
+        observed = ~np.isnan(values[:, 0])  # the first column settles most rows
+        if not observed.all():
+            observed[~observed] = ~np.isnan(values[~observed]).all(axis=1)
+        return np.asarray(observed)
+
+    def format_draws(self, draws: Array) -> Any:
+        """Draws as users would write them, undoing `prepare`: an array, or a dict of named columns."""
+        return draws[:, 0] if draws.ndim == 2 and draws.shape[1] == 1 else draws
+
+    # The library's: fitting.
+
+    n_initial_updates = 2  # made by `initialise`; the first only finds the centres for the second's moments
+
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
+        """Numbers (n, F) that are close for rows that may share a state, to cluster for an initial model."""
+        return block
+
+    def initialise(
+        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        """A new emission fitted to rows whose states are roughly known."""
+        emission = self.guess(block, weights.shape[1], rng)
+        for _ in range(self.n_initial_updates):
+            emission = emission.m_step(emission.statistics(block, weights), settings)
+        return emission
 
     def m_step(self, statistics: Statistics, settings: FitSettings) -> Self:
         """`update` under a fit's settings. The library calls this, and no family overrides it."""
@@ -80,117 +220,6 @@ class Emission(Component):
         """What a fit derives once from its data, by path, such as "floor". No parameter is unset by then."""
         return {}
 
-    @property
-    def has_m_step(self) -> bool:
-        """Whether EM can fit it: it defines `update` or `_reestimate`, as does every family within it."""
-        own = type(self).update is not Emission.update or type(self)._reestimate is not Emission._reestimate
-        return own and all(
-            child.has_m_step for child in self.children().values() if isinstance(child, Emission)
-        )
-
-    def cdf(self, values: Array, column: int) -> Array:
-        """(n, K): the probability that a column is at most each of n finite values. Residuals need it."""
-        raise NotImplementedError(f"{type(self).__name__} has no cdf method")
-
-    def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        """(3, n, K): the log-probability that a modelled column is below, at and above n finite values.
-
-        The rows' regressors are in `block`; where one is missing, the result is NaN. If they are themselves
-        modelled, their log-density is added. Define this in place of `cdf` to keep the digits of far tails.
-        """
-        up_to = self.cdf(np.floor(values) if self.is_discrete else values, column)
-        below = self.cdf(np.ceil(values) - 1, column) if self.is_discrete else up_to
-        return log(np.maximum([below, up_to - below, 1 - up_to], 0.0))
-
-    def expectation(self, block: Array) -> Array:
-        """(n, K, D): the mean of each modelled column given the block's regressors; by default, `mean`.
-
-        That of an angle is complex: the mean of exp(i angle).
-        """
-        if (mean := getattr(self, "mean", None)) is None:
-            raise NotImplementedError(f"{type(self).__name__} has no mean")
-        return in_every_row(mean, block)
-
-    def support(self, column: int) -> Support:
-        return "line"
-
-    def log_table(self) -> Array | None:
-        """(K, V + 2), if `log_density` is no more than a look-up in it, as `kernels.lookup` describes."""
-        return None
-
-    def inputs(self) -> tuple[str, ...] | None:
-        """The columns that this emission reads by name, or None if it takes whichever it is given."""
-        return None
-
-    def covariate_names(self) -> tuple[str, ...]:
-        """Those of its inputs that it does not model, and must be given in order to sample."""
-        return ()
-
-    @property
-    def n_columns(self) -> int | None:
-        """How many columns of data it reads, or None if no parameter says so yet."""
-        for name, parameter in self.declared().items():
-            axes = [axis.rstrip("?") for axis in parameter.axes]
-            if "column" in axes and (value := getattr(self, name)) is not None:
-                return int((*value.shape, 1)[axes.index("column")])
-        return None
-
-    def bind(self, data: Schema) -> Self:
-        """A new emission with any settings that the whole of the training data decide, such as symbols."""
-        return self
-
-    def prepare(self, data: Sequences) -> Array:
-        """The data as the (rows, D) numbers from which blocks are cut. Any numeric type will do."""
-        self.require_columns(data, self.n_columns)
-        return data.numbers()
-
-    def sources(self, names: list[str]) -> list[tuple[str, int]]:
-        """For each column of a block, which column read it holds, and from how many rows back."""
-        return [(name, 0) for name in names]
-
-    def prepared_names(self, names: list[str]) -> list[str]:
-        """A name for each column of a block, given one for each column read."""
-        return [f"{name} lag {lag}" if lag else name for name, lag in self.sources(names)]
-
-    def require_columns(self, data: Schema, count: int | None) -> None:
-        if count not in (None, data.n_columns):
-            listed = f" ({', '.join(data.names)})" if data.names else ""
-            expected = f"{type(self).__name__} expects {count} column{'s' * (count != 1)}"
-            raise DataError(f"{expected}, but the data have {data.n_columns}{listed}")
-
-    def check(self, block: Array, titles: list[str]) -> None:
-        """Raise a DataError at the first value that no model of this family allows.
-
-        It runs on the rows that a guess is made from, and on all once the likelihood proves not to be finite.
-        """
-        refuse_cells(block, np.isinf(block), titles, "which is not finite; use NaN for a missing value")
-
-    def scored(self, values: Array) -> Array:
-        """Which prepared rows add to the likelihood. BIC counts them."""
-        if values.dtype.kind != "f":
-            return np.ones(len(values), bool)
-        observed = values[:, 0] == values[:, 0]
-        if not observed.all():
-            observed[~observed] = ~np.isnan(values[~observed]).all(axis=1)
-        return np.asarray(observed)
-
-    def present(self, draws: Array) -> Any:
-        """Draws as users would write them, undoing `prepare`: an array, or a dict of named columns."""
-        return draws[:, 0] if draws.ndim == 2 and draws.shape[1] == 1 else draws
-
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
-        """Numbers (n, F) that are close for rows that may share a state, for making starting partitions."""
-        return block
-
-    def initialise(
-        self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
-    ) -> Self:
-        """A new emission fitted to rows whose states are roughly known."""
-        emission = self.guess(block, weights.shape[1], rng)
-        for _ in range(self.passes):
-            emission = emission.m_step(emission.statistics(block, weights), settings)
-        return emission
-
     def share_at_floor(self, settings: FitSettings) -> Array:
         """(K, D): for each modelled column, the share of a state's rows whose spread is at its floor.
 
@@ -199,10 +228,18 @@ class Emission(Component):
         """
         return np.full((self.n_states or 1, 1), np.nan)
 
-    def sort_key(self) -> Array:
-        """(K,): states that the library initialised come back in ascending order of this."""
-        first = next(item for item in self.walk() if item.axes[:1] == ("state",))
-        return first.value.reshape(len(first.value), -1)[:, 0]
+    # The library's: decoding, forecasts and summaries.
+
+    def log_table(self) -> Array | None:
+        """(K, V + 2), if `log_density` is no more than a look-up in it, as `kernels.lookup` describes."""
+        return None
+
+    def expectation(self, block: Array) -> Array:
+        """(n, K, D): the mean of each modelled column given the block's regressors; by default, `mean`.
+
+        That of an angle is complex: the mean of exp(i angle).
+        """
+        return in_every_row(self.mean, block)  # type: ignore[attr-defined]
 
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         """Titled (K,) or (1,) values for a summary."""
@@ -210,7 +247,7 @@ class Emission(Component):
         for item in self.walk():
             by_state = item.axes[:1] == ("state",)
             value = item.value if by_state else item.value[None]
-            axes = [axis.rstrip("?") for axis in item.axes[by_state:]]
+            axes = [axis.rstrip("?") for axis in item.axes[1 if by_state else 0 :]]
             for index in np.ndindex(value.shape[1:]):
                 labels = [
                     columns[i] if axis == "column" and columns and len(columns) == length else str(i)
@@ -219,10 +256,6 @@ class Emission(Component):
                 ]
                 lines[" ".join([item.path, *labels])] = value[:, *index]
         return lines
-
-    def filled(self, **values: Array) -> Self:
-        """A copy in which those of these parameters that are unset have these values."""
-        return self.replace(**{name: value for name, value in values.items() if getattr(self, name) is None})
 
 
 def in_every_row(value: Array, block: Array) -> Array:
@@ -248,6 +281,16 @@ def require_emission(role: str, given: object) -> Emission:
     if not isinstance(given, Emission):
         raise ModelError(f"{role} must be an emission such as Gaussian(), not {given!r}")
     return given
+
+
+def require_columns(emission: Emission, data: Schema, count: int | None) -> None:
+    """Raise a DataError unless the data have `count` columns. None allows any number."""
+    if count not in (None, data.n_columns):
+        expected = "1 column" if count == 1 else f"{count} columns"
+        listed = f" ({', '.join(data.names)})" if data.names else ""
+        raise DataError(
+            f"{type(emission).__name__} expects {expected}, but the data have {data.n_columns}{listed}"
+        )
 
 
 def refuse_cells(block: Array, bad: Array, titles: list[str], why: str) -> None:

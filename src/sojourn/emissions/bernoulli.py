@@ -14,8 +14,17 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Bernoulli(Univariate):
-    """Ones with probability `p`, else zeros: (K,), or (K, D) for D independent columns."""
+class Bernoulli(Univariate, separable_states=True):
+    """Ones and zeros.
+
+    Args:
+        p: The probability of a one: (K,), or (K, D) for D independent columns.
+
+    Examples:
+        >>> fitted = sj.fit([1, 0, 1, 1], sj.Bernoulli(), states=1).model.emission
+        >>> fitted.p.round(2)
+        array([0.75])
+    """
 
     short_name = "bernoulli"
     is_discrete = True

@@ -11,7 +11,8 @@ from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.data.column import UNKNOWN, Symbol, read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission, Support, as_numbers, in_every_row, refuse_cells
+from sojourn.emissions.base import Emission, as_numbers, in_every_row, refuse_cells, require_columns
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared.univariate import is_count
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.kernels.emission.lookup import look_up, tally
@@ -23,23 +24,31 @@ from sojourn.parameters.registry import built_in
 
 Family = TypeVar("Family", bound=Emission)
 
-_TREATMENTS = ("error", "missing")
-_FEATURES = 24
+_UNSEEN_OPTIONS = ("error", "missing")
+_MOST_FEATURES = 24
 _SYMBOLS_SHOWN = 20
 _STRINGS_AS_SEQUENCES = "if each string is a sequence, give [np.array(list(text)) for text in strings]"
 
 
 @built_in
-class Categorical(Emission):
-    """One of V symbols, with `probabilities` (K, V).
+class Categorical(Emission, separable_states=True):
+    """One of V symbols in each row.
 
-    `symbols` are strings or numbers: by default 0 to V - 1, and in a fit those of the data, sorted.
-    `smoothing` is added to every count in a fit. A symbol that the model has never seen is an error, or with
-    `unseen="missing"` says nothing about the state.
+    Args:
+        probabilities: (K, V), with rows that sum to 1.
+        symbols: V strings or numbers. By default 0 to V - 1, and in a fit those of the data, sorted.
+        smoothing: A pseudo-count that a fit adds to every count.
+        unseen: What a symbol that is not in the model is: an "error", or "missing", which says nothing about
+            the state.
+
+    Examples:
+        >>> fitted = sj.fit("abaa", sj.Categorical(), states=1).model.emission
+        >>> fitted.symbols, fitted.probabilities.round(2)
+        (('a', 'b'), array([[0.75, 0.25]]))
     """
 
     short_name = "categorical"
-    is_discrete, is_plain = True, False
+    is_discrete = True
     takes_priors = ("probabilities",)
     probabilities = Parameter(Simplex(), "state", "symbol")
     symbols: tuple[Symbol, ...] | None
@@ -53,8 +62,8 @@ class Categorical(Emission):
         smoothing: float = 0.0,
         unseen: str = "error",
     ) -> None:
-        if unseen not in _TREATMENTS:
-            raise ModelError(f"unseen is {unseen!r}, but must be one of {_TREATMENTS}")
+        if unseen not in _UNSEEN_OPTIONS:
+            raise ModelError(f"unseen is {unseen!r}, but must be one of {_UNSEEN_OPTIONS}")
         super().__init__(
             probabilities=probabilities,
             symbols=None if symbols is None else read_symbols("symbols", symbols),
@@ -75,6 +84,11 @@ class Categorical(Emission):
         return 1
 
     @derived
+    def column_schema(self) -> ColumnSchema:
+        has_alphabet = self.symbols or self.probabilities is not None
+        return ColumnSchema(supports=(self._alphabet if has_alphabet else (),))
+
+    @derived
     def _alphabet(self) -> tuple[Symbol, ...]:
         return self.symbols or tuple(range(self.probabilities.shape[1]))
 
@@ -89,7 +103,7 @@ class Categorical(Emission):
         return table
 
     def bind(self, data: Schema) -> Self:
-        self.require_columns(data, 1)
+        require_columns(self, data, 1)
         if self.symbols or self.probabilities is not None:
             return self
         column = data.columns[0]
@@ -98,11 +112,11 @@ class Categorical(Emission):
             raise DataError(f"{column.title} has no values, only missing cells")
         if odd := next((symbol for symbol in symbols if not isinstance(symbol, str | int)), None):
             raise column.fault_of(odd, "but symbols to be learnt must be text or whole numbers")
-        _doubt_strings(data, symbols)
+        _warn_if_strings_are_sequences(data, symbols)
         return self.replace(symbols=tuple(symbols))
 
     def prepare(self, data: Sequences) -> Array:
-        self.require_columns(data, 1)
+        require_columns(self, data, 1)
         column, size = data.columns[0], len(self._alphabet)
         if column.is_numeric and self._counts_from_zero and self.unseen == "error":
             return column.cells[:, None]
@@ -115,7 +129,7 @@ class Categorical(Emission):
                 cure = f"; {_STRINGS_AS_SEQUENCES}" if is_spelled else ""
                 raise column.fault(row, self._not_a_symbol + cure)
             if codes.max() == UNKNOWN and all(len(str(symbol)) == 1 for symbol in self._alphabet):
-                _doubt_strings(data, column.distinct())
+                _warn_if_strings_are_sequences(data, column.distinct())
             codes[codes == UNKNOWN] = size
         if codes.max() == size:
             codes = np.where(codes == size, np.float32(np.nan), codes)
@@ -124,7 +138,7 @@ class Categorical(Emission):
     @property
     def _not_a_symbol(self) -> str:
         shown = ", ".join(map(repr, self._alphabet[:_SYMBOLS_SHOWN]))
-        more = ", ..." * (len(self._alphabet) > _SYMBOLS_SHOWN)
+        more = ", ..." if len(self._alphabet) > _SYMBOLS_SHOWN else ""
         return f"which is not among the model's symbols: {shown}{more}"
 
     def check(self, block: Array, titles: list[str]) -> None:
@@ -135,6 +149,7 @@ class Categorical(Emission):
         return look_up(block, self._table)
 
     def log_table(self) -> Array | None:
+        # A subclass with its own density is more than a look-up.
         return self._table if type(self).log_density is Categorical.log_density else None
 
     def statistics(self, block: Array, weights: Array) -> Array:
@@ -154,11 +169,11 @@ class Categorical(Emission):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Symbols are in the order in which the model lists them."""
-        codes, (before, after) = values.astype(np.intp), self._sides
+        codes, (before, after) = values.astype(np.intp), self._log_before_and_after
         return np.stack([before.T[codes], log(self.probabilities.T[codes]), after.T[codes]])
 
     @derived
-    def _sides(self) -> tuple[Array, Array]:
+    def _log_before_and_after(self) -> tuple[Array, Array]:
         """The log-probability of the symbols before each, and of those after it."""
         padded = np.pad(self.probabilities, ((0, 0), (1, 1)))
         return log(padded.cumsum(axis=1)[:, :-2]), log(padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:])
@@ -166,13 +181,10 @@ class Categorical(Emission):
     def expectation(self, block: Array) -> Array:
         return in_every_row(self.probabilities @ as_numbers(self._alphabet), block)
 
-    def support(self, column: int) -> Support:
-        return self._alphabet
-
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return draw_from_rows(self.probabilities, states, rng)
 
-    def present(self, draws: Array) -> Any:
+    def format_draws(self, draws: Array) -> Any:
         mixed = len(set(map(type, self._alphabet))) > 1
         return np.array(self._alphabet, dtype=object if mixed else None)[draws.ravel().astype(np.intp)]
 
@@ -188,11 +200,13 @@ class Categorical(Emission):
     ) -> Self:
         return initialise_without_zeros(self, block, weights, rng, settings)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         size = len(self._alphabet)
         codes = np.nan_to_num(block[:, 0], nan=size).astype(np.intp)
         directions = (
-            np.eye(size + 1, size) if size <= _FEATURES else rng.standard_normal((size + 1, _FEATURES))
+            np.eye(size + 1, size)
+            if size <= _MOST_FEATURES
+            else rng.standard_normal((size + 1, _MOST_FEATURES))
         )
         return np.asarray(directions[codes])
 
@@ -204,7 +218,7 @@ class Categorical(Emission):
         return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
 
 
-def _doubt_strings(data: Schema, symbols: list[Any]) -> None:
+def _warn_if_strings_are_sequences(data: Schema, symbols: list[Any]) -> None:
     """Words repeat. Long strings that are all different were more likely meant as a sequence each."""
     if data.longest < data.n_rows or len(symbols) < max(data.n_rows, 2):
         return
@@ -218,9 +232,9 @@ def draw_from_rows(probabilities: Array, states: Array, rng: np.random.Generator
     # State k's cumulative probabilities are laid along [k, k + 1], so that one search serves all states.
     size = probabilities.shape[1]
     cumulative = probabilities.cumsum(axis=1)
-    ladder = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
-    heights = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
-    return np.asarray(ladder.ravel().searchsorted(heights, side="right") % size)
+    laid_out = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
+    uniforms = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
+    return np.asarray(laid_out.ravel().searchsorted(uniforms, side="right") % size)
 
 
 def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Array:
@@ -232,6 +246,6 @@ def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Ar
 def initialise_without_zeros(
     emission: Family, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
 ) -> Family:
-    """The block may be only part of the data, and an outcome given probability zero would never come back."""
+    """The block may be only a sample of the data, and an outcome given probability zero would never come back."""
     guessed = emission.guess(block, weights.shape[1], rng)
     return guessed.m_step(guessed.statistics(block, weights) + vars(guessed)["probabilities"], settings)

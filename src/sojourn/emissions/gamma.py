@@ -20,8 +20,17 @@ _LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
 
 
 @built_in
-class Gamma(PositiveCells):
-    """Positive numbers with `shape` and `scale`, whose product is `mean`: (K,), or (K, D) for D columns."""
+class Gamma(PositiveCells, separable_states=True):
+    """Gamma-distributed positive numbers, whose `mean` is `shape * scale`.
+
+    Args:
+        shape: (K,), or (K, D) for D independent columns.
+        scale: In the same shape.
+
+    Examples:
+        >>> sj.Gamma(shape=[2, 9], scale=[0.5, 1]).mean
+        array([1., 9.])
+    """
 
     short_name = "gamma"
     shape = Parameter(Positive(), "state", "column?")
@@ -70,11 +79,11 @@ class Gamma(PositiveCells):
         if "shape" not in settings.fixed:
             # The floor is on 1 / shape, which in a tight state is the variance of the logarithm.
             gap = np.maximum(deviance - (ratio - 1 - np.log(ratio)), 1e-100)
-            shape = 1 / self.held(settings, 1 / _shape_for(gap))
+            shape = 1 / self.floored(settings, 1 / _shape_for(gap))
         return self.with_estimates(settings, weight, shape=shape, scale=self._means * ratio / shape)
 
     def share_at_floor(self, settings: FitSettings) -> Array:
-        return self.where_held(settings, 1 / self.by_column("shape"), "shape", "scale")
+        return self.is_at_floor(settings, 1 / self.by_column("shape"), "shape", "scale")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))

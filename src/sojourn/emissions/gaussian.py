@@ -23,11 +23,20 @@ Moments = tuple[Array, Array, Array]
 
 
 @built_in
-class Gaussian(GaussianNoise):
-    """Normal data with `mean` (K,) or (K, D), and `variance` in the same shape or `covariance` (K, D, D).
+class Gaussian(GaussianNoise, separable_states=True):
+    """Normally distributed numbers, in one column or D.
 
-    `structure` is "full", "diag", "tied" (one covariance for all states) or "spherical" (one variance for all
-    columns). It defaults to "diag" if `variance` is given, and otherwise to "full".
+    Args:
+        mean: (K,) or (K, D).
+        variance: In the same shape, or one number for all.
+        covariance: (K, D, D), in place of `variance`; or (D, D), if tied.
+        structure: "full", "diag", "tied" (one covariance for all states) or "spherical" (one variance for all
+            columns). It defaults to "diag" if `variance` is given, and otherwise to "full".
+
+    Examples:
+        >>> fitted = sj.fit([1.0, 2.0, 6.0], sj.Gaussian(), states=1).model.emission
+        >>> fitted.mean.round(2), fitted.variance.round(2)
+        (array([[3.]]), array([[4.67]]))
     """
 
     short_name = "gaussian"
@@ -76,11 +85,11 @@ class Gaussian(GaussianNoise):
             return weighted_squares(block, self._terms)
         density = whitened_squares(block, self.mean, self._whiteners, self._constants)
         if np.isnan(density[:, 0]).any():
-            empty, partial = _gaps(block)
+            empty, partial = _incomplete_rows(block)
             density[empty] = 0.0
             for k, whitener in enumerate(self._whiteners if len(partial) else ()):
                 offsets, correction, _ = complete(
-                    block[partial] - self.mean[k], self._precisions[k], partial * 0.0
+                    block[partial] - self.mean[k], self._precisions[k], np.zeros(len(partial))
                 )
                 density[partial, k] = (
                     self._constants[k] + correction - np.square(offsets @ whitener.T).sum(axis=1) / 2
@@ -92,25 +101,25 @@ class Gaussian(GaussianNoise):
         if self._is_cellwise:
             weight, first, second = centred_moments(block, weights, self.mean)
             return (weight, first, second) if self.is_diagonal else (weight, first, second[..., None])
-        gaps = _gaps(block)
-        if len(gaps[0]):
+        incomplete = _incomplete_rows(block)
+        if len(incomplete[0]):
             weights = weights.copy(order="F")
-            weights[gaps[0]] = 0.0
+            weights[incomplete[0]] = 0.0
         first, second = np.zeros(self.mean.shape), np.zeros(self.covariance.shape)
         for k, weight in enumerate(weights.T):
-            offsets, uncertainty = self.completed(block, k, weight, gaps)
+            offsets, uncertainty = self.completed(block, k, weight, incomplete)
             weighted = offsets * weight[:, None]
             first[k], second[k] = weighted.sum(axis=0), uncertainty + products(weighted, offsets)
         return weights.sum(axis=0)[:, None], first, second
 
     def completed(
-        self, block: Array, state: int, weight: Array, gaps: tuple[Array, Array] | None = None
+        self, block: Array, state: int, weight: Array, incomplete: tuple[Array, Array] | None = None
     ) -> tuple[Array, Array | float]:
-        """Offsets from a state's mean with the gaps filled, and the weighted covariance of what filled them.
+        """Offsets from a state's mean with missing cells imputed, and the imputations' weighted covariance.
 
         Rows that are wholly missing must have no weight.
         """
-        empty, partial = gaps or _gaps(block)
+        empty, partial = incomplete or _incomplete_rows(block)
         offsets = np.subtract(block, self.mean[state], order="F")
         offsets[empty] = 0.0
         if not len(partial):
@@ -122,22 +131,22 @@ class Gaussian(GaussianNoise):
 
     def _reestimate(self, statistics: Moments, settings: FitSettings) -> Self:
         weight, first, second = statistics
-        pull, believed = 0.0, self.mean * 0.0
+        pseudo_count, prior_offset = 0.0, np.zeros(self.mean.shape)
         if prior := settings.priors.get("mean"):
-            pull, believed = prior.weight, prior.value - self.mean  # type: ignore[assignment]
-        support = weight + pull
-        shift = divide(first + pull * believed, np.where(support > NO_DATA, support, 0.0))
+            pseudo_count, prior_offset = prior.weight, prior.value - self.mean  # type: ignore[assignment]
+        total = weight + pseudo_count
+        shift = divide(first + pseudo_count * prior_offset, np.where(total > NO_DATA, total, 0.0))
         if "mean" in settings.fixed:
             shift[:] = 0.0
-        miss = believed - shift
+        to_prior = prior_offset - shift
         if self.is_diagonal:
-            scatter = second - shift * (2 * first - weight * shift) + pull * miss**2
+            scatter = second - shift * (2 * first - weight * shift) + pseudo_count * to_prior**2
         else:
             scatter = (
                 second
                 - _outer(shift, first)
                 - _outer(first - weight * shift, shift)
-                + _outer(pull * miss, miss)
+                + _outer(pseudo_count * to_prior, to_prior)
             )
         moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift**2)
         return moved.with_estimated_covariance(
@@ -178,16 +187,16 @@ class Gaussian(GaussianNoise):
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "mean":
             return super()._log_prior(name, settings)
-        miss = np.sqrt(settings.priors[name].weight) * (settings.priors[name].value - self.mean)
+        to_prior = np.sqrt(settings.priors[name].weight) * (settings.priors[name].value - self.mean)
         if self.is_diagonal:
-            return -0.5 * float((miss**2 / self.variance).sum())
-        return -0.5 * float(np.einsum("ki,kij,kj->", miss, self._precisions, miss))
+            return -0.5 * float((to_prior**2 / self.variance).sum())
+        return -0.5 * float(np.einsum("ki,kij,kj->", to_prior, self._precisions, to_prior))
 
 
-def _gaps(block: Array) -> tuple[Array, Array]:
+def _incomplete_rows(block: Array) -> tuple[Array, Array]:
     """The rows that are wholly missing, and those that are partly so."""
-    gaps = np.isnan(block).sum(axis=1)
-    return np.flatnonzero(gaps == block.shape[1]), np.flatnonzero((gaps > 0) & (gaps < block.shape[1]))
+    n_missing, size = np.isnan(block).sum(axis=1), block.shape[1]
+    return np.flatnonzero(n_missing == size), np.flatnonzero((n_missing > 0) & (n_missing < size))
 
 
 def _outer(left: Array, right: Array) -> Array:

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences, side_by_side
-from sojourn.emissions.base import Emission, Statistics, Support, as_numbers, require_emission
+from sojourn.emissions.base import Emission, Statistics, as_numbers, require_emission
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings, prefixed
@@ -17,23 +18,23 @@ from sojourn.parameters.parameter import derived
 from sojourn.parameters.registry import built_in
 
 
-class _Place(NamedTuple):
-    """The columns that a part reads, those of them that it models, and where its cells lie in a block."""
-
-    reads: list[str]
-    models: list[str]
-    cells: slice
-
-
 @built_in
-class Independent(Emission):
-    """Columns that are independent given the state: `Independent(step=Gamma(), angle=VonMises())`.
+class Independent(Emission, separable_states=True):
+    """A family for each named column. The columns are independent given the state.
 
-    A mapping from names to families works too. `emission["step"]` gives a part, as does `emission.step` if no
-    attribute has that name. A part that names its own columns, such as a `Regression`, reads those.
+    `emission["step"]` gives a child, as does `emission.step` if no attribute has that name. A child that
+    names its own columns, such as a `Regression`, reads those.
+
+    Args:
+        mapping: The families by column name, for names that cannot be keywords.
+        **named: The families by column name. All have the same K states.
+
+    Examples:
+        >>> walk = sj.Independent(step=sj.Gamma([1, 3], [0.5, 1]), angle=sj.VonMises([3.1, 0], [1, 4]))
+        >>> walk.step.mean
+        array([0.5, 3. ])
     """
 
-    is_plain = False
     columns: dict[str, Emission]
 
     def __init__(self, mapping: Mapping[str, Emission] | None = None, /, **named: Any) -> None:
@@ -43,28 +44,28 @@ class Independent(Emission):
             raise ModelError("Independent needs a family for each column, as in Independent(step=Gamma())")
         given = {**(mapping or {}), **named}
         super().__init__(
-            columns={str(name): require_emission(f"column {name!r}", part) for name, part in given.items()}
+            columns={str(name): require_emission(f"column {name!r}", child) for name, child in given.items()}
         )
-        self._check_parts()
+        self._check_children()
 
-    def _check_parts(self) -> None:
-        sizes = {name: part.n_states for name, part in self.columns.items() if part.n_states}
+    def _check_children(self) -> None:
+        sizes = {name: child.n_states for name, child in self.columns.items() if child.n_states}
         if len(set(sizes.values())) > 1:
             counts = ", ".join(f"{size} in {name!r}" for name, size in sizes.items())
             raise ModelError(f"the number of states differs: {counts}")
         paths = (item.path for item in self.walk())
-        for what, names in (("column", self._modelled), ("parameter", paths)):
+        for what, names in (("column", self.column_schema.modelled), ("parameter", paths)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise ModelError(f"{what} {twice[0]!r} belongs to two parts")
-        pending = set(self._modelled)
-        for (name, part), place in zip(self.columns.items(), self._places, strict=True):
-            if part.n_columns not in (None, len(place.reads)):
-                raise ModelError(f"the family for column {name!r} has values for {part.n_columns} columns")
-            if early := pending.intersection(part.covariate_names()):
+        pending = set(self.column_schema.modelled)
+        for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True):
+            if child.n_columns not in (None, len(schema.inputs)):
+                raise ModelError(f"the family for column {name!r} has values for {child.n_columns} columns")
+            if early := pending.intersection(schema.covariates):
                 raise ModelError(
                     f"{name!r} depends on column {min(early)!r}, whose family must come before it"
                 )
-            pending -= set(place.models)
+            pending -= set(schema.modelled)
 
     def __getitem__(self, name: str) -> Emission:
         return self.columns[name]
@@ -78,163 +79,173 @@ class Independent(Emission):
     def children(self) -> dict[str, Component]:
         return dict(self.columns)
 
-    def with_children(self, parts: Mapping[str, Component]) -> Self:
-        return self.replace(columns=dict(parts))
+    def with_children(self, children: Mapping[str, Component]) -> Self:
+        return self.replace(columns=dict(children))
 
-    def _made_of(self, parts: Iterator[Emission]) -> Self:
-        return self.with_children(dict(zip(self.columns, parts, strict=True)))
+    def _with_families(self, children: Iterator[Emission]) -> Self:
+        return self.with_children(dict(zip(self.columns, children, strict=True)))
 
     @derived
-    def _places(self) -> list[_Place]:
-        places, used = [], 0
-        for name, part in self.columns.items():
-            reads = list(part.inputs() or [name])
-            models = [column for column in reads if column not in part.covariate_names()]
-            places.append(_Place(reads, models, slice(used, used := used + len(part.sources(reads)))))
-        return places
+    def _with_schemas(self) -> list[tuple[Emission, ColumnSchema]]:
+        """Each child and its schema. One that names no columns reads the column that it is listed under."""
+        return [(child, child.column_schema.named([name])) for name, child in self.columns.items()]
 
-    @property
-    def _modelled(self) -> list[str]:
-        return [name for place in self._places for name in place.models]
+    @derived
+    def column_schema(self) -> ColumnSchema:
+        schemas = [schema for _, schema in self._with_schemas]
+        inputs = tuple(dict.fromkeys(name for schema in schemas for name in schema.inputs))
+        modelled = tuple(name for schema in schemas for name in schema.modelled)
+        return ColumnSchema(
+            inputs=inputs,
+            covariates=tuple(name for name in inputs if name not in modelled),
+            modelled=modelled,
+            in_block=tuple(held for schema in schemas for held in schema.in_block),
+            supports=tuple(support for schema in schemas for support in schema.supports),
+            max_lag=max(schema.max_lag for schema in schemas),
+        )
 
-    def _placed(self) -> Iterator[tuple[Emission, _Place]]:
-        return zip(self.columns.values(), self._places, strict=True)
+    @derived
+    def _slices(self) -> list[tuple[Emission, slice]]:
+        """Each child and its columns of a block. Every EM step needs these anew, so no schema is named."""
+        slices, begin = [], 0
+        for child in self.columns.values():
+            schema = child.column_schema
+            stop = begin + (len(schema.in_block) if schema.inputs else 1 + schema.max_lag)
+            slices.append((child, slice(begin, stop)))
+            begin = stop
+        return slices
 
-    def _cut(self, block: Array) -> Iterator[tuple[Emission, Array]]:
-        return ((part, block[:, place.cells]) for part, place in self._placed())
-
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for place in self._places for name in place.reads))
-
-    def covariate_names(self) -> tuple[str, ...]:
-        modelled = set(self._modelled)
-        return tuple(name for name in self.inputs() if name not in modelled)
+    def _cut(self, block: Array) -> list[tuple[Emission, Array]]:
+        """Each child and its own block."""
+        return [(child, block[:, own]) for child, own in self._slices]
 
     @property
     def n_columns(self) -> int:
-        return len(self.inputs())
+        return len(self.column_schema.inputs)
 
     def bind(self, data: Schema) -> Self:
-        return self._made_of(part.bind(data.select(place.reads)) for part, place in self._placed())
+        return self._with_families(
+            child.bind(data.select(schema.inputs)) for child, schema in self._with_schemas
+        )
 
     def prepare(self, data: Sequences) -> Array:
-        return side_by_side([part.prepare(data.select(place.reads)) for part, place in self._placed()])
-
-    def _shared_out(self, names: list[str]) -> Iterator[list[str]]:
-        """From a name for each input, those of each part."""
-        renamed = dict(zip(self.inputs(), names, strict=True))
-        return ([renamed[name] for name in place.reads] for place in self._places)
-
-    def sources(self, names: list[str]) -> list[tuple[str, int]]:
-        pairs = zip(self.columns.values(), self._shared_out(names), strict=True)
-        return [source for part, own in pairs for source in part.sources(own)]
+        return side_by_side(
+            [child.prepare(data.select(schema.inputs)) for child, schema in self._with_schemas]
+        )
 
     def check(self, block: Array, titles: list[str]) -> None:
-        faults = []
-        for (part, cells), own in zip(self._cut(block), self._shared_out(titles), strict=True):
+        faults, title_of = [], dict(zip(self.column_schema.inputs, titles, strict=True))
+        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
             try:
-                part.check(cells, own)
+                child.check(cells, [title_of[name] for name in schema.inputs])
             except DataError as fault:
                 faults.append(fault)
         if faults:
             raise min(faults, key=lambda fault: fault.row or 0)
 
-    def scored(self, values: Array) -> Array:
-        return np.asarray(np.any([part.scored(cells) for part, cells in self._cut(values)], axis=0))
+    def scored_rows(self, values: Array) -> Array:
+        return np.asarray(np.any([child.scored_rows(cells) for child, cells in self._cut(values)], axis=0))
 
     def log_density(self, block: Array) -> Array:
-        return np.asarray(sum(part.log_density(cells) for part, cells in self._cut(block)))
+        return np.asarray(sum(child.log_density(cells) for child, cells in self._cut(block)))
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        return tuple(part.statistics(cells, weights) for part, cells in self._cut(block))
+        return tuple(child.statistics(cells, weights) for child, cells in self._cut(block))
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         each = zip(self.columns.items(), statistics, strict=True)
-        return self._made_of(part.m_step(own, settings.child(name)) for (name, part), own in each)
+        return self._with_families(child.m_step(own, settings.child(name)) for (name, child), own in each)
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
         constants: dict[str, Array] = {}
-        for name, (part, cells) in zip(self.columns, self._cut(block), strict=True):
-            constants |= prefixed(name, part.fit_constants(cells))
+        for name, (child, cells) in zip(self.columns, self._cut(block), strict=True):
+            constants |= prefixed(name, child.fit_constants(cells))
         return constants
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        return self._made_of(part.guess(cells, n_states, rng) for part, cells in self._cut(block))
+        return self._with_families(child.guess(cells, n_states, rng) for child, cells in self._cut(block))
 
     def initialise(
         self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
-        return self._made_of(
-            part.initialise(cells, weights, rng, settings.child(name))
-            for name, (part, cells) in zip(self.columns, self._cut(block), strict=True)
+        return self._with_families(
+            child.initialise(cells, weights, rng, settings.child(name))
+            for name, (child, cells) in zip(self.columns, self._cut(block), strict=True)
         )
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
-        """Those of all parts, or at times of one, which may be the only one that tells the states apart."""
-        each = [part.features(cells, rng) for part, cells in self._cut(block)]
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
+        """Those of all children, or at times of one, as only one may tell the states apart."""
+        each = [child.clustering_features(cells, rng) for child, cells in self._cut(block)]
         return np.hstack(each) if rng.random() < 0.5 else each[rng.integers(len(each))]
 
     def share_at_floor(self, settings: FitSettings) -> Array:
         shares = [
             np.broadcast_to(
-                part.share_at_floor(settings.child(name)), (self.n_states or 1, len(place.models))
+                child.share_at_floor(settings.child(name)), (self.n_states or 1, len(schema.modelled))
             )
-            for name, (part, place) in zip(self.columns, self._placed(), strict=True)
+            for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True)
         ]
         return np.hstack(shares)
 
     def _owner(self, column: int) -> tuple[int, int]:
-        """Which part models a column, and which of its columns that is."""
-        return [(i, d) for i, place in enumerate(self._places) for d in range(len(place.models))][column]
+        """The number of the child that models a column, and the column's number within that child."""
+        counts = [len(schema.modelled) for _, schema in self._with_schemas]
+        return [(number, own) for number, count in enumerate(counts) for own in range(count)][column]
+
+    def has_cdf(self, column: int) -> bool:
+        number, own = self._owner(column)
+        return self._families()[number].has_cdf(own)
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        (number, own), cut = self._owner(column), list(self._cut(block))
-        part, cells = cut[number]
-        tails = part.log_tails(values, cells, own)
-        if set(self._modelled).isdisjoint(part.covariate_names()):
+        (number, own), cut = self._owner(column), self._cut(block)
+        child, cells = cut[number]
+        tails = child.log_tails(values, cells, own)
+        if set(self.column_schema.modelled).isdisjoint(child.column_schema.covariates):
             return tails
         return np.asarray(tails + sum(earlier.log_density(seen) for earlier, seen in cut[:number]))
 
-    def expectation(self, block: Array) -> Array:
-        """A part that depends on another is linear in it, and so sees its mean in each state in turn."""
-        means: dict[str, Array] = {}
-        for part, place in self._placed():
-            if means.keys().isdisjoint(place.reads):
-                own = part.expectation(block[:, place.cells])
-            elif any(np.iscomplexobj(means[name]) for name in means.keys() & place.reads):
-                raise NotImplementedError("the mean of an angle is not that of its numbers")
-            else:
-                own = np.empty((len(block), self.n_states or 1, len(place.models)))
-                for k in range(own.shape[1]):
-                    given = {name: mean[:, k] for name, mean in means.items()}
-                    own[:, k] = part.expectation(_cells_of(part, place, block, given))[:, k]
-            means.update(zip(place.models, np.moveaxis(own, 2, 0), strict=True))
-        return np.stack(list(means.values()), axis=2)
+    @property
+    def has_expectation(self) -> bool:
+        """Not if a child depends on a modelled angle, whose mean direction is not the mean of its numbers."""
+        supports = dict(zip(self.column_schema.modelled, self.column_schema.supports, strict=True))
+        covariates = (name for _, schema in self._with_schemas for name in schema.covariates)
+        return super().has_expectation and all(supports.get(name) != "circle" for name in covariates)
 
-    def support(self, column: int) -> Support:
-        number, own = self._owner(column)
-        return list(self.columns.values())[number].support(own)
+    def expectation(self, block: Array) -> Array:
+        """A child that depends on another is linear in it, and so sees its mean in each state in turn."""
+        means: dict[str, Array] = {}
+        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
+            if means.keys().isdisjoint(schema.covariates):
+                own = child.expectation(cells)
+            else:
+                own = np.empty((len(block), self.n_states or 1, len(schema.modelled)))
+                for k in range(own.shape[1]):
+                    given = {name: mean[:, k].real for name, mean in means.items()}
+                    own[:, k] = child.expectation(_with_covariates(cells, schema, given))[:, k]
+            means.update(zip(schema.modelled, np.moveaxis(own, 2, 0), strict=True))
+        return np.stack(list(means.values()), axis=2)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         drawn: list[Array] = []
         numbers: dict[str, Array] = {}
-        for part, place in self._placed():
-            draws = part.sample(states, _cells_of(part, place, block, numbers), rng).reshape(len(states), -1)
+        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
+            draws = child.sample(states, _with_covariates(cells, schema, numbers), rng).reshape(
+                len(states), -1
+            )
             drawn.append(draws)
-            for column, (name, cells) in enumerate(zip(place.models, draws.T, strict=True)):
-                support = part.support(column)
+            for name, support, values in zip(schema.modelled, schema.supports, draws.T, strict=True):
                 numbers[name] = (
-                    as_numbers(support)[cells.astype(int)] if isinstance(support, tuple) else cells
+                    as_numbers(support)[values.astype(int)] if isinstance(support, tuple) else values
                 )
         return np.hstack(drawn)
 
-    def present(self, draws: Array) -> dict[str, Array]:
+    def format_draws(self, draws: Array) -> dict[str, Array]:
         table: dict[str, Array] = {}
-        for part, place in self._placed():
-            own = draws[:, len(table) : len(table) + len(place.models)]
-            shown = part.present(own.astype(int) if part.is_discrete else own)
+        for child, schema in self._with_schemas:
+            own = draws[:, len(table) : len(table) + len(schema.modelled)]
+            shown = child.format_draws(own.astype(int) if child.is_discrete else own)
             if not isinstance(shown, dict):
-                shown = dict(zip(place.models, shown.reshape(len(own), -1).T, strict=True))
+                shown = dict(zip(schema.modelled, shown.reshape(len(own), -1).T, strict=True))
             table |= shown
         return table
 
@@ -244,15 +255,15 @@ class Independent(Emission):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         return {
             f"{name} {title}": line
-            for (name, part), place in zip(self.columns.items(), self._places, strict=True)
-            for title, line in part.describe(tuple(place.reads)).items()
+            for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True)
+            for title, line in child.describe(schema.inputs).items()
         }
 
 
-def _cells_of(part: Emission, place: _Place, block: Array, modelled: Mapping[str, Array]) -> Array:
-    """A part's cells, with these values for the covariates that earlier parts model."""
-    cells = np.array(block[:, place.cells])
-    for position, (name, lag) in enumerate(part.sources(place.reads)):
+def _with_covariates(block: Array, schema: ColumnSchema, modelled: Mapping[str, Array]) -> Array:
+    """A copy of a child's block, with these values for the covariates that earlier children model."""
+    cells = np.array(block)
+    for position, (name, lag) in enumerate(schema.in_block):
         if name in modelled and not lag:
             cells[:, position] = modelled[name]
     return cells

@@ -16,8 +16,18 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class LogNormal(PositiveCells):
-    """The logarithm has mean `mu` and standard deviation `sigma`: (K,), or (K, D) for independent columns."""
+class LogNormal(PositiveCells, separable_states=True):
+    """Positive numbers whose logarithm is normal.
+
+    Args:
+        mu: The mean of the logarithm: (K,), or (K, D) for D independent columns.
+        sigma: The standard deviation of the logarithm, in the same shape.
+
+    Examples:
+        >>> fitted = sj.fit(np.exp([1, 2, 3]), sj.LogNormal(), states=1).model.emission
+        >>> fitted.mu.round(2)
+        array([2.])
+    """
 
     short_name = "log-normal"
     mu = Parameter(Real(), "state", "column?")
@@ -40,12 +50,12 @@ class LogNormal(PositiveCells):
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, first, second = statistics
-        shift = divide(first, weight) * ("mu" not in settings.fixed)
-        variance = self.held(settings, divide(second, weight) - shift**2)
+        shift = np.zeros(first.shape) if "mu" in settings.fixed else divide(first, weight)
+        variance = self.floored(settings, divide(second, weight) - shift**2)
         return self.with_estimates(settings, weight, mu=self.by_column("mu") + shift, sigma=np.sqrt(variance))
 
     def share_at_floor(self, settings: FitSettings) -> Array:
-        return self.where_held(settings, self.by_column("sigma") ** 2, "sigma")
+        return self.is_at_floor(settings, self.by_column("sigma") ** 2, "sigma")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))

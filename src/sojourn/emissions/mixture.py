@@ -19,16 +19,26 @@ from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
 _SMALLEST_WEIGHT = 1e-300
-_BLUR = 0.1  # of each row's weight, what all components share at the start, so that none sits on a few rows
-_SPLITS_BY_SPREAD = 0.25
+_SHARED_WEIGHT = 0.1  # of each row, spread over all components at first, so that none sits on a few rows
+_SPLITS_BY_SPREAD = 0.25  # the share of initial models that cluster rows by their distance from the mean
 
 
 @built_in
-class Mixture(Wrapper):
-    """M `components` of `family` in each state, with `weights` (K, M). M defaults to that of `weights`, or 2.
+class Mixture(Wrapper, separable_states=True):
+    """A mixture of M components of one family in each state.
 
-    The family has K M states of its own: component m of state k is its state `k M + m`. So whatever it ties,
-    such as the covariance of a tied Gaussian, is one value for all components of all states.
+    Args:
+        family: An emission with K M states of its own: component m of state k is its state `k * M + m`. So
+            whatever it ties, such as the covariance of a tied Gaussian, is one value for all components of
+            all states.
+        components: M. By default that of `weights`, or 2.
+        weights: (K, M), with rows that sum to 1.
+
+    Examples:
+        >>> mixture = sj.Mixture(sj.Poisson([1, 2, 10, 20]), weights=[[0.5, 0.5], [0.9, 0.1]])
+        >>> mixture.by_component("rate")
+        array([[ 1.,  2.],
+               [10., 20.]])
     """
 
     takes_priors = ("weights",)
@@ -41,12 +51,12 @@ class Mixture(Wrapper):
         super().__init__(
             family=require_emission("a mixture's family", family), components=None, weights=weights
         )
-        usual = 2 if self.weights is None else self.weights.shape[1]
-        size = require_count("components", usual if components is None else components, 1)
+        default = 2 if self.weights is None else self.weights.shape[1]
+        size = require_count("components", default if components is None else components, 1)
         self._assign(components=size)
         limits.require(size, limits.DENSE_STATES, "components")
-        if self.weights is not None and size != usual:
-            raise ModelError(f"there are {size} components but weights for {usual}")
+        if self.weights is not None and size != default:
+            raise ModelError(f"there are {size} components but weights for {default}")
         if family.n_states and family.n_states != size * (self.n_states or 0):
             states = "" if self.weights is None else f" {len(self.weights)}"
             raise ModelError(
@@ -61,7 +71,7 @@ class Mixture(Wrapper):
         return (self.family.n_states or 0) // self.components or None
 
     def by_component(self, name: str) -> Array:
-        """A parameter of the family as (K, M, ...)."""
+        """The family's parameter of this name, reshaped from (K M, ...) to (K, M, ...)."""
         value: Array = getattr(self.family, name)
         return value.reshape(-1, self.components, *value.shape[1:])
 
@@ -76,7 +86,9 @@ class Mixture(Wrapper):
         return log_sums(self.family.log_density(block), self._log_weights)
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        if not (scored := self.scored(block)).all():  # they would only hold the weights back
+        if not (
+            scored := self.scored_rows(block)
+        ).all():  # unscored rows would only slow the weights' convergence
             weights = (weights.T * scored).T
         shares = responsibilities(self.family.log_density(block), self._log_weights, weights)
         return shares.sum(axis=0).reshape(self.weights.shape), self.family.statistics(block, shares)
@@ -107,9 +119,9 @@ class Mixture(Wrapper):
         return self.family.sample(chosen, block, rng)
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        return self._around(self.family.guess(block, n_states * self.components, rng), n_states)
+        return self._with_family(self.family.guess(block, n_states * self.components, rng), n_states)
 
-    def _around(self, family: Emission, n_states: int) -> Self:
+    def _with_family(self, family: Emission, n_states: int) -> Self:
         even = np.full((n_states, self.components), 1 / self.components)
         return self.replace(family=family).filled(weights=even)
 
@@ -117,7 +129,7 @@ class Mixture(Wrapper):
         self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         """Split each state's own rows among its components."""
-        size, features = self.components, self.features(block, rng)
+        size, features = self.components, self.clustering_features(block, rng)
         by_spread = rng.random() < _SPLITS_BY_SPREAD
         shares = np.repeat(weights.T / size, size, axis=0)
         for state, weight in enumerate(weights.T):
@@ -126,9 +138,11 @@ class Mixture(Wrapper):
             if by_spread:
                 points = np.sqrt(np.linalg.norm(points, axis=1, keepdims=True))
             members = k_means(points, size, rng) == np.arange(size)[:, None]
-            shares[state * size : (state + 1) * size, own] *= _BLUR + (1 - _BLUR) * size * members
+            shares[state * size : (state + 1) * size, own] *= (
+                _SHARED_WEIGHT + (1 - _SHARED_WEIGHT) * size * members
+            )
         family = self.family.initialise(block, shares.T, rng, settings.child("family"))
-        mixture, counts = self._around(family, weights.shape[1]), shares.sum(axis=1).reshape(-1, size)
+        mixture, counts = self._with_family(family, weights.shape[1]), shares.sum(axis=1).reshape(-1, size)
         return mixture.replace(weights=settings.estimate_rows(mixture, "weights", counts))
 
     def sort_key(self) -> Array:

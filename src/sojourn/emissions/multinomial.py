@@ -19,11 +19,19 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Multinomial(Emission):
-    """A column of counts for each outcome, with `probabilities` (K, D).
+class Multinomial(Emission, separable_states=True):
+    """A column of counts for each of D outcomes.
 
-    The likelihood is given each row's total; with cells missing, it is given the total of the others.
-    `trials` is the total of the rows that `sample` draws. A fit sets it to the median total.
+    The likelihood is conditional on each row's total; with cells missing, on the total of the others.
+
+    Args:
+        probabilities: (K, D), with rows that sum to 1.
+        trials: The total of each row that is drawn. If it is not given, a fit sets it to the median total.
+
+    Examples:
+        >>> fitted = sj.fit(np.array([[3, 1], [5, 1]]), sj.Multinomial(), states=1).model.emission
+        >>> fitted.probabilities.round(2)
+        array([[0.8, 0.2]])
     """
 
     short_name = "multinomial"
@@ -66,9 +74,9 @@ class Multinomial(Emission):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Binomial, given the total of the cells present; or of `trials`, if this one is not."""
-        is_open = np.isnan(block[:, column, None])
-        total = np.where(is_open, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
-        others = (is_open | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
+        is_missing = np.isnan(block[:, column, None])
+        total = np.where(is_missing, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
+        others = (is_missing | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
         own, rest = self.probabilities[:, column], others @ self.probabilities.T
         p, q, x = divide(own, own + rest), divide(rest, own + rest, 1.0), values[:, None]
 
@@ -98,7 +106,7 @@ class Multinomial(Emission):
         bad = ~np.isnan(block) & ~(np.isfinite(block) & is_count(block))
         refuse_cells(block, bad, titles, "but Multinomial needs counts: whole numbers from 0")
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.sqrt(block / np.maximum(np.nansum(block, axis=1, keepdims=True), 1)))
 
 

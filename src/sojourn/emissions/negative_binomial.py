@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.shape_newton import NUDGE, ShapeByNewton, usable
+from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import half_deviance, log_rising_slope, stirling_error
 from sojourn.emissions.shared.univariate import is_count
 from sojourn.kernels.emission.lookup import tally
@@ -19,16 +19,23 @@ _SMALLEST_MEAN = 1e-9  # below it, a state shows nothing but zeros, which say no
 
 
 @built_in
-class NegativeBinomial(ShapeByNewton):
-    """Counts with `mean`, and variance `mean + mean^2 / dispersion`: (K,), or (K, D) for independent columns.
+class NegativeBinomial(ShapeByNewton, separable_states=True):
+    """Counts with variance `mean + mean**2 / dispersion`.
 
-    `dispersion` may be one number, shared by all states. A fit keeps it between 1e-4 and 1e8.
+    Args:
+        mean: (K,), or (K, D) for D independent columns.
+        dispersion: In the same shape, or one number that all states share. A fit keeps it between 1e-4 and
+            1e8.
+
+    Examples:
+        >>> sj.NegativeBinomial(mean=[2, 10], dispersion=4).variance
+        array([ 3., 35.])
     """
 
     short_name = "negative-binomial"
     domain = "counts: whole numbers from 0"
     is_discrete = True
-    tail, smallest_tail = "dispersion", 1e-4
+    shape_name, smallest_shape = "dispersion", 1e-4
     mean = Parameter(Positive(or_zero=True), "state", "column?")
     dispersion = Parameter(Positive(), "state", "column?")
 
@@ -57,23 +64,23 @@ class NegativeBinomial(ShapeByNewton):
         """The weight, the total, and the gradient and curvature for 1 / dispersion."""
         counts, codes = _distinct(cells)
         weights = tally(codes[:, None], weights.T, len(counts))
-        mean, inverse = self.by_column("mean")[:, column, None], self.inverse_tail[:, column, None]
-        nudge = NUDGE * (inverse + 1 / (1 + mean))
-        here, near = ((weights * _score(counts, mean, at)).sum(axis=1) for at in (inverse, inverse + nudge))
+        mean, inverse = self.by_column("mean")[:, column, None], self.inverse_shape[:, column, None]
+        delta = DIFFERENCE_STEP * (inverse + 1 / (1 + mean))
+        here, near = ((weights * _score(counts, mean, at)).sum(axis=1) for at in (inverse, inverse + delta))
         return np.array(
-            [weights.sum(axis=1), (weights * counts).sum(axis=1), here, (here - near) / nudge[:, 0]]
+            [weights.sum(axis=1), (weights * counts).sum(axis=1), here, (here - near) / delta[:, 0]]
         )
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, total, gradient, curvature = statistics
-        old, inverse = self.by_column("mean"), self.inverse_tail
+        old, inverse = self.by_column("mean"), self.inverse_shape
         mean = old if "mean" in settings.fixed else divide(total, weight)
         is_settled = (np.square(mean - old) < old * (1 + inverse * old) / 4) & (old > _SMALLEST_MEAN)
         # The log-likelihood is not concave everywhere; a share of the expected curvature keeps steps uphill.
         least = weight * np.square(old / (1 + inverse * old)) / (8 + 8 * inverse)
-        curvature = usable(np.maximum(curvature, least), weight, is_settled)
-        reach = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))
-        return self.with_newton_step(settings, gradient, curvature, reach).with_estimates(
+        curvature = usable_curvature(np.maximum(curvature, least), weight, is_settled)
+        max_step = np.where(gradient > 0, 2, 0.5) * (inverse + 1 / (1 + old))
+        return self.with_newton_step(settings, gradient, curvature, max_step).with_estimates(
             settings, weight, mean=mean
         )
 
@@ -93,7 +100,7 @@ class NegativeBinomial(ShapeByNewton):
         mean = (self.column_means(block) + 0.01) * rng.lognormal(0, 0.5, (n_states, block.shape[1]))
         return self.with_guesses(n_states, block.shape[1], mean=mean, dispersion=2.0)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.arcsinh(np.sqrt(block)))
 
 

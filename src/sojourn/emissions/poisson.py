@@ -18,8 +18,17 @@ _LARGE = 1e4  # past this count, the terms of the usual formula cancel too many 
 
 
 @built_in
-class Poisson(Univariate):
-    """Counts with mean `rate`: (K,), or (K, D) for D independent columns."""
+class Poisson(Univariate, separable_states=True):
+    """Poisson counts.
+
+    Args:
+        rate: The mean count: (K,), or (K, D) for D independent columns.
+
+    Examples:
+        >>> fitted = sj.fit([2, 0, 4, 6], sj.Poisson(), states=1).model.emission
+        >>> fitted.rate.round(2)
+        array([3.])
+    """
 
     short_name = "poisson"
     is_discrete = True
@@ -69,7 +78,7 @@ class Poisson(Univariate):
         rate = self.column_means(block) * rng.lognormal(0, 0.5, (n_states, block.shape[1]))
         return self.filled(rate=self.shaped("rate", rate))
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.sqrt(block)
 
     def _log_prior(self, name: str, settings: FitSettings) -> float:

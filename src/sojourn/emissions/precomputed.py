@@ -7,6 +7,7 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.data.schema import Schema
 from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.emission.lookup import look_up
 from sojourn.parameters.estimation import FitSettings
@@ -15,7 +16,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Precomputed(Emission):
+class Precomputed(Emission, separable_states=True):
     """Each row of the data holds its own log-densities, a column for each state.
 
     They need not be normalised, and -inf rules a state out. A row of NaN is missing. There is nothing to
@@ -33,7 +34,7 @@ class Precomputed(Emission):
         [(0, 0), (1, 20)]
     """
 
-    is_plain = False
+    column_schema = ColumnSchema(is_plain=False)
     table: Array | None
     order: Array | None
 
@@ -66,13 +67,15 @@ class Precomputed(Emission):
 
     @derived
     def _padded_table(self) -> Array:
-        """(K, V + 2), as `look_up` takes it: with a missing row's log-density, and a stranger's."""
+        """(K, V + 2), as `look_up` takes it: with a missing row's log-density, and an invalid code's."""
         assert self.table is not None
         by_state = (self.table if self.order is None else self.table[:, self.order]).T
         return np.hstack([by_state, np.tile([0.0, -np.inf], (len(by_state), 1))])
 
     def log_table(self) -> Array | None:
-        return None if self.table is None else self._padded_table
+        if self.table is None or type(self).log_density is not Precomputed.log_density:
+            return None
+        return self._padded_table
 
     def log_density(self, block: Array) -> Array:
         if self.table is not None:
@@ -101,5 +104,5 @@ class Precomputed(Emission):
             raise DataError(f"there are log-densities for {self.n_states} states, not for {n_states}")
         return self
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.zeros((len(block), 1))  # there is nothing for a division of the rows to initialise

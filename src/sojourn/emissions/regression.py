@@ -13,6 +13,7 @@ from sojourn.data.column import read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.gaussian import Gaussian
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import (
     GaussianNoise,
@@ -35,18 +36,30 @@ _VARIANCE_FIXED = FitSettings(fixed=frozenset({"variance"}))
 
 
 @built_in
-class Regression(GaussianNoise):
-    """`response`, one column or a list of D, is normal about `intercept + coefficients @ regressors`.
+class Regression(GaussianNoise, separable_states=True):
+    """Responses that are normal about `intercept + coefficients @ regressors`.
 
-    The P regressors are the `covariates`, then the responses one row back, and so on up to `lags`.
-    `intercept` is (K, D) and `coefficients` (K, D, P); with one response, (K,) and (K, P) will do.
-    The noise is given as for `Gaussian`. Without `response`, every column is one.
+    The P regressors are the covariates, then the responses one row back, and so on up to `lags`. A row with a
+    missing regressor, such as the first `lags` of each sequence, is conditioned on, not scored.
 
-    A row with a missing regressor, such as the first `lags` of each sequence, is conditioned on, not scored.
+    Args:
+        response: The name of a column, or a list of D. By default every column is a response.
+        covariates: The names of columns that are read but not modelled.
+        lags: How many earlier rows of the responses are regressors.
+        structure: That of the noise, as for `Gaussian`.
+        intercept: (K, D), or (K,) for one response.
+        coefficients: (K, D, P), or (K, P) for one response.
+        variance: That of the noise: (K, D), or (K,) for one response.
+        covariance: (K, D, D), in place of `variance`.
+
+    Examples:
+        >>> data = {"x": [0, 1, 2, 3], "y": [1.1, 2.9, 4.9, 7.1]}
+        >>> fitted = sj.fit(data, sj.Regression("y", ["x"]), states=1).model.emission
+        >>> fitted.coefficients.round(2)
+        array([[[2.]]])
     """
 
-    is_plain = False
-    passes = 3
+    n_initial_updates = 3
     intercept = Parameter(Real(), "state", "column")
     coefficients = Parameter(Real(), "state", "column", "regressor")
     response: tuple[str, ...] | None
@@ -73,10 +86,8 @@ class Regression(GaussianNoise):
             raise ModelError(f"{min(both)!r} is both a response and a covariate; use lags= for its past")
         if coefficients is not None and not (covariates or lags):
             raise ModelError("there are coefficients, but no covariates or lags")
-        level, slopes = (
-            _with_column_axis("intercept", intercept, 2),
-            _with_column_axis("coefficients", coefficients, 3),
-        )
+        level = _with_column_axis("intercept", intercept, 2)
+        slopes = _with_column_axis("coefficients", coefficients, 3)
         super().__init__(
             response=names,
             covariates=covariates,
@@ -102,19 +113,14 @@ class Regression(GaussianNoise):
             if name != "coefficients" or has_regressors
         }
 
-    def inputs(self) -> tuple[str, ...] | None:
-        return self.response and self.response + self.covariates
-
-    def covariate_names(self) -> tuple[str, ...]:
-        return self.covariates
+    @derived
+    def column_schema(self) -> ColumnSchema:
+        schema = ColumnSchema(covariates=self.covariates, max_lag=self.lags)
+        return schema.named(self.response + self.covariates) if self.response else schema
 
     @property
     def n_columns(self) -> int | None:
         return len(self.response + self.covariates) if self.response else super().n_columns
-
-    def sources(self, names: list[str]) -> list[tuple[str, int]]:
-        responses = names[: len(names) - len(self.covariates)]
-        return super().sources(names) + [(name, lag) for lag in range(1, self.lags + 1) for name in responses]
 
     def prepare(self, data: Sequences) -> Array:
         """The responses, then the regressors."""
@@ -139,19 +145,19 @@ class Regression(GaussianNoise):
         return self
 
     def check(self, block: Array, titles: list[str]) -> None:
-        super().check(block, self.prepared_names(titles))
+        super().check(block, self.column_schema.block_titles(titles))
 
-    def _size(self, block: Array) -> int:
+    def _n_responses(self, block: Array) -> int:
         return int((block.shape[1] - len(self.covariates)) // (1 + self.lags))
 
-    def scored(self, values: Array) -> Array:
-        missing, size = np.isnan(values.T), self._size(values)
+    def scored_rows(self, values: Array) -> Array:
+        missing, size = np.isnan(values.T), self._n_responses(values)
         return np.asarray(~(missing[:size].all(axis=0) | missing[size:].any(axis=0)))
 
     def _split(self, block: Array) -> tuple[Array, Array, Array]:
         """Responses (D, n), missing in rows not scored; regressors (P, n), finite; the scored rows."""
-        responses, regressors = np.split(block.T, [self._size(block)])
-        if (scored := self.scored(block)).all():
+        responses, regressors = np.split(block.T, [self._n_responses(block)])
+        if (scored := self.scored_rows(block)).all():
             return responses, regressors, scored
         return np.where(scored, responses, np.nan), np.where(scored, regressors, 0.0), scored
 
@@ -181,14 +187,17 @@ class Regression(GaussianNoise):
     def statistics(self, block: Array, weights: Array) -> Array:
         """(K, 1 + P + D, 1 + P + D): weighted products of 1, the centred regressors and the residuals."""
         responses, regressors, scored = self._split(block)
-        terms, edge = np.ones((1 + block.shape[1], len(block))), 1 + len(regressors)
+        terms, first_residual = np.ones((1 + block.shape[1], len(block))), 1 + len(regressors)
         moments = np.empty((weights.shape[1], len(terms), len(terms)))
         for k, (noise, residuals) in enumerate(self._residuals(responses, regressors)):
             weight = weights[:, k] * scored
             completed, uncertainty = noise.completed(residuals, 0, weight)
-            terms[1:edge], terms[edge:] = regressors - self._centres[k, :, None], completed.T
+            terms[1:first_residual], terms[first_residual:] = (
+                regressors - self._centres[k, :, None],
+                completed.T,
+            )
             moments[k] = products((terms * weight).T, terms.T)
-            moments[k, edge:, edge:] += uncertainty
+            moments[k, first_residual:, first_residual:] += uncertainty
         return moments
 
     @property
@@ -201,9 +210,9 @@ class Regression(GaussianNoise):
         moments = divide(statistics, np.where(weight > NO_DATA, weight, 0.0)[:, None, None])
         means, raw = moments[:, 0, 1:], moments[:, 1:, 1:]
         spread = raw - means[:, :, None] * means[:, None]
-        centre, miss = self._centres + means[:, :count], means[:, count:]
+        centre, mean_residual = self._centres + means[:, :count], means[:, count:]
         if "intercept" in settings.fixed:  # moments about the origin
-            means = np.hstack([centre, miss])
+            means = np.hstack([centre, mean_residual])
             raw = spread = spread + means[:, :, None] * means[:, None]
         change = np.zeros(self._slopes.shape)
         if count and "coefficients" not in settings.fixed:
@@ -212,10 +221,14 @@ class Regression(GaussianNoise):
         scatter = resolved(scatter, raw.diagonal(axis1=1, axis2=2)[:, count:] * weight[:, None])
         moved = self.replace(_centre=centre, coefficients=self._slopes + change if count else None)
         if "intercept" not in settings.fixed:
-            moved = moved.replace(intercept=self.intercept + miss - np.einsum("kdp,kp->kd", change, centre))
+            moved = moved.replace(
+                intercept=self.intercept + mean_residual - np.einsum("kdp,kp->kd", change, centre)
+            )
         if self.is_diagonal:
             return moved.with_estimated_covariance(
-                settings, scatter.diagonal(axis1=1, axis2=2), np.broadcast_to(weight[:, None], miss.shape)
+                settings,
+                scatter.diagonal(axis1=1, axis2=2),
+                np.broadcast_to(weight[:, None], mean_residual.shape),
             )
         return moved.with_estimated_covariance(settings, scatter, weight)
 
@@ -233,7 +246,7 @@ class Regression(GaussianNoise):
         return pooled, next(pooled._residuals(responses, regressors))[1]
 
     def _floor_of_columns(self, block: Array, residuals: Array) -> Array:
-        responses = block[:, : self._size(block)]
+        responses = block[:, : self._n_responses(block)]
         large = np.quantile(np.nan_to_num(np.abs(responses)), 0.99, axis=0, method="lower")
         # One wild response spoils every pooled residual, but not the spacing of the other responses.
         floor = np.minimum(variance_floor(residuals), variance_floor(responses))
@@ -253,21 +266,23 @@ class Regression(GaussianNoise):
             level -= np.einsum("kdp,kp->kd", guessed.coefficients, centre)
         return guessed.filled(intercept=level).replace(_centre=centre)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         """States may differ in their level, in their residuals, or in their slopes: take one of these."""
-        residuals, size = self._pooled(block)[1], self._size(block)
+        residuals, size = self._pooled(block)[1], self._n_responses(block)
         kind = rng.integers(3 if block.shape[1] > size else 2)
-        if kind < 2:
-            return (residuals, block[:, :size])[kind]
+        if kind == 0:
+            return residuals
+        if kind == 1:
+            return block[:, :size]
         leverage = standardise(residuals)[:, rng.integers(size), None] * standardise(block[:, size:])
         return np.asarray(np.cbrt(leverage))
 
     def expectation(self, block: Array) -> Array:
-        slopes, regressors = self._slopes, block[:, self._size(block) :]
+        slopes, regressors = self._slopes, block[:, self._n_responses(block) :]
         return np.asarray(self.intercept + np.einsum("np,kdp->nkd", regressors, slopes))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        mean = self.intercept[:, column] + block[:, self._size(block) :] @ self._slopes[:, column].T
+        mean = self.intercept[:, column] + block[:, self._n_responses(block) :] @ self._slopes[:, column].T
         return log_cdf.continuous(
             *log_cdf.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column]))
         )
@@ -302,7 +317,7 @@ class Regression(GaussianNoise):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         size = self.intercept.shape[1]
         names = [""] if size == 1 else list(self.response or columns or map(str, range(size)))
-        regressors = self.prepared_names([*names, *self.covariates])[size:]
+        regressors = self.column_schema.block_titles([*names, *self.covariates])[size:]
         lines = {}
         for d, name in enumerate(names):
             lines[f"intercept {name}".strip()] = self.intercept[:, d]

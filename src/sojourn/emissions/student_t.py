@@ -8,7 +8,7 @@ from scipy.special import zeta
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
-from sojourn.emissions.shared.shape_newton import NUDGE, ShapeByNewton, usable
+from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import log_rising, log_rising_slope
 from sojourn.emissions.shared.univariate import weighted_sums
 from sojourn.parameters.constraints import Positive, Real
@@ -18,20 +18,29 @@ from sojourn.parameters.registry import built_in
 
 _FIRST_DF = 8.0
 _FARTHEST = 1e150  # in scales; its square must not overflow
-_TRIMMED = 0.02  # the share of cells at each end that a start sees pulled in
+_TRIMMED = 0.02  # the share of cells at each end that are winsorised for an initial model
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
 
 @built_in
-class StudentT(ShapeByNewton):
-    """Student's t with `location`, `scale` and `df` degrees of freedom: (K,), or (K, D) for D columns.
+class StudentT(ShapeByNewton, separable_states=True):
+    """Real numbers with heavy tails, by Student's t distribution.
 
-    `df` may be one number, shared by all states. A fit keeps it between 0.5 and 1e8.
+    Args:
+        location: (K,), or (K, D) for D independent columns.
+        scale: In the same shape.
+        df: The degrees of freedom, in the same shape, or one number that all states share. A fit keeps it
+            between 0.5 and 1e8.
+
+    Examples:
+        >>> fitted = sj.fit([4, 5, 5, 6, 500], sj.StudentT(), states=1).model.emission
+        >>> fitted.location.round(0)
+        array([5.])
     """
 
     short_name = "student-t"
     domain = "finite numbers"
-    tail, smallest_tail = "df", 0.5
+    shape_name, smallest_shape = "df", 0.5
     location = Parameter(Real(), "state", "column?")
     scale = Parameter(Positive(), "state", "column?")
     df = Parameter(Positive(), "state", "column?")
@@ -66,44 +75,44 @@ class StudentT(ShapeByNewton):
         return np.asarray(self._constants[:, column, None] - (df + 1) / 2 * logs)
 
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
-        """Moments in which outliers count for less, then the gradient and curvature for 1 / df."""
+        """Moments weighted by each row's latent precision, then the gradient and curvature for 1 / df."""
         standard = np.clip(self._standard(cells, column), -_FARTHEST, _FARTHEST)
-        inverse = self.inverse_tail[:, column, None]
-        squares, nudge = np.square(standard), NUDGE * (inverse + 0.01)
-        trust = (1 + inverse) / (1 + inverse * squares)
-        moments = weighted_sums(weights, trust, trust * standard, trust * squares)
-        here, near = (_gradient(squares, weights, at) for at in (inverse, inverse + nudge))
-        return np.vstack([moments, here, (here - near) / nudge[:, 0]])
+        inverse = self.inverse_shape[:, column, None]
+        squares, delta = np.square(standard), DIFFERENCE_STEP * (inverse + 0.01)
+        precision = (1 + inverse) / (1 + inverse * squares)
+        moments = weighted_sums(weights, precision, precision * standard, precision * squares)
+        here, near = (_gradient(squares, weights, at) for at in (inverse, inverse + delta))
+        return np.vstack([moments, here, (here - near) / delta[:, 0]])
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
-        weight, trust, first, second, gradient, curvature = statistics
-        scale, inverse = self.by_column("scale"), self.inverse_tail
-        shift = divide(first, trust) * ("location" not in settings.fixed)
-        # Dividing by the trust, not the weight, has the same fixed point and gets there sooner.
-        ratio = divide(second - shift * first, trust, 1.0)
+        weight, precision, first, second, gradient, curvature = statistics
+        scale, inverse = self.by_column("scale"), self.inverse_shape
+        shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
+        # Dividing by the latent precisions, not the weights, reaches the same fixed point sooner.
+        ratio = divide(second - shift * first, precision, 1.0)
         coupling, shared, information = _information(np.minimum(1 / inverse, _NEARLY_NORMAL))
         if "scale" in settings.fixed:
-            ratio, coupling = np.ones(ratio.shape), coupling * 0
+            ratio, coupling = np.ones(ratio.shape), np.zeros(ratio.shape)
         # The scale and df are strongly correlated, so the step allows for the scale's following it.
         curvature = np.maximum(curvature, weight * information) - weight * coupling * shared
         is_settled = (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 2)
         stepped = self.with_newton_step(
             settings,
             gradient - coupling * (second - weight),
-            usable(curvature, weight, is_settled),
+            usable_curvature(curvature, weight, is_settled),
             inverse / 2 + 0.1,
         )
-        ratio *= np.exp(-2 * coupling * (stepped.inverse_tail - inverse))
-        variance = self.held(settings, ratio * scale**2)
+        ratio *= np.exp(-2 * coupling * (stepped.inverse_shape - inverse))
+        variance = self.floored(settings, ratio * scale**2)
         location = self.by_column("location") + shift * scale
-        # A row at the location has the most trust, 1 + 1 / df, and one far out in a tail has none.
-        stepped = stepped.replace(_central=divide(trust, weight * (1 + inverse)))
+        # A row at the location has the most precision, 1 + 1 / df, and one far out has none.
+        stepped = stepped.replace(_central=divide(precision, weight * (1 + inverse)))
         return stepped.with_estimates(settings, weight, location=location, scale=np.sqrt(variance))
 
     def share_at_floor(self, settings: FitSettings) -> Array:
         """Heavy tails let a state hold other rows besides the repeats on which its scale has shrunk."""
-        held = self.where_held(settings, self.by_column("scale") ** 2, "scale")
-        return held if self._central is None else np.asarray(held * self._central)
+        floored = self.is_at_floor(settings, self.by_column("scale") ** 2, "scale")
+        return floored if self._central is None else np.asarray(floored * self._central)
 
     def reorder(self, order: Array) -> Self:
         return (
@@ -119,24 +128,28 @@ class StudentT(ShapeByNewton):
         return np.asarray(location + scale * rng.standard_t(df))
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        tame = self.features(block, rng)
-        spread = column_moments(np.abs(tame - column_moments(tame)[0]))[0]
+        winsorised = self.clustering_features(block, rng)
+        spread = column_moments(np.abs(winsorised - column_moments(winsorised)[0]))[0]
         scale = np.maximum(spread, np.sqrt(variance_floor(block)))
         return self.with_guesses(
-            n_states, block.shape[1], location=random_rows(tame, n_states, rng), scale=scale, df=_FIRST_DF
+            n_states,
+            block.shape[1],
+            location=random_rows(winsorised, n_states, rng),
+            scale=scale,
+            df=_FIRST_DF,
         )
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
         return self.floor_for(block, self.by_column("scale") ** 2)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
-        """With the extremes pulled in, as an outlier is for the tails to explain, and needs no state."""
-        tame = np.array(block, order="F")
-        for cells in tame.T:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
+        """The winsorised cells: an outlier is for the tails to explain, and needs no state."""
+        winsorised = np.array(block, order="F")
+        for cells in winsorised.T:
             if len(present := np.sort(cells[~np.isnan(cells)])) > 2:
                 trimmed = int(np.ceil(_TRIMMED * len(present)))
                 np.clip(cells, present[trimmed], present[-1 - trimmed], out=cells)
-        return tame
+        return winsorised
 
 
 def _gradient(squares: Array, weights: Array, inverse: Array) -> Array:

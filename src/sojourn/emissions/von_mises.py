@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import i0e, i1e
 
 from sojourn.common.arrays import Array, ArrayLike, divide, log
-from sojourn.emissions.base import Support, in_every_row
+from sojourn.emissions.base import in_every_row
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import random_rows
 from sojourn.emissions.shared.univariate import Univariate, weighted_sums
@@ -24,14 +25,24 @@ _FADE = 36.0  # where the log-density has fallen by this much, the rest of an ar
 
 
 @built_in
-class VonMises(Univariate):
-    """Angles in radians about the direction `mean`, with `concentration`: (K,), or (K, D) for D columns.
+class VonMises(Univariate, separable_states=True):
+    """Angles in radians, by the von Mises distribution.
 
     Angles may run from -pi to pi or from 0 to 2 pi. Fitted means and draws are between -pi and pi.
+
+    Args:
+        mean: The mean direction: (K,), or (K, D) for D independent columns.
+        concentration: In the same shape. At 0, all directions are equally likely.
+
+    Examples:
+        >>> fitted = sj.fit([0.3, 2 * np.pi - 0.1], sj.VonMises(), states=1).model.emission
+        >>> fitted.mean.round(2)
+        array([0.1])
     """
 
     short_name = "von-mises"
     domain = "radians from -2 pi to 2 pi; convert degrees first"
+    column_schema = ColumnSchema(supports=("circle",), is_plain=True)
     mean = Parameter(Angle(), "state", "column?")
     concentration = Parameter(Positive(or_zero=True), "state", "column?")
 
@@ -63,11 +74,11 @@ class VonMises(Univariate):
             variance = (variance * (2 - variance) - sine**2) / (1 + np.hypot(sine, 1 - variance))
         free = _concentration_for(np.clip(variance, 1e-100, 1 - _SHORTEST_RESULTANT))
         return self.with_estimates(
-            settings, weight, mean=mean, concentration=1 / self.held(settings, 1 / free)
+            settings, weight, mean=mean, concentration=1 / self.floored(settings, 1 / free)
         )
 
     def share_at_floor(self, settings: FitSettings) -> Array:
-        return self.where_held(
+        return self.is_at_floor(
             settings, divide(1.0, self.by_column("concentration"), np.inf), "concentration"
         )
 
@@ -83,9 +94,6 @@ class VonMises(Univariate):
         length = i1e(self.by_column("concentration")) / i0e(self.by_column("concentration"))
         return in_every_row(length * np.exp(1j * self.by_column("mean")), block)
 
-    def support(self, column: int) -> Support:
-        return "circle"
-
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return wrapped(rng.vonmises(self.by_column("mean")[states], self.by_column("concentration")[states]))
 
@@ -97,7 +105,7 @@ class VonMises(Univariate):
         # Rounding keeps one direction, written in two ways, from passing for two close ones.
         return self.floor_for(wrapped(block).round(12), divide(1.0, self.by_column("concentration"), np.inf))
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.hstack([np.cos(block), np.sin(block)])
 
 

@@ -18,17 +18,25 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class ZeroInflated(Wrapper):
-    """Each cell is 0 with probability `zero`, (K,) or (K, D), and is otherwise drawn from `family`.
+class ZeroInflated(Wrapper, separable_states=True):
+    """Cells that are either 0 or drawn from another family.
 
-    A family of counts may give further zeros. A continuous one gives none, and sees zeros as missing cells.
+    Args:
+        family: A family of numbers. One of counts may give further zeros. A continuous one gives none, and
+            sees zeros as missing cells.
+        zero: The probability of an extra zero: (K,), or (K, D) for D columns.
+
+    Examples:
+        >>> fitted = sj.fit([0, 1.5, 2.5, 4.0], sj.ZeroInflated(sj.Gamma()), states=1).model.emission
+        >>> fitted.zero.round(2)
+        array([0.25])
     """
 
     takes_priors = ("zero",)
     zero = Parameter(Probability(), "state", "column?")
 
     def __init__(self, family: Emission, zero: ArrayLike | None = None) -> None:
-        if not require_emission("the family to inflate", family).is_plain:
+        if not require_emission("the family to inflate", family).column_schema.is_plain:
             raise ModelError(f"ZeroInflated needs a family of plain numbers, not {type(family).__name__}")
         super().__init__(family=family, zero=zero)
         if self.zero is not None:
@@ -48,15 +56,16 @@ class ZeroInflated(Wrapper):
         return np.where(np.eye(self._by_column.shape[1], dtype=bool), 0.0, np.nan)
 
     @derived
-    def _ordinary_zero(self) -> Array:
+    def _log_family_zero(self) -> Array:
         """(K, D): the log-probability of a zero that comes from the family."""
         if not self.is_discrete:
             return np.full(self._by_column.shape, -np.inf)
         return np.asarray(log(1 - self._by_column) + self.family.log_density(self._lone_zeros).T)
 
     @derived
-    def _any_zero(self) -> Array:
-        return np.asarray(np.logaddexp(log(self._by_column), self._ordinary_zero))
+    def _log_any_zero(self) -> Array:
+        """(K, D): the log-probability of a zero from either source."""
+        return np.asarray(np.logaddexp(log(self._by_column), self._log_family_zero))
 
     def prepare(self, data: Sequences) -> Array:
         if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Univariate):
@@ -67,21 +76,20 @@ class ZeroInflated(Wrapper):
 
     def log_density(self, block: Array) -> Array:
         density = self.family.log_density(_without_zeros(block)).T
-        for cells, zero, other in zip(block.T, self._any_zero.T, log(1 - self._by_column.T), strict=True):
-            by_kind = np.column_stack([other, zero, np.zeros(len(zero))])
+        for cells, zero, other in zip(block.T, self._log_any_zero.T, log(1 - self._by_column.T), strict=True):
+            by_kind = np.column_stack([other, zero, np.zeros(len(zero))])  # not zero, zero, missing
             density = density + by_kind.take((cells == 0) + 2 * np.isnan(cells), axis=1)
         return density.T
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        present, zeros, rest = (
-            products(weights, ~np.isnan(block)),
-            products(weights, block == 0),
-            _without_zeros(block),
-        )
+        present, zeros = products(weights, ~np.isnan(block)), products(weights, block == 0)
+        rest = _without_zeros(block)
         if self.is_discrete:  # the family's own zeros go to it as one row for each column
-            ordinary = zeros * np.exp(self._ordinary_zero - np.nan_to_num(self._any_zero, neginf=0.0))
-            zeros = np.maximum(zeros - ordinary, 0.0)
-            rest, weights = np.hstack([rest.T, self._lone_zeros]).T, np.hstack([weights.T, ordinary]).T
+            from_family = zeros * np.exp(
+                self._log_family_zero - np.nan_to_num(self._log_any_zero, neginf=0.0)
+            )
+            zeros = np.maximum(zeros - from_family, 0.0)
+            rest, weights = np.hstack([rest.T, self._lone_zeros]).T, np.hstack([weights.T, from_family]).T
         return present, zeros, self.family.statistics(rest, weights)
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
@@ -94,14 +102,12 @@ class ZeroInflated(Wrapper):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         zero, at_zero = self._by_column[:, column], [relation(0, values[:, None]) for relation in RELATIONS]
-        ordinary = self.family.log_tails(values, block, column)
-        return np.asarray(np.logaddexp(log(zero * at_zero), log(1 - zero) + ordinary))
+        from_family = self.family.log_tails(values, block, column)
+        return np.asarray(np.logaddexp(log(zero * at_zero), log(1 - zero) + from_family))
 
     def expectation(self, block: Array) -> Array:
-        on_circle = np.array([self.support(d) == "circle" for d in range(self._by_column.shape[1])])
-        return np.asarray(
-            (1 - self._by_column) * self.family.expectation(block) + self._by_column * on_circle
-        )
+        at_zero = 1.0 if self.column_schema.support(0) == "circle" else 0.0  # an angle counts as exp(i angle)
+        return np.asarray((1 - self._by_column) * self.family.expectation(block) + self._by_column * at_zero)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = self.family.sample(states, block, rng).reshape(len(states), -1)
@@ -109,30 +115,31 @@ class ZeroInflated(Wrapper):
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         family = self.family.guess(_without_zeros(block), n_states, rng)
-        return self._around(family, block, np.ones((len(block), n_states)))
+        return self._with_family(family, block, np.ones((len(block), n_states)))
 
     def initialise(
         self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         seen = block if self.is_discrete else _without_zeros(block)
         family = self.family.initialise(seen, weights, rng, settings.child("family"))
-        return self._around(family, block, weights)
+        return self._with_family(family, block, weights)
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
         return super().fit_constants(_without_zeros(block))
 
-    def _around(self, family: Emission, block: Array, weights: Array) -> Self:
+    def _with_family(self, family: Emission, block: Array, weights: Array) -> Self:
         share = divide(products(weights, block == 0) + 0.5, products(weights, ~np.isnan(block)) + 1)
-        share /= 2 if self.is_discrete else 1
+        if self.is_discrete:  # the family will give some of the zeros
+            share /= 2
         return self.replace(family=family).filled(zero=share[:, 0] if block.shape[1] == 1 else share)
 
     def check(self, block: Array, titles: list[str]) -> None:
         self.family.check(_without_zeros(block), titles)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         if self.is_discrete:
-            return self.family.features(block, rng)
-        features = self.family.features(_without_zeros(block), rng)
+            return self.family.clustering_features(block, rng)
+        features = self.family.clustering_features(_without_zeros(block), rng)
         return np.hstack([features, block == 0]) if rng.random() < 0.5 else features
 
     def sort_key(self) -> Array:

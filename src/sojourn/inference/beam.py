@@ -10,7 +10,6 @@ from sojourn.errors import SojournError
 from sojourn.inference import sequential
 from sojourn.inference.problem import Problem
 from sojourn.kernels.beam import advance, reach, trace
-from sojourn.parameters.component import Component
 
 
 def beam_viterbi(problem: Problem, beam: float, out: Array | None = None) -> tuple[Array, float]:
@@ -18,10 +17,6 @@ def beam_viterbi(problem: Problem, beam: float, out: Array | None = None) -> tup
     if isinstance(beam, bool) or not (isinstance(beam, int | float | np.number) and beam >= 0):
         raise SojournError(f"beam is {beam!r}, but must be a difference in log-probability, from 0")
     return _Search(problem, float(beam)).run(out)
-
-
-def _is_built_in(part: Component) -> bool:
-    return type(part).__module__.startswith("sojourn.") and all(map(_is_built_in, part.children().values()))
 
 
 class _Search:
@@ -36,6 +31,10 @@ class _Search:
         self.log_normalizers = np.zeros(len(self.rows))
         self.is_last = self.rows.is_last
         self.start_states = np.flatnonzero(self.chain.log_start > -np.inf)
+        # Scoring only the states in reach cannot pay if a density is one look-up, or one move reaches most.
+        is_sparse = 2 * len(self.chain.sources) < size**2
+        emission = problem.emission
+        self.selects_states = is_sparse and emission.can_select_states and emission.log_table() is None
 
     def run(self, out: Array | None) -> tuple[Array, float]:
         chain, rows = self.chain, self.rows
@@ -71,7 +70,9 @@ class _Search:
 
     def _densities(self, block: slice) -> tuple[Array, Array]:
         """Log-densities of the states that the beam can reach in these rows; each chain state's column."""
-        chain, emission, (first, stop, ended) = self.chain, self.problem.emission, self.front
+        chain, (first, stop, ended) = self.chain, self.front
+        if not self.selects_states:
+            return self.problem.log_densities(block), chain.emits
         seen, found = np.zeros(chain.size, bool), np.empty(chain.size, np.intp)
         seen[self.tokens[0, first:stop]] = True
         seen[self.start_states] |= bool(ended) or self.is_last[block][:-1].any()
@@ -80,7 +81,7 @@ class _Search:
         count = reach(*chain.outgoing[1:], block.stop - block.start, found, count, seen)
         needed = np.zeros(chain.n_emitters, bool)
         needed[chain.emits[found[:count]]] = True
-        if 2 * needed.sum() < len(needed) and _is_built_in(emission):
+        if 2 * needed.sum() < len(needed):
             columns = (needed.cumsum() - 1)[chain.emits]
             return self.problem.log_densities(block, np.flatnonzero(needed)), columns
         return self.problem.log_densities(block), chain.emits

@@ -98,7 +98,7 @@ class Problem:
     _tables: dict[type, Array] = field(default_factory=dict, init=False, repr=False)
 
     def log_densities(self, rows: slice, states: Array | None = None) -> Array:
-        """(n, K) for a run of rows, in C order; or a column for each of `states` alone."""
+        """(n, K) for a run of rows, in C order; or (n, len(states)), if the emission `can_select_states`."""
         values, labels = np.asfortranarray(self.rows.values[rows], dtype=float), self.rows.labels
         log_densities = self.log_densities_of(values, None if labels is None else labels[rows], states)
         return np.array(log_densities, dtype=float, order="C")

@@ -8,6 +8,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, slices
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
+from sojourn.emissions.schema import default_names
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.inference.problem import Rows
 from sojourn.kernels.chain import Chain
@@ -27,7 +28,8 @@ def sample(
     rng: np.random.Generator,
 ) -> tuple[Any, Array]:
     """Observations and states. `columns` names the emission's columns, if they have names."""
-    needed = (*emission.covariate_names(), *transitions.covariate_names())
+    schema = emission.column_schema
+    needed = (*schema.covariates, *transitions.covariate_names())
     given = read_covariates(covariates, needed, "to sample, give covariates= with")
     if given:
         length = len(given[needed[0]])
@@ -49,17 +51,15 @@ def sample(
     given = {name: values[: len(states)] for name, values in given.items()}
 
     block = np.broadcast_to(np.nan, (len(states), emission.n_columns or 1))
-    if inputs := emission.inputs():
-        block = emission.prepare(Sequences({name: given.get(name, block[:, 0]) for name in inputs})).astype(
-            float
-        )
-    drawn = emission.present(emission.sample(states, block, rng))
-    if not (inputs or given):
+    if schema.inputs:
+        inputs = Sequences({name: given.get(name, block[:, 0]) for name in schema.inputs})
+        block = emission.prepare(inputs).astype(float)
+    drawn = emission.format_draws(emission.sample(states, block, rng))
+    if not (schema.inputs or given):
         return drawn, states
     if not isinstance(drawn, dict):
         cells = drawn.reshape(len(drawn), -1).T
-        modelled = [name for name in inputs or columns or () if name not in emission.covariate_names()]
-        names = tuple(modelled or (["x"] if len(cells) == 1 else [f"x{d}" for d in range(len(cells))]))
+        names = schema.named(columns or default_names(len(cells))).modelled
         drawn = dict(zip(names, cells, strict=True))
     table = drawn | {name: values for name, values in given.items() if name not in drawn}
     fields = [(name, values.dtype) for name, values in table.items()]

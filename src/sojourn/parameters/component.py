@@ -1,6 +1,7 @@
 """`Component`: what models, emissions, transitions and starts all derive from their declared parameters."""
 
 from collections.abc import Callable, Iterator, Mapping
+from types import FunctionType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -42,14 +43,22 @@ class Component:
     is_inline: ClassVar[bool] = False
     """Whether its parameters' paths leave out its name, as if they were its parent's own."""
     _declared: ClassVar[dict[str, Parameter]] = {}
+    _method_names: ClassVar[frozenset[str]] = frozenset()
     _arguments: tuple[str, ...]
 
     def __init_subclass__(cls) -> None:
         own = {name: item for name, item in vars(cls).items() if isinstance(item, Parameter)}
         cls._declared = cls._declared | own
+        members = (member for base in cls.__mro__ for member in vars(base).items())
+        cls._method_names = frozenset(name for name, item in members if isinstance(item, FunctionType))
         registry.register_own(cls)
 
     def __init__(self, **arguments: Any) -> None:
+        if hidden := self._method_names.intersection(arguments):
+            raise ModelError(
+                f"{type(self).__name__} cannot have a setting or parameter named {min(hidden)!r}, "
+                "which would hide its method of that name; choose another name"
+            )
         vars(self).update(arguments, _arguments=tuple(arguments))
         sizes: dict[str, int] = {}
         for name, parameter in self.declared().items():

@@ -1,6 +1,6 @@
 """Rows that arrive a few at a time, prepared as if they had come together."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,14 +9,13 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data import frames
 from sojourn.data.cells import as_cells
-from sojourn.data.column import Column, Symbol, is_missing
+from sojourn.data.column import Column, is_missing
 from sojourn.data.labels import state_codes
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
 from sojourn.inference.fixed_lag import block_for_one_row
 from sojourn.inference.problem import Rows
 from sojourn.model import HMM
-from sojourn.parameters.component import Component
 
 Row: TypeAlias = float | str | np.generic | Array | Sequence[object] | Mapping[str, object] | None
 """One row: a number or a symbol, None if it is missing, or a cell for each column."""
@@ -33,20 +32,18 @@ class RowReader:
 
     def __init__(self, model: HMM) -> None:
         emission, covariates = model.emission, model.transitions.covariate_names()
-        self._model, self._n_states, inputs = model, model.n_states, emission.inputs()
-        self._names = model.columns or (inputs and tuple(dict.fromkeys(inputs + covariates)))
+        self._model, self._n_states, schema = model, model.n_states, emission.column_schema
+        self._names = model.columns or (schema.inputs and tuple(dict.fromkeys(schema.inputs + covariates)))
         self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(covariates)
-        sources = emission.sources(list(inputs or map(str, range(self.width - len(covariates)))))
         # With a row before it, a row's covariates are checked as those of a move.
-        self.depth = max(1 if covariates else 0, *(lag for _, lag in sources))
-        self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in _symbols(emission))
+        self.depth = max(1 if covariates else 0, schema.max_lag)
+        symbols = (symbol for support in schema.supports if isinstance(support, tuple) for symbol in support)
+        self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)
 
         # For `quick_log_densities`, which serves only rows that need no earlier ones.
         self.remembers = not self.depth and emission.is_discrete
         self._remembered: dict[object, Array] = {}
-        takes_numbers = (
-            not self.depth and not inputs and emission.is_plain and emission.n_columns == self.width
-        )
+        takes_numbers = not self.depth and schema.is_plain and emission.n_columns == self.width
         self._block = block_for_one_row(self.width) if takes_numbers else None
 
     def quick_log_densities(self, x: Any) -> Array | None:
@@ -125,13 +122,6 @@ class RowReader:
             rows = replace(rows, labels=state_codes(data.labels, self._model.states))
         latest = [map(column.cell, range(joined.n_rows)[-self.depth :]) for column in columns]
         return rows, [[None if is_missing(cell) else cell for cell in cells] for cells in latest]
-
-
-def _symbols(component: Component) -> Iterator[Symbol]:
-    """Those of a component and of all its descendants."""
-    yield from vars(component).get("symbols") or ()
-    for child in component.children().values():
-        yield from _symbols(child)
 
 
 def _is_cell(value: Any) -> bool:

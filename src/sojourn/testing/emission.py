@@ -3,7 +3,6 @@
 import pathlib
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +31,14 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
     It draws `n_rows` from the instance, and checks that the density sums to one, missing cells are integrated
     out, statistics add, no EM step falls, updates reach the maximum and recover the parameters, states can be
     reordered, the model survives saving, a fit needs no starting values, and any cdf and mean suit the draws.
+
+    Args:
+        emission: An instance of the family, with a value for every parameter.
+        n_rows: How many rows to draw.
+        seed: The seed of the draws.
+
+    Examples:
+        >>> check_emission(sj.Poisson([1, 8]), n_rows=500)
     """
     if unset := require_emission("what is checked", emission).unset():
         raise ModelError(f"check_emission needs an emission with values, but {unset[0]} has none")
@@ -48,9 +55,9 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
     _check_reordering(emission, sample.block)
     _check_saving(sample)
     _check_fitting(emission, sample)
-    for check in (_check_cdf, _check_mean):
-        with suppress(NotImplementedError):
-            check(emission, sample, rng)
+    _check_cdf(emission, sample, rng)
+    if emission.has_expectation:
+        _check_mean(emission, sample)
 
 
 class _Sample(NamedTuple):
@@ -73,17 +80,10 @@ def _require(holds: object, otherwise: str) -> None:
 def _draw(emission: Emission, n_rows: int, rng: np.random.Generator) -> _Sample:
     size = emission.n_states or 1
     model = HMM(0.8 * np.eye(size) + 0.2 / size, emission)
-    covariates = {name: rng.standard_normal(n_rows) for name in emission.covariate_names()}
+    covariates = {name: rng.standard_normal(n_rows) for name in emission.column_schema.covariates}
     data, states = model.sample(n_rows, seed=rng, covariates=covariates or None)
     block = np.asfortranarray(model.prepare(Sequences(data)).values, dtype=float)
     return _Sample(model, data, block, np.eye(size)[states])
-
-
-def _layout(emission: Emission) -> tuple[Array, list[str]]:
-    """The names of a block's columns, and those that are modelled."""
-    inputs = list(emission.inputs() or map(str, range(emission.n_columns or 1)))
-    modelled = [name for name in inputs if name not in emission.covariate_names()]
-    return np.array(emission.prepared_names(inputs)), modelled
 
 
 def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
@@ -93,20 +93,20 @@ def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator
     _require(
         np.isfinite(density[sample.weights > 0]).all(), "log_density is not finite at the family's own draws"
     )
-    names, modelled = _layout(emission)
+    schema = emission.column_schema.numbered(emission.n_columns or 1)
     for state, weight in enumerate(sample.weights.T):
         rows = sample.block[(weight > 0) & ~np.isnan(sample.block).any(axis=1)]
         typical = rows[np.abs(rows - np.median(rows, axis=0)).sum(axis=1).argmin()]
         block, log_proposal = np.tile(typical, (_PROPOSALS, 1)), np.zeros(_PROPOSALS)
-        for name in modelled:
-            cells, logs = _propose(rows[:, np.argmax(names == name)], rng)
-            block[:, names == name] = cells[:, None]
+        for name in schema.modelled:
+            cells, logs = _propose(rows[:, schema.position(name)], rng)
+            block[:, [held == (name, 0) for held in schema.in_block]] = cells[:, None]
             log_proposal += logs
         ratios = np.exp(emission.log_density(np.asfortranarray(block))[:, state] - log_proposal)
         if np.ptp(totals := rows.sum(axis=1)) == 0:  # a multinomial is a density given the total
             ratios *= block.sum(axis=1) == totals[0]
         total, error = ratios.mean(), ratios.std() / np.sqrt(_PROPOSALS)
-        beyond_the_draws = 10 * len(modelled) / len(rows)
+        beyond_the_draws = 10 * len(schema.modelled) / len(rows)
         allowed = 5 * error + 0.005 + beyond_the_draws
         _require(abs(total - 1) < allowed, f"the density of state {state} sums to {total:.3g}, not 1")
 
@@ -139,21 +139,22 @@ def _check_missing_rows(emission: Emission, block: Array) -> None:
 
 def _flat(statistics: Any) -> Array:
     if isinstance(statistics, tuple):
-        return np.concatenate([_flat(part) for part in statistics])
+        return np.concatenate([_flat(item) for item in statistics])
     return np.ravel(statistics)
 
 
 def _check_statistics_add(emission: Emission, block: Array, rng: np.random.Generator, data: str) -> None:
     weights, cut = rng.dirichlet(np.ones(emission.n_states or 1), len(block)), len(block) // 3
-    whole, head, tail = (
+    whole, first, rest = (
         _flat(emission.statistics(block[rows], weights[rows]))
         for rows in (slice(None), slice(cut), slice(cut, None))
     )
     _require(np.isfinite(whole).all(), f"statistics are not finite with {data}")
     adds = (
-        whole.shape == head.shape == tail.shape
+        whole.shape == first.shape == rest.shape
         and (
-            np.abs(head + tail - whole) <= 1e-6 * (np.abs(head) + np.abs(tail)) + 1e-12 * np.abs(whole).max()
+            np.abs(first + rest - whole)
+            <= 1e-6 * (np.abs(first) + np.abs(rest)) + 1e-12 * np.abs(whole).max()
         ).all()
     )
     _require(adds, f"statistics do not add across blocks with {data}")
@@ -202,16 +203,18 @@ def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> 
 
 def _drawn_columns(emission: Emission, sample: _Sample) -> Iterator[tuple[int, int, Array, Array]]:
     """For each state and modelled column: their numbers, the state's complete rows, and its cells."""
-    names, modelled = _layout(emission)
+    schema = emission.column_schema.numbered(emission.n_columns or 1)
     for state, weight in enumerate(sample.weights.T):
         block = np.asfortranarray(sample.block[(weight > 0) & ~np.isnan(sample.block).any(axis=1)])
-        for column, name in enumerate(modelled):
-            yield state, column, block, block[:, np.argmax(names == name)]
+        for column, name in enumerate(schema.modelled):
+            yield state, column, block, block[:, schema.position(name)]
 
 
 def _check_cdf(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
     """The cdf of the draws must be uniform, by Kolmogorov and Smirnov's test."""
     for state, column, block, values in _drawn_columns(emission, sample):
+        if not emission.has_cdf(column):
+            continue
         tails, shape = emission.log_tails(values, block, column), (len(block), sample.weights.shape[1])
         _require(tails.shape[1:] == shape, f"the cdf has shape {tails.shape[1:]}, not {shape}")
         below, at, _ = np.exp(tails[..., state] - log_sum(tails[..., state], axis=0))
@@ -219,10 +222,10 @@ def _check_cdf(emission: Emission, sample: _Sample, rng: np.random.Generator) ->
         _require(gap < 3 / np.sqrt(len(at)), f"the cdf of state {state} is {gap:.2g} from that of its draws")
 
 
-def _check_mean(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
+def _check_mean(emission: Emission, sample: _Sample) -> None:
     for state, column, block, values in _drawn_columns(emission, sample):
         mean = emission.expectation(block)[:, state, column]
-        if isinstance(support := emission.support(column), tuple):
+        if isinstance(support := emission.column_schema.support(column), tuple):
             values = as_numbers(support)[values.astype(int)]
         misses = (np.exp(1j * values) if support == "circle" else values) - mean
         gap, error = abs(misses.mean()), misses.std() / np.sqrt(len(misses))

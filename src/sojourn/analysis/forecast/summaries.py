@@ -1,7 +1,6 @@
 """The means and quantiles of future rows: by formula where there is one, and otherwise by simulation."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -39,14 +38,14 @@ class ForecastSummary:
         self.states = np.vstack(states)
         can_end = predictor.model.end is not None
         self.continuing = np.cumprod(going_on, axis=1).ravel() if can_end else np.ones(len(self.states))
-        supports = [self._emission.support(d) for d in range(len(predictor.columns.modelled))]
+        supports = predictor.columns.supports
         self._is_angle = np.array([support == "circle" for support in supports])
         is_number = np.array([not isinstance(support, tuple) for support in supports])
         wanted = ~np.isnan(self.states[:, :1]) & is_number  # a sequence may be sure to have ended
 
-        try:
+        if self._emission.has_expectation:
             mean, self.exact = self._exact_means(), np.ones(wanted.shape, bool)
-        except NotImplementedError:
+        else:
             mean, self.exact = self._simulated_means(), ~wanted
         # An angle's mean comes as that of exp(i angle).
         self.mean = np.where(wanted, np.where(self._is_angle, np.angle(mean), mean.real), np.nan)
@@ -55,9 +54,8 @@ class ForecastSummary:
         for column, support in enumerate(supports):
             if isinstance(support, tuple):
                 self._add_symbols(column, support)
-            else:
-                with suppress(NotImplementedError):
-                    self.quantiles[..., column] = self._exact_quantiles(column)
+            elif self._emission.has_cdf(column):
+                self.quantiles[..., column] = self._exact_quantiles(column)
         self._simulate_quantiles(wanted & np.isnan(self.quantiles).any(axis=0))
 
     def _exact_means(self) -> Array:

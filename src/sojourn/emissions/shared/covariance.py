@@ -26,7 +26,7 @@ _SAME_BUT_FOR_ROUNDING = 1e-5  # of the span, as for 0.1 + 0.2 and 0.3
 _CANCELLATION = 1e-13
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
-_LEAST_PART = 1e-3  # of the largest, for a column to have a part in a direction
+_LEAST_LOADING = 1e-3  # of the largest, for a column to count towards a direction
 _MOST_COLUMNS_CORRELATED = 6  # in a summary, where more would crowd out the rest
 
 
@@ -203,28 +203,28 @@ class GaussianNoise(Emission):
         free = settings.estimate(
             self, self.covariance_name, scatter, weight if self.is_diagonal else weight[:, None, None]
         )
-        return self.replace(**{self.covariance_name: self._held(settings, free)})
+        return self.replace(**{self.covariance_name: self._floored(settings, free)})
 
-    def _held(self, settings: FitSettings, spread: Array, margin: float = 1.0) -> Array:
+    def _floored(self, settings: FitSettings, spread: Array, margin: float = 1.0) -> Array:
         """Variances or covariances, raised where they are below `margin` times the floor."""
         floor = settings.constants.get("floor", np.full(spread.shape[1], np.finfo(float).tiny))
         if self.structure in ("diag", "full"):
             floor = np.maximum(floor, self.rounding_variance())
         if self.is_diagonal or spread.shape[1] == 1:
             return np.asarray(np.maximum(spread, margin * (floor if self.is_diagonal else floor[..., None])))
-        held = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) / 2, np.sqrt(floor), margin)
-        own_scale = np.sqrt(held.diagonal(axis1=1, axis2=2))
-        return _raise_eigenvalues(held, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
+        floored = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) / 2, np.sqrt(floor), margin)
+        own_scale = np.sqrt(floored.diagonal(axis1=1, axis2=2))
+        return _raise_eigenvalues(floored, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
 
     def share_at_floor(self, settings: FitSettings) -> Array:
         """A covariance may be at the floor in a direction. That counts for the columns that make it up."""
         if "floor" not in settings.constants or self.covariance_name in settings.fixed:
             return np.full(self.variance.shape, np.nan)
-        held = self._held(settings, getattr(self, self.covariance_name), FLOOR_MARGIN)
+        floored = self._floored(settings, getattr(self, self.covariance_name), FLOOR_MARGIN)
         if self.is_diagonal:
-            return np.asarray(held > self.variance, float)
-        lift = (held.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
-        return np.asarray(lift > _LEAST_PART * lift.max(axis=1, keepdims=True), float)
+            return np.asarray(floored > self.variance, float)
+        lift = (floored.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
+        return np.asarray(lift > _LEAST_LOADING * lift.max(axis=1, keepdims=True), float)
 
     def rounding_variance(self) -> Array | float:
         """(K, D): a smaller variance would measure only how a state's centre was rounded."""

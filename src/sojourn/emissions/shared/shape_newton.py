@@ -1,4 +1,4 @@
-"""What the families share whose tails are set by a parameter that has no sufficient statistics."""
+"""What the families share whose shape parameter, such as `df`, has no sufficient statistics."""
 
 from collections.abc import Mapping
 from typing import ClassVar, Self
@@ -11,57 +11,62 @@ from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter
 
-LARGEST_TAIL = 1e8  # stands for infinity
-NUDGE = 1e-2  # the relative distance between the two gradients that give a curvature
+LARGEST_SHAPE = 1e8  # stands for infinity
+DIFFERENCE_STEP = 1e-2  # the relative distance between the two gradients that give a curvature
 
 _SHARED = Parameter(Positive())
 
 
 class ShapeByNewton(Univariate):
-    """The parameter named `tail` gives a simpler family as it tends to infinity. One number is shared by all.
+    """A family that tends to a simpler one as its parameter `shape_name` tends to infinity.
 
-    It is fitted by Newton steps on its inverse, for which that limit is a boundary that one step can reach.
+    That parameter is fitted by Newton steps on its inverse, for which the limit is a boundary that one step
+    can reach. Given as one number, it is shared by all states.
     """
 
-    tail: ClassVar[str]
-    smallest_tail: ClassVar[float]
-    passes = 4
+    shape_name: ClassVar[str]
+    smallest_shape: ClassVar[float]
+    n_initial_updates = 4
 
     @property
     def _is_shared(self) -> bool:
-        value = vars(self).get(self.tail)
+        value = vars(self).get(self.shape_name)
         return value is not None and not isinstance(value, list | tuple) and np.ndim(value) == 0
 
     def declared(self) -> Mapping[str, Parameter]:
-        return {**self._declared, self.tail: _SHARED} if self._is_shared else self._declared
+        return {**self._declared, self.shape_name: _SHARED} if self._is_shared else self._declared
 
     def by_column(self, name: str) -> Array:
-        if name == self.tail and self._is_shared:
+        if name == self.shape_name and self._is_shared:
             return np.full((self.n_states or 1, self.n_columns or 1), getattr(self, name))
         return super().by_column(name)
 
     @property
-    def inverse_tail(self) -> Array:
-        """(K, D)."""
-        return np.asarray(1 / np.minimum(self.by_column(self.tail), LARGEST_TAIL))
+    def inverse_shape(self) -> Array:
+        """(K, D): 1 over the shape parameter."""
+        return np.asarray(1 / np.minimum(self.by_column(self.shape_name), LARGEST_SHAPE))
 
     def with_newton_step(
-        self, settings: FitSettings, gradient: Array, curvature: Array, reach: Array
+        self, settings: FitSettings, gradient: Array, curvature: Array, max_step: Array
     ) -> Self:
-        """A copy with the inverse moved by at most `reach`. All are (K, D); no curvature means no step."""
-        if self.tail in settings.fixed:
+        """A copy with the inverse moved by at most `max_step`. All are (K, D); no curvature means no step."""
+        if self.shape_name in settings.fixed:
             return self
-        old, gradient = getattr(self, self.tail), np.where(curvature > 0, gradient, 0.0)
+        old, gradient = getattr(self, self.shape_name), np.where(curvature > 0, gradient, 0.0)
         if self._is_shared:
-            gradient, curvature, reach = gradient.sum(), curvature.sum(), reach.min()
+            gradient, curvature, max_step = gradient.sum(), curvature.sum(), max_step.min()
         else:
-            gradient, curvature, reach = (each.reshape(old.shape) for each in (gradient, curvature, reach))
-        step = np.clip(divide(gradient, curvature), -reach, reach)
-        inverse = 1 / np.minimum(old, LARGEST_TAIL) + step
-        inverse = np.clip(inverse, 1 / np.maximum(old, LARGEST_TAIL), 1 / np.minimum(old, self.smallest_tail))
-        return self.replace(**{self.tail: np.where(step == 0, old, 1 / inverse)})
+            gradient, curvature, max_step = (
+                each.reshape(old.shape) for each in (gradient, curvature, max_step)
+            )
+        step = np.clip(divide(gradient, curvature), -max_step, max_step)
+        inverse = 1 / np.minimum(old, LARGEST_SHAPE) + step
+        inverse = np.clip(
+            inverse, 1 / np.maximum(old, LARGEST_SHAPE), 1 / np.minimum(old, self.smallest_shape)
+        )
+        return self.replace(**{self.shape_name: np.where(step == 0, old, 1 / inverse)})
 
 
-def usable(curvature: Array, weight: Array, is_settled: Array) -> Array:
+def usable_curvature(curvature: Array, weight: Array, is_settled: Array) -> Array:
     """The curvature, but none for a state without data, or one whose other parameters are still far off."""
     return np.where((weight > NO_DATA) & is_settled, curvature, 0.0)

@@ -17,11 +17,11 @@ _LEAST_VARIANCE = 1e-300
 class Univariate(Emission):
     """A family with the same kind of density for each cell. Its parameters are (K,), or (K, D).
 
-    A subclass sees cells as (D, n), all valid: the others are replaced by `ordinary`, and left out after.
+    A subclass sees cells as (D, n), all valid: the others are replaced by `placeholder`, and left out after.
     """
 
     domain: ClassVar[str]
-    ordinary: ClassVar[float] = 1.0
+    placeholder: ClassVar[float] = 1.0
 
     def allows(self, cells: Array) -> Array:
         """Which finite cells are in the domain."""
@@ -55,11 +55,11 @@ class Univariate(Emission):
         """`fit_constants`: the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
         return {"floor": np.minimum(variance_floor(values), variance.min(axis=0))}
 
-    def held(self, settings: FitSettings, variance: Array) -> Array:
+    def floored(self, settings: FitSettings, variance: Array) -> Array:
         """An estimated variance (K, D), raised to the floor."""
         return np.asarray(np.maximum(variance, settings.constants.get("floor", _LEAST_VARIANCE)))
 
-    def where_held(self, settings: FitSettings, variance: Array, *names: str) -> Array:
+    def is_at_floor(self, settings: FitSettings, variance: Array, *names: str) -> Array:
         """`share_at_floor` for this variance (K, D), which has no floor if any of `names` is fixed."""
         if "floor" not in settings.constants or settings.fixed.intersection(names):
             return np.full(variance.shape, np.nan)
@@ -82,8 +82,8 @@ class Univariate(Emission):
     def split(self, block: Array) -> tuple[Array, Array]:
         """The cells as (D, n), made valid, and which of them were."""
         finite = np.isfinite(block.T)
-        valid = finite & self.allows(np.where(finite, block.T, self.ordinary))
-        return block.T if valid.all() else np.where(valid, block.T, self.ordinary), valid
+        valid = finite & self.allows(np.where(finite, block.T, self.placeholder))
+        return block.T if valid.all() else np.where(valid, block.T, self.placeholder), valid
 
     def log_density(self, block: Array) -> Array:
         total = None
@@ -108,11 +108,13 @@ class Univariate(Emission):
     def shaped(self, name: str, value: Array) -> Array:
         """A (K, D) value in the shape that the parameter has, or should have."""
         old = getattr(self, name)
-        return value.reshape(old.shape) if old is not None else value[:, 0] if value.shape[1] == 1 else value
+        if old is not None:
+            return value.reshape(old.shape)
+        return value[:, 0] if value.shape[1] == 1 else value
 
     def column_means(self, block: Array) -> Array:
         cells, valid = self.split(block)
-        return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.ordinary)
+        return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.placeholder)
 
 
 class PositiveCells(Univariate):
@@ -123,7 +125,7 @@ class PositiveCells(Univariate):
     def allows(self, cells: Array) -> Array:
         return np.asarray(cells > 0)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.log(block) if rng.random() < 0.5 else np.cbrt(block))
 
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:

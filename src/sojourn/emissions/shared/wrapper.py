@@ -7,11 +7,14 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission, Support
+from sojourn.emissions.base import Emission, require_columns
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.parameters.estimation import prefixed
 
 
 class Wrapper(Emission):
+    """An emission with one child, `family`."""
+
     family: Emission
 
     @property
@@ -19,18 +22,15 @@ class Wrapper(Emission):
         return self.family.is_discrete
 
     @property
-    def is_plain(self) -> bool:  # type: ignore[override]
-        return self.family.is_plain
+    def column_schema(self) -> ColumnSchema:  # type: ignore[override]
+        return self.family.column_schema
 
     @property
     def n_columns(self) -> int | None:
         return self.family.n_columns or super().n_columns
 
-    def inputs(self) -> tuple[str, ...] | None:
-        return self.family.inputs()
-
-    def covariate_names(self) -> tuple[str, ...]:
-        return self.family.covariate_names()
+    def has_cdf(self, column: int) -> bool:
+        return self.family.has_cdf(column)
 
     def bind(self, data: Schema) -> Self:
         return self.replace(family=self.family.bind(data))
@@ -40,23 +40,17 @@ class Wrapper(Emission):
 
     def prepare(self, data: Sequences) -> Array:
         values = self.family.prepare(data)
-        self.require_columns(data, self.n_columns)
+        require_columns(self, data, self.n_columns)
         return values
-
-    def sources(self, names: list[str]) -> list[tuple[str, int]]:
-        return self.family.sources(names)
-
-    def support(self, column: int) -> Support:
-        return self.family.support(column)
 
     def check(self, block: Array, titles: list[str]) -> None:
         self.family.check(block, titles)
 
-    def scored(self, values: Array) -> Array:
-        return self.family.scored(values)
+    def scored_rows(self, values: Array) -> Array:
+        return self.family.scored_rows(values)
 
-    def present(self, draws: Array) -> Any:
-        return self.family.present(draws)
+    def format_draws(self, draws: Array) -> Any:
+        return self.family.format_draws(draws)
 
-    def features(self, block: Array, rng: np.random.Generator) -> Array:
-        return self.family.features(block, rng)
+    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
+        return self.family.clustering_features(block, rng)
