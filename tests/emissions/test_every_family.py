@@ -12,10 +12,8 @@ from sojourn.testing import check_emission
 
 
 def test_no_public_family_is_left_out():
-    public = {name for name in sj.emissions.__all__} - {
-        "Emission",
-        "Precomputed",
-    }  # the second has no parameters, and its own tests
+    # Precomputed has no parameters, and has its own tests.
+    public = set(sj.emissions.__all__) - {"Emission", "Precomputed"}
     assert public == {type(emission).__name__ for emission in FAMILIES.values()}
 
 

@@ -139,8 +139,9 @@ class Emission(Component):
     @property
     def has_expectation(self) -> bool:
         """Whether `expectation` can be called."""
-        own = self._overrides("expectation") or getattr(self, "mean", None) is not None
-        return own and all(child.has_expectation for child in self._families())
+        if self._overrides("expectation"):
+            return all(child.has_expectation for child in self._families())
+        return getattr(self, "mean", None) is not None
 
     def has_cdf(self, column: int) -> bool:
         """Whether `log_tails` can be called for a modelled column."""

@@ -246,6 +246,6 @@ def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Ar
 def initialise_without_zeros(
     emission: Family, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
 ) -> Family:
-    """The block may be only a sample of the data, and an outcome given probability zero would never come back."""
+    """`initialise`, with pseudo-counts: the block may be a sample, and EM never raises a zero."""
     guessed = emission.guess(block, weights.shape[1], rng)
     return guessed.m_step(guessed.statistics(block, weights) + vars(guessed)["probabilities"], settings)

@@ -111,8 +111,8 @@ class StudentT(ShapeByNewton, separable_states=True):
 
     def share_at_floor(self, settings: FitSettings) -> Array:
         """Heavy tails let a state hold other rows besides the repeats on which its scale has shrunk."""
-        floored = self.is_at_floor(settings, self.by_column("scale") ** 2, "scale")
-        return floored if self._central is None else np.asarray(floored * self._central)
+        at_floor = self.is_at_floor(settings, self.by_column("scale") ** 2, "scale")
+        return at_floor if self._central is None else np.asarray(at_floor * self._central)
 
     def reorder(self, order: Array) -> Self:
         return (
@@ -131,13 +131,8 @@ class StudentT(ShapeByNewton, separable_states=True):
         winsorised = self.clustering_features(block, rng)
         spread = column_moments(np.abs(winsorised - column_moments(winsorised)[0]))[0]
         scale = np.maximum(spread, np.sqrt(variance_floor(block)))
-        return self.with_guesses(
-            n_states,
-            block.shape[1],
-            location=random_rows(winsorised, n_states, rng),
-            scale=scale,
-            df=_FIRST_DF,
-        )
+        location = random_rows(winsorised, n_states, rng)
+        return self.with_guesses(n_states, block.shape[1], location=location, scale=scale, df=_FIRST_DF)
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
         return self.floor_for(block, self.by_column("scale") ** 2)
