@@ -49,6 +49,7 @@ class Categorical(Emission, separable_states=True):
 
     short_name = "categorical"
     is_discrete = True
+    n_columns = 1
     takes_priors = ("probabilities",)
     probabilities = Parameter(Simplex(), "state", "symbol")
     symbols: tuple[Symbol, ...] | None
@@ -70,18 +71,9 @@ class Categorical(Emission, separable_states=True):
             smoothing=float(Parameter(Positive(or_zero=True)).read("smoothing", smoothing, {})),
             unseen=unseen,
         )
-        if (
-            self.symbols
-            and self.probabilities is not None
-            and len(self.symbols) != self.probabilities.shape[1]
-        ):
-            raise ModelError(
-                f"there are {len(self.symbols)} symbols but probabilities for {self.probabilities.shape[1]}"
-            )
-
-    @property
-    def n_columns(self) -> int:
-        return 1
+        size = None if self.probabilities is None else self.probabilities.shape[1]
+        if self.symbols and size not in (None, len(self.symbols)):
+            raise ModelError(f"there are {len(self.symbols)} symbols but probabilities for {size}")
 
     @derived
     def column_schema(self) -> ColumnSchema:

@@ -58,7 +58,8 @@ class Independent(Emission, separable_states=True):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise ModelError(f"{what} {twice[0]!r} belongs to two parts")
         pending = set(self.column_schema.modelled)
-        for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True):
+        for name, schema in self._schemas.items():
+            child = self[name]
             if child.n_columns not in (None, len(schema.inputs)):
                 raise ModelError(f"the family for column {name!r} has values for {child.n_columns} columns")
             if early := pending.intersection(schema.covariates):
@@ -86,13 +87,13 @@ class Independent(Emission, separable_states=True):
         return self.with_children(dict(zip(self.columns, children, strict=True)))
 
     @derived
-    def _with_schemas(self) -> list[tuple[Emission, ColumnSchema]]:
-        """Each child and its schema. One that names no columns reads the column that it is listed under."""
-        return [(child, child.column_schema.named([name])) for name, child in self.columns.items()]
+    def _schemas(self) -> dict[str, ColumnSchema]:
+        """Each child's. One that names no columns reads the column that it is listed under."""
+        return {name: child.column_schema.named([name]) for name, child in self.columns.items()}
 
     @derived
     def column_schema(self) -> ColumnSchema:
-        schemas = [schema for _, schema in self._with_schemas]
+        schemas = self._schemas.values()
         inputs = tuple(dict.fromkeys(name for schema in schemas for name in schema.inputs))
         modelled = tuple(name for schema in schemas for name in schema.modelled)
         return ColumnSchema(
@@ -125,17 +126,17 @@ class Independent(Emission, separable_states=True):
 
     def bind(self, data: Schema) -> Self:
         return self._with_families(
-            child.bind(data.select(schema.inputs)) for child, schema in self._with_schemas
+            self[name].bind(data.select(own.inputs)) for name, own in self._schemas.items()
         )
 
     def prepare(self, data: Sequences) -> Array:
         return side_by_side(
-            [child.prepare(data.select(schema.inputs)) for child, schema in self._with_schemas]
+            [self[name].prepare(data.select(own.inputs)) for name, own in self._schemas.items()]
         )
 
     def check(self, block: Array, titles: list[str]) -> None:
         faults, title_of = [], dict(zip(self.column_schema.inputs, titles, strict=True))
-        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
+        for (child, cells), schema in zip(self._cut(block), self._schemas.values(), strict=True):
             try:
                 child.check(cells, [title_of[name] for name in schema.inputs])
             except DataError as fault:
@@ -179,17 +180,15 @@ class Independent(Emission, separable_states=True):
         return np.hstack(each) if rng.random() < 0.5 else each[rng.integers(len(each))]
 
     def share_at_floor(self, settings: FitSettings) -> Array:
-        shares = [
-            np.broadcast_to(
-                child.share_at_floor(settings.child(name)), (self.n_states or 1, len(schema.modelled))
-            )
-            for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True)
-        ]
+        shares = []
+        for name, schema in self._schemas.items():
+            own = self[name].share_at_floor(settings.child(name))
+            shares.append(np.broadcast_to(own, (self.n_states or 1, len(schema.modelled))))
         return np.hstack(shares)
 
     def _owner(self, column: int) -> tuple[int, int]:
         """The number of the child that models a column, and the column's number within that child."""
-        counts = [len(schema.modelled) for _, schema in self._with_schemas]
+        counts = [len(schema.modelled) for schema in self._schemas.values()]
         return [(number, own) for number, count in enumerate(counts) for own in range(count)][column]
 
     def has_cdf(self, column: int) -> bool:
@@ -208,13 +207,13 @@ class Independent(Emission, separable_states=True):
     def has_expectation(self) -> bool:
         """Not if a child depends on a modelled angle, whose mean direction is not the mean of its numbers."""
         supports = dict(zip(self.column_schema.modelled, self.column_schema.supports, strict=True))
-        covariates = (name for _, schema in self._with_schemas for name in schema.covariates)
+        covariates = (name for schema in self._schemas.values() for name in schema.covariates)
         return super().has_expectation and all(supports.get(name) != "circle" for name in covariates)
 
     def expectation(self, block: Array) -> Array:
         """A child that depends on another is linear in it, and so sees its mean in each state in turn."""
         means: dict[str, Array] = {}
-        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
+        for (child, cells), schema in zip(self._cut(block), self._schemas.values(), strict=True):
             if means.keys().isdisjoint(schema.covariates):
                 own = child.expectation(cells)
             else:
@@ -228,20 +227,18 @@ class Independent(Emission, separable_states=True):
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         drawn: list[Array] = []
         numbers: dict[str, Array] = {}
-        for (child, cells), (_, schema) in zip(self._cut(block), self._with_schemas, strict=True):
-            draws = child.sample(states, _with_covariates(cells, schema, numbers), rng).reshape(
-                len(states), -1
-            )
-            drawn.append(draws)
-            for name, support, values in zip(schema.modelled, schema.supports, draws.T, strict=True):
+        for (child, cells), schema in zip(self._cut(block), self._schemas.values(), strict=True):
+            own_block = _with_covariates(cells, schema, numbers)
+            drawn.append(child.sample(states, own_block, rng).reshape(len(states), -1))
+            for name, support, draws in zip(schema.modelled, schema.supports, drawn[-1].T, strict=True):
                 numbers[name] = (
-                    as_numbers(support)[values.astype(int)] if isinstance(support, tuple) else values
+                    as_numbers(support)[draws.astype(int)] if isinstance(support, tuple) else draws
                 )
         return np.hstack(drawn)
 
     def format_draws(self, draws: Array) -> dict[str, Array]:
         table: dict[str, Array] = {}
-        for child, schema in self._with_schemas:
+        for child, schema in zip(self.columns.values(), self._schemas.values(), strict=True):
             own = draws[:, len(table) : len(table) + len(schema.modelled)]
             shown = child.format_draws(own.astype(int) if child.is_discrete else own)
             if not isinstance(shown, dict):
@@ -255,8 +252,8 @@ class Independent(Emission, separable_states=True):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         return {
             f"{name} {title}": line
-            for name, (child, schema) in zip(self.columns, self._with_schemas, strict=True)
-            for title, line in child.describe(schema.inputs).items()
+            for name, schema in self._schemas.items()
+            for title, line in self[name].describe(schema.inputs).items()
         }
 
 

@@ -33,7 +33,8 @@ class StudentT(ShapeByNewton, separable_states=True):
             between 0.5 and 1e8.
 
     Examples:
-        >>> fitted = sj.fit([4, 5, 5, 6, 500], sj.StudentT(), states=1).model.emission
+        >>> x = np.append(np.random.default_rng(0).normal(5, 1, 100), 500)
+        >>> fitted = sj.fit(x, sj.StudentT(), states=1).model.emission
         >>> fitted.location.round(0)
         array([5.])
     """

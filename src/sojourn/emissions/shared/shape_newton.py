@@ -61,9 +61,8 @@ class ShapeByNewton(Univariate):
             )
         step = np.clip(divide(gradient, curvature), -max_step, max_step)
         inverse = 1 / np.minimum(old, LARGEST_SHAPE) + step
-        inverse = np.clip(
-            inverse, 1 / np.maximum(old, LARGEST_SHAPE), 1 / np.minimum(old, self.smallest_shape)
-        )
+        lowest, highest = 1 / np.maximum(old, LARGEST_SHAPE), 1 / np.minimum(old, self.smallest_shape)
+        inverse = np.clip(inverse, lowest, highest)
         return self.replace(**{self.shape_name: np.where(step == 0, old, 1 / inverse)})
 
 
