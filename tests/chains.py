@@ -147,7 +147,7 @@ def case(kind, size=3, seed=0):
 
 def draw(model, n_rows, seed=0):
     """Data as the model takes them, the covariate z, and the states."""
-    names = (*model.emission.covariate_names(), *model.transitions.covariate_names())
+    names = (*model.emission.column_schema.covariates, *model.transitions.covariate_names())
     rng = np.random.default_rng(seed)
     covariates = {name: rng.normal(size=n_rows) for name in names}
     x, states = model.sample(n_rows, seed=seed, covariates=covariates or None)

@@ -63,6 +63,6 @@ every_family = pytest.mark.parametrize("emission", FAMILIES.values(), ids=FAMILI
 
 def drawn(emission, n_rows=200):
     model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], emission)
-    covariates = {name: np.cos(np.arange(n_rows) * 2.0) for name in emission.covariate_names()}
+    covariates = {name: np.cos(np.arange(n_rows) * 2.0) for name in emission.column_schema.covariates}
     data, _ = model.sample(n_rows, covariates=covariates or None, seed=0)
     return model, data, model.prepare(sj.Sequences(data)).values.astype(float)

@@ -393,8 +393,8 @@ class HMM(Component):
         """A copy that has learnt from the training data which columns and symbols there are."""
         model = self
         if self.columns is None and data.names:
-            wanted = self.emission.inputs()
-            used = data.names if wanted is None else (*wanted, *self.transitions.covariate_names())
+            wanted = self.emission.column_schema.inputs
+            used = (*wanted, *self.transitions.covariate_names()) if wanted else data.names
             model = self.replace(columns=tuple(name for name in data.names if name in used) or None)
         return model.replace(emission=self.emission.bind(model._observed(model._named(data))))
 
@@ -429,7 +429,7 @@ class HMM(Component):
 
     def _emission_columns(self, available: tuple[str, ...] | None) -> tuple[str, ...] | None:
         covariates = self.transitions.covariate_names()
-        return self.emission.inputs() or (
+        return self.emission.column_schema.inputs or (
             available and tuple(name for name in available if name not in covariates)
         )
 

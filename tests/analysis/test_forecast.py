@@ -34,7 +34,7 @@ def test_agrees_with_enumerating_paths(model):
 @every_family
 def test_the_first_step_agrees_with_draws(emission):
     model, data, _ = drawn(emission, 31)
-    covariates = {name: data[name][30:] for name in emission.covariate_names()} or None
+    covariates = {name: data[name][30:] for name in emission.column_schema.covariates} or None
     found = sj.forecast(model, data[:30], 1, quantiles=LEVELS, covariates=covariates)
     assert_allclose(found.probabilities[0], model.filter(data[:30])[-1] @ MATRIX)
     rng, count = np.random.default_rng(1), 20_000
@@ -48,7 +48,7 @@ def test_the_first_step_agrees_with_draws(emission):
             )
             assert np.isnan(mean)
             continue
-        if emission.support(d) == "circle":
+        if emission.column_schema.support(d) == "circle":
             cells = mean + np.angle(np.exp(1j * (cells - mean)))
             assert abs(np.sin(cells - mean).mean()) < 0.02 < np.cos(cells - mean).mean()
         else:

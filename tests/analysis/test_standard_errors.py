@@ -20,7 +20,7 @@ TRANSITIONS = {
 
 
 def fitted(truth, n_sequences=1, n_rows=300):
-    names = (*truth.emission.covariate_names(), *truth.transitions.covariate_names())
+    names = (*truth.emission.column_schema.covariates, *truth.transitions.covariate_names())
     covariates = {name: np.cos(np.arange(n_rows) * 2.0) for name in names} or None
     length = n_rows if truth.end is None else None
     data = [truth.sample(length, seed=seed, covariates=covariates)[0] for seed in range(n_sequences)]

@@ -169,10 +169,9 @@ def _sample_of(emission: Emission, data: TrainingSet) -> _Sample:
 
 def _modelled_columns(emission: Emission, titles: list[str]) -> tuple[list[int], list[str]]:
     """From the titles of the columns read: where the modelled ones lie in a block, and their titles."""
-    names = list(emission.inputs() or map(str, range(len(titles))))
-    modelled = [i for i, name in enumerate(names) if name not in emission.covariate_names()]
-    sources = emission.sources(names)
-    return [sources.index((names[i], 0)) for i in modelled], [titles[i] for i in modelled]
+    schema = emission.column_schema.numbered(len(titles))
+    positions = [schema.position(name) for name in schema.modelled]
+    return positions, [titles[schema.inputs.index(name)] for name in schema.modelled]
 
 
 def rows_by_level(emission: Emission, rows: Rows, settings: FitSettings) -> Array:

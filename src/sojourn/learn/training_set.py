@@ -135,7 +135,7 @@ def _log_likelihood(model: HMM, engine: Engine, rows: Rows) -> float:
 def _count(template: HMM, rows: Rows) -> tuple[tuple[Any, ...], bool]:
     """One partition's entry in each field of `Counts`, and whether it has a column of labels."""
     scored = sum(
-        np.count_nonzero(template.emission.scored(rows.values[block])) for block in slices(len(rows))
+        np.count_nonzero(template.emission.scored_rows(rows.values[block])) for block in slices(len(rows))
     )
     known = np.zeros(0, int) if rows.labels is None else rows.labels[rows.labels >= 0]
     labels = np.bincount(known, minlength=template.n_states)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from sojourn.analysis.predictive import ColumnRoles
+from sojourn.analysis.predictive import named_schema
 from sojourn.common.arrays import Array
 from sojourn.data.column import UNKNOWN, Column
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Support
+from sojourn.emissions.schema import Support
 from sojourn.errors import DataError
 from sojourn.model import HMM
 
@@ -26,9 +26,11 @@ def title_of(name: str, column_titles: Mapping[str, str] | None) -> str:
 
 def observed(model: HMM, data: Sequences) -> dict[str, Array]:
     """The modelled columns by name. A symbol is its position in the model's list, or else -1."""
-    names, read = ColumnRoles.of(model, data).modelled, model.columns_read(data)
+    names, read = named_schema(model, data).modelled, model.columns_read(data)
     columns = read.select(names).columns if read.names else read.columns
-    return {name: _numbers(columns[d], model.emission.support(d)) for d, name in enumerate(names)}
+    return {
+        name: _numbers(columns[d], model.emission.column_schema.support(d)) for d, name in enumerate(names)
+    }
 
 
 def _numbers(column: Column, support: Support) -> Array:

@@ -74,7 +74,7 @@ def paths(
 
     columns = observed(model, data)
     d = position_of(column, list(columns))
-    name, support = list(columns)[d], model.emission.support(d)
+    name, support = list(columns)[d], model.emission.column_schema.support(d)
     axis, ax = TimeAxis.of(data.n_rows, times), axes_or_new(ax, (10, 4))
     if isinstance(support, tuple):
         mark_symbols(ax, axis, columns[name], support)

@@ -53,7 +53,7 @@ def densities(
     require_model(model, "plot.densities")
     data = Sequences.of(x).as_stacked()
     states = _States(model, data, column)
-    values, support = states.values, model.emission.support(states.column)
+    values, support = states.values, model.emission.column_schema.support(states.column)
     ax, title = axes_or_new(ax, (6, 3.5)), as_text(title_of(states.name, column_titles))
     nonzero = values[values != 0][:1]  # zeros may have a probability of their own among real numbers too
     if isinstance(support, tuple):
@@ -88,7 +88,7 @@ class _States:
         self.emission, self.column = model.emission, position_of(column, columns.modelled)
         self.name = columns.modelled[self.column]
         position = columns.position(self.name)
-        present = np.flatnonzero(~np.isnan(block[:, position]) & self.emission.scored(block))
+        present = np.flatnonzero(~np.isnan(block[:, position]) & self.emission.scored_rows(block))
         if not len(present):
             raise DataError(f"column {self.name!r} has no values to plot")
         self.values, smoothed = block[present, position].astype(float), np.asarray(model.smooth(data))

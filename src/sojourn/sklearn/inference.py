@@ -153,7 +153,7 @@ class Inference(Attributes):
 
 def count_observed(model: HMM, data: Sequences) -> int:
     """The rows that are not wholly missing."""
-    return int(np.count_nonzero(model.emission.scored(data.numbers())))
+    return int(np.count_nonzero(model.emission.scored_rows(data.numbers())))
 
 
 def seed_of(random_state: RandomState) -> Seed:

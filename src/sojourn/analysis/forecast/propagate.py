@@ -5,10 +5,10 @@ from itertools import repeat
 
 import numpy as np
 
-from sojourn.analysis.predictive import ColumnRoles
 from sojourn.common import limits
 from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.kernels.chain import Chain
 
 
@@ -16,14 +16,16 @@ class Propagation:
     """The `steps` rows after a sequence's last, each conditional on the sequence lasting so long.
 
     `filtered` (S,) has the chain states' probabilities in the last row, and `last_row` is that row of the
-    emission's block. `covariates` has the future values (steps,) of each column that is not modelled.
+    emission's block. `covariates` has the future values (steps,) of each column that is not modelled,
+    and `of_transitions` names those that the transitions read.
     """
 
     def __init__(
         self,
         chain: Chain,
         emission: Emission,
-        columns: ColumnRoles,
+        columns: ColumnSchema,
+        of_transitions: tuple[str, ...],
         filtered: Array,
         last_row: Array,
         covariates: Mapping[str, Array],
@@ -31,7 +33,7 @@ class Propagation:
     ) -> None:
         self._chain, self._emission, self._filtered, self.steps = chain, emission, filtered, steps
         self._last_row = last_row.astype(float)[None]
-        self._of_transitions = np.array([covariates[name] for name in columns.of_transitions]).T
+        self._of_transitions = np.array([covariates[name] for name in of_transitions]).T
         # Each column of a block is modelled, is a covariate, or is a lag that the row before holds too.
         self._modelled = [columns.position(name) for name in columns.modelled]
         self._given = {

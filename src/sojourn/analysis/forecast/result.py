@@ -211,12 +211,19 @@ def _require_last_values(predictor: Predictor) -> None:
 
 def _futures(predictor: Predictor, covariates: dict[str, Array], steps: int) -> Iterator[Propagation]:
     """One for each sequence."""
-    problem = predictor.problem
+    problem, of_transitions = predictor.problem, predictor.model.transitions.covariate_names()
     for sequence, filtered in enumerate(predictor.last_rows()):
         last_row = problem.rows.values[problem.rows.stops[sequence] - 1]
         given = {name: values[sequence] for name, values in covariates.items()}
         yield Propagation(
-            problem.chain, problem.emission, predictor.columns, filtered, last_row, given, steps
+            problem.chain,
+            problem.emission,
+            predictor.columns,
+            of_transitions,
+            filtered,
+            last_row,
+            given,
+            steps,
         )
 
 

@@ -57,7 +57,7 @@ class Watcher:
         self._positions = list(map(self._column, wanted)) or list(range(len(self.feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
         self._is_text = [models.reads_text(model, name) for name in self._names[:count]]
-        self._is_named = bool(model.columns or model.emission.inputs() or recipe.covariates)
+        self._is_named = bool(model.columns or model.emission.column_schema.inputs or recipe.covariates)
         self._by = (
             self._column(changes.by) if changes.by else self.feed.find(recipe.by) if recipe.by else None
         )

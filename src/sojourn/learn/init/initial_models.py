@@ -101,7 +101,7 @@ class Initialiser:
         return [self.from_weights(np.eye(size)[_in_time_order(states, self._position, size)], rng)]
 
     def _features(self, rng: np.random.Generator) -> Array:
-        return standardise(self.template.emission.features(self.block, rng))
+        return standardise(self.template.emission.clustering_features(self.block, rng))
 
     def from_weights(self, weights: Array, rng: np.random.Generator) -> HMM:
         """A model fitted to the sample, given (n, K) rough probabilities of the states in its rows."""
