@@ -12,7 +12,8 @@ from sojourn.testing import check_emission
 
 
 def test_no_public_family_is_left_out():
-    public = set(sj.emissions.__all__) - {"Emission", "Precomputed"}  # the second has no parameters
+    # Precomputed has no parameters, and has its own tests.
+    public = set(sj.emissions.__all__) - {"Emission", "Precomputed"}
     assert public == {type(emission).__name__ for emission in FAMILIES.values()}
 
 
