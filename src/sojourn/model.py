@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
+from sojourn import summary
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, ArrayLike, FloatArray, IntArray
 from sojourn.common.checks import require_count
@@ -32,8 +33,9 @@ from sojourn.partitions.iterable import is_source
 from sojourn.partitions.resolve import resolve
 from sojourn.path import Path, StoredPath
 from sojourn.query import Query
-from sojourn.transitions.base import Ending, Transitions
+from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
+from sojourn.transitions.ends import EndArgument
 from sojourn.transitions.sparse import Sparse
 from sojourn.transitions.start import Start, read_start
 from sojourn.transitions.stationary import StationaryDistribution
@@ -45,20 +47,32 @@ Columns = TypeVar("Columns", bound=Schema)
 
 @built_in
 class HMM(Component):
-    """An immutable model: transitions between hidden states, and what each state emits.
+    """An immutable model: transitions between K hidden states, and what each state emits.
 
-    `transitions` is a matrix, a SciPy sparse array or a transitions object. `start` defaults to uniform;
-    "stationary" makes it follow from the transitions, and "uniform" keeps it so in a fit. A fit records its
-    rows as `n_rows_seen`, and its longest sequence as `longest_seen`.
-    `states` names the states, and `columns` the columns to
-    find in named data. `end[k]` is the probability of stopping after state k.
+    Its methods share three arguments:
 
-    Methods take data in any form that `Sequences` does, and give results in the order of its rows. Labels in
-    the data are taken as known. `log_likelihood`, `log_likelihoods` and `decode` also take data in parts, and
-    a Dask client as their `engine`.
+    - `x` is T rows of data, in any form that `Sequences` takes. Results follow the order of its rows, and its
+      labels are taken as known. `log_likelihood`, `log_likelihoods` and `decode` also take data in parts.
+    - `after` holds earlier rows, from which each sequence goes on as if the two were joined. Results cover
+      the new rows only. Sequences pair in order, or by key if both came from `Sequences.from_table`.
+    - `engine` computes, by default on every core. Methods that take data in parts also take a Dask client.
 
-    With `after`, each sequence goes on from those earlier rows as if the two were joined, and the results
-    cover the new rows only. Sequences pair in order, or by key if both came from `Sequences.from_table`.
+    Args:
+        transitions: A (K, K) matrix whose row i gives the state after i, a SciPy sparse array, or an object
+            such as `Durations(...)`.
+        emission: A family with K states, such as `Gaussian(...)`.
+        start: (K,) probabilities of the first state, by default uniform. "stationary" makes them follow from
+            the transitions, and "uniform" keeps them so in a fit.
+        states: K names. By default, the numbers from 0.
+        end: (K,) probabilities of stopping after each state.
+        columns: The columns to find in named data.
+        n_rows_seen: The number of training rows, which a fit records.
+        longest_seen: The length of the longest training sequence, likewise.
+
+    Examples:
+        >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]), states=["calm", "busy"])
+        >>> model.decode([0, 2, 11, 8]).states.tolist()
+        [0, 0, 1, 1]
     """
 
     initial: Start
@@ -76,7 +90,7 @@ class HMM(Component):
         emission: Emission,
         start: ArrayLike | None = None,
         states: Iterable[Symbol] | None = None,
-        end: Ending = None,
+        end: EndArgument = None,
         columns: Iterable[str] | None = None,
         n_rows_seen: int | None = None,
         longest_seen: int | None = None,
@@ -84,13 +98,14 @@ class HMM(Component):
         if not isinstance(emission, Emission):
             raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r}")
         if not isinstance(transitions, Transitions):
-            transitions = (Sparse if hasattr(transitions, "tocoo") else Dense)(transitions, end)
+            kind = Sparse if hasattr(transitions, "tocoo") else Dense
+            transitions = kind(transitions, end)
         elif end is not None:
-            transitions = transitions.ending(end)
+            transitions = transitions.with_end(end)
         limits.require(len(states) if isinstance(states, Sized) else 0, limits.CHAIN_STATES, "states")
         names = None if states is None else read_symbols("states", states)
         size = _agreed_size(
-            transitions=transitions.n_states, emission=emission.n_states, states=names and len(names)
+            transitions=transitions.n_states, emission=emission.n_states, states=len(names or ())
         )
         initial = read_start(start, transitions, size)
         super().__init__(
@@ -115,7 +130,16 @@ class HMM(Component):
         return self.initial.kind
 
     def with_start(self, kind: str) -> Self:
-        """A copy with another kind of start. A free one begins with the usual probabilities."""
+        """A copy with another kind of start.
+
+        Args:
+            kind: "stationary", "uniform", or "free", which begins with the default probabilities.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.with_start("stationary").start.round(2)
+            array([0.67, 0.33])
+        """
         initial = read_start(kind, self.transitions, self.n_states)
         return self.replace(initial=initial, transitions=initial.adapt(self.transitions))
 
@@ -139,7 +163,9 @@ class HMM(Component):
         """The number of free parameters, less any that the training sequences were too short to inform."""
         longest = self.longest_seen or math.inf
         free = self.transitions.free(settings.child("transitions"))
-        uninformed = sum(item.n_free for item in free if self.transitions.rows_to_inform(item.name) > longest)
+        uninformed = sum(
+            item.n_free for item in free if self.transitions.min_sequence_length(item.name) > longest
+        )
         return super().count_free(settings) - uninformed
 
     def replace(self, **changes: Any) -> Self:
@@ -149,29 +175,52 @@ class HMM(Component):
         return super().replace(**changes)
 
     def stationary_distribution(self) -> Array:
-        """(K,): the share of rows that each state holds in the long run."""
+        """The share of rows that each state holds in the long run.
+
+        Returns:
+            (K,) probabilities.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.stationary_distribution().round(2)
+            array([0.67, 0.33])
+        """
         chain = self.equilibrium.chain
         return np.bincount(chain.emits, chain.start, self.n_states)
 
     def expected_durations(self) -> Array:
-        """(K,): the mean number of rows in a stay; infinite for a state that is never left."""
+        """The mean number of rows in a stay.
+
+        Returns:
+            (K,), infinite for a state that is never left.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.expected_durations().round(2)
+            array([10.,  5.])
+        """
         self.transitions.require_set()
         if (durations := self.transitions.expected_durations()) is None:
-            why = "covariates drive" if self.transitions.covariate_names() else "the start decides"
-            raise ModelError(f"a stay has no single expected duration when {why} the transitions")
+            why = f"in this {type(self.transitions).__name__} chain"
+            if self.transitions.covariate_names():
+                why = "when covariates drive the transitions"
+            raise ModelError(f"a stay has no single expected duration {why}")
         return durations
 
     @derived
     def equilibrium(self) -> StationaryDistribution:
+        """The chain in its stationary distribution."""
         self.transitions.require_set()
         return StationaryDistribution(self.transitions, self.n_states)
 
     @property
     def n_states(self) -> int:
+        """K."""
         return len(self.states)
 
     @property
     def end(self) -> Array | None:
+        """(K,): the probability of stopping after each state, or None."""
         return self.transitions.end
 
     def log_likelihood(
@@ -181,7 +230,16 @@ class HMM(Component):
         after: SequenceData | None = None,
         engine: Engine | DaskClient | None = None,
     ) -> float:
-        """log P(x | after), summed over sequences; -inf if one is impossible."""
+        """log P(x | after), summed over sequences.
+
+        Returns:
+            A natural logarithm; -inf if a sequence is impossible.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> round(model.log_likelihood([0, 2, 11]), 2)
+            -8.1
+        """
         partitions, chosen = _resolve(x, after, engine)
         return math.fsum(partitions.map(lambda data: Query(self, data, after).log_likelihood(chosen)))
 
@@ -192,7 +250,16 @@ class HMM(Component):
         after: SequenceData | None = None,
         engine: Engine | DaskClient | None = None,
     ) -> FloatArray:
-        """log P of each sequence, given its rows in `after`."""
+        """log P of each sequence, given its rows in `after`.
+
+        Returns:
+            (n_sequences,).
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.log_likelihoods([np.array([0, 2, 11]), np.array([8, 9])]).round(2)
+            array([-8.1 , -4.97])
+        """
         partitions, chosen = _resolve(x, after, engine)
         return np.concatenate(
             list(partitions.map(lambda data: Query(self, data, after).log_likelihoods(chosen)))
@@ -209,7 +276,16 @@ class HMM(Component):
     def filter(
         self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
     ) -> ByRow:
-        """(T, K): each state's probability given the rows so far."""
+        """Each state's probability given the rows so far.
+
+        Returns:
+            (T, K): a pandas frame if `x` has a pandas index, and otherwise an array.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.filter([0, 4, 11])[:, 1].round(2)
+            array([0. , 0.2, 1. ])
+        """
         chosen = choose_engine(engine)
         return Query(self, x, after).probabilities(chosen.filtered, chosen)
 
@@ -224,7 +300,16 @@ class HMM(Component):
     def smooth(
         self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
     ) -> ByRow:
-        """(T, K): each state's probability given the whole sequence, later rows included."""
+        """Each state's probability given the whole sequence, later rows included.
+
+        Returns:
+            (T, K): a pandas frame if `x` has a pandas index, and otherwise an array.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.smooth([0, 4, 11])[:, 1].round(2)
+            array([0.  , 0.66, 1.  ])
+        """
         chosen = choose_engine(engine)
         return Query(self, x, after).probabilities(chosen.smoothed, chosen)
 
@@ -256,10 +341,20 @@ class HMM(Component):
         beam: float | None = None,
         engine: Engine | DaskClient | None = None,
     ) -> Path | StoredPath:
-        """The most probable path, or with "posterior" the most probable state in each row.
+        """A state for each row.
 
-        With a `beam`, Viterbi drops the states that fall that far below the best log-probability so far. It
-        is quicker on large sparse models, but may miss the best path.
+        Args:
+            method: "viterbi" for the most probable path, or "posterior" for each row's most probable state.
+            beam: Viterbi drops the states that fall this far below the best log-probability so far. It is
+                quicker on large sparse models, but may miss the best path.
+
+        Returns:
+            The path, whose `states` are (T,) numbers. For data in parts, it is kept on disk.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.decode([0, 2, 11]).states.tolist()
+            [0, 0, 1]
         """
         if method not in ("viterbi", "posterior"):
             raise SojournError(f"method is {method!r}, but must be 'viterbi' or 'posterior'")
@@ -269,9 +364,18 @@ class HMM(Component):
         return partitions.path(lambda data: Query(self, data, after).path(method, beam, chosen))
 
     def best_paths(self, x: SequenceData, count: int) -> list[Path]:
-        """The `count` most probable paths, best first; fewer if no more are possible.
+        """The most probable paths. For several sequences, each path runs through all of them.
 
-        For several sequences, each path runs through all of them.
+        Args:
+            count: How many to find.
+
+        Returns:
+            The paths, best first; fewer if no more are possible.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> [path.states.tolist() for path in model.best_paths([0, 4, 11], 2)]
+            [[0, 1, 1], [0, 0, 1]]
         """
         query = Query(self, x)
         with query.problem(choose_engine(), for_paths=True) as problem:
@@ -279,13 +383,35 @@ class HMM(Component):
         return [Path.through(query.data, states, score, self.states) for states, score in found]
 
     def sample_paths(self, x: SequenceData, count: int, seed: Seed = None) -> IntArray:
-        """(count, T): paths of states, drawn independently given the data, and afresh unless seeded."""
+        """Draw paths independently, given the data.
+
+        Args:
+            count: How many to draw.
+            seed: A number or a Generator. Without it, each call draws afresh.
+
+        Returns:
+            (count, T) numbers of states.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.sample_paths([0, 4, 11], 100, seed=0).shape
+            (100, 3)
+        """
         rng, query = random_generator(seed), Query(self, x)
         with query.problem(choose_engine()) as problem:
             return np.asarray(query.data.put_back(paths.sample_paths(problem, count, rng).T).T)
 
     def trellis(self, x: SequenceData) -> Trellis:
-        """Every table of the forward, backward and Viterbi recursions."""
+        """Every table of the forward, backward and Viterbi recursions.
+
+        Returns:
+            Tables with a row for each row of the data, and a column for each chain state.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.trellis([0, 4, 11]).gamma.shape
+            (3, 2)
+        """
         query, engine = Query(self, x), choose_engine()
         with query.problem(engine) as problem:
             tables = trellis(problem, engine.log_likelihood(problem, must_be_possible=True))
@@ -294,10 +420,21 @@ class HMM(Component):
     def sample(
         self, n_rows: int | None = None, seed: Seed = None, covariates: SequenceData | None = None
     ) -> tuple[Array, IntArray]:
-        """Draw one sequence, afresh unless seeded: its observations, and its states' numbers.
+        """Draw one sequence.
 
-        With end probabilities, leave out `n_rows` to let the sequence end by itself. A model with covariates
-        needs a table of them, which sets the length. A model that reads columns by name gives a record array.
+        Args:
+            n_rows: Its length, T. With end probabilities, leave it out to let the sequence end by itself.
+            seed: A number or a Generator. Without it, each call draws afresh.
+            covariates: A table of them, if the model has any. It sets the length.
+
+        Returns:
+            The observations, (T,) or (T, D), and the (T,) numbers of their states. A model that reads columns
+            by name gives a record array.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> [part.shape for part in model.sample(50, seed=0)]
+            [(50,), (50,)]
         """
         names = self._emission_columns(self.columns)
         table, rng = None if covariates is None else Sequences.of(covariates), random_generator(seed)
@@ -310,49 +447,47 @@ class HMM(Component):
         return drawn[rows], states[rows]
 
     def describe(self) -> dict[str, Array]:
-        """The parameters as titled (K,) values."""
+        """The parameters as titled (K,) values, under the names that `standard_errors` gives them."""
         lines = self.emission.describe(self._emission_columns(self.columns)) | {"start": self.start}
         if self.longest_seen == 1:  # no move was seen
             return lines
+        states = list(map(str, self.states))
+        lines |= self.transitions.move_lines(states) | self.transitions.describe(states)
         durations = self.transitions.expected_durations()
-        return {
-            **lines,
-            **self.transitions.describe(list(map(str, self.states))),
-            **({} if durations is None else {"expected duration": durations}),
-        }
+        return lines if durations is None else lines | {"expected duration": durations}
 
     @property
     def title(self) -> str:
+        """Such as "Poisson HMM with 2 states"."""
+        states = "state" if self.n_states == 1 else "states"
         on = f" on {formatting.printable(', '.join(self.columns))}" if self.columns else ""
-        return (
-            f"{type(self.emission).__name__} HMM with {self.n_states:,} state{'s' * (self.n_states > 1)}{on}"
-        )
+        return f"{type(self.emission).__name__} HMM with {self.n_states:,} {states}{on}"
 
     def __str__(self) -> str:
-        return (
-            repr(self)
-            if self.unset()
-            else f"{self.title}\n\n{formatting.state_table(self.states, self.describe())}"
-        )
+        return repr(self) if self.unset() else f"{self.title}\n\n{summary.as_text(self)}"
 
     def _repr_html_(self) -> str | None:
-        if self.unset():
-            return None
-        return formatting.html_paragraph(self.title) + formatting.html_table(self.states, self.describe())
+        return None if self.unset() else formatting.html_paragraph(self.title) + summary.as_html(self)
 
     def reorder(self, order: ArrayLike) -> Self:
-        """A copy whose state k is this one's state `order[k]`. Names move along; plain numbers do not."""
+        """A copy with the states in another order. Names move along; plain numbers do not.
+
+        Args:
+            order: (K,): the copy's state k is this model's state `order[k]`.
+
+        Examples:
+            >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
+            >>> model.reorder([1, 0]).emission.rate
+            array([9., 1.])
+        """
         order = np.asarray(order)
         if order.dtype.kind not in "iu" or sorted(order.tolist()) != list(range(self.n_states)):
             raise ModelError(
                 f"order is {order.tolist()}, but must list each of 0 to {self.n_states - 1} once"
             )
-        numbered = self.states == tuple(range(self.n_states))
-        return (
-            super()
-            .reorder(order)
-            .replace(states=self.states if numbered else tuple(self.states[k] for k in order))
-        )
+        is_numbered = self.states == tuple(range(self.n_states))
+        states = self.states if is_numbered else tuple(self.states[k] for k in order)
+        return super().reorder(order).replace(states=states)
 
     def require_set(self) -> None:
         if unset := self.unset():
@@ -370,6 +505,7 @@ class HMM(Component):
         return self.initial.path_chain(self)
 
     def problem(self, rows: Rows) -> Problem:
+        """What an engine needs to run this model on prepared rows."""
         return Problem(rows, self.chain, self.emission)
 
     def grown_for(self, rows: Rows, engine: Engine) -> Self:
@@ -451,7 +587,7 @@ def require_model(given: object, user: str) -> None:
         raise ModelError(f"{user} needs an HMM, not a {type(given).__name__}; of a fit, give fit.model")
 
 
-def _agreed_size(**sizes: Any) -> int:
+def _agreed_size(**sizes: int | None) -> int:
     known: Mapping[str, int] = {name: size for name, size in sizes.items() if size}
     if len(set(known.values())) != 1:
         counts = ", ".join(f"{size} in {name}" for name, size in known.items())

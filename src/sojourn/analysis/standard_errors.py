@@ -60,7 +60,7 @@ class Estimate(NamedTuple):
 class StandardErrors(Mapping[str, Array]):
     """`errors["mean"]` has that parameter's shape, and NaN where `errors.estimate("mean").note` says why.
 
-    A name is a parameter's, as for `fixed`, or the title of a line in the model's summary, such as "sd".
+    A name is a parameter's, as for `fixed`, or one in `table`, such as "sd" or "expected duration".
     `at_maximum` says whether the model is at a maximum of the likelihood, as the errors assume.
 
     Examples:
@@ -87,7 +87,7 @@ class StandardErrors(Mapping[str, Array]):
         """A confidence interval.
 
         Args:
-            name: A parameter, or a line of the model's summary.
+            name: A parameter, or a name in `table`.
             level: Its coverage, by default that given to `standard_errors`.
 
         Returns:

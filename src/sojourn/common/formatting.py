@@ -2,12 +2,15 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.common.arrays import Array
 
-_STATES_SHOWN, _LINES_SHOWN, _STATES_ACROSS = 20, 80, 8
+STATES_SHOWN = 20
+DECIMALS = 5  # of a probability
+_LINES_SHOWN, _COLUMNS_ACROSS = 80, 8
 _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"  # so that a notebook leaves `$x_1$` as it is
 
 
@@ -19,21 +22,25 @@ def printable(name: object) -> str:
 def number(value: float, spread: float = 0.0) -> str:
     """Five digits, or as many more as tell apart values that are `spread` apart."""
     extra = np.log10(abs(value) / spread) - 2 if 0 < spread < abs(value) < np.inf else 0
-    return f"{value:.{5 + int(np.clip(extra, 0, 11))}g}"
+    return f"{value:z.{5 + int(np.clip(extra, 0, 11))}g}"
 
 
-def state_table(states: Sequence[object], lines: Mapping[str, Array]) -> str:
-    """A column for each state and a line for each titled (K,) value; a (1,) value is shared by all."""
-    rows, note = _state_rows(states, lines)
-    firsts = range(1, len(rows[0]), _STATES_ACROSS)
-    panels = [grid([[row[0], *row[first : first + _STATES_ACROSS]] for row in rows]) for first in firsts]
-    return "\n\n".join(panels + [note] * bool(note))
+class Table(NamedTuple):
+    """Cells whose first row and column are headings, and a note if some were left out."""
 
+    rows: list[list[str]]
+    note: str = ""
 
-def html_table(states: Sequence[object], lines: Mapping[str, Array]) -> str:
-    """`state_table` as HTML."""
-    rows, note = _state_rows(states, lines)
-    return html_grid(rows) + (html_paragraph(note) if note else "")
+    def text(self) -> str:
+        """A wide table is cut into panels, one below another."""
+        panels = [
+            grid([[row[0], *row[first : first + _COLUMNS_ACROSS]] for row in self.rows])
+            for first in range(1, len(self.rows[0]), _COLUMNS_ACROSS)
+        ]
+        return "\n\n".join([*panels, self.note] if self.note else panels)
+
+    def html(self) -> str:
+        return html_grid(self.rows) + (html_paragraph(self.note) if self.note else "")
 
 
 def grid(rows: Sequence[Sequence[str]]) -> str:
@@ -70,19 +77,19 @@ def escaped(name: object) -> str:
     return html.escape(printable(name))
 
 
-def _state_rows(states: Sequence[object], lines: Mapping[str, Array]) -> tuple[list[list[str]], str]:
-    """The cells, and a note if some were left out."""
-    shown = min(len(states), _STATES_SHOWN)
+def by_state(states: Sequence[object], lines: Mapping[str, Array]) -> Table:
+    """A column for each state and a line for each titled (K,) value; a (1,) value is shared by all."""
+    shown = min(len(states), STATES_SHOWN)
     rows = [["state", *map(str, states[:shown])]]
     for title, values in list(lines.items())[:_LINES_SHOWN]:
         values = np.broadcast_to(values, len(states))[:shown]
         finite = values[np.isfinite(values)]
         spread = float(np.ptp(finite)) if len(finite) else 0.0
-        cells = values.round(5) if _is_probability(title) else values
+        cells = values.round(DECIMALS) if _is_probability(title) else values
         rows.append([title, *(number(value, spread) for value in cells)])
     note = f"(showing {shown} of {len(states):,} states and {len(rows) - 1} of {len(lines):,} lines)"
-    return rows, note if len(states) > shown or len(lines) > _LINES_SHOWN else ""
+    return Table(rows, note if len(states) > shown or len(lines) > _LINES_SHOWN else "")
 
 
 def _is_probability(title: str) -> bool:
-    return title.startswith(("start", "move to", "share", "P("))
+    return title.startswith(("start", "share", "P("))

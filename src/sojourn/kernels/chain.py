@@ -28,13 +28,21 @@ class SortedEdges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """S chain states and E edges. Weights are logarithms, so none is too small to hold, and none is above 0.
+    """A Markov chain of S states and E edges. Weights are log-probabilities, so none is too small to hold.
 
-    Edge e leads from chain state `sources[e]` to `targets[e]`, and chain state j emits as the model's state
-    `emits[j]`. `log_start` and `log_end`, both (S,), weigh a sequence's first and last states.
+    Args:
+        log_start: (S,): the weights of a sequence's first state.
+        log_end: (S,): those of its last state; zeros if there are no end probabilities.
+        emits: (S,): the state of the model that each chain state emits as.
+        sources: (E,): the chain state that each edge leads from.
+        targets: (E,): the one that it leads to. No two edges may have the same source and target.
+        log_weights: (E,); or a function from the (n, C) covariates of the rows moved into to (n, E).
 
-    `log_weights` is (E,); or, if the weights change from row to row, a function from the (n, C) covariates of
-    the rows moved into to (n, E).
+    Examples:
+        >>> states = np.arange(2)
+        >>> swap = sj.Chain(np.log([0.5, 0.5]), np.zeros(2), states, states, 1 - states, np.zeros(2))
+        >>> swap.matrix(swap.probabilities).tolist()
+        [[0.0, 1.0], [1.0, 0.0]]
     """
 
     log_start: Array
@@ -49,7 +57,20 @@ class Chain:
     def complete(
         log_start: Array, log_matrix: Array | Callable[[Array], Array], log_end: Array | None = None
     ) -> "Chain":
-        """The chain in which every state leads to every state. Its edges are the matrix's, row by row."""
+        """The chain in which every state leads to every state.
+
+        Args:
+            log_start: (K,).
+            log_matrix: (K, K); or a function from (n, C) covariates to (n, K * K).
+            log_end: (K,), if there are end probabilities.
+
+        Returns:
+            A chain whose edges are the matrix's cells, row by row.
+
+        Examples:
+            >>> sj.Chain.complete(np.log([0.5, 0.5]), np.log([[0.9, 0.1], [0.2, 0.8]])).targets
+            array([0, 1, 0, 1])
+        """
         states = np.arange(len(log_start))
         return Chain(
             log_start,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from sojourn import summary
 from sojourn.common import formatting
 from sojourn.common.arrays import Array
 from sojourn.model import HMM
@@ -56,28 +57,37 @@ class Fit:
         """The Bayesian information criterion, with `n_rows` as the sample size. Lower is better."""
         return self.n_parameters * math.log(self.n_rows) - 2 * self.log_likelihood
 
-    def summary(self) -> str:
-        """The criteria and a table of the parameters, as text."""
-        return f"{self._heading()}\n\n{formatting.state_table(self.model.states, self._lines())}"
+    def summary(self, unit: str = "rows") -> str:
+        """The criteria and tables of the parameters.
+
+        Args:
+            unit: What to call the rows of the data, such as "days".
+
+        Returns:
+            The text that printing the fit shows.
+
+        Examples:
+            >>> "expected duration (days)" in sj.fit([1, 2, 3], sj.Poisson(), states=1).summary("days")
+            True
+        """
+        return f"{self._heading(unit)}\n\n{summary.as_text(self.model, self._shares(), unit)}"
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return formatting.html_paragraph(self._heading()) + formatting.html_table(
-            self.model.states, self._lines()
-        )
+        return formatting.html_paragraph(self._heading("rows")) + summary.as_html(self.model, self._shares())
 
-    def _heading(self) -> str:
+    def _heading(self, unit: str) -> str:
         sequences = f" in {self.n_sequences:,} sequences" if self.n_sequences > 1 else ""
         iterations = "iteration" if self.n_iterations == 1 else "iterations"
         outcome = "converged" if self.converged else "NOT converged"
         return (
             f"{self.model.title}\n"
-            f"{self.n_rows:,} rows{sequences}, {self.n_parameters:,} parameters, "
+            f"{self.n_rows:,} {unit}{sequences}, {self.n_parameters:,} parameters, "
             f"{outcome} after {self.n_iterations:,} {iterations}\n"
             f"log-likelihood {self.log_likelihood:.4f}   AIC {self.aic:.2f}   BIC {self.bic:.2f}"
         )
 
-    def _lines(self) -> dict[str, Array]:
-        return self.model.describe() | {"share of time": self.shares}
+    def _shares(self) -> dict[str, Array]:
+        return {"share of time": self.shares}

@@ -1,50 +1,200 @@
 """The protocol that every kind of transitions follows."""
 
-from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.arrays import Array
+from sojourn.common.formatting import STATES_SHOWN
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.parameters.component import Component
-from sojourn.parameters.constraints import Probability
-from sojourn.parameters.estimation import NO_DATA, FitSettings
-from sojourn.parameters.parameter import Parameter
+from sojourn.parameters.estimation import FitSettings
+from sojourn.transitions.ends import WithEnd
 
-_END = Parameter(Probability(structural=True), "state")
-_FIRST_END = 0.05
-STATES_SHOWN = 20
-
-Ending: TypeAlias = ArrayLike | None
-"""End probabilities (K,), or True for a fit to find them."""
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
-class Transitions(Component):
-    """How K states follow one another. They lower to a `Chain`, which may have more states than K.
+class MoveTable(NamedTuple):
+    """A table in a summary, with a row for each state moved from and a column for each state moved to."""
 
-    `end`, if given, is the probability that a sequence stops after each state; the moves share the rest.
-    `end=True` leaves them for a fit to find.
-    A block here is the (n, C) covariates of the rows moved into, and None if there are no covariates.
+    title: str
+    values: Array
+    """(K, K). Rows that a summary has no room for may be left out."""
+    prefix: str = "move to "
+    """Among the standard errors, a column is named by `prefix`, its state and `suffix`."""
+    suffix: str = ""
+    are_probabilities: bool = True
+
+
+class Transitions(WithEnd):
+    """How K states follow one another.
+
+    A subclass declares its parameters, passes them and any settings on to `__init__`, and defines `chain`,
+    `update` and `guess`. The chain has S states and E edges, and S may exceed K.
+
+    Args:
+        end: (K,) probabilities that a sequence stops after each state, or True for a fit to find them.
+        **arguments: The parameters and settings. Each becomes an attribute, and is saved.
+
+    Examples:
+        >>> class Cycle(sj.Transitions):
+        ...     def chain(self, start):
+        ...         states = np.arange(len(start))
+        ...         zeros = np.zeros(len(start))
+        ...         return sj.Chain(np.log(start), zeros, states, states, np.roll(states, -1), zeros)
+        >>> sj.HMM(Cycle(), sj.Poisson([1, 5, 9])).decode([5, 9, 1, 5]).states.tolist()
+        [1, 2, 0, 1]
     """
 
-    takes_priors: ClassVar[tuple[str, ...]] = ("end",)
-    end: Array | None = None
-    matrix: Any = None
-    """(K, K): the probability of each next state, where there is one such matrix."""
+    # Required.
 
-    _has_end = False
+    def chain(self, start: Array) -> Chain:
+        """The Markov chain that inference runs on.
 
-    def __init__(self, end: Ending = None, **arguments: Any) -> None:
-        self._assign(_has_end=end is not None and end is not False)
-        super().__init__(**arguments, end=None if isinstance(end, bool) else end)
+        Args:
+            start: (K,) probabilities of the first state.
 
-    def declared(self) -> dict[str, Parameter]:
-        return {**self._declared, "end": _END} if self._has_end else self._declared
+        Returns:
+            A chain whose edges keep their number and order as the parameters change.
+        """
+        raise NotImplementedError
 
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments() | ({"end": True} if self._has_end and self.end is None else {})
+    def update(self, statistics: Any, end_counts: Array, settings: FitSettings) -> Self:
+        """The M-step.
+
+        Args:
+            statistics: (E,) expected moves along each edge, unless the method `statistics` says otherwise.
+            end_counts: (S,) expected sequences that end in each chain state.
+            settings: The fit's fixed parameters and priors, which `settings.estimate` heeds.
+
+        Returns:
+            New transitions that explain the counts better.
+        """
+        raise NotImplementedError
+
+    def guess(
+        self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+    ) -> Self:
+        """Initial values for one restart of a fit.
+
+        Args:
+            covariates: (n, C) rows of the columns in `covariate_names`, or None if there are none.
+            n_states: K.
+            rng: The source of randomness, so that restarts differ.
+            settings: As for `update`.
+
+        Returns:
+            New transitions with only the unset parameters filled.
+        """
+        raise NotImplementedError
+
+    # Optional: results and summaries.
+
+    @property
+    def matrix(self) -> "Array | csr_array | None":
+        """(K, K): the probability of each next state, or None if there is no single such matrix."""
+        return None
+
+    def expected_durations(self) -> Array | None:
+        """(K,): the mean number of rows in a stay, or None if that is not one number."""
+        return None
+
+    def describe(self, states: list[str]) -> dict[str, Array]:
+        """Titled lines for a summary, (K,) or (1,). By default, the parameters of those shapes."""
+        names = [name for name, item in self.declared().items() if item.axes in ((), ("state",))]
+        return {name: np.atleast_1d(getattr(self, name)) for name in names}
+
+    def move_tables(self, states: list[str]) -> list[MoveTable]:
+        """Tables for a summary. By default the chain's matrix, if it has one between the K states."""
+        chain = self.chain(np.full(len(states), 1 / len(states)))
+        if chain.varies or not chain.is_plain:
+            return []
+        rows, shown = np.zeros((STATES_SHOWN, chain.size)), chain.sources < STATES_SHOWN
+        rows[chain.sources[shown], chain.targets[shown]] = chain.probabilities[shown]
+        return [MoveTable("transition matrix", rows[: chain.size])]
+
+    # Optional: covariates.
+
+    def covariate_names(self) -> tuple[str, ...]:
+        """The C columns on which the chain's weights depend."""
+        return ()
+
+    def statistics(self, covariates: Array | None, counts: Array) -> Any:
+        """An array, or a tuple of arrays, that adds across blocks. `update` is given the sum.
+
+        `counts` are the expected moves along each edge: (E,), or with (n, C) `covariates`, (n, E).
+        """
+        return counts
+
+    def fit_constants(self, covariates: Array | None) -> dict[str, Array]:
+        """What a fit derives once from its data, and passes on as `settings.constants`."""
+        return {}
+
+    # Optional: the start, and the order of the states.
+
+    def initial_start(self, n_states: int) -> Array:
+        """(K,): the default start probabilities."""
+        return np.full(n_states, 1 / n_states)
+
+    def for_start(self, stationary: bool) -> Self:
+        """These transitions, adapted to a start that is stationary or is not; or a ModelError."""
+        return self
+
+    def initial_states(self, position: Array, n_states: int) -> Array | None:
+        """(n,): rough states for rows this far (0 to 1) through their sequence, if the topology has any."""
+        return None
+
+    @property
+    def tells_states_apart(self) -> bool:
+        """Whether the states keep their order in a fit, even if no parameter has a value."""
+        return self.initial_states(np.zeros(1), 1) is not None
+
+    # Optional: chains with more states than K.
+
+    def path_chain(self, stationary: Chain) -> Chain:
+        """A chain like `stationary`, but with one path for each path of the K states.
+
+        Viterbi needs it where a chain state remembers rows before the first, which must be summed over.
+        """
+        return stationary
+
+    def min_sequence_length(self, name: str) -> int:
+        """How long a sequence must be to say anything of this parameter."""
+        return 1 if name == "end" else 2
+
+    @property
+    def grows(self) -> bool:
+        """Whether the chain stands for an infinite one, and must be as large as the data need."""
+        return False
+
+    def grown(self, mass: Array, rows_ahead: int = 0) -> Self:
+        """These transitions, or a larger chain if the (S,) `mass` is within `rows_ahead` of its last states.
+
+        Each state of the model keeps its chain states, in order, and the new ones follow them.
+        """
+        return self
+
+    def grown_in_fit(self, counts: Array, settings: FitSettings) -> Self:
+        """These transitions, or a larger chain if the (E,) expected moves show this one to be too small."""
+        return self
+
+    # The library's own.
+
+    @property
+    def pseudo_count_parameters(self) -> tuple[str, ...]:
+        """The parameters that take pseudo-counts in a fit to labels."""
+        return self.takes_priors
+
+    def move_lines(self, states: list[str]) -> dict[str, Array]:
+        """The columns of `move_tables` under their names, unless there are too many."""
+        if len(states) > STATES_SHOWN:
+            return {}
+        return {
+            table.prefix + state + table.suffix: table.values[:, j]
+            for table in self.move_tables(states)
+            for j, state in enumerate(states)
+        }
 
     def require_set(self) -> None:
         if unset := self.unset():
@@ -53,134 +203,10 @@ class Transitions(Component):
     def _display_name(self, name: str) -> str:
         return name if name == "end" else f"transitions.{name}"
 
-    def ending(self, end: Any) -> Self:
-        """A copy with these end probabilities."""
-        return type(self)(**self.arguments() | {"end": end})
-
-    def beginning(self, stationary: bool) -> Self:
-        """These transitions, for a model that begins in its stationary distribution or one that does not."""
-        return self
-
-    def chain(self, start: Array) -> Chain:
-        """The chain that begins in state k with probability `start[k]`."""
-        raise NotImplementedError
-
-    def path_chain(self, settled: Chain) -> Chain:
-        """A chain like `settled`, the stationary one, but with one path for each path of the K states.
-
-        Viterbi needs it where a chain state remembers rows before the first, which must be summed over.
-        """
-        return settled
-
-    def statistics(self, block: Array | None, uses: Array) -> Any:
-        """What `update` needs to know of the expected uses of the chain's edges: (E,), or by row (n, E)."""
-        return uses
-
-    def update(self, statistics: Any, lasts: Array, settings: FitSettings) -> Self:
-        """New transitions that fit better, given also how often each chain state ended a sequence."""
-        raise NotImplementedError
-
-    def guess(
-        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
-    ) -> Self:
-        """New transitions with the unset parameters filled, differently on each call."""
-        raise NotImplementedError
-
-    def fit_constants(self, block: Array | None) -> dict[str, Array]:
-        """What a fit derives once from its data, by name."""
-        return {}
-
-    def widened(self, uses: Array, settings: FitSettings) -> Self:
-        """These transitions; or, if the uses of the edges show the chain to be too small, a larger one."""
-        return self
-
-    @property
-    def grows(self) -> bool:
-        """Whether the chain stands for an infinite one, and must be as large as the data need."""
-        return False
-
-    def grown(self, mass: Array, rows_ahead: int = 0) -> Self:
-        """These transitions, or a larger chain if `mass` on its states is within `rows_ahead` of its edge.
-
-        Each state of the model keeps its chain states, in order, and the new ones follow them.
-        """
-        return self
-
-    def covariate_names(self) -> tuple[str, ...]:
-        return ()
-
-    def partition(self, position: Array, n_states: int) -> Array | None:
-        """Rough states for rows this far (0 to 1) through their sequence, if the topology suggests any.
-
-        Such states have an order of their own, which a fit keeps.
-        """
-        return None
-
-    @property
-    def tells_states_apart(self) -> bool:
-        """Whether the states keep their order in a fit, even if no parameter has a value."""
-        return self.partition(np.zeros(1), 1) is not None
-
-    @property
-    def smoothed(self) -> tuple[str, ...]:
-        """The parameters that take pseudo-counts in a fit to labels."""
-        return self.takes_priors
-
-    def rows_to_inform(self, name: str) -> int:
-        """How long a sequence must be to say anything of this parameter."""
-        return 1 if name == "end" else 2
-
-    def initial_start(self, n_states: int) -> Array:
-        """The start probabilities that a fit begins with."""
-        return np.full(n_states, 1 / n_states)
-
-    def expected_durations(self) -> Array | None:
-        """(K,): the mean number of rows in a stay, where that is one number."""
-        return None
-
-    def describe(self, states: list[str]) -> dict[str, Array]:
-        """Titled (K,) values for a summary."""
-        return {} if self.end is None else {"end": self.end}
-
-    def estimate_rows(self, settings: FitSettings, name: str, counts: Array) -> Array:
+    def _estimate_rows(self, settings: FitSettings, name: str, counts: Array) -> Array:
         return keep_possible(settings.estimate_rows(self, name, counts), getattr(self, name))
-
-    def estimate_end(self, settings: FitSettings, leaving: Array, lasts: Array) -> Array | None:
-        """The new `end`, from how often each state was left and how often it was the last."""
-        if self.end is None or "end" in settings.fixed:
-            return self.end
-        going_on, stopping = np.stack([leaving, lasts]) + self._end_pseudo_counts(settings)
-        return divide(stopping, np.where(going_on + stopping > NO_DATA, going_on + stopping, 0), self.end)
-
-    def guess_end(self, n_states: int) -> Array | None:
-        return np.full(n_states, _FIRST_END) if self._has_end and self.end is None else self.end
-
-    def _end_pseudo_counts(self, settings: FitSettings) -> Array:
-        """(2, K): a prior adds alike to the counts of going on and of stopping."""
-        assert self.end is not None
-        return np.tile(settings.pseudo_counts(self, "end") * (self.end < 1), (2, 1))
-
-    def _log_prior(self, name: str, settings: FitSettings) -> float:
-        if name != "end" or self.end is None:
-            return super()._log_prior(name, settings)
-        counts = self._end_pseudo_counts(settings)
-        return float((counts * log(np.where(counts > 0, [1 - self.end, self.end], 1))).sum())
-
-    def weigh_ends(self, chain: Chain) -> Chain:
-        """Give a chain whose moves sum to 1 the end probabilities."""
-        if self.end is None:
-            return chain
-        end = self.end[chain.emits]
-        going_on = log(1 - end)[chain.sources]
-        return replace(chain, log_end=log(end), log_weights=chain.log_probabilities + going_on)
 
 
 def keep_possible(new: Array, old: Array) -> Array:
     """`new`, with the least positive number where it has underflowed: only the user's zeros forbid a move."""
     return np.where(old > 0, np.maximum(new, np.finfo(float).tiny), new)
-
-
-def describe_moves(title: str, matrix: Array, states: list[str]) -> dict[str, Array]:
-    """A line for each state moved to, unless there are too many."""
-    shown = states if len(states) <= STATES_SHOWN else []
-    return {title.format(name): matrix[:, j] for j, name in enumerate(shown)}

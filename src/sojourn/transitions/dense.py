@@ -6,55 +6,65 @@ import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.formatting import STATES_SHOWN
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.component import log_dirichlet
 from sojourn.parameters.constraints import Real, Simplex
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
 from sojourn.parameters.registry import built_in
-from sojourn.transitions.base import Ending, Transitions, describe_moves
+from sojourn.transitions.base import MoveTable, Transitions
+from sojourn.transitions.ends import EndArgument
 
 
 @built_in
 class Dense(Transitions):
-    """`matrix[i, j]` is the probability of moving from state i to state j. Zeros stay zero in a fit.
+    """Any state may follow any other, by one transition matrix.
 
-    With `end`, row i sums to `1 - end[i]`; rows that sum to 1 are scaled down to that.
+    Args:
+        matrix: (K, K): `matrix[i, j]` is the probability of moving from state i to j. Zeros stay zero in a
+            fit. With `end`, row i sums to `1 - end[i]`; rows that sum to 1 are scaled down to that.
+        end: (K,) probabilities of stopping after each state, or True for a fit to find them.
+
+    Examples:
+        >>> sj.Dense([[0.9, 0.1], [0.5, 0.5]], end=[0, 0.2]).matrix.tolist()
+        [[0.9, 0.1], [0.4, 0.4]]
     """
 
     takes_priors = ("matrix", "end")
     matrix = Parameter(Simplex(), "state", "state")
 
-    def __init__(self, matrix: ArrayLike | None = None, end: Ending = None) -> None:
+    def __init__(self, matrix: ArrayLike | None = None, end: EndArgument = None) -> None:
         super().__init__(matrix=None, end=end)
         self._read_matrix(matrix)
 
     def _read_matrix(self, matrix: ArrayLike | None) -> None:
         if matrix is not None:
-            name, sizes = self._display_name("matrix"), {} if self.end is None else {"state": len(self.end)}
+            name = self._display_name("matrix")
+            sizes = {} if self.end is None else {"state": len(self.end)}
             rows = Parameter(Real(), "state", "state").read(name, matrix, sizes)
             limits.require(len(rows), limits.DENSE_STATES, "states for a dense matrix")
-            rows = read_rows(name, rows, self.end)
-            self._assign(matrix=rows if self.end is None else leave_room(rows, self.end))
+            rows = Simplex().check(name, rows, intended_sums(rows.sum(axis=-1), self.end))
+            self._assign(matrix=rows if self.end is None else _scaled_for_end(rows, self.end))
 
     def replace(self, **changes: Any) -> Self:
         other = super().replace(**changes)
         if other.end is None or other.matrix is None:
             return other
-        return Transitions.replace(other, matrix=leave_room(other.matrix, other.end))
+        return Transitions.replace(other, matrix=_scaled_for_end(other.matrix, other.end))
 
     def chain(self, start: Array) -> Chain:
         return Chain.complete(log(start), log(self.matrix), None if self.end is None else log(self.end))
 
-    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
+    def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
         counts = statistics.reshape(self.matrix.shape)
         return self.replace(
-            matrix=self.estimate_rows(settings, "matrix", counts),
-            end=self.estimate_end(settings, counts.sum(axis=1), lasts),
+            matrix=self._estimate_rows(settings, "matrix", counts),
+            end=self.estimate_end(settings, counts.sum(axis=1), end_counts),
         )
 
     def guess(
-        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+        self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
         matrix = random_matrix(n_states, rng) if self.matrix is None else self.matrix
@@ -70,13 +80,11 @@ class Dense(Transitions):
         return divide(1.0, 1 - self.matrix.diagonal(), np.inf)
 
     def describe(self, states: list[str]) -> dict[str, Array]:
-        moves = describe_moves("move to {}", self.matrix, states) or {"stay": self.matrix.diagonal()}
-        return moves | super().describe(states)
+        stay = {"stay": self.matrix.diagonal()} if len(states) > STATES_SHOWN else {}
+        return stay | super().describe(states)
 
-
-def read_rows(name: str, rows: Array, end: Array | None) -> Array:
-    """Check rows of probabilities that sum to 1, or with `end` to what it leaves."""
-    return Simplex().check(name, rows, intended_sums(rows.sum(axis=-1), end))
+    def move_tables(self, states: list[str]) -> list[MoveTable]:
+        return [MoveTable("transition matrix", self.matrix)]
 
 
 def intended_sums(sums: Array, end: Array | None) -> Array:
@@ -87,7 +95,7 @@ def intended_sums(sums: Array, end: Array | None) -> Array:
     return whole if (np.abs(sums - whole) <= np.abs(sums + end - 1)).all() else 1 - end
 
 
-def leave_room(rows: Array, end: Array) -> Array:
+def _scaled_for_end(rows: Array, end: Array) -> Array:
     """Scale each row to sum to `1 - end`, leaving alone those that do."""
     sums = rows.sum(axis=-1)
     return np.asarray(rows * np.where(np.abs(sums + end - 1) < 1e-12, 1.0, divide(1 - end, sums))[..., None])

@@ -14,15 +14,18 @@ from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 from sojourn.transitions import hazards
-from sojourn.transitions.base import Ending, Transitions, describe_moves
+from sojourn.transitions.base import MoveTable, Transitions
+from sojourn.transitions.ends import EndArgument
 
 _FREE_AGES, _AGES_SHOWN = 20, 20
 _MOST_AGES, _MOST_GIVEN_AGES = 4096, 65_536  # for each state, in a fit and for given parameters
-_EXACT, _CLOSE = 1e-14, 1e-6  # the tolerances of `dwell.ages_needed`, for given and for fitted parameters
+_EXACT, _CLOSE = 1e-14, 1e-6  # the tolerances of `hazards.ages_needed`, for given and for fitted parameters
 _REACHED = 1e-12  # the share of a state's mass at its oldest age that calls for more ages
 
 
-class FromOne(Positive):
+class AtLeastOne(Positive):
+    """A number of rows, from 1."""
+
     def check(self, name: str, value: Array) -> Array:
         refuse(name, Real().check(name, value), value < 1, "but a stay lasts at least 1 row")
         return value
@@ -34,7 +37,7 @@ class FromOne(Positive):
         return 1 + super().unpack(vector, like)
 
 
-_DURATION = {"duration": Parameter(FromOne(), "state")}
+_DURATION = {"duration": Parameter(AtLeastOne(), "state")}
 _FAMILIES = {
     "poisson": _DURATION,
     "negative-binomial": _DURATION | {"regularity": Parameter(Positive(), "state")},
@@ -49,16 +52,22 @@ _FAMILIES = {
 class Durations(Transitions):
     """A stay lasts a number of rows drawn from its state's own distribution. The last stay is censored.
 
-    `matrix[i, j]` is the probability that a stay in i is followed by one in j, so its diagonal is zero.
+    Args:
+        family: "negative-binomial", the default, or "poisson": a stay is 1 plus such a count. Or "free".
+        matrix: (K, K): the probability that a stay in i is followed by one in j, so its diagonal is zero.
+        duration: (K,) mean lengths of a stay, unless "free".
+        regularity: (K,) shapes of the negative binomial: 1 is geometric, and infinity is Poisson.
+        dwell: (K, ages), for "free": the probabilities of lasting 1, 2, ... rows, the last being "or more".
+        tail: (K,), for "free": the chance of leaving in each row from then on; 1 if only `dwell` is given.
+        longest: The age up to which stays are counted. Older ones are not cut off: their chance of leaving
+            stays constant, at the value that keeps the mean.
+        ages: (K,) such limits, as a fit records them. With neither, as many as the parameters and data need.
+        end: As for `Dense`.
 
-    - "poisson": 1 plus a Poisson count; `duration` is the mean of the whole.
-    - "negative-binomial": the same with a shape, `regularity`: 1 is geometric, and infinity is Poisson.
-    - "free": `dwell[k, d - 1]` is the probability of lasting d rows, the last being "or more"; `tail[k]` is
-      the chance of leaving in each row from then on, by default 1 if `dwell` is given.
-
-    Ages are counted up to `longest`. Older stays are not cut off: their chance of leaving stays constant, at
-    the value that keeps the mean. Unless `longest` is given, `ages` holds as many as each state needs: those
-    that a fit found or, for given parameters, more whenever the data have a longer stay.
+    Examples:
+        >>> regular = sj.HMM(sj.Durations("poisson", duration=[12, 5]), sj.Gaussian([0, 3], [1, 1]))
+        >>> regular.expected_durations().round(3)
+        array([12.,  5.])
     """
 
     takes_priors = ("matrix", "dwell", "end")
@@ -83,7 +92,7 @@ class Durations(Transitions):
         tail: ArrayLike | None = None,
         longest: int | None = None,
         ages: ArrayLike | None = None,
-        end: Ending = None,
+        end: EndArgument = None,
     ) -> None:
         given = {"duration": duration, "regularity": regularity, "dwell": dwell, "tail": tail}
         family = _read_family(family, given)
@@ -105,11 +114,12 @@ class Durations(Transitions):
         elif size == 2:
             found["matrix"] = 1 - np.eye(2)
         if self.dwell is not None:
-            if self.longest not in (None, width := self.dwell.shape[1]):
+            width = self.dwell.shape[1]
+            if self.longest not in (None, width):
                 raise ModelError(f"longest is {self.longest}, but dwell has {width} ages")
             found["tail"] = np.ones(size) if self.tail is None else self.tail
         elif ages is not None:
-            ages = Parameter(FromOne(), "state").read("ages", ages, {"state": size})
+            ages = Parameter(AtLeastOne(), "state").read("ages", ages, {"state": size})
             found["ages"] = np.minimum(ages, limits.CHAIN_STATES).astype(int)
         elif self.longest is None and all(getattr(self, name) is not None for name in _FAMILIES[self.family]):
             found |= {"ages": self._exact_ages(), "_grows": True}
@@ -177,50 +187,57 @@ class Durations(Transitions):
     def chain(self, start: Array) -> Chain:
         return self._chain_of(self._log_hazards, np.asarray(start))
 
-    def _chain_of(self, runs: Sequence[Array], start: Array) -> Chain:
-        """Each run of log-hazards counts a state's ages; if there are two to a state, the first is for moves.
+    def _chain_of(self, hazards_by_copy: Sequence[Array], start: Array) -> Chain:
+        """The chain with a state for each age in these (2, ages) log-hazards.
 
+        A state has one copy of its ages, or two: moves enter the first, and sequences begin in the last.
         Edge j of a chain state moves to state j, or if that is its own state, stays.
         """
-        size, lengths = len(self.matrix), np.array([run.shape[1] for run in runs])
-        (staying, leaving), stops, each = np.hstack(runs), lengths.cumsum(), len(runs) // size
-        emits, states = np.repeat(np.arange(len(runs)) // each, lengths), np.arange(stops[-1])
+        size = len(self.matrix)
+        n_copies = len(hazards_by_copy) // size
+        lengths = np.array([own.shape[1] for own in hazards_by_copy])
+        oldest = lengths.cumsum() - 1
+        youngest = oldest + 1 - lengths
+        emits = np.repeat(np.arange(len(lengths)) // n_copies, lengths)
+        states = np.arange(len(emits))
         older = states + 1
-        older[stops - 1] -= 1
-        targets = np.tile((stops - lengths)[::each], (len(states), 1))
-        logs = leaving[:, None] + log(self.matrix)[emits]
-        targets[states, emits], logs[states, emits] = older, staying
-        firsts = np.bincount((stops - lengths)[each - 1 :: each], start, len(states))
-        edges = np.repeat(states, size), targets.ravel(), logs.ravel()
-        return self.weigh_ends(Chain(log(firsts), np.zeros(len(states)), emits, *edges))
+        older[oldest] = oldest
+        staying, leaving = np.hstack(hazards_by_copy)
+        targets = np.tile(youngest[::n_copies], (len(states), 1))
+        log_weights = leaving[:, None] + log(self.matrix)[emits]
+        targets[states, emits], log_weights[states, emits] = older, staying
+        log_start = log(np.bincount(youngest[n_copies - 1 :: n_copies], start, len(states)))
+        sources = np.repeat(states, size)
+        chain = Chain(log_start, np.zeros(len(states)), emits, sources, targets.ravel(), log_weights.ravel())
+        return self.chain_with_end(chain)
 
-    def path_chain(self, settled: Chain) -> Chain:
-        """What is left of a stay under way is distributed as its age is."""
-        runs = []
-        for own, ages in zip(self._log_hazards, self._by_state(settled.start), strict=True):
+    def path_chain(self, stationary: Chain) -> Chain:
+        """A first stay has its own copy of the ages: its remaining length is distributed as an age is."""
+        by_age = []
+        for own, ages in zip(self._log_hazards, self._by_state(stationary.start), strict=True):
             lasting, first = ages[::-1].cumsum()[::-1], own.copy()
             first[:, :-1] = log(divide([lasting[1:], ages[:-1]], lasting[:-1]))
-            runs += [own, first]
-        return self._chain_of(runs, np.bincount(settled.emits, settled.start))
+            by_age += [own, first]
+        return self._chain_of(by_age, np.bincount(stationary.emits, stationary.start))
 
     def _by_state(self, values: Array) -> list[Array]:
-        return np.split(values, np.cumsum([run.shape[1] for run in self._log_hazards])[:-1])
+        return np.split(values, np.cumsum([own.shape[1] for own in self._log_hazards])[:-1])
 
-    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
+    def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
         size = len(self.matrix)
-        uses = self._by_state(statistics.reshape(-1, size))
-        moves = np.array([own.sum(axis=0) for own in uses])
-        counts = [np.stack([own[:, k], own @ (np.arange(size) != k)]) for k, own in enumerate(uses)]
+        by_age = self._by_state(statistics.reshape(-1, size))
+        moves = np.array([own.sum(axis=0) for own in by_age])
+        ends = np.array([own.sum() for own in self._by_state(end_counts)])
+        # For each state, (2, ages): the counts of staying and of leaving.
+        counts = [np.stack([own[:, k], own @ (np.arange(size) != k)]) for k, own in enumerate(by_age)]
+        if self.family == "free":
+            changes = self._update_free(settings, np.array(counts))
+        else:
+            changes = self._update_parametric(settings, counts)
         return self.replace(
-            matrix=self.estimate_rows(settings, "matrix", moves * (1 - np.eye(size))),
-            end=self.estimate_end(
-                settings, moves.sum(axis=1), np.array([own.sum() for own in self._by_state(lasts)])
-            ),
-            **(
-                self._update_free(settings, np.array(counts))
-                if self.family == "free"
-                else self._update_counts(settings, counts)
-            ),
+            matrix=self._estimate_rows(settings, "matrix", moves * (1 - np.eye(size))),
+            end=self.estimate_end(settings, moves.sum(axis=1), ends),
+            **changes,
         )
 
     def _update_free(self, settings: FitSettings, counts: Array) -> dict[str, Array]:
@@ -229,16 +246,16 @@ class Durations(Transitions):
         tail = settings.estimate(self, "tail", leaving[:, -1], staying[:, -1] + leaving[:, -1])
         if "dwell" in settings.fixed:
             return {"tail": tail}
-        believed = settings.pseudo_counts(self, "dwell")
-        outlasting = believed[:, :0:-1].cumsum(axis=1)[:, ::-1]
-        both = np.stack([staying[:, :-1] + outlasting, (leaving + believed)[:, :-1]])
+        pseudo_counts = settings.pseudo_counts(self, "dwell")
+        outlasting = pseudo_counts[:, :0:-1].cumsum(axis=1)[:, ::-1]
+        both = np.stack([staying[:, :-1] + outlasting, (leaving + pseudo_counts)[:, :-1]])
         at_risk = np.where(both.sum(axis=0) > NO_DATA, both.sum(axis=0), 0.0)
         stays, leaves = divide(both, at_risk, np.stack(self._hazards, axis=1)[..., :-1])
         ones = np.ones(len(tail))
         masses = np.column_stack([ones, stays.cumprod(axis=1)]) * np.column_stack([leaves, ones])
         return {"dwell": masses, "tail": tail}
 
-    def _update_counts(self, settings: FitSettings, counts: list[Array]) -> dict[str, Array]:
+    def _update_parametric(self, settings: FitSettings, counts: list[Array]) -> dict[str, Array]:
         names = _FAMILIES[self.family]
         free = np.array([name in names and name not in settings.fixed for name in ("duration", "regularity")])
         duration, shapes = self.duration.copy(), self._shapes().copy()
@@ -250,10 +267,10 @@ class Durations(Transitions):
         changes: dict[str, Any] = {"duration": duration, "_grows": self.grows and not free.any()}
         return changes | ({"regularity": shapes} if "regularity" in names else {})
 
-    def widened(self, uses: Array, settings: FitSettings) -> Self:
+    def grown_in_fit(self, counts: Array, settings: FitSettings) -> Self:
         if self.ages is None:
             return self
-        leaving = uses.reshape(-1, len(self.matrix)).sum(axis=1)
+        leaving = counts.reshape(-1, len(self.matrix)).sum(axis=1)
         if self.grows:
             return self.grown(leaving)
         visits = self._by_state(leaving)
@@ -269,16 +286,18 @@ class Durations(Transitions):
         return self.replace(ages=np.where(needed > self.ages, roomy, self.ages))
 
     def guess(
-        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+        self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         """Stays begin geometric, as in an ordinary model: a wrong shape would force false moves."""
         _require_several(n_states)
         limits.require(n_states, limits.DENSE_STATES, "states for a dense matrix")
-        odds, ones = rng.gamma(4, size=(n_states, n_states)) * (1 - np.eye(n_states)), np.ones(n_states)
+        odds = rng.gamma(4, size=(n_states, n_states)) * (1 - np.eye(n_states))
+        ones = np.ones(n_states)
         mean = rng.choice([2.0, 5.0, 10.0, 30.0])
         guesses = {"matrix": odds / odds.sum(axis=1, keepdims=True), "end": self.guess_end(n_states)}
         if self.family == "free":
-            _require_room(n_states * (width := self.longest or _FREE_AGES), n_states)
+            width = self.longest or _FREE_AGES
+            _require_room(n_states * width, n_states)
             lasting = (1 - 1 / max(mean, width / 10)) ** np.arange(width)
             guesses |= {"dwell": np.outer(ones, -np.diff(lasting, append=0)), "tail": ones / mean}
         else:
@@ -290,11 +309,22 @@ class Durations(Transitions):
         return super().reorder(order).replace(ages=None if self.ages is None else self.ages[order])
 
     def duration_probabilities(self, n_rows: int) -> Array:
-        """(K, n_rows): the probability that a stay lasts 1, 2, ... rows, in a sequence that goes on."""
+        """The distribution of a stay's length, in a sequence that goes on.
+
+        Args:
+            n_rows: The longest length to give.
+
+        Returns:
+            (K, n_rows): the probability that a stay lasts 1, 2, ... rows.
+
+        Examples:
+            >>> sj.Durations("poisson", duration=[2, 5]).duration_probabilities(3)[0].round(2)
+            array([0.37, 0.37, 0.18])
+        """
         self.require_set()
         limits.require(n_rows * len(self.matrix), limits.RESULT_CELLS, "probabilities")
-        runs = [run.take(np.arange(n_rows), axis=1, mode="clip") for run in self._hazards]
-        return np.array([np.append(1, staying[:-1].cumprod()) * leaving for staying, leaving in runs])
+        by_age = [own.take(np.arange(n_rows), axis=1, mode="clip") for own in self._hazards]
+        return np.array([np.append(1, staying[:-1].cumprod()) * leaving for staying, leaving in by_age])
 
     def expected_durations(self) -> Array:
         means = []
@@ -306,21 +336,26 @@ class Durations(Transitions):
         return np.array(means)
 
     def describe(self, states: list[str]) -> dict[str, Array]:
-        lines = describe_moves("P(then {})", self.matrix, states)
+        lines = {}
         if self.family == "free":
             width = self.dwell.shape[1]
             for age in range(1, min(width, _AGES_SHOWN) + 1):
-                lines[f"P(lasts {age}{'+' * (age == width)})"] = self.dwell[:, age - 1]
+                or_more = "+" if age == width else ""
+                lines[f"P(lasts {age}{or_more})"] = self.dwell[:, age - 1]
         elif self.family != "poisson":
             lines["regularity"] = self.regularity
-        return lines | super().describe(states)
+        return lines if self.end is None else lines | {"end": self.end}
+
+    def move_tables(self, states: list[str]) -> list[MoveTable]:
+        return [MoveTable("moves after a stay", self.matrix, "P(then ", ")")]
 
 
 def _read_family(family: object, given: dict[str, Any]) -> str:
     if family is None:
         family = "negative-binomial" if given["dwell"] is None else "free"
     spelt = {name.replace("-", ""): name for name in _FAMILIES}
-    if (known := spelt.get("".join(filter(str.isalpha, str(family).lower())))) is None:
+    known = spelt.get("".join(filter(str.isalpha, str(family).lower())))
+    if known is None:
         raise ModelError(f"there is no duration family {family!r}; choose from {', '.join(_FAMILIES)}")
     if extra := [name for name, value in given.items() if value is not None and name not in _FAMILIES[known]]:
         raise ModelError(f"{known} durations have no {extra[0]}, only {' and '.join(_FAMILIES[known])}")

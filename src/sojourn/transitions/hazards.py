@@ -25,12 +25,12 @@ def log_hazards(mean: Array, shape: Array, n_ages: int) -> Array:
             return np.ones_like(mean)
         return np.asarray(gammainc(count, mean) if poisson else betainc(count, shape, spread / (1 + spread)))
 
-    # Where the tail underflows, it falls off all but geometrically.
-    tail = at_least(last, shape)
-    faint, falling = tail < 1e-250, np.minimum(np.exp(ratios[:, -1:]), 1 - 1e-16)
-    beyond = mean * at_least(last - 1, shape + 1) / np.where(faint, 1.0, tail) - last
+    # Where the survival function underflows, it falls off all but geometrically.
+    survival = at_least(last, shape)
+    faint, falling = survival < 1e-250, np.minimum(np.exp(ratios[:, -1:]), 1 - 1e-16)
+    beyond = mean * at_least(last - 1, shape + 1) / np.where(faint, 1.0, survival) - last
     beyond = np.where(faint | (beyond < 1e-6), falling / (1 - falling), beyond)
-    masses[:, -1:] = np.where(faint, masses[:, -1:] - np.log1p(-falling), log(tail))
+    masses[:, -1:] = np.where(faint, masses[:, -1:] - np.log1p(-falling), log(survival))
 
     surviving = np.logaddexp.accumulate(masses[:, ::-1], axis=1)[:, ::-1]
     staying = np.hstack([np.diff(surviving, axis=1), -np.log1p(1 / beyond)])

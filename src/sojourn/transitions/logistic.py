@@ -7,16 +7,19 @@ import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log, spaced_indices
+from sojourn.common.formatting import STATES_SHOWN
 from sojourn.data.column import read_symbols
 from sojourn.data.sequences import Sequences
+from sojourn.data.types import SequenceData
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.constraints import Real, refuse
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
 from sojourn.parameters.registry import built_in
-from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions
+from sojourn.transitions.base import MoveTable, Transitions
 from sojourn.transitions.dense import random_matrix
+from sojourn.transitions.ends import EndArgument
 
 _TYPICAL_ROWS = 32
 _FAR = 100  # spreads from zero, beyond which a covariate is measured from its median
@@ -47,11 +50,23 @@ class AgainstStaying(Real):
 
 @built_in
 class Logistic(Transitions):
-    """A multinomial logit, in which a row's covariates x govern the move into that row.
+    """A multinomial logit, in which a row's C covariates x govern the move into that row.
 
     The log-odds of moving from state i to j, against staying, are
-    `intercept[i, j] + slopes[i, j] @ (x - centre)`. `centre` is zero unless given, or unless a fit finds a
-    covariate so far from zero, as a timestamp is, that precision would be lost.
+    `intercept[i, j] + slopes[i, j] @ (x - centre)`.
+
+    Args:
+        covariates: The names of their columns.
+        intercept: (K, K), with a diagonal of zeros.
+        slopes: (K, K, C), likewise. With one covariate, (K, K) will do.
+        centre: (C,). It is zero unless given, or unless a fit finds a covariate so far from zero, as a
+            timestamp is, that precision would be lost.
+        end: As for `Dense`.
+
+    Examples:
+        >>> driven = sj.Logistic("heat", intercept=[[0, -2], [-2, 0]], slopes=[[0, 2], [0, 0]])
+        >>> driven.matrix_at([0, 1, 2])[:, 0, 1].round(2)
+        array([0.12, 0.5 , 0.88])
     """
 
     intercept = Parameter(AgainstStaying(), "state", "state")
@@ -65,7 +80,7 @@ class Logistic(Transitions):
         intercept: ArrayLike | None = None,
         slopes: ArrayLike | None = None,
         centre: ArrayLike | None = None,
-        end: Ending = None,
+        end: EndArgument = None,
     ) -> None:
         listed = [covariates] if isinstance(covariates, str) else list(covariates)
         if not listed:
@@ -83,7 +98,7 @@ class Logistic(Transitions):
     def covariate_names(self) -> tuple[str, ...]:
         return self.covariates
 
-    def beginning(self, stationary: bool) -> Self:
+    def for_start(self, stationary: bool) -> Self:
         if stationary:
             raise ModelError(
                 'start="stationary" has no meaning when covariates drive the transitions, '
@@ -96,24 +111,38 @@ class Logistic(Transitions):
             log(start), self._log_probabilities, None if self.end is None else log(self.end)
         )
 
-    def matrix_at(self, covariates: Any) -> Array:
-        """(K, K) for one value of each covariate, in order or by name; (n, K, K) for a table of them."""
+    def matrix_at(self, covariates: SequenceData | float) -> Array:
+        """The transition matrix at given values of the covariates.
+
+        Args:
+            covariates: One value of each, in order or by name; or a table with n rows of them.
+
+        Returns:
+            (K, K), or for a table (n, K, K).
+
+        Examples:
+            >>> driven = sj.Logistic("heat", intercept=[[0, -2], [-2, 0]], slopes=[[0, 2], [0, 0]])
+            >>> driven.matrix_at({"heat": 1.0})[0]
+            array([0.5, 0.5])
+        """
         self.require_set()
         if isinstance(covariates, Mapping):
             single = not any(map(np.ndim, covariates.values()))
-            covariates = {name: np.atleast_1d(value) for name, value in covariates.items()}
-        elif single := np.ndim(covariates) <= 1 and np.size(covariates) == len(self.covariates):
-            covariates = as_floats("covariates", covariates).reshape(1, -1)
-        table = Sequences(covariates, sort=False)
+            table = Sequences({name: np.atleast_1d(value) for name, value in covariates.items()}, sort=False)
+        else:
+            given: Any = covariates  # NumPy's types leave out data frames
+            single = np.ndim(given) <= 1 and np.size(given) == len(self.covariates)
+            table = Sequences(as_floats("covariates", given).reshape(1, -1) if single else given, sort=False)
         if table.names is None and table.n_columns == len(self.covariates):
             table = table.named(self.covariates)
-        block = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
-        matrices = np.exp(self._log_probabilities(block)).reshape(len(block), *self.intercept.shape)
+        rows = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
+        matrices = np.exp(self._log_probabilities(rows)).reshape(len(rows), *self.intercept.shape)
         return matrices[0] if single else matrices
 
-    def _design(self, block: Array) -> Array:
-        """(1 + C, n)."""
-        return np.vstack([np.ones(len(block)), (block if self.centre is None else block - self.centre).T])
+    def _design(self, covariates: Array) -> Array:
+        """(1 + C, n): the design matrix, a row of ones above the centred covariates."""
+        centred = covariates if self.centre is None else covariates - self.centre
+        return np.vstack([np.ones(len(centred)), centred.T])
 
     def _log_odds(self, design: Array) -> Array:
         """(K, K, n), against the likeliest move from each state."""
@@ -133,21 +162,21 @@ class Logistic(Transitions):
         log_odds -= np.log(np.exp(log_odds).sum(axis=1, keepdims=True))
         return log_odds
 
-    def _log_probabilities(self, block: Array) -> Array:
+    def _log_probabilities(self, covariates: Array) -> Array:
         """(n, K K): those of the chain's edges."""
-        logs = self._log_moves(self._design(block))
+        logs = self._log_moves(self._design(covariates))
         if self.end is not None:
             logs += log(1 - self.end[:, None, None])
-        return logs.reshape(-1, len(block)).T
+        return logs.reshape(-1, len(covariates)).T
 
-    def statistics(self, block: Array | None, uses: Array) -> tuple[Array, Array, Array]:
+    def statistics(self, covariates: Array | None, counts: Array) -> tuple[Array, Array, Array]:
         """For each state left: the design's second moments, the gradient, and the curvature."""
-        assert block is not None
-        design, size = self._design(block), len(self.intercept)
-        moves, made = self._moves(design), uses.T.reshape(size, size, -1)
+        assert covariates is not None
+        design, size = self._design(covariates), len(self.intercept)
+        moves, made = self._moves(design), counts.T.reshape(size, size, -1)
         leaving = made.sum(axis=1)
         expected = leaving[:, None] * moves
-        squares = (design[:, None] * design).reshape(-1, len(block)).T
+        squares = (design[:, None] * design).reshape(-1, len(covariates)).T
         curvature = np.stack([-(expected[:, [j]] * moves) @ squares for j in range(size)], axis=1)
         # Each move's own term is what makes its row sum to zero; so p(1 - p) keeps its digits near p = 1.
         own = np.arange(size)
@@ -160,12 +189,14 @@ class Logistic(Transitions):
             curvature.reshape(size, size, size, *shape),
         )
 
-    def update(self, statistics: tuple[Array, Array, Array], lasts: Array, settings: FitSettings) -> Self:
+    def update(
+        self, statistics: tuple[Array, Array, Array], end_counts: Array, settings: FitSettings
+    ) -> Self:
         if "intercept" in settings.priors:
-            imagined = self.statistics(*self._imagined_moves(settings))
-            statistics = tuple(map(np.add, statistics, imagined))  # type: ignore[assignment]
+            of_prior = self.statistics(*self._prior_counts(settings))
+            statistics = tuple(map(np.add, statistics, of_prior))  # type: ignore[assignment]
         moments, gradient, curvature = statistics
-        weights, size = np.dstack([self.intercept, self.slopes]), len(lasts)
+        weights, size = np.dstack([self.intercept, self.slopes]), len(end_counts)
         free = np.array(
             ["intercept" not in settings.fixed] + ["slopes" not in settings.fixed] * len(self.covariates)
         )
@@ -181,14 +212,14 @@ class Logistic(Transitions):
         return self.replace(
             intercept=weights[..., 0].copy(),
             slopes=weights[..., 1:].copy(),
-            end=self.estimate_end(settings, leaving, lasts),
+            end=self.estimate_end(settings, leaving, end_counts),
         )
 
     @property
-    def smoothed(self) -> tuple[str, ...]:
+    def pseudo_count_parameters(self) -> tuple[str, ...]:
         return ("intercept", "end")
 
-    def _imagined_moves(self, settings: FitSettings) -> tuple[Array, Array]:
+    def _prior_counts(self, settings: FitSettings) -> tuple[Array, Array]:
         """Covariates (n, C), and the prior's pseudo-counts (n, K K) of each move at them."""
         typical = settings.constants.get("typical_rows", np.zeros((1, len(self.covariates))))
         prior = settings.priors["intercept"]
@@ -198,20 +229,22 @@ class Logistic(Transitions):
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "intercept":
             return super()._log_prior(name, settings)
-        typical, counts = self._imagined_moves(settings)
+        typical, counts = self._prior_counts(settings)
         return float((counts.T * self._log_moves(self._design(typical)).reshape(-1, len(typical))).sum())
 
     def guess(
-        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+        self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
-        assert block is not None
+        assert covariates is not None
         width = len(self.covariates)
         limits.require(n_states**3 * (width + 1) ** 2, limits.PARAMETERS, "curvatures for Logistic to fit")
         slopes = np.zeros((n_states, n_states, width)) if self.slopes is None else self.slopes
-        intercept, centre, known = self.intercept, self.centre, block[np.isfinite(block).all(axis=1)]
+        intercept, centre = self.intercept, self.centre
+        known = covariates[np.isfinite(covariates).all(axis=1)]
         if centre is None and "intercept" not in settings.fixed and len(known):
             middle = np.median(known, axis=0)
-            if (far := np.abs(middle) > _FAR * np.quantile(np.abs(known - middle), 0.9, axis=0)).any():
+            far = np.abs(middle) > _FAR * np.quantile(np.abs(known - middle), 0.9, axis=0)
+            if far.any():
                 centre = middle * far
         if intercept is None:
             logs = np.log(random_matrix(n_states, rng))
@@ -220,20 +253,30 @@ class Logistic(Transitions):
             intercept = intercept + slopes @ centre
         return self.replace(intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states))
 
-    def fit_constants(self, block: Array | None) -> dict[str, Array]:
+    def fit_constants(self, covariates: Array | None) -> dict[str, Array]:
         """The rows of covariates among which a prior's pseudo-counts are shared."""
-        assert block is not None
-        known = block[np.isfinite(block).all(axis=1)]
+        assert covariates is not None
+        known = covariates[np.isfinite(covariates).all(axis=1)]
         return {"typical_rows": known[spaced_indices(len(known), _TYPICAL_ROWS)]} if len(known) else {}
 
-    def describe(self, states: list[str]) -> dict[str, Array]:
-        lines = {}
-        for j, state in enumerate(states[:STATES_SHOWN]):
-            lines[f"log-odds to {state}"] = self.intercept[:, j]
-            for c, name in enumerate(self.covariates):
-                origin = f" above {self.centre[c]:.15g}" if self.centre is not None and self.centre[c] else ""
-                lines[f"log-odds to {state} per {name}{origin}"] = self.slopes[:, j, c]
-        return lines | super().describe(states)
+    def move_tables(self, states: list[str]) -> list[MoveTable]:
+        terms = {"": self.intercept}
+        for c, name in enumerate(self.covariates):
+            origin = f" above {self.centre[c]:.15g}" if self.centre is not None and self.centre[c] else ""
+            terms[f" per {name}{origin}"] = self.slopes[..., c]
+        return [
+            MoveTable(f"log-odds{term}", values, "log-odds to ", term, are_probabilities=False)
+            for term, values in terms.items()
+        ]
+
+    def move_lines(self, states: list[str]) -> dict[str, Array]:
+        """Each move's slopes follow its intercept."""
+        tables = self.move_tables(states)
+        return {
+            table.prefix + state + table.suffix: table.values[:, j]
+            for j, state in enumerate(states[:STATES_SHOWN])
+            for table in tables
+        }
 
 
 def _newton_step(weights: Array, moments: Array, gradient: Array, curvature: Array) -> Array:

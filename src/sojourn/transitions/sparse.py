@@ -1,33 +1,39 @@
 """Transitions held as a list of edges."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.formatting import STATES_SHOWN
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.constraints import Real, refuse
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
 from sojourn.parameters.registry import built_in
-from sojourn.transitions.base import STATES_SHOWN, Ending, Transitions, describe_moves, keep_possible
+from sojourn.transitions.base import Transitions, keep_possible
 from sojourn.transitions.dense import intended_sums
+from sojourn.transitions.ends import EndArgument
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
 
 _ROUNDING = 1e-3  # how far a row's sum may be from what it should be
 _LEAST_LOG = -700.0
 
 
 @dataclass(frozen=True, eq=False)
-class Branches(Real):
+class EdgeProbabilities(Real):
     """Probabilities of edges, which sum to 1 over each source. Zeros are structural."""
 
     sources: Array
     has_units = False
 
     def _peaks(self, values: Array) -> Array:
+        """(E,): for each edge, the largest value among the edges from its source."""
         peaks = np.full(self.sources.max() + 1, -np.inf)
         np.maximum.at(peaks, self.sources, values)
         return np.asarray(peaks[self.sources])
@@ -42,7 +48,8 @@ class Branches(Real):
         return int(self._free(value)[0].sum())
 
     def pack(self, value: Array, like: Array) -> Array:
-        (free, reference), logs = self._free(like), np.maximum(log(value), _LEAST_LOG)
+        free, reference = self._free(like)
+        logs = np.maximum(log(value), _LEAST_LOG)
         return np.asarray((logs - logs[reference])[free])
 
     def unpack(self, vector: Array, like: Array) -> Array:
@@ -54,10 +61,21 @@ class Branches(Real):
 
 @built_in
 class Sparse(Transitions):
-    """Only some moves are possible. Time, memory and saved size go with their number.
+    """Only some moves are possible. Time, memory and saved size go with their number, E.
 
-    Give a SciPy sparse `matrix`, or edges: edge e leads from `sources[e]` to `targets[e]`, with probability
-    `moves[e]` if the sequence goes on. Without `moves`, or with a boolean matrix, a fit finds them.
+    Give either `matrix`, or `sources` and `targets`.
+
+    Args:
+        matrix: (K, K) probabilities, most often a SciPy sparse array. Booleans give only the pattern.
+        end: As for `Dense`.
+        sources: (E,): the state that each edge leads from.
+        targets: (E,): the state that it leads to.
+        moves: (E,): its probability if the sequence goes on. Without them, a fit finds them.
+
+    Examples:
+        >>> ring = sj.Sparse(sources=[0, 0, 1, 2], targets=[0, 1, 2, 0], moves=[0.75, 0.25, 1, 1])
+        >>> ring.expected_durations()
+        array([4., 1., 1.])
     """
 
     takes_priors = ("moves", "end")
@@ -67,8 +85,8 @@ class Sparse(Transitions):
 
     def __init__(
         self,
-        matrix: Any = None,
-        end: Ending = None,
+        matrix: "sparray | ArrayLike | None" = None,
+        end: EndArgument = None,
         *,
         sources: ArrayLike | None = None,
         targets: ArrayLike | None = None,
@@ -98,7 +116,9 @@ class Sparse(Transitions):
             source, target = divmod(cells[counts.argmax()], size)
             raise ModelError(f"the edge from state {source} to state {target} is listed twice")
         stuck = np.bincount(self.sources, minlength=size) == 0
-        if (stuck := stuck if self.end is None else stuck & (self.end < 1)).any():
+        if self.end is not None:
+            stuck &= self.end < 1
+        if stuck.any():
             raise ModelError(
                 f"no edge leaves state {stuck.argmax()}: give it one, or an end probability of 1"
             )
@@ -124,7 +144,7 @@ class Sparse(Transitions):
         return np.bincount(self.sources, values, self.n_states)
 
     def declared(self) -> dict[str, Parameter]:
-        return {"moves": Parameter(Branches(self.sources), "edge"), **super().declared()}
+        return {"moves": Parameter(EdgeProbabilities(self.sources), "edge"), **super().declared()}
 
     def aliases(self, name: str) -> tuple[str, ...]:
         return (name, "matrix") if name == "moves" else (name,)
@@ -134,7 +154,7 @@ class Sparse(Transitions):
         return int(max(self.sources.max(), self.targets.max())) + 1 if self.end is None else len(self.end)
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> "csr_array | None":
         """A SciPy CSR array. With end probabilities, row i sums to `1 - end[i]`."""
         from scipy.sparse import csr_array
 
@@ -150,17 +170,19 @@ class Sparse(Transitions):
         states = np.arange(len(start))
         return Chain(log(start), log(end), states, self.sources, self.targets, log(self._probabilities()))
 
-    def update(self, statistics: Array, lasts: Array, settings: FitSettings) -> Self:
+    def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
         moves = self.moves
         if "moves" not in settings.fixed:
             counts = statistics + settings.pseudo_counts(self, "moves")
             totals = self._by_source(counts)
             moves = divide(counts, np.where(totals > NO_DATA, totals, 0.0)[self.sources], moves)
             moves = keep_possible(moves, self.moves)
-        return self.replace(moves=moves, end=self.estimate_end(settings, self._by_source(statistics), lasts))
+        return self.replace(
+            moves=moves, end=self.estimate_end(settings, self._by_source(statistics), end_counts)
+        )
 
     def guess(
-        self, block: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
+        self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         moves = self.moves
         if moves is None:
@@ -186,9 +208,8 @@ class Sparse(Transitions):
         return divide(1.0, 1 - self._stays(), np.inf)
 
     def describe(self, states: list[str]) -> dict[str, Array]:
-        if len(states) > STATES_SHOWN:
-            return {"stay": self._stays()} | super().describe(states)
-        return describe_moves("move to {}", self.matrix.toarray(), states) | super().describe(states)
+        stay = {"stay": self._stays()} if len(states) > STATES_SHOWN else {}
+        return stay | super().describe(states)
 
 
 def _edges_of(matrix: Any) -> tuple[int, Array, Array, Array | None]:

@@ -4,7 +4,7 @@ A kind of start defines `probabilities`. One with parameters, or one that follow
 defines `m_step`.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Start(Component):
         self, model: "HMM", expected: "Expectations", settings: FitSettings
     ) -> tuple[Self, Transitions]:
         """The new start and transitions. `settings` are those of the whole model."""
-        counts = expected.transitions, expected.end_counts
-        return self, model.transitions.update(*counts, settings.child("transitions"))
+        own = settings.child("transitions")
+        return self, model.transitions.update(expected.transitions, expected.end_counts, own)
 
     def chain(self, model: "HMM") -> Chain:
         """The model's transitions, beginning with this start, as the kernels see them."""
@@ -51,13 +51,13 @@ class Start(Component):
 
     def adapt(self, transitions: Transitions) -> Transitions:
         """The transitions in the form that this start needs, or a ModelError if there is none."""
-        return transitions.beginning(stationary=False)
+        return transitions.for_start(stationary=False)
 
     def with_probabilities(self, probabilities: Array) -> Self:
         """A copy with these probabilities, if they are its parameter; otherwise this start."""
         return self
 
-    def as_argument(self) -> Any:
+    def as_argument(self) -> Array | str:
         """What a model file holds as its `start`."""
         return self.kind
 
@@ -108,8 +108,12 @@ class StationaryStart(Start):
     def m_step(
         self, model: "HMM", expected: "Expectations", settings: FitSettings
     ) -> tuple[Self, Transitions]:
-        counts = expected.start_counts, expected.transition_counts, expected.end_counts
-        return self, model.equilibrium.update(*counts, settings.child("transitions"))
+        return self, model.equilibrium.update(
+            expected.start_counts,
+            expected.transition_counts,
+            expected.end_counts,
+            settings.child("transitions"),
+        )
 
     def chain(self, model: "HMM") -> Chain:
         return model.equilibrium.chain
@@ -118,7 +122,7 @@ class StationaryStart(Start):
         return model.transitions.path_chain(model.chain)
 
     def adapt(self, transitions: Transitions) -> Transitions:
-        return transitions.beginning(stationary=True)
+        return transitions.for_start(stationary=True)
 
 
 def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_states: int) -> Start:

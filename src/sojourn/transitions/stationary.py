@@ -43,36 +43,40 @@ class StationaryDistribution:
         odds = np.where(recurrent, np.maximum(odds, 0), 0)
         self.chain = chain.with_start(odds / odds.sum())
 
-    def pull(self, firsts: Array) -> Array:
-        """(E,): the derivative of `firsts @ log(start)` by each edge's probability; 0 on average in a row."""
+    def start_gradient(self, start_counts: Array) -> Array:
+        """(E,): the derivative of `start_counts @ log(start)` by each edge's probability, centred by row."""
         chain = self.chain
-        rewards = divide(firsts, chain.start) - firsts.sum()
+        rewards = divide(start_counts, chain.start) - start_counts.sum()
         rewards[self._anchor] = 0
         ahead = self._solve(rewards, False)
         rise = ahead[chain.targets] - ahead[chain.sources]
         usual = np.bincount(chain.sources, self._moves * rise, chain.size)
         return np.asarray(chain.start[chain.sources] * (rise - usual[chain.sources]))
 
-    def update(self, firsts: Array, uses: Array, lasts: Array, settings: FitSettings) -> Transitions:
+    def update(
+        self, start_counts: Array, move_counts: Array, end_counts: Array, settings: FitSettings
+    ) -> Transitions:
         """The transitions that best explain the moves and the first rows together.
 
         The first rows' term is replaced by pseudo-counts of the same gradient, and the ordinary update is
-        repeated. Ballast, counts in proportion to the present probabilities, has no gradient: it shortens
-        steps and keeps counts positive without moving the fixed point.
+        repeated. Damping counts, in proportion to the present probabilities, have no gradient: they shorten
+        steps and keep counts positive without moving the fixed point.
         """
         here, damping, n_states = self, 0.0, self.chain.n_emitters
-        first = best = self._score(firsts, uses, lasts, settings)
+        first = best = self._score(start_counts, move_counts, end_counts, settings)
         for _ in range(_MOST_STEPS):
-            chain, pull, moves = here.chain, here.pull(firsts), here._moves
-            counts = uses + moves * pull
+            chain, gradient, moves = here.chain, here.start_gradient(start_counts), here._moves
+            counts = move_counts + moves * gradient
             shortfall = np.maximum(-divide(counts, moves), 0)
-            ballast = np.zeros(chain.size)
-            np.maximum.at(ballast, chain.sources, 2 * shortfall + damping * np.abs(pull) * (moves > 0))
-            ending = 0.0 if here.transitions.end is None else chain.end
-            ballast = divide(ballast, np.subtract(1, ending))
+            damping_counts = np.zeros(chain.size)
+            np.maximum.at(
+                damping_counts, chain.sources, 2 * shortfall + damping * np.abs(gradient) * (moves > 0)
+            )
+            end = 0.0 if here.transitions.end is None else chain.end
+            damping_counts = divide(damping_counts, np.subtract(1, end))
             proposal = here.transitions.update(
-                np.maximum(counts + ballast[chain.sources] * chain.probabilities, 0),
-                lasts + ballast * ending,
+                np.maximum(counts + damping_counts[chain.sources] * chain.probabilities, 0),
+                end_counts + damping_counts * end,
                 settings,
             )
             try:
@@ -80,10 +84,9 @@ class StationaryDistribution:
             except ModelError:
                 damping = max(4 * damping, 0.25)
                 continue
-            gain = there._score(firsts, uses, lasts, settings) - best
-            promised = there._score(0 * firsts, counts, lasts, settings) - here._score(
-                0 * firsts, counts, lasts, settings
-            )
+            gain = there._score(start_counts, move_counts, end_counts, settings) - best
+            surrogate = np.zeros_like(start_counts), counts, end_counts, settings
+            promised = there._score(*surrogate) - here._score(*surrogate)
             if gain > 0:
                 here, best = there, best + gain
             if abs(promised) <= max(_NO_GAIN * abs(best), _LITTLE_MORE * (best - first)):
@@ -91,9 +94,11 @@ class StationaryDistribution:
             damping = damping / 2 if gain > promised / 3 else max(4 * damping, 0.25)
         return here.transitions
 
-    def _score(self, firsts: Array, uses: Array, lasts: Array, settings: FitSettings) -> float:
+    def _score(
+        self, start_counts: Array, move_counts: Array, end_counts: Array, settings: FitSettings
+    ) -> float:
         chain = self.chain
-        counts = np.concatenate([firsts, uses, lasts])
+        counts = np.concatenate([start_counts, move_counts, end_counts])
         logs = np.concatenate([chain.log_start, chain.log_probabilities, chain.log_end])
         return float(counts @ np.nan_to_num(logs, neginf=_LOG_UNDERFLOW)) + self.transitions.log_prior(
             settings
