@@ -28,11 +28,13 @@ from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
 from sojourn.files.model_file import load, save
 from sojourn.inference.trellis import Trellis
+from sojourn.kernels.chain import Chain
 from sojourn.learn.checkpoint import Checkpoint
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.parameters.constraints import Covariance, Positive, Probability, Real, Simplex, Tied
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, Prior
 from sojourn.path import Path, Segment
 from sojourn.stream import Filter, Update
@@ -45,6 +47,7 @@ __all__ = [
     "HMM",
     "Bernoulli",
     "Categorical",
+    "Chain",
     "Checkpoint",
     "Covariance",
     "DataError",
@@ -55,6 +58,7 @@ __all__ = [
     "Estimate",
     "Filter",
     "Fit",
+    "FitSettings",
     "FitWarning",
     "Forecast",
     "Gamma",

@@ -26,7 +26,9 @@ def fitted(run):
 
 
 def test_the_model_remembers_its_window(run, fitted):
-    assert "force, in windows of 20 rows" in run("show m.json").out
+    shown = run("show m.json").out
+    assert "force, in windows of 20 rows" in shown
+    assert "expected duration (windows)" in shown
     assert run("decode m.json new.csv --segments").out.splitlines()[1:5] == [
         "a,rest,1,100,100",
         "a,walk,101,200,100",

@@ -45,6 +45,7 @@ def test_a_fit_can_be_scored_and_drawn(run):
     Path("g.fa.gz").write_bytes(gzip.compress(FASTA.encode()))
     fit = run("fit g.fa.gz -k 2 --restarts 2 -o m.json --plot g.png --json").json
     assert (fit["n_rows"], fit["n_sequences"]) == (28, 2)
+    assert "expected duration (bases)" in run("fit g.fa.gz -k 2 --restarts 1").out
     assert sj.load("m.json").emission.symbols == tuple("ACGT")
     assert run("score m.json g.fa --json").json["log_likelihood"] == pytest.approx(fit["log_likelihood"])
     assert run("score m.json - --json", run("sample m.json -n 5").out).json["n_rows"] == 5

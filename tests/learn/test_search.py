@@ -77,10 +77,10 @@ def test_long_data_with_a_rare_state_and_a_rare_symbol():
 def test_the_summary_has_durations_and_shares():
     summary = sj.fit(two_levels(), sj.Gaussian(), states=["low", "high"], start="free").summary()
     assert "200 rows, 7 parameters, converged" in summary
-    lines = {line[:18].strip(): line[18:].split() for line in summary.splitlines()[4:]}
+    lines = {line[:24].strip(): line[24:].split() for line in summary.splitlines()[4:]}
     assert lines["state"] == ["low", "high"]
     assert_allclose(
-        np.array([lines["expected duration"], lines["share of time"]], float),
+        np.array([lines["expected duration (rows)"], lines["share of time"]], float),
         [[25, 33.3], [0.5, 0.5]],
         rtol=0.01,
     )

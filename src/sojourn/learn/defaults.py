@@ -19,7 +19,7 @@ def lone_start(template: HMM) -> str:
         return "free"
     covariates = np.zeros((1, len(template.transitions.covariate_names())))
     try:
-        transitions = template.transitions.beginning(stationary=True)
+        transitions = template.transitions.for_start(stationary=True)
         transitions = transitions.guess(covariates, template.n_states, np.random.default_rng(0), NO_SETTINGS)
         stationary = StationaryDistribution(transitions, template.n_states).chain
     except ModelError:
@@ -32,6 +32,6 @@ def smoothing_priors(model: HMM, settings: FitSettings) -> dict[str, Prior]:
 
     Counting alone would forbid for ever a move that happened not to occur.
     """
-    paths = [f"transitions.{name}" for name in model.transitions.smoothed]
+    paths = [f"transitions.{name}" for name in model.transitions.pseudo_count_parameters]
     free = {item.path for item in model.free(settings)}
     return {path: Prior(1 / model.n_states) for path in ("start", *paths) if path in free}

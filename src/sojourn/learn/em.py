@@ -111,7 +111,7 @@ class EMRun(Run):
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
         transitions, settings = self.model.transitions, self.options.settings.child("transitions")
-        wider = transitions.widened(self.expectations.transition_counts, settings)
+        wider = transitions.grown_in_fit(self.expectations.transition_counts, settings)
         if wider is transitions:
             return False
         self.move_to(self.model.replace(transitions=wider))

@@ -22,7 +22,19 @@ NO_DATA = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class FitSettings:
-    """Every key is a path from the component that is given these settings, such as "emission.mean"."""
+    """What a fit holds fixed, and its priors, as `Transitions.update` and `guess` are given them.
+
+    Every key is a path from the component that is given these settings, such as "emission.mean".
+
+    Args:
+        fixed: The parameters to leave alone.
+        priors: The prior of each parameter that has one.
+        constants: What the components derived once from the data.
+
+    Examples:
+        >>> sj.FitSettings().estimate(sj.Poisson([1, 5]), "rate", total=[6, 0], weight=[3, 0])
+        array([2., 5.])
+    """
 
     fixed: frozenset[str] = frozenset()
     priors: Mapping[str, Prior] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from importlib.resources import files
 import numpy as np
 from matplotlib.figure import Figure
 
+from sojourn import summary
 from sojourn.analysis import residuals
 from sojourn.analysis.forecast.result import forecast
 from sojourn.analysis.predictive import needed_covariates
@@ -161,9 +162,7 @@ def _summary(model: HMM, data: Sequences, path: Path, notes: str) -> Iterator[st
         f"{model.title}\n{facts}, log-likelihood {model.log_likelihood(data):.4f}\n{notes}"
     )
     shares = np.bincount(path.states, minlength=model.n_states) / data.n_rows
-    yield _scrolling(
-        formatting.html_table(model.states, model.describe() | {"share of the best path": shares})
-    )
+    yield _scrolling(summary.as_html(model, {"share of the best path": shares}))
 
 
 def _timelines(
@@ -228,7 +227,7 @@ def _forecast(
         draw = partial(fan, ahead, cells[-last.n_rows :], column=name, column_titles=titles)
         yield _picture(draw, _HALF, f"the forecast of {titles[name]}")
     by_step = {f"P(state) {step} ahead": ahead.probabilities[step - 1] for step in (1, 2, 4, _STEPS_AHEAD)}
-    yield _scrolling(formatting.html_table(model.states, by_step | ahead.long_run()))
+    yield _scrolling(formatting.by_state(model.states, by_step | ahead.long_run()).html())
 
 
 def _recursions(model: HMM, data: Sequences, times: ArrayLike | None) -> Iterator[str]:

@@ -111,7 +111,11 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         )
 
     def _values_of(self, model: HMM) -> Values:
-        return {"s": model.start, "t": model.transitions.matrix, **self._emission_values(model.emission)}
+        return {
+            "s": model.start,
+            "t": np.asarray(model.transitions.matrix),
+            **self._emission_values(model.emission),
+        }
 
     @property
     def model_(self) -> HMM:

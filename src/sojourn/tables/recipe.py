@@ -53,6 +53,11 @@ class Recipe:
         saved = {key: getattr(self, key) for key in _SAVED}
         return {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
 
+    @property
+    def unit(self) -> str:
+        """What a summary calls the model's steps."""
+        return "windows" if self.window else "rows"
+
     def title_of(self, name: str) -> str:
         """What the values read from a column are, such as: log-return of close."""
         return f"{self.transform} of {name}" if self.transform and name not in self.covariates else name

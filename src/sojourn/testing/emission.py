@@ -46,7 +46,7 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
         _check_statistics_add(ready, block, rng, data)
         _check_updates(ready, block, sample.weights, data)
     _check_reordering(emission, sample.block)
-    _check_saving(sample)
+    _check_saving(sample.model, sample.data)
     _check_fitting(emission, sample)
     for check in (_check_cdf, _check_mean):
         with suppress(NotImplementedError):
@@ -237,19 +237,17 @@ def _check_reordering(emission: Emission, block: Array) -> None:
     _require(np.allclose(moved, emission.log_density(block)[:, order]), "reordering states changes densities")
 
 
-def _check_saving(sample: _Sample) -> None:
+def _check_saving(model: HMM, data: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder) / "model.json"
         try:
-            save(sample.model, path)
+            save(model, path)
             loaded = load(path)
         except (SojournError, TypeError) as error:
             raise AssertionError(f"the model does not survive saving: {error}") from error
-    same = all(
-        np.array_equal(a.value, b.value) for a, b in zip(loaded.walk(), sample.model.walk(), strict=True)
-    )
-    same &= loaded.log_likelihood(sample.data) == sample.model.log_likelihood(sample.data)
-    _require(same, "the model does not survive saving: pass every setting on to Emission.__init__")
+    same = all(np.array_equal(a.value, b.value) for a, b in zip(loaded.walk(), model.walk(), strict=True))
+    same &= loaded.log_likelihood(data) == model.log_likelihood(data)
+    _require(same, "the model does not survive saving: pass every setting on to super().__init__")
 
 
 def _check_fitting(emission: Emission, sample: _Sample) -> None:

@@ -80,9 +80,12 @@ class Forecast:
                 table |= {prefix + key: cells.reshape(len(cells), -1)[:, d] for key, cells in figures.items()}
         return table
 
-    def long_run(self) -> dict[str, Array]:
+    def long_run(self, unit: str = "rows") -> dict[str, Array]:
         """`stationary` and `expected_durations` under titles for a table, leaving out any that is None."""
-        lines = {"share in the long run": self.stationary, "expected duration": self.expected_durations}
+        lines = {
+            "share in the long run": self.stationary,
+            f"expected duration ({unit})": self.expected_durations,
+        }
         return {title: line for title, line in lines.items() if line is not None}
 
     def __repr__(self) -> str:
@@ -96,7 +99,7 @@ class Forecast:
         if len(table) > _COLUMNS_SHOWN or len(self.steps) > _ROWS_SHOWN:
             paragraphs.append(f"(table() has all {len(self.steps):,} rows and {len(table):,} columns)")
         if lines := self.long_run():
-            paragraphs.append(formatting.state_table(self.states, lines))
+            paragraphs.append(formatting.by_state(self.states, lines).text())
         return "\n\n".join(paragraphs)
 
 

@@ -67,5 +67,5 @@ def forecast(
             f"The forecast is of the {transform} of {formatting.printable(', '.join(result.columns))}.",
             err=True,
         )
-    if lines := result.long_run():
-        echo(formatting.state_table(result.states, lines), err=True)
+    if lines := result.long_run(series.recipe.unit):
+        echo(formatting.by_state(result.states, lines).text(), err=True)

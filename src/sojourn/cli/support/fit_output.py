@@ -13,6 +13,7 @@ from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.partitions.base import Partitions
 from sojourn.partitions.resolve import in_memory
+from sojourn.tables.observations import ColumnKind
 
 
 def best_fit(result: Fit | Selection) -> Fit:
@@ -29,7 +30,8 @@ def print_result(result: Fit | Selection, source: Input, summary: DataSummary, a
     echo(f"{source.table.name}: {source.recipe.describe()}{missing}")
     if isinstance(result, Selection):
         echo(f"\n{result.summary()}\n")
-    echo(best_fit(result).summary())
+    is_bases = ColumnKind.BASES in summary.kinds.values()
+    echo(best_fit(result).summary("bases" if is_bases else source.recipe.unit))
 
 
 def _fields(result: Fit | Selection) -> dict[str, Any]:

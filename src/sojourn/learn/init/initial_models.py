@@ -76,7 +76,7 @@ class Initialiser:
         size, kind = self.template.n_states, number % (len(CLUSTERINGS) + 1)
         # Later ones warp time, so that they differ from equal segments.
         warp = np.exp(rng.normal(0, 0.4)) if number else 1.0
-        states = self.template.transitions.partition(self._position**warp, size)
+        states = self.template.transitions.initial_states(self._position**warp, size)
         if states is None or number % 4 == 3:
             if kind == len(CLUSTERINGS) and self.sample.labels is None:
                 return self.plain(rng)
