@@ -349,7 +349,7 @@ class HMM(Component):
                 quicker on large sparse models, but may miss the best path.
 
         Returns:
-            The path, whose `states` are (T,) numbers. For data in parts, it is kept on disk.
+            The path, whose `states` are (T,) numbers. That of a Dask frame stays on the workers.
 
         Examples:
             >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))

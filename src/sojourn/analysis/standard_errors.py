@@ -43,7 +43,14 @@ _NOT_AT_MAXIMUM = (
 
 
 class Estimate(NamedTuple):
-    """What `StandardErrors.estimate` returns: five arrays of one shape."""
+    """What `StandardErrors.estimate` returns: five arrays of one shape.
+
+    Examples:
+        >>> counts = [3, 5, 4, 4]
+        >>> rate = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts).estimate("rate")
+        >>> rate.value.round(2), rate.error.round(2)
+        (array([4.]), array([1.]))
+    """
 
     value: Array
     """In the fitted model."""

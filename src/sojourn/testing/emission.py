@@ -49,11 +49,11 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
     holed = np.where(rng.random(sample.block.shape) < _MISSING_SHARE, np.nan, sample.block)
     for block, data in ((sample.block, "complete data"), (holed, "missing cells")):
         ready = emission.guess(block, sample.weights.shape[1], rng)
-        _require(np.array_equal(ready.to_vector(), emission.to_vector()), "guess changes values that are set")
+        require(np.array_equal(ready.to_vector(), emission.to_vector()), "guess changes values that are set")
         _check_statistics_add(ready, block, rng, data)
         _check_updates(ready, block, sample.weights, data)
     _check_reordering(emission, sample.block)
-    _check_saving(sample.model, sample.data)
+    check_saving(sample.model, sample.data)
     _check_fitting(emission, sample)
     _check_cdf(emission, sample, rng)
     if emission.has_expectation:
@@ -72,7 +72,7 @@ class _Scored(NamedTuple):
     objective: float
 
 
-def _require(holds: object, otherwise: str) -> None:
+def require(holds: object, otherwise: str) -> None:
     if not holds:
         raise AssertionError(otherwise)
 
@@ -89,8 +89,8 @@ def _draw(emission: Emission, n_rows: int, rng: np.random.Generator) -> _Sample:
 def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator) -> None:
     """Integrate by importance sampling, with covariates and lags held at those of a typical row."""
     density, shape = emission.log_density(sample.block), sample.weights.shape
-    _require(density.shape == shape, f"log_density has shape {density.shape}, not {shape}")
-    _require(
+    require(density.shape == shape, f"log_density has shape {density.shape}, not {shape}")
+    require(
         np.isfinite(density[sample.weights > 0]).all(), "log_density is not finite at the family's own draws"
     )
     schema = emission.column_schema.numbered(emission.n_columns or 1)
@@ -108,7 +108,7 @@ def _check_density(emission: Emission, sample: _Sample, rng: np.random.Generator
         total, error = ratios.mean(), ratios.std() / np.sqrt(_PROPOSALS)
         beyond_the_draws = 10 * len(schema.modelled) / len(rows)
         allowed = 5 * error + 0.005 + beyond_the_draws
-        _require(abs(total - 1) < allowed, f"the density of state {state} sums to {total:.3g}, not 1")
+        require(abs(total - 1) < allowed, f"the density of state {state} sums to {total:.3g}, not 1")
 
 
 def _propose(cells: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -133,8 +133,8 @@ def _check_missing_rows(emission: Emission, block: Array) -> None:
     holed = block.copy(order="F")
     holed[::2] = np.nan
     density = emission.log_density(holed)
-    _require(np.allclose(density[::2], 0, atol=1e-12), "a row of missing cells must have log-density 0")
-    _require(np.allclose(density[1::2], emission.log_density(block)[1::2]), "missing rows change the others")
+    require(np.allclose(density[::2], 0, atol=1e-12), "a row of missing cells must have log-density 0")
+    require(np.allclose(density[1::2], emission.log_density(block)[1::2]), "missing rows change the others")
 
 
 def _flat(statistics: Any) -> Array:
@@ -149,7 +149,7 @@ def _check_statistics_add(emission: Emission, block: Array, rng: np.random.Gener
         _flat(emission.statistics(block[rows], weights[rows]))
         for rows in (slice(None), slice(cut), slice(cut, None))
     )
-    _require(np.isfinite(whole).all(), f"statistics are not finite with {data}")
+    require(np.isfinite(whole).all(), f"statistics are not finite with {data}")
     adds = (
         whole.shape == first.shape == rest.shape
         and (
@@ -157,7 +157,7 @@ def _check_statistics_add(emission: Emission, block: Array, rng: np.random.Gener
             <= 1e-6 * (np.abs(first) + np.abs(rest)) + 1e-12 * np.abs(whole).max()
         ).all()
     )
-    _require(adds, f"statistics do not add across blocks with {data}")
+    require(adds, f"statistics do not add across blocks with {data}")
 
 
 def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> None:
@@ -182,7 +182,7 @@ def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> 
     for _ in range(_MOST_STEPS):
         before = score(fitted)
         fitted, after = step_from(fitted, before)
-        _require(after >= before - 1e-8, f"an EM step falls with {data}, from {before:.10g} to {after:.10g}")
+        require(after >= before - 1e-8, f"an EM step falls with {data}, from {before:.10g} to {after:.10g}")
         if after - before < _SETTLED:
             break
     vector = fitted.to_vector()
@@ -190,12 +190,12 @@ def _check_updates(truth: Emission, block: Array, weights: Array, data: str) -> 
     for path, direction in zip(paths, np.eye(len(vector)), strict=True):
         steps = (sign * size for sign in (-1, 1) for size in (0.1, 0.01, 0.001))
         gain = max(score(fitted.from_vector(vector + step * direction)) for step in steps) - after
-        _require(
+        require(
             gain < _NEAR_MAXIMUM, f"updates stop short of the maximum with {data}: {path} can gain {gain:.3g}"
         )
     # Twice this gain is chi-squared if the draws follow the density, whatever the parameters' units.
     gain, count = after - score(truth), truth.n_parameters
-    _require(
+    require(
         -1 < 2 * gain < count + 6 * np.sqrt(2 * count) + 10,
         f"the parameters are not recovered with {data}: the fit to the draws is {fitted!r}",
     )
@@ -216,10 +216,10 @@ def _check_cdf(emission: Emission, sample: _Sample, rng: np.random.Generator) ->
         if not emission.has_cdf(column):
             continue
         tails, shape = emission.log_tails(values, block, column), (len(block), sample.weights.shape[1])
-        _require(tails.shape[1:] == shape, f"the cdf has shape {tails.shape[1:]}, not {shape}")
+        require(tails.shape[1:] == shape, f"the cdf has shape {tails.shape[1:]}, not {shape}")
         below, at, _ = np.exp(tails[..., state] - log_sum(tails[..., state], axis=0))
         gap = np.abs(np.sort(below + at * rng.random(len(at))) - np.linspace(0, 1, len(at))).max()
-        _require(gap < 3 / np.sqrt(len(at)), f"the cdf of state {state} is {gap:.2g} from that of its draws")
+        require(gap < 3 / np.sqrt(len(at)), f"the cdf of state {state} is {gap:.2g} from that of its draws")
 
 
 def _check_mean(emission: Emission, sample: _Sample) -> None:
@@ -231,16 +231,16 @@ def _check_mean(emission: Emission, sample: _Sample) -> None:
         gap, error = abs(misses.mean()), misses.std() / np.sqrt(len(misses))
         # Draws that never vary say little of a rare value; and a mean that does not exist is NaN.
         is_off = gap > 6 * (error or 1 / len(misses))
-        _require(not is_off, f"the mean of state {state} is {gap:.3g} from that of its draws")
+        require(not is_off, f"the mean of state {state} is {gap:.3g} from that of its draws")
 
 
 def _check_reordering(emission: Emission, block: Array) -> None:
     order = np.roll(np.arange(emission.n_states or 1), 1)
     moved = emission.reorder(order).log_density(block)
-    _require(np.allclose(moved, emission.log_density(block)[:, order]), "reordering states changes densities")
+    require(np.allclose(moved, emission.log_density(block)[:, order]), "reordering states changes densities")
 
 
-def _check_saving(model: HMM, data: Any) -> None:
+def check_saving(model: HMM, data: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder) / "model.json"
         try:
@@ -250,14 +250,14 @@ def _check_saving(model: HMM, data: Any) -> None:
             raise AssertionError(f"the model does not survive saving: {error}") from error
     same = all(np.array_equal(a.value, b.value) for a, b in zip(loaded.walk(), model.walk(), strict=True))
     same &= loaded.log_likelihood(data) == model.log_likelihood(data)
-    _require(same, "the model does not survive saving: pass every setting on to super().__init__")
+    require(same, "the model does not survive saving: pass every setting on to super().__init__")
 
 
 def _check_fitting(emission: Emission, sample: _Sample) -> None:
     blank = emission.with_values(dict.fromkeys(item.path for item in emission.walk()))  # type: ignore[arg-type]
     result = fit(sample.data, blank, sample.weights.shape[1], restarts=6, max_iter=30, progress=False)
     shortfall = sample.model.log_likelihood(sample.data) - result.log_likelihood
-    _require(
+    require(
         shortfall < 0.05 * len(sample.block),
         f"a fit without starting values ends {shortfall:.4g} below the true model's log-likelihood",
     )

@@ -13,7 +13,7 @@ from sojourn.learn.fit import fit
 from sojourn.learn.run import Iterate, halve_step, part_way
 from sojourn.model import HMM
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
-from sojourn.testing.emission import _check_saving, _require
+from sojourn.testing.emission import check_saving, require
 from sojourn.transitions.base import Transitions
 
 _GAP = 10.0  # between the states' means, in standard deviations: the data all but show the states
@@ -50,9 +50,7 @@ def check_transitions(transitions: Transitions, n_states: int = 3, n_rows: int =
     covariates = rng.standard_normal((_LENGTH, len(names))) if names else None
     _check_chain(model, covariates)
     guessed = transitions.guess(covariates, size, rng, NO_SETTINGS)
-    _require(
-        np.array_equal(guessed.to_vector(), transitions.to_vector()), "guess changes values that are set"
-    )
+    require(np.array_equal(guessed.to_vector(), transitions.to_vector()), "guess changes values that are set")
 
     data = _draw(model, n_rows, rng)
     em = _EM(model, data)
@@ -61,11 +59,11 @@ def check_transitions(transitions: Transitions, n_states: int = 3, n_rows: int =
     _check_maximum(em, _climb(em, perturbed))
     _check_fixed(em, perturbed)
     reordered = model.reorder(np.roll(np.arange(size), 1))
-    _require(
+    require(
         np.isclose(reordered.log_likelihood(data), model.log_likelihood(data), rtol=1e-9),
         'reordering states changes the likelihood: name each axis over the states "state"',
     )
-    _check_saving(model, data)
+    check_saving(model, data)
     _check_fitting(model, data)
 
 
@@ -101,12 +99,12 @@ class _EM:
 def _check_chain(model: HMM, covariates: Array | None) -> None:
     chain = model.chain
     start = np.bincount(chain.emits, chain.start, model.n_states)
-    _require(np.allclose(start, model.start), f"the chain starts with {start}, not the given {model.start}")
+    require(np.allclose(start, model.start), f"the chain starts with {start}, not the given {model.start}")
     stopping = 0.0 if model.end is None else chain.end
     for log_weights in chain.log_probabilities_into(covariates):
         sums = np.bincount(chain.sources, np.exp(log_weights), chain.size) + stopping
         worst = np.abs(sums - 1).argmax()
-        _require(
+        require(
             abs(sums[worst] - 1) < 1e-8,
             f"the moves from chain state {worst} sum to {sums[worst]:.10g}, not 1",
         )
@@ -132,7 +130,7 @@ def _climb(em: _EM, here: Iterate) -> Iterate:
     for _ in range(_MOST_STEPS):
         before, here = here.objective, em.step(here)
         gain = here.objective - before
-        _require(gain >= -_ROUNDING, f"an EM step falls, from {before:.10g} to {here.objective:.10g}")
+        require(gain >= -_ROUNDING, f"an EM step falls, from {before:.10g} to {here.objective:.10g}")
         if gain < _SETTLED:
             break
     return here
@@ -145,10 +143,10 @@ def _check_maximum(em: _EM, top: Iterate) -> None:
     for path, direction in zip(paths, np.eye(len(vector)), strict=True):
         nearby = (fitted.from_vector(vector + step * direction) for step in (-0.1, -0.01, 0.01, 0.1))
         gain = max(em.evaluate(each).objective for each in nearby) - top.objective
-        _require(gain < _NEAR_MAXIMUM, f"updates stop short of the maximum: {path} can gain {gain:.3g}")
+        require(gain < _NEAR_MAXIMUM, f"updates stop short of the maximum: {path} can gain {gain:.3g}")
     # Twice this gain is chi-squared, whatever the parameters' units.
     gain, count = top.objective - em.evaluate(em.truth.transitions).objective, len(vector)
-    _require(
+    require(
         -1 < 2 * gain < count + 6 * np.sqrt(2 * count) + 10,
         f"the parameters are not recovered: the fit to the draws is {fitted!r}",
     )
@@ -160,7 +158,7 @@ def _check_fixed(em: _EM, here: Iterate) -> None:
         value = next(other.value for other in updated.walk() if other.path == item.path)
         # Packed, since the rows of a fixed matrix are still scaled to leave room for `end`.
         before, after = (item.constraint.pack(each, item.value) for each in (item.value, value))
-        _require(np.allclose(before, after), f"update changes {item.path} when it is in settings.fixed")
+        require(np.allclose(before, after), f"update changes {item.path} when it is in settings.fixed")
 
 
 def _check_fitting(model: HMM, data: Sequences) -> None:
@@ -169,10 +167,10 @@ def _check_fitting(model: HMM, data: Sequences) -> None:
     blank = type(given)(**given.arguments() | unset)
     covariates = model.prepare(data).covariates
     left = blank.guess(covariates, model.n_states, np.random.default_rng(0), NO_SETTINGS).unset()
-    _require(not left, f"a fit needs starting values: guess leaves {', '.join(left)} unset")
+    require(not left, f"a fit needs starting values: guess leaves {', '.join(left)} unset")
     result = fit(data, HMM(blank, model.emission), fixed="emission", restarts=2, max_iter=30, progress=False)
     shortfall = model.log_likelihood(data) - result.log_likelihood
-    _require(
+    require(
         shortfall < 0.01 * data.n_rows,
         f"a fit without starting values ends {shortfall:.4g} below the true model's log-likelihood",
     )

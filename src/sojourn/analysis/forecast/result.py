@@ -31,7 +31,13 @@ _ROWS_SHOWN, _COLUMNS_SHOWN, _SYMBOLS_LISTED = 40, 16, 50
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
-    """What `forecast` gives: a row for each step ahead, with several sequences stacked in input order."""
+    """What `forecast` gives: a row for each step ahead, with several sequences stacked in input order.
+
+    Examples:
+        >>> model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
+        >>> sj.forecast(model, [1, 5, 11], steps=2).probabilities.round(2).tolist()
+        [[0.1, 0.9], [0.18, 0.82]]
+    """
 
     steps: IntArray
     """(rows,): how far ahead each row is, from 1."""
