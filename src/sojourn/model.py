@@ -489,8 +489,12 @@ class HMM(Component):
         states = self.states if is_numbered else tuple(self.states[k] for k in order)
         return super().reorder(order).replace(states=states)
 
+    @derived
+    def _unset(self) -> list[str]:
+        return self.unset()
+
     def require_set(self) -> None:
-        if unset := self.unset():
+        if unset := self._unset:
             raise ModelError(f"the model has no value for {', '.join(unset)}: give one, or fit it first")
 
     @derived

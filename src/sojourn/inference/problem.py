@@ -43,7 +43,9 @@ class Rows:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.stops, prepend=0)
+        lengths = self.stops.copy()  # far quicker than np.diff with prepend
+        lengths[1:] -= self.stops[:-1]
+        return lengths
 
     @cached_property
     def is_last(self) -> Array:

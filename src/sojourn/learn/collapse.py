@@ -68,7 +68,7 @@ class _Sample(NamedTuple):
 
 def judge(model: HMM, expected: Expectations, data: TrainingSet, settings: FitSettings) -> Verdict:
     """Sort the spreads at the floor, given the E-step on `data`. If there are none, no row is read."""
-    share = np.nan_to_num(model.emission.share_at_floor(settings.child("emission")))
+    share = np.fmax(model.emission.share_at_floor(settings.child("emission")), 0.0)  # 0 for NaN
     if not share.any():
         return Verdict(share > 0, share > 0, np.zeros(share.shape[1], bool), 0.0)
     moves, sample = _count_moves(model, expected), _sample_of(model.emission, data)
@@ -191,13 +191,13 @@ def rows_by_level(emission: Emission, rows: Rows, settings: FitSettings) -> Arra
 
 
 def floor_warnings(
-    model: HMM, expected: Expectations, data: TrainingSet, settings: FitSettings
+    verdict: Verdict, model: HMM, expected: Expectations, data: TrainingSet, settings: FitSettings
 ) -> Iterator[str]:
     """What to tell the user of spreads at the floor, and of repeats that the model does not explain."""
     emission, share = model.emission, model.emission.share_at_floor(settings.child("emission"))
     if np.isnan(share).all():
         return
-    verdict, sample = judge(model, expected, data, settings), _sample_of(emission, data)
+    sample = _sample_of(emission, data)
     if verdict.redundant.any():
         titles = [sample.titles[column] for column in np.flatnonzero(verdict.redundant)]
         yield (

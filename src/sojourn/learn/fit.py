@@ -137,9 +137,9 @@ def conclude(outcome: FitOutcome, data: TrainingSet, longest: int) -> Fit:
         names = ", ".join(repr(fitted.states[k]) for k in empty[:10])
         message = f"no data fell to state {names}, which keeps its parameters; try fewer states"
         warnings.warn(message, FitWarning, stacklevel=3)
-    for message in floor_warnings(run.model, run.expectations, data, settings):
-        warnings.warn(message, FitWarning, stacklevel=3)
     verdict = judge(run.model, run.expectations, data, settings)
+    for message in floor_warnings(verdict, run.model, run.expectations, data, settings):
+        warnings.warn(message, FitWarning, stacklevel=3)
     return Fit(
         model=fitted,
         log_likelihood=run.current.log_likelihood,

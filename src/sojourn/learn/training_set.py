@@ -44,6 +44,7 @@ class TrainingSet:
         self.counts = Counts(*map(np.array, zip(*counts, strict=True)))
         self.has_labels = any(has_labels)
         self._n_rows = int(self.counts.rows.sum())
+        self._samples: dict[tuple[int, bool], Sample] = {}  # each takes a pass over the partitions
 
     @classmethod
     def of_rows(cls, rows: Rows, template: HMM) -> Self:
@@ -88,11 +89,13 @@ class TrainingSet:
         However rare a label is, some rows that bear it are included.
         """
         whole = whole_sequences or len(self) <= n_rows
+        if (n_rows, whole) in self._samples:
+            return self._samples[n_rows, whole]
         total = int(self._sizes(whole).sum())
         chosen = np.unique(spaced_indices(total, math.ceil(total * n_rows / len(self))))
         if self.has_labels and len(chosen) < total:
             chosen = np.union1d(chosen, self._labelled_examples(whole))
-        return self.take(chosen, whole)
+        return self._samples.setdefault((n_rows, whole), self.take(chosen, whole))
 
     def take(self, numbers: Array, whole_sequences: bool = False) -> Sample:
         """The subsequences, or whole sequences, with these numbers, counted through all partitions."""

@@ -155,7 +155,10 @@ class Component:
 
     def unset(self) -> list[str]:
         """The paths of the parameters that have no value."""
-        return [item.path for item in self.walk() if item.value is None]
+        owners = self.walk_components()
+        return [
+            prefix + name for prefix, own in owners for name in own.declared() if getattr(own, name) is None
+        ]
 
     @property
     def n_states(self) -> int | None:

@@ -45,7 +45,7 @@ def variance_floor(block: Array) -> Array:
             distinct = np.unique(block[np.isfinite(block[:, column]), column])
         if (reach := min(_NEIGHBOURS, len(distinct) - 1)) > 0:
             span = (distinct[reach:] - distinct[:-reach]).min()
-            gaps = np.diff(np.unique(values[1:][values[1:] == values[:-1]]))
+            gaps = np.diff(values[1:][values[1:] == values[:-1]])  # between the values that repeat, or 0
             least_gap = gaps[gaps > _SAME_BUT_FOR_ROUNDING * span].min(initial=np.inf)
             floor[column] = (_FLOOR_SHARE * min(span, _NEIGHBOURS * least_gap)) ** 2
     return np.asarray(np.maximum(floor, np.finfo(float).tiny))
