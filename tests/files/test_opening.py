@@ -131,7 +131,7 @@ def test_a_wide_table_finds_the_few_columns_that_need_work(save, tmp_path):
     rows = [f"{numbers},2024-01-01,'=A1,", f"{numbers},2024-01-02,'tis,2"]
     with open_table(save("\n".join([header, *rows]))) as table:
         assert cells(table, "note") == ["=A1", "'tis"]
-        assert Recipe(("v0",)).completed(table).time == "day"
+        assert Recipe(("v0",)).completed(table).time == ("day",)
         texts = [column.sql for column in table.columns]
         assert table.database.columns_that_may_match("cells", texts, "cell = ''") == {"c152"}
         write_rows(table, np.arange(2), {"y": np.zeros(2)}, tmp_path / "out.csv")

@@ -47,7 +47,7 @@ SAME = {
 def test_same_values(read, contents):
     series = read(contents, "x")
     assert series.values[series.recipe.columns[0]] == VALUES
-    assert series.recipe.time.lower() == "date"
+    assert series.recipe.time[0].lower() == "date"
 
 
 REFUSED = {

@@ -65,7 +65,7 @@ def test_the_obvious_column_is_chosen(read):
 
 
 def test_a_recipe_survives_saving():
-    recipe = Recipe(("x", "y"), by="id", time="date", transform="diff", decimal="comma")
+    recipe = Recipe(("x", "y"), by="id", time=("date",), transform="diff", decimal="comma")
     assert Recipe.from_dict(recipe.to_dict(), "model.json") == recipe
 
 

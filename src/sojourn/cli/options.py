@@ -69,11 +69,12 @@ class TableOptions:
         str | None, Option("--by", metavar="COL", help="Make one sequence for each value of this column.")
     ] = None
     time: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             "--time",
             metavar="COL",
-            help="Order the rows by this column. By default, by the only date column.",
+            help="Order the rows by this column, or by several such as date,time. By default, by any that "
+            "plainly hold the time.",
         ),
     ] = None
     file_order: Annotated[bool, Option("--file-order", help="Keep the rows in the order of the file.")] = (
@@ -87,12 +88,22 @@ class TableOptions:
         Literal["day-first", "month-first"] | None,
         Option("--dates", help="How to read 01/02/2024, where no other date decides."),
     ] = None
+    sheet: Annotated[
+        str | None, Option("--sheet", metavar="NAME", help="The sheet of a workbook that has several.")
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Option("--encoding", metavar="NAME", help="Such as gbk or cp1252. By default it is detected."),
+    ] = None
 
     def recipe(self, **others: Any) -> "Recipe":
         """What these options ask for, with `others` as further fields of the recipe."""
         from sojourn.tables.recipe import Recipe
 
-        given: dict[str, Any] = vars(self) | {"columns": tuple(self.columns or ())}
+        given: dict[str, Any] = vars(self) | {
+            "columns": tuple(self.columns or ()),
+            "time": tuple(self.time or ()),
+        }
         return Recipe(**given, **others)
 
 

@@ -64,15 +64,15 @@ def _require_alike(earlier: Series, later: Series) -> None:
             )
             raise DataError(cause, place=other.table.name)
         if one.times is not None and (other.times is None or other.times.dtype != one.times.dtype):
-            cause = f"there are no times like those in the column {one.recipe.time!r} of {one.table.name}"
+            cause = f"there are no times like those in the column {one.recipe.time[0]!r} of {one.table.name}"
             raise DataError(f"{cause}; add them, or pass --file-order", place=other.table.name)
 
 
 def _require_order(earlier: Series, lasts: Array, later: Series, firsts: Array) -> None:
     """Each of the earlier steps `lasts` must come before its partner among the later steps `firsts`."""
-    if earlier.times is None or later.times is None or later.recipe.time is None:
+    if earlier.times is None or later.times is None or not later.recipe.time:
         return
     if (wrong := np.flatnonzero(earlier.times[lasts] >= later.times[firsts])).size:
         last, first = lasts[wrong[0]], firsts[wrong[0]]
         complaint = f"is not later than {earlier.place(last)}; --after takes only the rows that came before"
-        later.table.reject(int(later.rows[first]), later.table.column(later.recipe.time), complaint)
+        later.table.reject(int(later.rows[first]), later.table.column(later.recipe.time[0]), complaint)

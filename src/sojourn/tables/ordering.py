@@ -5,16 +5,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.tables.dates import read_times
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import warn_of_lookalikes
 from sojourn.tables.table import Table, TableColumn
 
 Rows = NDArray[np.int64]
 
 
-def order_rows(
-    table: Table, by: TableColumn | None, time: TableColumn | None, times: NDArray[Any] | None
-) -> tuple[Rows, Rows]:
-    """The table's rows in sequence order, and each sequence's length. Sequences come as they first appear."""
+def order_rows(table: Table, recipe: Recipe) -> tuple[Rows, Rows, NDArray[Any] | None]:
+    """The table's rows in sequence order, each sequence's length, and any times in that order.
+
+    Sequences come as they first appear.
+    """
+    by = table.column(recipe.by) if recipe.by else None
+    time = table.column(recipe.time[0]) if recipe.time else None
+    times = read_times(table, time, recipe.dates, recipe.decimal) if time else None
     rows = np.arange(len(table))
     groups = np.zeros_like(rows) if by is None else _group_numbers(table, by)
     if by is not None:
@@ -36,7 +42,8 @@ def order_rows(
             several = "" if by else "pass --by if the table holds several sequences, "
             fix = f"delete one, {several}or pass --file-order to keep the rows as they are"
             table.reject(second, time, f"is also the time of {table.row_name(first)}; {fix}")
-    return rows, np.diff(np.flatnonzero(np.r_[True, ~same_sequence, True]))
+    lengths = np.diff(np.flatnonzero(np.r_[True, ~same_sequence, True]))
+    return rows, lengths, None if times is None else times[rows]
 
 
 def _group_numbers(table: Table, by: TableColumn) -> Rows:

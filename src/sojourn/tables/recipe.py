@@ -8,12 +8,13 @@ from typing import Any, Literal, Self, get_args
 from sojourn.common.formatting import printable
 from sojourn.errors import SojournError
 from sojourn.tables.dates import DateOrder
-from sojourn.tables.default_columns import default_column, default_time
+from sojourn.tables.default_columns import default_column
 from sojourn.tables.numbers import DecimalMark
 from sojourn.tables.table import Table, TableColumn
+from sojourn.tables.time_columns import default_time
 
 Transform = Literal["log-return", "diff", "log"]
-_LISTS = ("columns", "covariates")
+_LISTS = ("columns", "covariates", "time")
 _CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
 SHORTEST_WINDOW = 4
 
@@ -25,12 +26,13 @@ class Recipe:
     `covariates` are read beside the columns, and not transformed. With a `window`, each step summarises that
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
 
-    `filtered` asks for steps that let no row's result depend on a later row. It is never saved.
+    `filtered` asks for steps that let no row's result depend on a later row. `sheet` and `encoding`
+    say how to open one file. These three are never saved.
     """
 
     columns: tuple[str, ...] = ()
     by: str | None = None
-    time: str | None = None
+    time: tuple[str, ...] = ()
     file_order: bool = False
     transform: Transform | None = None
     decimal: DecimalMark | None = None
@@ -39,19 +41,24 @@ class Recipe:
     window: int | None = None
     labels: str | None = None
     filtered: bool = False
+    sheet: str | None = None
+    encoding: str | None = None
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
         """Check a recipe from the model file `source`, which a person may have written."""
+        if isinstance(saved.get("time"), str):
+            saved = saved | {"time": [saved["time"]]}
         for key, value in saved.items():
             if problem := _problem(key, value):
                 raise SojournError(f"{source}: the recipe's {key!r} is {value!r}, but {problem}")
-        lists: dict[str, Any] = {key: tuple(saved.get(key, ())) for key in _LISTS}
+        lists: dict[str, Any] = {key: tuple(saved.get(key) or ()) for key in _LISTS}
         return cls(**{**saved, **lists})
 
     def to_dict(self) -> dict[str, Any]:
         saved = {key: getattr(self, key) for key in _SAVED}
-        return {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
+        written = {key: list(value) if key in _LISTS else value for key, value in saved.items() if value}
+        return written | {"time": self.time[0]} if len(self.time) == 1 else written
 
     @property
     def unit(self) -> str:
@@ -73,7 +80,7 @@ class Recipe:
             phrases.append(f"labelled in {self.labels}")
         if self.by:
             phrases.append(f"by {self.by}")
-        phrases.append(f"in order of {self.time}" if self.time else "in file order")
+        phrases.append(f"in order of {' and '.join(self.time)}" if self.time else "in file order")
         return printable(", ".join(phrases))
 
     def completed(self, table: Table, needs_columns: bool = True) -> Self:
@@ -84,20 +91,20 @@ class Recipe:
         covariates = list(dict.fromkeys(listed_columns(table, self.covariates)))
         labels = table.column(self.labels) if self.labels else None
         by = table.column(self.by) if self.by else None
-        time = table.column(self.time) if self.time else None
-        if time is None and not self.file_order:
+        time = listed_columns(table, self.time)
+        if not time and not self.file_order:
             time = default_time(table, columns + ([labels] if labels else []), by)
-        roles = [column for column in (by, time, labels) if column]
+        roles = [column for column in (by, *time, labels) if column]
         if needs_columns and not columns:
             columns = [default_column(table, roles + covariates)]
-        used = columns + roles + [column for column in covariates if column not in (by, time)]
+        used = columns + roles + [column for column in covariates if column not in (by, *time)]
         if twice := next((column for column in used if used.count(column) > 1), None):
             raise SojournError(f"the column {twice.name!r} is named twice, but can play only one part")
         return replace(
             self,
             columns=tuple(column.name for column in columns),
             by=by.name if by else None,
-            time=time.name if time else None,
+            time=tuple(column.name for column in time),
             covariates=tuple(column.name for column in covariates),
             labels=labels.name if labels else None,
         )
@@ -105,8 +112,8 @@ class Recipe:
     def reused(self, table: Table, changes: Self) -> Self:
         """This remembered recipe for another table, with whatever `changes` sets."""
         recipe = self if self.labels and table.find(self.labels) else replace(self, labels=None)
-        if self.time and (changes.file_order or not table.find(self.time)):
-            recipe = replace(recipe, time=None)
+        if self.time and (changes.file_order or not all(map(table.find, self.time))):
+            recipe = replace(recipe, time=())
         if changes.time:
             recipe = replace(recipe, file_order=False)
         if self.by and not changes.by and not table.find(self.by):
@@ -115,7 +122,7 @@ class Recipe:
         return replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
 
 
-_SAVED = tuple(field.name for field in fields(Recipe) if field.name != "filtered")
+_SAVED = tuple(field.name for field in fields(Recipe) if field.name not in ("filtered", "sheet", "encoding"))
 
 
 def listed_columns(table: Table, names: Iterable[str]) -> list[TableColumn]:
@@ -130,10 +137,12 @@ def _problem(key: str, value: object) -> str | None:
     """What is wrong with an entry of a saved recipe; None if nothing is."""
     if key in _CHOICES:
         return None if value in (None, *_CHOICES[key]) else f"must be one of {', '.join(_CHOICES[key])}"
+    if key == "time" and value is None:
+        return None
     if key in _LISTS:
         is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
         return None if is_names else "must be a list of names"
-    if key in ("by", "time", "labels"):
+    if key in ("by", "labels"):
         return None if isinstance(value, str | None) else "must be a column's name"
     if key == "window":
         is_size = value is None or (isinstance(value, int) and value >= SHORTEST_WINDOW)

@@ -10,7 +10,6 @@ import numpy as np
 from sojourn.common.arrays import Array, ranges
 from sojourn.data.column import Symbol
 from sojourn.errors import DataError
-from sojourn.tables.dates import read_times
 from sojourn.tables.numbers import read_numbers
 from sojourn.tables.observations import ColumnKind, Coverage, Observations, require_coverage
 from sojourn.tables.ordering import order_rows
@@ -93,17 +92,14 @@ def read_series(table: Table, recipe: Recipe, symbolic: Collection[str] = ()) ->
 
 def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series:
     """A step for each row, grouped and ordered, with logarithms taken but no differences or windows."""
-    by = table.column(recipe.by) if recipe.by else None
-    time = table.column(recipe.time) if recipe.time else None
-    times = read_times(table, time, recipe.dates, recipe.decimal) if time else None
-    rows, lengths = order_rows(table, by, time, times)
+    rows, lengths, times = order_rows(table, recipe)
     values = {
         name: _read(table, table.column(name), recipe, name in symbolic)[rows] for name in recipe.columns
     }
     untransformed = replace(recipe, transform=None)
     for name in recipe.covariates:
         values[name] = _read(table, table.column(name), untransformed, is_symbolic=False)[rows]
-    return Series(table, recipe, values, lengths, rows, None if times is None else times[rows])
+    return Series(table, recipe, values, lengths, rows, times)
 
 
 def as_steps(series: Series) -> Series:

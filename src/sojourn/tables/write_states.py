@@ -40,7 +40,7 @@ def write_segments(series: Observations, states: Array, names: Sequence[str], pa
 
     def when(steps: Array) -> CopiedColumn | Array:
         if recipe.time:
-            return CopiedColumn(table.column(recipe.time), series.rows[steps])
+            return CopiedColumn(table.column(recipe.time[0]), series.rows[steps])
         return series.positions(steps)
 
     columns: dict[str, Array | Labels | CopiedColumn] = {

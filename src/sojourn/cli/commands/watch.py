@@ -22,7 +22,7 @@ class _LiveTableOptions(options.TableOptions):
     """Rows that are answered as they come cannot be sorted, so --time only checks their order."""
 
     time: Annotated[
-        str | None, Option("--time", metavar="COL", help="Check that this column never goes back.")
+        list[str] | None, Option("--time", metavar="COL", help="Check that this column never goes back.")
     ] = None
 
 

@@ -24,7 +24,7 @@ from sojourn.parameters.parameter import Prior
 from sojourn.tables.default_columns import counts_rows, default_column
 from sojourn.tables.numbers import holds_numbers
 from sojourn.tables.open import open_table
-from sojourn.tables.recipe import Recipe
+from sojourn.tables.recipe import Recipe, listed_columns
 from sojourn.tables.series import read_series
 from sojourn.tables.symbols import lookalikes
 from sojourn.tables.table import Table
@@ -193,7 +193,7 @@ def _emission_for(
 
 def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
     """All columns of numbers but the time and row counters; failing that, the only one of text."""
-    taken = [table.column(recipe.time)] if recipe.time else []
+    taken = listed_columns(table, recipe.time)
     numeric = [column for column in table.columns if column not in taken and holds_numbers(table, column)]
     measured = [column for column in numeric if not counts_rows(table, column)]
     return tuple(column.name for column in measured or [default_column(table, taken)])

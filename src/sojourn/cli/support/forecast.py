@@ -33,9 +33,10 @@ def read_future(
         return None, steps
     with open_table(str(path)) as table:
         known = past.recipe
-        by, time = (name if name and table.find(name) else None for name in (known.by, known.time))
+        by = known.by if known.by and table.find(known.by) else None
+        time = known.time if all(map(table.find, known.time)) else ()
         recipe = Recipe(
-            names, by=by, time=time, file_order=time is None, decimal=known.decimal, dates=known.dates
+            names, by=by, time=time, file_order=not time, decimal=known.decimal, dates=known.dates
         )
         future = read_series(table, recipe.completed(table))
         chosen = [0]

@@ -63,9 +63,9 @@ class Watcher:
         )
         if recipe.by and self._by is None:
             warnings.warn(f"{name} has no column {recipe.by!r}, so it is one sequence", stacklevel=2)
-        self._time = self._column(changes.time) if changes.time else None
+        self._time = self._column(changes.time[0]) if changes.time else None
         if recipe.time and not (changes.time or changes.file_order):
-            self._time = self.feed.find(recipe.time)
+            self._time = self.feed.find(recipe.time[0])
         self.sequences: dict[str, Followed] = {}
 
     def _column(self, name: str) -> int:
