@@ -56,3 +56,8 @@ def test_an_edit_to_any_kernel_file_is_noticed(tmp_path):
     with (package / "kernels" / "log_filter.py").open("a") as source:
         source.write("# an edit\n")
     assert run(tmp_path / "cache", PYTHONPATH=str(package.parent))
+
+
+def test_a_cached_kernel_runs_without_loading_the_compiler(tmp_path):
+    run(tmp_path)
+    assert not run(tmp_path, PROGRAM + "import sys; assert 'numba.np.arraymath' not in sys.modules")

@@ -1,4 +1,7 @@
-"""Emission families, one a file. `base.Emission` is their protocol."""
+"""Emission families, one a file. `base.Emission` is their protocol.
+
+They import from SciPy inside their functions, since that is slow and a Gaussian model needs none of it.
+"""
 
 from sojourn.emissions.base import Emission
 from sojourn.emissions.bernoulli import Bernoulli

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import digamma, zeta
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
@@ -109,6 +108,8 @@ class Gamma(PositiveCells, separable_states=True):
 
 def _shape_for(gap: Array) -> Array:
     """Solve log a - digamma(a) = gap, by Newton's method on 1 / a, in which it is nearly straight."""
+    from scipy.special import zeta
+
     first = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     gap = np.maximum(gap, 0.25 / _LARGE_SHAPE)
     shape = np.minimum(first, 2 * _LARGE_SHAPE)
@@ -118,6 +119,8 @@ def _shape_for(gap: Array) -> Array:
 
 
 def _inverse_digamma(value: Array) -> Array:
+    from scipy.special import digamma, zeta
+
     shape = np.where(value > -2, np.exp(value) + 0.5, -1 / (np.minimum(value, -2) + np.euler_gamma))
     for _ in range(_NEWTON_STEPS):
         shape = shape - (digamma(shape) - value) / zeta(2, shape)

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.common.checks import require_count
@@ -49,6 +48,8 @@ class Multinomial(Emission, separable_states=True):
         return np.log(np.where(self.probabilities > 0, self.probabilities, 1.0))
 
     def log_density(self, block: Array) -> Array:
+        from scipy.special import gammaln
+
         missing, valid = np.isnan(block), np.isfinite(block) & is_count(block)
         counts = np.where(valid, block, 0.0)
         totals = counts.sum(axis=1)
@@ -111,6 +112,8 @@ class Multinomial(Emission, separable_states=True):
 
 
 def _log_binomial(x: Array, total: Array, p: Array, q: Array) -> Array:
+    from scipy.special import gammaln, xlogy
+
     counts = np.clip(np.floor(x), 0, total)
     ways = gammaln(total + 1) - gammaln(counts + 1) - gammaln(total - counts + 1)
     return np.where(x == counts, ways + xlogy(counts, p) + xlogy(total - counts, q), -np.inf)

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.emissions.shared import log_cdf
@@ -47,6 +46,8 @@ class Poisson(Univariate, separable_states=True):
         return is_count(cells)
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
+        from scipy.special import gammaln
+
         rate = self.by_column("rate")[:, column, None]
         density = np.asarray(times_log(cells, rate) - rate - gammaln(cells + 1))
         if (is_large := cells > _LARGE).any():

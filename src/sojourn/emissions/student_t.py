@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import zeta
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
@@ -160,5 +159,7 @@ def _gradient(squares: Array, weights: Array, inverse: Array) -> Array:
 
 def _information(df: Array) -> tuple[Array, Array, Array]:
     """Of one row's Fisher information on log scale (s) and 1 / df (t): I_st / I_ss, I_st and I_tt."""
+    from scipy.special import zeta
+
     own = (zeta(2, df / 2) - zeta(2, (df + 1) / 2)) / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3))
     return df / (df + 1), 2 * df**2 / ((df + 1) * (df + 3)), df**4 * own

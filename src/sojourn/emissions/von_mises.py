@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import i0e, i1e
 
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.base import in_every_row
@@ -57,6 +56,8 @@ class VonMises(Univariate, separable_states=True):
         return np.asarray(np.exp(0.5j * cells) * np.exp(-0.5j * self.by_column("mean")[:, column, None]))
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
+        from scipy.special import i0e
+
         concentration = self.by_column("concentration")[:, column, None]
         squares = np.square(self._half_turns(cells, column).imag)
         return np.asarray(-2 * concentration * squares - np.log(2 * np.pi * i0e(concentration)))
@@ -91,6 +92,8 @@ class VonMises(Univariate, separable_states=True):
         return log_cdf.continuous(*(_log_arc(*np.broadcast_arrays(*arc, concentration)) for arc in arcs))
 
     def expectation(self, block: Array) -> Array:
+        from scipy.special import i0e, i1e
+
         length = i1e(self.by_column("concentration")) / i0e(self.by_column("concentration"))
         return in_every_row(length * np.exp(1j * self.by_column("mean")), block)
 
@@ -111,6 +114,8 @@ class VonMises(Univariate, separable_states=True):
 
 def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
     """The log-probability between two angles from the mean, by quadrature on each half turn."""
+    from scipy.special import i0e
+
     total = np.full(begin.shape, -np.inf)
     for half in (-2, -1, 0, 1):
         ends = np.clip([begin, end], half * np.pi, (half + 1) * np.pi)
@@ -130,6 +135,8 @@ def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
 
 def _concentration_for(variance: Array) -> Array:
     """Solve 1 - I1(c) / I0(c) = variance."""
+    from scipy.special import i0e, i1e
+
     length = 1 - np.maximum(variance, _TIGHT)
     concentration = length * (2 - length**2) / (1 - length**2)
     for _ in range(_NEWTON_STEPS):

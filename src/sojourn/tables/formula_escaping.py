@@ -40,4 +40,6 @@ def _is_formula(text: str) -> bool:
 def is_formula_sql(text: str) -> str:
     """SQL for whether a text needs escaping."""
     formula, number = literal(f"^{_FORMULA.pattern}"), literal(_SIGNED_NUMBER.pattern)
-    return f"(regexp_matches({text}, {formula}) AND NOT regexp_full_match({text}, {number}))"
+    # Most cells begin with a digit or a letter, and need no pattern.
+    return f"""CASE WHEN {text} >= 'A' OR ({text} >= '0' AND {text} < ':') THEN false
+        WHEN regexp_full_match({text}, {number}) THEN false ELSE regexp_matches({text}, {formula}) END"""

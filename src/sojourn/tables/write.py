@@ -159,10 +159,10 @@ def distinct_names(names: list[str]) -> list[str]:
 
 def _deliver(result: Path, path: Path | None) -> None:
     """Copy a finished file from the scratch folder to `path`, atomically, or to standard output."""
-    with result.open("rb") as source:
-        if path is None:
-            sys.stdout.flush()
+    if path is None:
+        sys.stdout.flush()
+        with result.open("rb") as source:
             shutil.copyfileobj(source, sys.stdout.buffer)
-        else:
-            with replacing(path) as temporary, temporary.open("wb") as file:
-                shutil.copyfileobj(source, file)
+    else:
+        with replacing(path) as temporary:
+            shutil.copyfile(result, temporary)

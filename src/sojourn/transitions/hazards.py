@@ -1,7 +1,6 @@
 """How long a stay lasts: 1 plus a negative binomial count, or with an infinite shape a Poisson one."""
 
 import numpy as np
-from scipy.special import betainc, gammainc
 
 from sojourn.common.arrays import Array, log
 
@@ -14,6 +13,8 @@ def log_hazards(mean: Array, shape: Array, n_ages: int) -> Array:
 
     The last age stands for all later ones too. Its chance of leaving is the one that keeps the mean exact.
     """
+    from scipy.special import betainc, gammainc
+
     is_one_row = mean[:, None] == 0  # the formulas below need a positive mean
     mean, shape, last = np.where(is_one_row, 1.0, mean[:, None]), shape[:, None], n_ages - 1
     counts, spread, poisson = np.arange(n_ages), mean / shape, np.isinf(shape).all()

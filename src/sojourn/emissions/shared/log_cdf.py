@@ -6,7 +6,6 @@ SciPy gives the tails down to 1e-280. Beyond that, their continued fractions con
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from sojourn.common.arrays import Array, ArrayLike, log
 
@@ -33,10 +32,14 @@ def counted(values: Array, log_mass: Callable[[Array], Array], split: Callable[[
 
 
 def normal(standard: Array) -> Pair:
+    from scipy import special
+
     return _by_sign(standard, special.log_ndtr(-np.abs(standard)))
 
 
 def student(standard: Array, df: Array) -> Pair:
+    from scipy import special
+
     def far(t: Array, df: Array) -> Array:
         log_odds = 2 * np.log(t) - np.log(df)
         both = _far_beta(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds))
@@ -47,6 +50,8 @@ def student(standard: Array, df: Array) -> Pair:
 
 
 def gamma(shape: Array, x: Array) -> Pair:
+    from scipy import special
+
     return (
         _log_of(special.gammainc(shape, x), _far_lower_gamma, shape, x),
         _log_of(special.gammaincc(shape, x), _far_upper_gamma, shape, x),
@@ -55,6 +60,8 @@ def gamma(shape: Array, x: Array) -> Pair:
 
 def beta(a: Array, b: Array, x: Array, rest: Array) -> Pair:
     """`rest` is 1 - x."""
+    from scipy import special
+
     return (
         _log_of(special.betainc(a, b, x), _far_beta, a, b, log(x), log(rest)),
         _log_of(special.betainc(b, a, rest), _far_beta, b, a, log(rest), log(x)),
@@ -75,6 +82,8 @@ def _log_of(tail: Array, far: Callable[..., Array], *arguments: Array) -> Array:
 
 
 def _far_lower_gamma(a: Array, x: Array) -> Array:
+    from scipy import special
+
     fraction = np.ones(x.shape)
     for m in range(_TERMS, 0, -1):
         fraction = a + 2 * m - 2 - (a + m - 1) * x / (a + 2 * m - 1 + m * x / fraction)
@@ -82,6 +91,8 @@ def _far_lower_gamma(a: Array, x: Array) -> Array:
 
 
 def _far_upper_gamma(a: Array, x: Array) -> Array:
+    from scipy import special
+
     fraction = x = np.minimum(x, np.finfo(float).max)
     for m in range(_TERMS, 0, -1):
         fraction = x - a + 2 * m - 1 + m * (a - m) / fraction
@@ -89,6 +100,8 @@ def _far_upper_gamma(a: Array, x: Array) -> Array:
 
 
 def _far_beta(a: Array, b: ArrayLike, log_x: Array, log_rest: Array) -> Array:
+    from scipy import special
+
     x, b, fraction = np.exp(log_x), np.asarray(b), np.ones(log_x.shape)
     for m in range(_TERMS, -1, -1):
         even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))

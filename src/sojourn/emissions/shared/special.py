@@ -1,7 +1,6 @@
 """Gamma functions with their leading terms taken out, so that no digits cancel at large arguments."""
 
 import numpy as np
-from scipy.special import digamma, gammaln
 
 from sojourn.common.arrays import Array
 
@@ -10,6 +9,8 @@ _SERIES_FROM = 30.0
 
 def stirling_error(a: Array) -> Array:
     """log Gamma(a) - (a - 1/2) log a + a - log(2 pi) / 2."""
+    from scipy.special import gammaln
+
     small, r = np.minimum(a, _SERIES_FROM), 1 / np.maximum(a, _SERIES_FROM)
     direct = gammaln(small) - (small - 0.5) * np.log(small) + small - np.log(2 * np.pi) / 2
     s = r * r
@@ -17,6 +18,8 @@ def stirling_error(a: Array) -> Array:
 
 
 def log_minus_digamma(a: Array) -> Array:
+    from scipy.special import digamma
+
     small, r = np.minimum(a, _SERIES_FROM), 1 / np.maximum(a, _SERIES_FROM)
     s = r * r
     series = r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))

@@ -69,6 +69,13 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base)
 
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Unlike Numba's, this does not first load the compiler, which is a third of a command's start-up.
+
+        Kernels use none of Numba's runtime, so their machine code needs nothing that the compiler sets up.
+        """
+        return self._load_overload(signature, target_context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs the next run its compilation, and no more
             super().save_overload(signature, compiled)
