@@ -11,7 +11,7 @@ import pytest
 import sojourn as sj
 from sojourn.cli import inputs, main
 from sojourn.tables import series
-from sojourn.tables.numbers import read_numbers
+from sojourn.tables.numbers import read_number_columns
 from sojourn.tables.partitioned import glob, on_disk
 
 READ = "--by id --time t -c x"
@@ -117,7 +117,9 @@ def test_a_small_file_is_read_once_and_not_staged(run, monkeypatch):
     reads = []
     monkeypatch.setattr(inputs, "OnDisk", None)
     monkeypatch.setattr(
-        series, "read_numbers", lambda *given: reads.append(given[1].name) or read_numbers(*given)
+        series,
+        "read_number_columns",
+        lambda *given: reads.extend(column.name for column in given[1]) or read_number_columns(*given),
     )
     for command in (
         "fit whole.parquet --from start.json",

@@ -1,21 +1,21 @@
 """Choose the column to model, where the user names none and one is obvious."""
 
-import numpy as np
-
 from sojourn.errors import DataError
 from sojourn.tables.dates import date_columns
-from sojourn.tables.numbers import holds_numbers
+from sojourn.tables.numbers import survey
 from sojourn.tables.table import Table, TableColumn, list_names
 
 
 def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:
     """The only column of numbers, or failing that of text, apart from times and row counters."""
-    free = [column for column in table.columns if column not in taken]
-    dated = date_columns(table, free)
-    filled = [column for column in free if column not in dated and has_values(table, column)]
+    excluded = set(taken)
+    free = [column for column in table.columns if column not in excluded]
+    dated = set(date_columns(table, free))
+    surveys = survey(table, [column for column in free if column not in dated])
+    filled = [column for column, found in surveys.items() if found.has_values]
     if len(filled) > 1:
-        filled = [column for column in filled if not counts_rows(table, column)]
-    candidates = [column for column in filled if holds_numbers(table, column)] or filled
+        filled = [column for column in filled if not surveys[column].counts_rows]
+    candidates = [column for column in filled if surveys[column].holds_numbers] or filled
     if len(candidates) == 1:
         return candidates[0]
     if candidates:
@@ -26,10 +26,9 @@ def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:
 
 
 def has_values(table: Table, column: TableColumn) -> bool:
-    return table.shares(column, ["true"])[0] > 0
+    return survey(table, [column])[column].has_values
 
 
 def counts_rows(table: Table, column: TableColumn) -> bool:
     """Whether the column is a row counter, which goes up or down in steps of 1."""
-    values = table.array(f"try_cast({column.text} AS DOUBLE)").compressed()
-    return len(values) > 2 and bool((np.diff(values) == 1).all() or (np.diff(values) == -1).all())
+    return survey(table, [column])[column].counts_rows

@@ -31,7 +31,7 @@ def read_labels(
     column = table.column(series.recipe.labels)
     if not states:
         warn_of_lookalikes(table, column, "states")
-    cells = Column(read_symbols(table, column)[series.by_row.rows], "labels")
+    cells = Column(read_symbols(table, column, states)[series.by_row.rows], "labels")
     spellings = cells.distinct()
     meanings: Sequence[Symbol] = _as_whole_numbers(spellings) or _as_states(spellings, states)
     names = sorted(set(meanings))

@@ -13,6 +13,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.column import Column, Symbol
 from sojourn.errors import DataError
+from sojourn.tables.numbers import CLASHES
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table
 from sojourn.tables.write import Labels
@@ -33,6 +34,8 @@ class Coverage(NamedTuple):
     empty_columns: frozenset[str] = frozenset()
     longest: int = 0
     """The rows in the longest sequence, before they are cut into windows."""
+    spellings: frozenset[tuple[str, str]] = frozenset()
+    """Each column of numbers, paired with each way in which they were written."""
 
 
 @dataclass(frozen=True)
@@ -113,11 +116,25 @@ class Observations(ABC):
             raise type(error)(error.cause, error.row, place) from None
 
 
+def spellings_by_column(by_partition: Sequence[Coverage]) -> dict[str, set[str]]:
+    """The ways in which each column's numbers were written, in any partition."""
+    found: dict[str, set[str]] = {}
+    for column, spelling in sorted(pair for coverage in by_partition for pair in coverage.spellings):
+        found.setdefault(column, set()).add(spelling)
+    return found
+
+
 def require_coverage(by_partition: Sequence[Coverage], recipe: Recipe, name: str) -> None:
-    """Refuse the input `name` if a column is empty in every partition, or no sequence fills a window."""
+    """Refuse the input `name` if it has an empty column, spellings that clash, or no sequence long enough."""
     if empty := frozenset.intersection(*(coverage.empty_columns for coverage in by_partition)):
         raise DataError(f"the column {min(empty)!r} has no values", place=name)
+    for column, spellings in spellings_by_column(by_partition).items():
+        for pair, clash in CLASHES.items():
+            if spellings.issuperset(pair):
+                raise DataError(f"the column {column!r} mixes {clash}", place=name)
     longest = max(coverage.longest for coverage in by_partition)
+    if not longest and recipe.transform:
+        raise DataError(f"a {recipe.transform} needs two rows in a sequence", place=name)
     if recipe.window and recipe.window > longest and not recipe.filtered:
         cause = f"a window has {recipe.window:,} rows, but the longest sequence has only {longest:,}"
         raise DataError(cause, place=name)

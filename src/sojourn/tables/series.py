@@ -10,12 +10,12 @@ import numpy as np
 from sojourn.common.arrays import Array, ranges
 from sojourn.data.column import Symbol
 from sojourn.errors import DataError
-from sojourn.tables.numbers import read_numbers
+from sojourn.tables.numbers import read_number_columns
 from sojourn.tables.observations import ColumnKind, Coverage, Observations, require_coverage
 from sojourn.tables.ordering import order_rows
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import read_symbols
-from sojourn.tables.table import Table, TableColumn
+from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
 from sojourn.tables.windows import Windows
 from sojourn.tables.write import Labels, write_rows
 
@@ -91,39 +91,43 @@ def read_series(table: Table, recipe: Recipe, symbolic: Collection[str] = ()) ->
 
 
 def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series:
-    """A step for each row, grouped and ordered, with logarithms taken but no differences or windows."""
+    """A step for each row, grouped and ordered, with logarithms taken but no differences or windows.
+
+    If `symbolic` is a mapping, it gives the symbols that a model has for each of those columns.
+    """
     rows, lengths, times = order_rows(table, recipe)
-    values = {
-        name: _read(table, table.column(name), recipe, name in symbolic)[rows] for name in recipe.columns
-    }
-    untransformed = replace(recipe, transform=None)
-    for name in recipe.covariates:
-        values[name] = _read(table, table.column(name), untransformed, is_symbolic=False)[rows]
-    return Series(table, recipe, values, lengths, rows, times)
+    columns = {name: table.column(name) for name in (*recipe.columns, *recipe.covariates)}
+    textual = {name for name in recipe.columns if name in symbolic}
+    if textual and (recipe.transform or recipe.window):
+        lacking = recipe.transform or "mean over a window"
+        raise DataError(f"{min(textual)!r} holds symbols, which have no {lacking}", place=table.name)
+    numeric = [column for name, column in columns.items() if name not in textual]
+    numbers = read_number_columns(table, numeric, recipe.decimal)
+
+    is_in_order = len(rows) == len(table) and (rows[1:] > rows[:-1]).all()
+    values = {}
+    for name, column in columns.items():
+        if name in textual:
+            cells = read_symbols(table, column, symbolic[name] if isinstance(symbolic, Mapping) else ())
+        else:
+            cells = numbers[column].values
+            _warn_of_total(table, column, cells)
+            if recipe.transform in ("log", "log-return") and name not in recipe.covariates:
+                table.reject_any(cells <= 0, column, f"is not positive, so it has no {recipe.transform}")
+                cells = np.log(cells)
+        values[name] = cells if is_in_order else cells[rows]
+    spellings = frozenset((column.name, way) for column in numeric for way in numbers[column].spellings)
+    return Series(table, recipe, values, lengths, rows, times, coverage=Coverage(spellings=spellings))
 
 
 def as_steps(series: Series) -> Series:
     """Take the differences and windows of what `read_rows` gave, and note its coverage."""
-    recipe = series.recipe
+    recipe, spellings = series.recipe, series.coverage.spellings
     empty = frozenset(name for name, values in series.values.items() if _is_missing(values).all())
     if recipe.transform in ("diff", "log-return"):
         series = _differenced(series)
-    coverage = Coverage(empty, int(series.lengths.max()))
+    coverage = Coverage(empty, int(series.lengths.max(initial=0)), spellings)
     return replace(_windowed(series, recipe.window) if recipe.window else series, coverage=coverage)
-
-
-def _read(table: Table, column: TableColumn, recipe: Recipe, is_symbolic: bool) -> Array:
-    if is_symbolic:
-        if recipe.transform or recipe.window:
-            lacking = recipe.transform or "mean over a window"
-            raise DataError(f"{column.name!r} holds symbols, which have no {lacking}", place=table.name)
-        return read_symbols(table, column)
-    values = read_numbers(table, column, recipe.decimal)
-    _warn_of_total(table, column, values)
-    if recipe.transform in ("log", "log-return"):
-        table.reject_any(values <= 0, column, f"is not positive, so it has no {recipe.transform}")
-        return np.log(values)
-    return values
 
 
 def _is_missing(values: Array) -> Array:
@@ -139,6 +143,8 @@ def _kind_of(values: Array) -> ColumnKind:
 
 def _warn_of_total(table: Table, column: TableColumn, values: Array) -> None:
     others, last = values[:-1], values[-1]
+    if (np.abs(others[:SAMPLE_CELLS]) >= abs(last)).any():  # which spares most columns the sum
+        return
     with np.errstate(over="ignore", invalid="ignore"):
         is_sum = len(others) >= 5 and np.isclose(np.nansum(others), last, rtol=1e-6, atol=0)
     if is_sum and not (np.abs(others) >= abs(last)).any():
@@ -150,8 +156,6 @@ def _differenced(series: Series) -> Series:
     """Each value less the last one known. A sequence loses its first step, which has none to differ from."""
     is_first = np.zeros(len(series.rows), bool)
     is_first[series.starts] = True
-    if is_first.all():
-        raise DataError(f"a {series.recipe.transform} needs two rows in a sequence", place=series.table.name)
 
     def differences(values: Array) -> Array:
         last_known = np.maximum.accumulate(np.where(is_first | ~np.isnan(values), np.arange(len(values)), 0))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.errors import DataError
 from sojourn.tables.database import literal
-from sojourn.tables.table import Table, TableColumn
+from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
 
 MISSING_SYMBOLS = ("NA", "N/A", "n/a", "#N/A", "NaN", "<NA>")  # few, since `none` or `.` may be a symbol
 _MISSING_SQL = ", ".join(map(literal, MISSING_SYMBOLS))
@@ -23,9 +24,44 @@ def mixes_in_text(table: Table, column: TableColumn) -> bool:
     return bool(texts > max(1, 0.02 * cells))
 
 
-def read_symbols(table: Table, column: TableColumn) -> NDArray[Any]:
-    """The column as an object array of text, None where missing."""
-    cells = table.array(f"CASE WHEN {column.text} NOT IN ({_MISSING_SQL}) THEN {column.text} END")
+def require_repeats(table: Table, column: TableColumn) -> None:
+    """Refuse as symbols a column whose first cells nearly all differ. Words get longest to repeat."""
+    is_line = r"length(cell) >= 20 OR regexp_matches(cell, '\d.*[\s,;:|]|[\s,;:|].*\d')"
+    query = rf"""SELECT count(*), count(DISTINCT cell), 2 * count_if({is_line}) > count(*),
+            2 * count_if(regexp_matches(cell, '\d')) > count(*), arg_max(cell, length(cell))
+        FROM (FROM (SELECT {column.text} AS cell FROM cells)
+            WHERE cell NOT IN ({_MISSING_SQL}) LIMIT {SAMPLE_CELLS})"""
+    n_cells, n_distinct, are_lines, are_codes, longest = table.database.connection.execute(query).fetchall()[
+        0
+    ]
+    if n_cells < (4 if are_lines else 20 if are_codes else 100) or n_distinct < 0.9 * n_cells:
+        return
+    if are_lines and len(table.columns) == 1:
+        likely = "lines that were not split (an unknown separator, or an alignment such as Stockholm)"
+        fix = "save a table with commas or tabs"
+    else:
+        likely, fix = "ids, free text, or numbers with a unit", "choose another --column"
+    raise DataError(
+        f"nearly every row is different, such as {longest[:40]!r}, so these may be {likely}; "
+        f"{fix}, or pass --emission categorical if they are symbols",
+        place=f"{table.name}, column {column.name!r}",
+    )
+
+
+def read_symbols(table: Table, column: TableColumn, known: Iterable[object] = ()) -> NDArray[Any]:
+    """The column as an object array of text without surrounding spaces, None where missing.
+
+    A cell that spells one of a model's `known` symbols is that symbol, even if it is `NA` or has such spaces.
+    """
+    symbol = f"CASE WHEN {column.text} NOT IN ({_MISSING_SQL}) THEN {column.text} END"
+    texts = (name for name in known if isinstance(name, str) and "\0" not in name)  # SQL text has no NUL
+    if kept := ", ".join(
+        literal(name) for name in texts if name in MISSING_SYMBOLS or name != name.strip(" ")
+    ):
+        exact, trimmed = f"{column.sql}::VARCHAR", column.text
+        symbol = f"""CASE WHEN {exact} IN ({kept}) THEN {exact}
+            WHEN {trimmed} IN ({kept}) THEN {trimmed} ELSE {symbol} END"""
+    cells = table.array(symbol)
     symbols: NDArray[Any] = np.asarray(cells.data).astype(object)
     symbols[np.ma.getmaskarray(cells)] = None
     return symbols

@@ -19,7 +19,13 @@ from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.partitions.base import Partitions
 from sojourn.tables.labels import no_labels, step_labels
-from sojourn.tables.observations import ColumnKind, Coverage, Observations, require_coverage
+from sojourn.tables.observations import (
+    ColumnKind,
+    Coverage,
+    Observations,
+    require_coverage,
+    spellings_by_column,
+)
 from sojourn.transitions.base import Transitions
 
 _COUNT_OR_RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(?:-|\u2013|\.\.)\s*(\d{1,18})\s*)?")
@@ -33,6 +39,7 @@ class DataSummary(NamedTuple):
     n_missing: int
     kinds: dict[str, ColumnKind]
     has_labels: bool
+    spellings: dict[str, set[str]]
 
 
 def read_states(given: str | None) -> int | list[int] | None:
@@ -59,6 +66,7 @@ def read_training_data(source: Input, model: HMM | None) -> tuple[Partitions, Da
         n_missing=sum(summary.n_missing for summary in summaries),
         kinds={name: max(summary.kinds[name] for summary in summaries) for name in summaries[0].kinds},
         has_labels=any(summary.has_labels for summary in summaries),
+        spellings=spellings_by_column(coverages),
     )
     if source.recipe.labels and not total.has_labels:
         raise DataError(no_labels(source.recipe.labels), place=source.table.name)
@@ -69,7 +77,7 @@ def _read_partition(model: HMM | None, series: Observations) -> tuple[Sequences,
     labels = step_labels(series, model.states if model else (), required=False)
     sequences = as_sequences(series, model, labels)
     summary = DataSummary(
-        sequences.n_rows, len(sequences), series.count_missing(), series.kinds(), labels is not None
+        sequences.n_rows, len(sequences), series.count_missing(), series.kinds(), labels is not None, {}
     )
     return sequences, summary, series.coverage
 

@@ -10,13 +10,13 @@ from sojourn.cli.inputs import Input, Reader
 from sojourn.emissions import Bernoulli, Categorical, Emission, Gaussian, Independent, Mixture
 from sojourn.emissions.regression import Regression
 from sojourn.emissions.zero_inflated import ZeroInflated
-from sojourn.errors import SojournError
+from sojourn.errors import DataError, SojournError
 from sojourn.files.fasta import BASES
-from sojourn.tables.numbers import holds_numbers
+from sojourn.tables.numbers import survey
 from sojourn.tables.observations import ColumnKind
 from sojourn.tables.recipe import Recipe, listed_columns
-from sojourn.tables.symbols import mixes_in_text
-from sojourn.tables.table import Table
+from sojourn.tables.symbols import mixes_in_text, require_repeats
+from sojourn.tables.table import Table, TableColumn
 
 
 class _Family(NamedTuple):
@@ -49,20 +49,29 @@ class NewModelReader(Reader):
         columns += [name for name in by_column if name not in columns]
         recipe = replace(self.asked, columns=tuple(columns)).completed(table)
         common = _common_family(self.options)
+        surveys = survey(table, listed_columns(table, recipe.columns))
 
-        def is_symbolic(name: str) -> bool:
+        def is_symbolic(column: TableColumn) -> bool:
             """A column of numbers with a bad cell is not, so reading it names that cell."""
-            column, family = table.column(name), by_column.get(name, common)
+            found, family = surveys[column], by_column.get(column.name, common)
             if family is not None:
                 return family.kind is Categorical and (
-                    not holds_numbers(table, column) or mixes_in_text(table, column)
+                    not found.holds_numbers or bool(found.code) or mixes_in_text(table, column)
                 )
-            if recipe.transform or recipe.window or holds_numbers(table, column):
-                return False
             # One that is empty so far may hold numbers later, and text read as numbers is at least an error.
-            return table.shares(column, ["true"])[0] > 0
+            if recipe.transform or recipe.window or not found.has_values:
+                return False
+            if not found.holds_numbers:
+                require_repeats(table, column)
+            elif found.code:
+                raise DataError(
+                    f"{found.code!r} may be a number with a multiplier or a symbol; "
+                    "pass --emission gaussian or --emission categorical",
+                    place=f"{table.name}, column {column.name!r}",
+                )
+            return not found.holds_numbers
 
-        return recipe, list(filter(is_symbolic, recipe.columns))
+        return recipe, [column.name for column in surveys if is_symbolic(column)]
 
     def check_bases(self, path: str) -> None:
         others = {name.lower() for name in self.options.families or ()} - {"categorical"}

@@ -9,10 +9,12 @@ from sojourn.analysis.selection import Selection
 from sojourn.cli.inputs import Input
 from sojourn.cli.messages import as_records, print_json
 from sojourn.cli.support.fit import DataSummary
+from sojourn.common.formatting import printable
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.partitions.base import Partitions
 from sojourn.partitions.resolve import in_memory
+from sojourn.tables.numbers import describe_spellings
 from sojourn.tables.observations import ColumnKind
 
 
@@ -27,11 +29,20 @@ def print_result(result: Fit | Selection, source: Input, summary: DataSummary, a
         print_json(_fields(result) | counts | {"recipe": source.recipe.to_dict()})
         return
     missing = f"; {summary.n_missing:,} missing" if summary.n_missing else ""
-    echo(f"{source.table.name}: {source.recipe.describe()}{missing}")
+    echo(f"{source.table.name}: {source.recipe.describe()}{_scaling(summary)}{missing}")
     if isinstance(result, Selection):
         echo(f"\n{result.summary()}\n")
     is_bases = ColumnKind.BASES in summary.kinds.values()
     echo(best_fit(result).summary("bases" if is_bases else source.recipe.unit))
+
+
+def _scaling(summary: DataSummary) -> str:
+    """Such as: ; Change % in per cent. Columns that were scaled alike are listed together."""
+    columns: dict[str, list[str]] = {}
+    for name, spellings in summary.spellings.items():
+        if phrase := describe_spellings(spellings):
+            columns.setdefault(phrase, []).append(name)
+    return printable("".join(f"; {', '.join(names)} {phrase}" for phrase, names in columns.items()))
 
 
 def _fields(result: Fit | Selection) -> dict[str, Any]:
