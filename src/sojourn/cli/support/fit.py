@@ -18,6 +18,7 @@ from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
 from sojourn.partitions.base import Partitions
+from sojourn.partitions.subset import Subset
 from sojourn.tables.labels import no_labels, step_labels
 from sojourn.tables.observations import (
     ColumnKind,
@@ -70,10 +71,16 @@ def read_training_data(source: Input, model: HMM | None) -> tuple[Partitions, Da
     )
     if source.recipe.labels and not total.has_labels:
         raise DataError(no_labels(source.recipe.labels), place=source.table.name)
-    return read.mapped(itemgetter(0)), total
+    sequences = read.mapped(itemgetter(0))
+    filled = [number for number, summary in enumerate(summaries) if summary.n_rows]
+    return sequences if len(filled) == len(summaries) else Subset(sequences, filled), total
 
 
-def _read_partition(model: HMM | None, series: Observations) -> tuple[Sequences, DataSummary, Coverage]:
+def _read_partition(
+    model: HMM | None, series: Observations
+) -> tuple[Sequences | None, DataSummary, Coverage]:
+    if not len(series.rows):  # differences leave nothing of sequences of one row
+        return None, DataSummary(0, 0, 0, series.kinds(), False, {}), series.coverage
     labels = step_labels(series, model.states if model else (), required=False)
     sequences = as_sequences(series, model, labels)
     summary = DataSummary(
