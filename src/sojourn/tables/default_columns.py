@@ -5,24 +5,35 @@ from sojourn.tables.dates import date_columns
 from sojourn.tables.numbers import survey
 from sojourn.tables.table import Table, TableColumn, list_names
 
+_FIRST_COLUMNS = 100
+
 
 def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:
     """The only column of numbers, or failing that of text, apart from times and row counters."""
     excluded = set(taken)
     free = [column for column in table.columns if column not in excluded]
-    dated = set(date_columns(table, free))
-    surveys = survey(table, [column for column in free if column not in dated])
-    filled = [column for column, found in surveys.items() if found.has_values]
-    if len(filled) > 1:
-        filled = [column for column in filled if not surveys[column].counts_rows]
-    candidates = [column for column in filled if surveys[column].holds_numbers] or filled
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
+    filled, numeric = _candidates(table, free[:_FIRST_COLUMNS])
+    if len(numeric) > 1:  # the other columns of a wide table cannot settle it
+        filled += free[_FIRST_COLUMNS:]
+    elif len(free) > _FIRST_COLUMNS:
+        filled, numeric = _candidates(table, free)
+    if len(numeric or filled) == 1:
+        return (numeric or filled)[0]
+    if filled:
         raise DataError(f"choose what to model with --column: {list_names(filled)}", place=table.name)
     raise DataError(
         f"no column has values to model; the columns are {list_names(table.columns)}", place=table.name
     )
+
+
+def _candidates(table: Table, columns: list[TableColumn]) -> tuple[list[TableColumn], list[TableColumn]]:
+    """Those of the columns that could be modelled, and those of them that hold numbers."""
+    surveys = {column: found for column, found in survey(table, columns).items() if found.has_values}
+    dated = set(date_columns(table, [column for column, found in surveys.items() if not found.is_plain]))
+    filled = [column for column in surveys if column not in dated]
+    if len(filled) > 1:
+        filled = [column for column in filled if not surveys[column].counts_rows]
+    return filled, [column for column in filled if surveys[column].holds_numbers]
 
 
 def has_values(table: Table, column: TableColumn) -> bool:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.tables.cells import CELL_TEXT, by_column, stacked
+from sojourn.tables.cells import CELL_TEXT, by_column, sample, stacked
 from sojourn.tables.database import literal
 from sojourn.tables.patterns import CellPattern
-from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
+from sojourn.tables.table import Table, TableColumn
 
 DecimalMark = Literal["point", "comma"]
 
@@ -20,7 +21,15 @@ MISSING_NUMBERS = _MISSING_WORDS + _DASHES
 MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}  # `m` may be metres
 _MULTIPLIER = f"({'|'.join(MULTIPLIERS)})"
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+_MOST_STACKED = 1000  # DuckDB takes more than linear time to stack columns
 _GAPS = " \u00a0\u202f'\u2019"  # these group thousands whatever the decimal mark
+_NUMBER_LIKE = re.compile(  # but one digit and a letter, as in 2B, is a symbol
+    rf"[-+\u2212$€£( ]*[.,]?\d([\d.,{_GAPS}]+{_MULTIPLIER}|[\d.,{_GAPS}]*([eE][-+]?\d+)?)([ %$€£)].{{0,5}})?"
+)
+_FRACTION = re.compile(r"[-+]?\d+[.,]\d+(%|[A-Za-z]{0,2})")
+_MULTIPLIED, _CODE = re.compile(rf".*\d ?{_MULTIPLIER}[ )$€£]*"), re.compile(rf"\d+ ?{_MULTIPLIER}")
+_PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_PLAIN_LINES = re.compile(r"(-?\d+([.,]\d+)?([eE][-+]?\d+)?\n)+")
 
 # Pairs of spellings that one column cannot have, and why.
 CLASHES = {
@@ -55,61 +64,47 @@ NUMBER_PATTERNS: dict[DecimalMark, CellPattern] = {
 class Survey(NamedTuple):
     """What the first cells of a column show."""
 
-    has_values: bool = False
-    holds_numbers: bool = False
+    has_values: bool
+    holds_numbers: bool
     """It is meant to be numbers, though some cells may be bad or carry a unit."""
-    counts_rows: bool = False
+    is_plain: bool
+    """All are numbers with no more than a sign, a decimal mark and an exponent."""
+    counts_rows: bool
     """It goes up or down in steps of 1."""
-    code: str | None = None
+    code: str | None
     """A cell such as 12B, if no other such as 1.5B shows that the letter is a multiplier."""
 
 
 def survey(table: Table, columns: Sequence[TableColumn]) -> dict[TableColumn, Survey]:
-    """Survey any number of columns in two queries: on the first rows, and on all where those are sparse."""
-    found = _survey(table, columns, f"(FROM cells LIMIT {SAMPLE_CELLS})")
-    sparse = [column for column in columns if column not in found or found[column][0] < SAMPLE_CELLS / 10]
-    if sparse and len(table) > SAMPLE_CELLS:
-        found |= _survey(table, sparse, "cells")
+    """Survey any number of columns in a few queries."""
     return {
-        column: found[column][1] if column in found else Survey(holds_numbers=_is_numeric(column))
-        for column in columns
+        column: _survey(column, cells) for column, cells in zip(columns, sample(table, columns), strict=True)
     }
 
 
-def _survey(table: Table, columns: Sequence[TableColumn], rows: str) -> dict[TableColumn, tuple[int, Survey]]:
-    """For each column that has a cell in these rows, the count of its known values and its survey."""
-    if not columns:
-        return {}
+def _survey(column: TableColumn, cells: list[str]) -> Survey:
+    is_plain = bool(_PLAIN_LINES.fullmatch("\n".join([*cells, ""])))  # one match is quicker than one a cell
+    is_numbers, code = is_plain, None
+    if not is_plain and (known := [cell for cell in cells if cell.lower() not in _MISSING_WORDS]):
+        numbers, fractions = (
+            sum(map(bool, map(shape.fullmatch, known))) for shape in (_NUMBER_LIKE, _FRACTION)
+        )
+        is_numbers = numbers >= 0.5 * len(known) or fractions >= 0.05 * len(
+            known
+        )  # symbols are seldom fractions
+        multiplied = list(filter(_MULTIPLIED.fullmatch, known))
+        code = multiplied[0] if multiplied and all(map(_CODE.fullmatch, multiplied)) else None
+    is_numbers = is_numbers if column.type == "VARCHAR" else _is_numeric(column)
+    return Survey(bool(cells), is_numbers, is_plain, _counts_rows(cells), code)
 
-    def matches(shape: str) -> str:
-        return f"regexp_full_match(cell, {literal(shape)})"
 
-    # A digit and a letter, as in 2B, is a symbol.
-    number_like = matches(
-        "[-+\u2212$€£( ]*"
-        rf"[.,]?\d([\d.,{_GAPS}]+{_MULTIPLIER}|[\d.,{_GAPS}]*([eE][-+]?\d+)?)([ %$€£)].{{0,5}})?"
-    )
-    fraction = matches(r"[-+]?\d+[.,]\d+(%|[A-Za-z]{0,2})")
-    multiplied, code = matches(rf".*\d ?{_MULTIPLIER}[ )$€£]*"), matches(rf"\d+ ?{_MULTIPLIER}")
-    known = f"NOT {_is_among(_MISSING_WORDS)}"
-    query = f"""
-        WITH filled AS (FROM (SELECT record, position, {CELL_TEXT} AS cell FROM {stacked(columns, rows=rows)})
-                WHERE cell NOT NULL),
-            steps AS (SELECT *, try_cast(cell AS DOUBLE) AS number,
-                    number - lag(number IGNORE NULLS) OVER (PARTITION BY position ORDER BY record) AS step
-                FROM filled)
-        SELECT position, count_if({known}),
-            avg({number_like}::INTEGER) FILTER ({known}) >= 0.5
-                OR avg({fraction}::INTEGER) FILTER ({known}) >= 0.05,  -- symbols are seldom fractions
-            count(step) > 1 AND min(step) = max(step) AND abs(min(step)) = 1,
-            CASE WHEN NOT bool_or({multiplied} AND NOT {code}) THEN arg_min(cell, record) FILTER ({code}) END
-        FROM steps GROUP BY position"""
-    found = {}
-    for position, n_known, is_numbers, counts, cell in table.database.connection.execute(query).fetchall():
-        column = columns[position]
-        is_numbers = bool(is_numbers) if column.type == "VARCHAR" else _is_numeric(column)
-        found[column] = n_known, Survey(True, is_numbers, counts, cell)
-    return found
+def _counts_rows(cells: list[str]) -> bool:
+    steps = []
+    for earlier, later in pairwise(map(float, filter(_PLAIN.fullmatch, cells))):
+        steps.append(later - earlier)
+        if abs(steps[0]) != 1 or steps[-1] != steps[0]:
+            return False
+    return len(steps) > 1
 
 
 def holds_numbers(table: Table, column: TableColumn) -> bool:
@@ -133,6 +128,9 @@ def read_number_columns(
     table: Table, columns: Sequence[TableColumn], decimal: DecimalMark | None
 ) -> dict[TableColumn, Numbers]:
     """Read any number of columns in a few queries. `decimal` decides where cells such as 1,234 do not."""
+    if len(columns) > _MOST_STACKED:
+        batches = (columns[i : i + _MOST_STACKED] for i in range(0, len(columns), _MOST_STACKED))
+        return dict(item for batch in batches for item in read_number_columns(table, batch, decimal).items())
     found = dict(_read_typed(table, [column for column in columns if _is_numeric(column)]))
     # A plain cast is quickest. But between semicolons 1.234 may mean 1234, so both marks must be tried.
     if table.separator != ";" and decimal != "comma":
