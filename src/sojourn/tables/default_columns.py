@@ -1,35 +1,45 @@
 """Choose the column to model, where the user names none and one is obvious."""
 
-import numpy as np
-
 from sojourn.errors import DataError
 from sojourn.tables.dates import date_columns
-from sojourn.tables.numbers import holds_numbers
+from sojourn.tables.numbers import survey
 from sojourn.tables.table import Table, TableColumn, list_names
+
+_FIRST_COLUMNS = 100
 
 
 def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:
     """The only column of numbers, or failing that of text, apart from times and row counters."""
-    free = [column for column in table.columns if column not in taken]
-    dated = date_columns(table, free)
-    filled = [column for column in free if column not in dated and has_values(table, column)]
-    if len(filled) > 1:
-        filled = [column for column in filled if not counts_rows(table, column)]
-    candidates = [column for column in filled if holds_numbers(table, column)] or filled
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
+    excluded = set(taken)
+    free = [column for column in table.columns if column not in excluded]
+    filled, numeric = _candidates(table, free[:_FIRST_COLUMNS])
+    if len(numeric) > 1:  # the other columns of a wide table cannot settle it
+        filled += free[_FIRST_COLUMNS:]
+    elif len(free) > _FIRST_COLUMNS:
+        filled, numeric = _candidates(table, free)
+    if len(numeric or filled) == 1:
+        return (numeric or filled)[0]
+    if filled:
         raise DataError(f"choose what to model with --column: {list_names(filled)}", place=table.name)
     raise DataError(
         f"no column has values to model; the columns are {list_names(table.columns)}", place=table.name
     )
 
 
+def _candidates(table: Table, columns: list[TableColumn]) -> tuple[list[TableColumn], list[TableColumn]]:
+    """Those of the columns that could be modelled, and those of them that hold numbers."""
+    surveys = {column: found for column, found in survey(table, columns).items() if found.has_values}
+    dated = set(date_columns(table, [column for column, found in surveys.items() if not found.is_plain]))
+    filled = [column for column in surveys if column not in dated]
+    if len(filled) > 1:
+        filled = [column for column in filled if not surveys[column].counts_rows]
+    return filled, [column for column in filled if surveys[column].holds_numbers]
+
+
 def has_values(table: Table, column: TableColumn) -> bool:
-    return table.shares(column, ["true"])[0] > 0
+    return survey(table, [column])[column].has_values
 
 
 def counts_rows(table: Table, column: TableColumn) -> bool:
     """Whether the column is a row counter, which goes up or down in steps of 1."""
-    values = table.array(f"try_cast({column.text} AS DOUBLE)").compressed()
-    return len(values) > 2 and bool((np.diff(values) == 1).all() or (np.diff(values) == -1).all())
+    return survey(table, [column])[column].counts_rows
