@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import sojourn as sj
 from sojourn.errors import DataError
 from sojourn.tables.default_columns import default_column
 from sojourn.tables.numbers import read_numbers
@@ -154,3 +155,20 @@ def test_queries_do_not_grow_with_columns(run, separator, mark):
         series = read_series(table, Recipe(names))
     np.testing.assert_array_equal(np.column_stack(list(series.values.values())), values)
     assert counting.count < 12
+
+
+@pytest.mark.parametrize("options", ["--transform diff", "--transform diff --window 4"])
+def test_using_a_partition_of_one_row_sequences(run, options):
+    save([1.5], [2.5], [3.5], np.random.default_rng(0).uniform(1, 2, 60))
+    assert run(f"{FIT} --by id {options} -o m.json").status == 0
+    for command in ("score", "decode", "decode --segments", "decode --probabilities filtered"):
+        whole, parted = (run(f"{command} m.json data.csv {parts}") for parts in ("", "--part-rows 3"))
+        assert (parted.status, parted.out) == (0, whole.out), parted.err
+
+
+@PARTS
+def test_sampled_symbols_read_back(run, parts):
+    sj.save(sj.HMM([[1.0]], sj.Categorical([[0.25] * 4], symbols=["NA", " a", "a", " "])), "m.json")
+    assert run("sample m.json -n 40 --seed 0 -o data.csv").status == 0
+    found = run(f"score m.json data.csv -c value --json {parts}").json
+    assert found["log_likelihood"] == pytest.approx(40 * np.log(0.25))

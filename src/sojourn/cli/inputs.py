@@ -5,7 +5,7 @@ is for the commands that need all rows in memory.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,7 +39,7 @@ class Reader(ABC):
     asked: Recipe
 
     @abstractmethod
-    def plan(self, table: Table) -> tuple[Recipe, list[str]]:
+    def plan(self, table: Table) -> tuple[Recipe, Collection[str]]:
         """The completed recipe for a table, and the columns to read as symbols."""
 
     @abstractmethod

@@ -26,10 +26,11 @@ class ModelReader(Reader):
     model: HMM
     remembered: Recipe
 
-    def plan(self, table: Table) -> tuple[Recipe, list[str]]:
+    def plan(self, table: Table) -> tuple[Recipe, dict[str, tuple[Symbol, ...]]]:
         recipe = self.remembered.reused(table, self.asked).completed(table)
         known = as_model_names(recipe.columns, self.remembered.columns)
-        return recipe, [name for name in recipe.columns if reads_text(self.model, known.get(name))]
+        textual = (name for name in recipe.columns if reads_text(self.model, known.get(name)))
+        return recipe, {name: symbols_of(self.model, known.get(name)) for name in textual}
 
     def check_bases(self, path: str) -> None:
         if _categorical(self.model.emission) is None:

@@ -44,6 +44,8 @@ def decode(
     output named .bed gets the segments as BED. With --scheduler, an output without a suffix is a folder of
     Parquet files.
     """
+    import numpy as np
+
     from sojourn.cli import inputs, models
     from sojourn.files.fasta import is_fasta
     from sojourn.tables.observations import Observations
@@ -68,11 +70,15 @@ def decode(
     reader = models.ModelReader(table.recipe(filtered=is_filtered), model, recipe)
 
     def write(series: Observations, path: Path | None) -> None:
-        sequences = models.as_sequences(series, model)
-        if is_filtered:
-            posteriors = model.filter(sequences)
+        states: np.ndarray
+        posteriors: np.ndarray | None
+        if not len(series.rows):  # differences leave nothing of sequences of one row
+            states, posteriors = np.empty(0, np.int64), np.empty((0, model.n_states))
+        elif is_filtered:
+            posteriors = model.filter(models.as_sequences(series, model))
             states = posteriors.argmax(axis=1)
         else:
+            sequences = models.as_sequences(series, model)
             states = model.decode(sequences, method=method, beam=beam).states
             posteriors = model.smooth(sequences) if probabilities or plot else None
         if plot and posteriors is not None:

@@ -29,6 +29,8 @@ def score(model: HMM, source: Input, is_continued: bool) -> Score:
 
 
 def _score(model: HMM, series: Observations) -> Score:
+    if not len(series.rows):  # differences leave nothing of sequences of one row
+        return Score(0.0, 0, 0)
     sequences = as_sequences(series, model)
     return Score(model.log_likelihood(sequences), sequences.n_rows, len(sequences))
 
