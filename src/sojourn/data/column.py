@@ -65,6 +65,31 @@ def _code_type(n_codes: int) -> type:
     return np.int8 if n_codes < 2**7 else np.int32
 
 
+class Alphabet(tuple[Any, ...]):
+    """Symbols that keep their lookup tables, so that encoding a few cells does not cost a pass over them."""
+
+    @cached_property
+    def _by_number(self) -> dict[float, int]:
+        """The positions of the symbols that spell numbers. If none does, a number is its own position."""
+        numbers = enumerate(map(_as_number, self))
+        spelled = {number: position for position, number in numbers if number is not None}
+        return spelled or {position: position for position in range(len(self))}
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        """The position of each symbol, by itself, by its number and by its text."""
+        own = {symbol: position for position, symbol in enumerate(self)}
+        return {str(symbol): position for symbol, position in own.items()} | self._by_number | own
+
+    @cached_property
+    def sorted_numbers(self) -> tuple[Array, Array] | None:
+        """The numbers in order, and their positions; None if a search among floats would merge some."""
+        if any(abs(number) >= HUGE for number in self._by_number):
+            return None
+        numbers = sorted(self._by_number)
+        return np.array(numbers), np.array([self._by_number[number] for number in numbers])
+
+
 class Column:
     """Cells of any type. With `levels`, `cells` are positions in it, which keeps long text small."""
 
@@ -146,13 +171,10 @@ class Column:
 
         Numbers match symbols that spell them. If no symbol does, numbers are taken to be positions.
         """
-        positions: dict[Any, int] = {symbol: position for position, symbol in enumerate(symbols)}
-        spelled = {number: p for s, p in positions.items() if (number := _as_number(s)) is not None}
-        by_number = spelled or {position: position for position in positions.values()}
+        alphabet = symbols if isinstance(symbols, Alphabet) else Alphabet(symbols)
         result: Array = np.empty(len(self.cells), _code_type(max(len(symbols), missing)))
-        if self.is_numeric and all(abs(number) < HUGE for number in by_number):  # the search may use floats
-            keys = np.array(sorted(by_number))
-            table = np.array([by_number[key] for key in keys])
+        if self.is_numeric and alphabet.sorted_numbers is not None:
+            keys, table = alphabet.sorted_numbers
             for rows in slices(len(result)):
                 cells = self.cells[rows]
                 nearest = np.minimum(keys.searchsorted(cells), len(keys) - 1)
@@ -160,7 +182,7 @@ class Column:
                 result[rows] = np.where(keys[nearest] == cells, table[nearest], otherwise)
             return result
         codes, levels = self._factors
-        known = {str(symbol): position for symbol, position in positions.items()} | by_number | positions
+        known = alphabet.positions
         table = np.array([missing if is_missing(level) else known.get(level, UNKNOWN) for level in levels])
         for rows in slices(len(result)):
             result[rows] = table[codes[rows]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, log
-from sojourn.data.column import UNKNOWN, Symbol, read_symbols
+from sojourn.data.column import UNKNOWN, Alphabet, Symbol, read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, as_numbers, in_every_row, refuse_cells, require_columns
@@ -85,6 +85,10 @@ class Categorical(Emission, separable_states=True):
         return self.symbols or tuple(range(self.probabilities.shape[1]))
 
     @derived
+    def _lookup(self) -> Alphabet:
+        return Alphabet(self._alphabet)
+
+    @derived
     def _counts_from_zero(self) -> bool:
         return self._alphabet == tuple(range(len(self._alphabet)))
 
@@ -112,12 +116,13 @@ class Categorical(Emission, separable_states=True):
         column, size = data.columns[0], len(self._alphabet)
         if column.is_numeric and self._counts_from_zero and self.unseen == "error":
             return column.cells[:, None]
-        codes = column.encode(self._alphabet, missing=size)
+        codes = column.encode(self._lookup, missing=size)
         if codes.min() == UNKNOWN:
             if self.unseen == "error":
                 row = int(codes.argmin())
                 cell = column.cell(row)
-                is_spelled = isinstance(cell, str) and len(cell) > 1 and set(cell) <= set(self._alphabet)
+                known = self._lookup.positions.keys()
+                is_spelled = isinstance(cell, str) and len(cell) > 1 and known >= set(cell)
                 cure = f"; {_STRINGS_AS_SEQUENCES}" if is_spelled else ""
                 raise column.fault(row, self._not_a_symbol + cure)
             if codes.max() == UNKNOWN and all(len(str(symbol)) == 1 for symbol in self._alphabet):

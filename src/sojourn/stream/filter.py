@@ -82,6 +82,12 @@ class Filter:
         self._smoother.switch_to(model.chain)
         self._use(model)
 
+    def __copy__(self) -> Self:
+        """A filter at the same row, which goes on independently of this one."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **{name: copy(vars(self)[name]) for name in self._CHANGED_IN_PLACE})
+        return other
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of a {self.model.title}, lag {self.lag}, after {self.n_rows:,} rows>"
 
@@ -155,11 +161,11 @@ class Filter:
             results = np.zeros((1, 2 * size + 1))
             if self._smoother.take(log_densities, results)[0]:
                 return Update(results[0, :size], results[0, size:-1], results.item(-1))
-        before = vars(self) | {name: copy(vars(self)[name]) for name in self._CHANGED_IN_PLACE}
+        before = copy(self)
         try:
             return self._update(x)
         except BaseException as error:
-            vars(self).update(before)
+            vars(self).update(vars(before))
             if isinstance(error, DataError) and error.row is not None:
                 error.place = f"row {self.n_rows + error.row} of the stream"
             raise

@@ -1,142 +1,234 @@
-"""Read a text table line by line, for rows that must be answered before the next has come."""
+"""Read a text table as it arrives, in batches of the rows that are waiting."""
 
+import codecs
 import csv
-import math
+import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime
-from itertools import chain
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import length_hint
+from typing import Any, NamedTuple
 
 from sojourn.errors import DataError
-from sojourn.tables.dates import DateOrder
+from sojourn.tables.csv_dialect import HEAD_LINES, Dialect, Row, find_dialect, split_rows
 from sojourn.tables.formula_escaping import restored
-from sojourn.tables.numbers import MISSING_NUMBERS, DecimalMark
 from sojourn.tables.table import find_name
 
-_SEPARATORS = "\t;|,"
-_MOST_TITLES, _LONGEST_LINE = 10, 1 << 20
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u00a0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
-_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})([ \d:.]*)")
-_YEAR_FIRST = re.compile(r"\d{4}[-/.QqMmW ][-/.QqW:\d ]*")
+_MOST_TITLES, _LONGEST_LINE, _MOST_BYTES = 10, 1 << 20, 1 << 20
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_NAME_THE_ENCODING = "name its encoding with --encoding"
+
+
+class Batch(NamedTuple):
+    """Rows as wide as the header, the line on which each ends, and by position what is wrong with any."""
+
+    rows: list[Row]
+    lines: list[int]
+    faults: dict[int, str]
+
+
+def _decoded(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
+    """The text of each chunk. A byte that is not text becomes a lone surrogate, to spoil only its row."""
+    return codecs.iterdecode(chunks, encoding or "utf-8-sig", "surrogateescape")
 
 
 class LiveTable:
     """A text table whose rows are read as they arrive. Creating it reads as far as the header.
 
-    `header` is the first line that has the `wanted` columns, or with none wanted has `width` columns.
-    If the first line is `width` values, as `is_value` judges, there is no header and they are those columns.
+    The header has the `wanted` columns, or with none wanted has `width` columns. Further header rows are
+    awaited while it lacks the `expected` ones. If the first line is `width` values, as `is_value` judges, the
+    table `is_bare`: it has no header, and they are the wanted columns.
     """
 
     def __init__(
-        self, source: TextIO, name: str, wanted: Sequence[str], width: int, is_value: Callable[[str], bool]
+        self,
+        source: Any,
+        name: str,
+        encoding: str | None,
+        wanted: Sequence[str],
+        expected: Sequence[str],
+        width: int,
+        is_value: Callable[[str], bool],
     ) -> None:
-        self.name, self.line_number, self._source = name, 0, source
-        self._lines: Iterator[str] = iter(self._read_line, "")
-        skipped: list[str] = []
-        for line in filter(str.strip, self._lines):
-            self.separator = max(_SEPARATORS, key=line.count) if re.search("[\t;|,]", line) else ","
-            self.header = [cell.strip() for cell in next(self._split([line]), [])]
-            if wanted and all(self.find(name) is not None for name in wanted):
-                return
-            if not skipped and len(self.header) == width and all(map(is_value, self.header)):
-                self.header = list(wanted) or [f"column{i + 1}" for i in range(width)]
-                self._lines = chain([line], self._lines)
-                return
-            if not wanted:
-                if len(self.header) == width:
-                    return
-                counts = f"the model reads {width} of the {len(self.header)} columns"
-                raise DataError(f"{counts}; say which with --column", place=self.place)
-            absent = next(column for column in wanted if self.find(column) is None)
-            skipped.append(f"no column {absent!r} in {line.strip()[:80]!r}")
-            if len(skipped) > _MOST_TITLES:
-                break
-            if len(skipped) == 1:
-                warnings.warn(f"{self.place}: {skipped[0]}; waiting for a header", stacklevel=2)
-        raise DataError(skipped[0] if skipped else "there are no rows", place=name)
+        self.name, self.is_bare, self._encoding = name, False, encoding
+        self._wanted, self._expected, self._width, self._is_value = wanted, expected, width, is_value
+        self._arrivals = self._read_lines(source)
+        self._waiting: list[str] = []
+        self._n_taken = 0  # the lines before those that are waiting
+        self._dialect = self._await_header()
+        self.separator, self.header = self._dialect.separator, list(map(restored, self._dialect.names))
 
-    def _read_line(self) -> str:
-        try:
-            line = self._source.readline(_LONGEST_LINE)
-        except UnicodeDecodeError:
-            raise DataError("this is not UTF-8 text", place=self.name) from None
-        self.line_number += 1
-        if len(line) == _LONGEST_LINE:
-            raise DataError(f"a line cannot be longer than {_LONGEST_LINE:,} characters", place=self.place)
-        return line
-
-    def _split(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        try:
-            for cells in csv.reader(lines, delimiter=self.separator, skipinitialspace=True):
-                yield list(map(restored, cells))
-        except csv.Error as error:
-            raise DataError(f"this is not a row of a table ({error})", place=self.place) from None
-
-    @property
-    def place(self) -> str:
-        return f"{self.name}, row {self.line_number}"
+    def place(self, line: int) -> str:
+        return f"{self.name}, row {line}"
 
     def find(self, name: str) -> int | None:
         """The position of the column of this name."""
-        return find_name(self.header, name, self.place)
+        return find_name(self.header, name, self.name)
 
-    def __iter__(self) -> Iterator[list[str]]:
-        """The rows. A blank line is none, except in a single column, where it is an empty cell."""
-        for cells in self._split(self._lines):
-            if len(self.header) == 1:
-                yield [",".join(cells)]  # a decimal comma needs no quotes there
-            elif len(cells) > 1 or "".join(cells).strip():
-                yield cells
+    def _read_lines(self, source: Any) -> Iterator[list[str]]:
+        """The complete lines that have come since the last time, waiting only if there are none."""
+        newlines, rest, n_lines = io.IncrementalNewlineDecoder(None, translate=True), "", 0
+        try:
+            "".encode(self._encoding or "utf-8")  # refuses any name but that of a text encoding
+            for text in _decoded(iter(lambda: source.read1(_MOST_BYTES), b""), self._encoding):
+                lines = io.StringIO(rest + newlines.decode(text)).readlines()
+                # Only the first line can have begun in an earlier chunk, and so be longer than one.
+                if lines and len(lines[0]) >= _LONGEST_LINE:
+                    cause = f"a line cannot be longer than {_LONGEST_LINE:,} characters"
+                    raise DataError(cause, place=self.place(n_lines + 1))
+                rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
+                n_lines += len(lines)
+                if lines:
+                    yield lines
+        except (LookupError, UnicodeError) as error:
+            raise DataError(
+                f"cannot read the text ({error}); {_NAME_THE_ENCODING}", place=self.name
+            ) from None
+        if last := rest + newlines.decode("", final=True):
+            yield [last]
 
-    def check_width(self, cells: list[str]) -> None:
-        """Raise if a row lacks a named column, or has a value beyond the header."""
-        named = max(i + 1 for i, name in enumerate(self.header) if name or not i)
-        if len(cells) < named or "".join(cells[len(self.header) :]).strip():
-            raise DataError(f"expected {len(self.header)} cells but found {len(cells)}")
+    def _await_header(self) -> Dialect:
+        """Read until the lines so far show the header. `first_data_row` counts from the waiting lines."""
+        dialect, has_warned = None, False
+        for lines in self._arrivals:
+            self._waiting += lines
+            if not self._skip_blank_lines():
+                continue
+            dialect = self._find_header()
+            if dialect and (self._has(dialect, self._expected) or self._has_values(dialect)):
+                return dialect
+            if (
+                len(self._waiting) > HEAD_LINES
+                or sum(map(bool, map(str.strip, self._waiting))) > _MOST_TITLES
+            ):
+                break
+            if not dialect and not has_warned and len(self._waiting) == 1:
+                warnings.warn(f"{self._lack_of_header()}; waiting for a header", stacklevel=2)
+                has_warned = True
+        if dialect is None:
+            raise self._lack_of_header()
+        return dialect
 
-    def number(self, cells: list[str], position: int, decimal: DecimalMark | None) -> float:
-        """A cell as a number, NaN if missing. One such as 1,234 needs `decimal`: no later cell decides."""
-        cell = cells[position].strip()
-        if not cell or cell.lower() in MISSING_NUMBERS:
-            return math.nan
-        text, fault = cell.replace("\u2212", "-"), "is not a finite number"
-        if _GROUPED.fullmatch(text) and decimal:
-            text = text.replace("." if decimal == "comma" else ",", "")
-        elif _GROUPED.fullmatch(text) and ("," in text or self.separator == ";"):
-            text = ""
-            fault = "may have a decimal or a thousands mark; pass --decimal point or --decimal comma"
-        elif not _GROUPED.fullmatch(text) and (found := _THOUSANDS.fullmatch(text)):
-            text = text.replace(found[1], "")
-        if math.isfinite(value := as_number(text.replace(",", "."))):
-            return value
-        raise DataError(f"column {self.header[position]!r} has {cell[:60]!r}, which {fault}")
+    def _skip_blank_lines(self) -> bool:
+        """Drop the blank lines at the top, and return whether any other is left."""
+        count = next((i for i, line in enumerate(self._waiting) if line.strip()), len(self._waiting))
+        self._take(count)
+        return bool(self._waiting)
 
+    def _take(self, n_lines: int) -> None:
+        del self._waiting[:n_lines]
+        self._n_taken += n_lines
 
-def as_number(cell: str) -> float:
-    """The cell as Python reads a float; NaN if it is none."""
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan
+    def _dialect_of(self, lines: list[str]) -> Dialect:
+        try:
+            return find_dialect(lines[:HEAD_LINES], self.name)
+        except csv.Error as error:
+            raise DataError(f"this is not a table ({error})", place=self.name) from None
 
+    def _find_header(self) -> Dialect | None:
+        """The dialect, if the lines so far give the columns that the model needs."""
+        dialect = self._dialect_of(self._waiting)
+        first = [cell.strip() for cell in next(split_rows(self._waiting[:1], dialect.separator), [])]
+        is_named = bool(self._wanted) and self._has(dialect, self._wanted)
+        are_values = len(first) == self._width and all(map(self._is_value, first))
+        if are_values and not (is_named and dialect.first_data_row):
+            self.is_bare = True
+            names = list(self._wanted) or [f"column{i + 1}" for i in range(self._width)]
+            return replace(dialect, names=dialect.names if is_named else names, first_data_row=0)
+        if is_named or (not self._wanted and len(dialect.names) == self._width):
+            return dialect
+        if not self._wanted:
+            if len(dialect.names) > self._width:
+                raise self._lack_of_header()
+            return None
+        # Too few rows may have come to outvote the titles, so each line is also tried as a header by itself.
+        for position, line in enumerate(self._waiting[: 2 * _MOST_TITLES]):
+            with suppress(DataError):
+                alone = self._dialect_of([line])
+                if alone.first_data_row and self._has(alone, self._wanted):
+                    return replace(alone, first_data_row=position + 1)
+        return None
 
-def time_readings(cell: str, order: DateOrder | None) -> dict[str, Any]:
-    """Each way to read a cell as a time, with a sort key. Only keys of the same way can be compared."""
-    if math.isfinite(number := as_number(cell)):
-        return {"number": number}
-    if found := _DATE.fullmatch(cell):
-        one, other, year, *clock = map(int, re.findall(r"\d+", found[0]))
-        both = {"day-first": (year, other, one, *clock), "month-first": (year, one, other, *clock)}
-        valid = {name: time for name, time in both.items() if time[1] <= 12}
-        return {order: valid[order]} if order in valid and len(valid) > 1 and order else valid
-    readings: dict[str, Any] = {}
-    if _YEAR_FIRST.fullmatch(cell):
-        readings["year-first"] = tuple(map(float, re.findall(r"(?<=:)\d+\.\d+|\d+", cell)))
-    try:
-        time = datetime.fromisoformat(cell)
-    except ValueError:
-        return readings
-    return readings | {"zoned" if time.tzinfo else "local": time}
+    def _has(self, dialect: Dialect, names: Sequence[str]) -> bool:
+        header = list(map(restored, dialect.names))
+        return all(find_name(header, name, self.name) is not None for name in names)
+
+    def _has_values(self, dialect: Dialect) -> bool:
+        """Whether a row of data has come, so that the header is complete."""
+        rows = list(split_rows(self._waiting[:HEAD_LINES], dialect.separator))[dialect.first_data_row :]
+        return any(self._is_value(cell.strip()) for row in rows for cell in row)
+
+    def _lack_of_header(self) -> DataError:
+        if not self._waiting:
+            return DataError("there are no rows", place=self.name)
+        dialect = self._dialect_of(self._waiting)
+        if _UNDECODED.search("".join(dialect.names)):
+            cause = self._not_text
+        elif self._wanted:
+            absent = next(name for name in self._wanted if not self._has(dialect, [name]))
+            cause = f"no column {absent!r} in {self._waiting[0].strip()[:80]!r}"
+        else:
+            cause = (
+                f"the model reads {self._width} of the {len(dialect.names)} columns; say which with --column"
+            )
+        return DataError(cause, place=self.place(self._n_taken + 1))
+
+    @property
+    def _not_text(self) -> str:
+        return f"this is not {self._encoding or 'UTF-8'} text; {_NAME_THE_ENCODING}"
+
+    def batches(self, most_rows: int) -> Iterator[Batch]:
+        """The rows, as many at a time as are waiting. A line that is no row ends them with an error."""
+        n_above, arrived = self._dialect.first_data_row, True
+        while arrived:
+            text = "".join(self._waiting)
+            needs_care = "'" in text or not text.isascii()
+            rows, lines, error = self._split_waiting()
+            for start in range(n_above, len(rows), most_rows):
+                part = slice(start, start + most_rows)
+                if (batch := self._as_batch(rows[part], lines[part], needs_care)).rows:
+                    yield batch
+            if error:
+                raise error
+            n_above = max(n_above - len(rows), 0)
+            later = next(self._arrivals, [])
+            self._waiting += later
+            arrived = bool(later)
+        if self._waiting:
+            raise DataError("a quote opens here and is never closed", place=self.place(self._n_taken + 1))
+
+    def _split_waiting(self) -> tuple[list[Row], list[int], DataError | None]:
+        """Take the complete rows, with the number of each one's last line, up to any that is an error."""
+        rows, lines, error = [], [], None
+        # The row that takes in this extra line is either that alone, or has a quoted cell still open.
+        unread, end = iter([*self._waiting, "\n"]), self._n_taken + len(self._waiting) + 1
+        try:
+            for row in split_rows(unread, self.separator):
+                if n_unread := length_hint(unread):
+                    rows.append(row)
+                    lines.append(end - n_unread)
+        except csv.Error as cause:
+            place = self.place(lines[-1] + 1 if lines else self._n_taken + 1)
+            error = DataError(f"this is not a row of a table ({cause})", place=place)
+        self._take(lines[-1] - self._n_taken if lines else 0)
+        return rows, lines, error
+
+    def _as_batch(self, rows: list[Row], lines: list[int], needs_care: bool) -> Batch:
+        """A blank line is no row, except in a single column, where it is an empty cell."""
+        width = len(self.header)
+        if not needs_care and set(map(len, rows)) == {width}:
+            return Batch(rows, lines, {})
+        batch, least = Batch([], [], {}), self._dialect.min_width
+        for row, line in zip(rows, lines, strict=True):
+            text = "".join(row)
+            if width > 1 and len(row) <= 1 and not text.strip():
+                continue
+            if _UNDECODED.search(text):
+                batch.faults[len(batch.rows)] = self._not_text
+            elif text.strip() and (len(row) < least or "".join(row[width:]).strip()):
+                batch.faults[len(batch.rows)] = f"expected {width} cells but found {len(row)}"
+            batch.rows.append([*map(restored, row[:width]), *[""] * (width - len(row))])
+            batch.lines.append(line)
+        return batch

@@ -1,6 +1,8 @@
 """Ways to write a value in a cell, as plain data that SQL and Python can both follow."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from sojourn.tables.database import literal
 
@@ -16,6 +18,21 @@ class CellPattern:
     shape: str
     dropped: str = ""
     replaced: tuple[tuple[str, str], ...] = ()
+
+    @cached_property
+    def _compiled(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        return re.compile(self.shape, re.ASCII), re.compile(self.dropped, re.ASCII)
+
+    def cleaned(self, cell: str) -> str | None:
+        """The cleaned cell; None unless it matches."""
+        shape, dropped = self._compiled
+        if not shape.fullmatch(cell):
+            return None
+        if self.dropped:
+            cell = dropped.sub("", cell)
+        for old, new in self.replaced:
+            cell = cell.replace(old, new)
+        return cell
 
     def matches_sql(self, cell: str) -> str:
         return f"regexp_full_match({cell}, {literal(self.shape)})"

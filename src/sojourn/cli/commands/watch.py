@@ -1,11 +1,7 @@
 """`sojourn watch`."""
 
-import codecs
-import csv
-import io
-import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from sojourn.cli import options, outputs
 from sojourn.cli.interruptions import Interruptions
 from sojourn.common.standard_input import STANDARD_INPUT, input_name
-from sojourn.errors import DataError, SojournError
+from sojourn.errors import SojournError
 
 
 @dataclass(frozen=True)
@@ -22,8 +18,12 @@ class _LiveTableOptions(options.TableOptions):
     """Rows that are answered as they come cannot be sorted, so --time only checks their order."""
 
     time: Annotated[
-        list[str] | None, Option("--time", metavar="COL", help="Check that this column never goes back.")
+        list[str] | None,
+        Option(
+            "--time", metavar="COL", help="Check that this column, or such as date,time, never goes back."
+        ),
     ] = None
+    sheet: None = field(default=None, init=False)  # a workbook is no stream, so this is no option
 
 
 def watch(
@@ -67,21 +67,16 @@ def watch(
 
     from sojourn.cli import models
     from sojourn.cli.support.watch import Watcher
+    from sojourn.cli.support.watch_output import AnswerWriter
     from sojourn.files import model_file
     from sojourn.stream import Filter
     from sojourn.stream.online_em import OnlineEM
-    from sojourn.tables.formula_escaping import escape_formula
-    from sojourn.tables.write import distinct_names
 
     model, recipe = models.read_model(model_path)
     kind, settings = (OnlineEM, {"seen": seen, "memory": memory}) if learn else (Filter, dict[str, Any]())
     kind(model, lag, **settings)  # refuses bad settings before any waiting
 
     def opener(snapshot: Any) -> Filter:
-        if learn and watcher.sequences:
-            raise SojournError(
-                "--learn follows one sequence, but there are several; use `sojourn fit` for them"
-            )
         live = kind(model, lag, **settings) if snapshot is None else kind.resume(model, snapshot, **settings)
         if live.lag != lag:
             raise SojournError(f"it was saved with --lag {live.lag}, not {lag}")
@@ -90,56 +85,28 @@ def watch(
     def save() -> None:
         with interruptions.deferred():
             if output and watcher.sequences:
-                model_file.save(next(iter(watcher.sequences.values())).live.model, output, recipe.to_dict())
+                model_file.save(watcher.model, output, recipe.to_dict())
             if state and watcher.sequences:
                 watcher.save(state)
 
-    names = models.state_names(model)
-    titles = ["state", *(f"p_{name}" for name in names)]
-    added = [*titles, "surprise", "log_likelihood", *(f"lagged_{title}" for title in titles if lag)]
-
-    def state_cells(probabilities: Any) -> list[Any]:
-        """The likeliest state and the probabilities; nothing while those are unknown."""
-        if math.isnan(probabilities[0]):
-            return []
-        return [names[probabilities.argmax()], *probabilities.tolist()]
-
     stream = sys.stdin.buffer if data == STANDARD_INPUT else Path(data).open("rb")  # noqa: SIM115
-    with io.TextIOWrapper(stream, "utf-8-sig") as source, Interruptions() as interruptions:
-        watcher = Watcher(source, input_name(data), model, recipe, table.recipe())
+    with stream, Interruptions() as interruptions:
+        watcher = Watcher(stream, input_name(data), model, recipe, table.recipe(), opener, learns=learn)
         if state and state.exists():
-            watcher.restore(state, opener)
-        header, saved = watcher.feed.header, model
-        sink = codecs.getwriter("utf-8")(sys.stdout.buffer, "backslashreplace")
-        writer = csv.writer(sink, delimiter=watcher.feed.separator, lineterminator="\n")
-
-        def write(row: list[Any]) -> None:
-            writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in row)
-            sink.flush()
-
-        write(distinct_names([name or f"column{i + 1}" for i, name in enumerate(header)] + added))
+            watcher.restore(state)
+        writer, saved = AnswerWriter(watcher.feed, models.state_names(model), has_lag=lag > 0), model
         try:
-            for cells in watcher.feed:
-                answer: list[Any] = []
-                try:
-                    with interruptions.deferred():
-                        taken = watcher.take(cells, opener)
-                except DataError as error:
-                    if not keep_going:
-                        raise
-                    print(f"warning: {error}", file=sys.stderr)
-                    taken = None
-                if taken:
-                    update, live = taken
-                    answer = [*state_cells(update.filtered), update.surprise, live.log_likelihood]
-                    answer += state_cells(update.smoothed) if lag else []
-                    if output and live.model is not saved:
-                        saved = live.model
-                        save()
-                write(_padded(cells, len(header)) + _padded(answer, len(added)))
+            for batch in watcher.feed.batches(writer.most_rows):
+                # A signal waits for the answers too, so that the saved state is that of the rows answered.
+                with interruptions.deferred():
+                    answers = watcher.take(batch, keep_going)
+                    for fault in answers.skipped:
+                        print(f"warning: {fault}", file=sys.stderr)
+                    writer.write(batch.rows[: answers.n_rows], answers.steps)
+                if answers.error:
+                    raise answers.error
+                if output and answers.steps and watcher.model is not saved:
+                    saved = watcher.model
+                    save()
         finally:
             save()
-
-
-def _padded(cells: list[Any], width: int) -> list[Any]:
-    return cells[:width] + [""] * (width - len(cells))

@@ -1,24 +1,26 @@
-"""Follow a model's recipe row by row, with a filter for each sequence."""
+"""Follow a model's recipe on live rows, with a filter for each sequence."""
 
-import math
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from sojourn.cli import models
+from sojourn.common.arrays import Array
 from sojourn.errors import DataError, SojournError
 from sojourn.files import json_format
 from sojourn.model import HMM
-from sojourn.stream import Filter, Update
-from sojourn.tables.live import LiveTable, as_number, time_readings
-from sojourn.tables.numbers import MISSING_NUMBERS
+from sojourn.stream import Filter
+from sojourn.tables.live import Batch, LiveTable
+from sojourn.tables.live_cells import NumberReader, Time, follows, read_time
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
-from sojourn.tables.windows import Windows
+from sojourn.tables.transforms import differenced, windowed
 
 _MOST_SEQUENCES = 100_000
 
@@ -26,19 +28,63 @@ Opener = Callable[[Any], Filter]
 """Makes a filter from a snapshot, or from None a new one."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Followed:
-    """A sequence: its filter, its latest time, its last known values, and its unfinished window."""
+    """A sequence: its filter, its latest time cells, its last known values, and its unfinished window."""
 
     live: Filter
-    time: str = ""
-    previous: list[float] | None = None
-    window: list[list[float]] = field(default_factory=list)
+    time: tuple[str, ...] = ()
+    previous: Array | None = None
+    window: Array | None = None
+
+
+class Steps(NamedTuple):
+    """The results of one sequence's steps. `at` has the position in the batch of the row that ends each."""
+
+    at: Array
+    filtered: Array
+    smoothed: Array
+    surprise: Array
+    log_likelihood: Array
+
+
+@dataclass
+class Answers:
+    """What came of a batch's first `n_rows` rows. `error` is that of the next row, if there is one."""
+
+    n_rows: int
+    steps: list[Steps] = field(default_factory=list)
+    skipped: list[DataError] = field(default_factory=list)
+    error: SojournError | None = None
+
+
+class _Parsed(NamedTuple):
+    """A batch, read by column. The faults are by position: those of a whole row, and those of a value."""
+
+    keys: list[str | None]  # None for an empty row, which belongs to no sequence
+    time_cells: list[tuple[str, ...]]
+    times: list[tuple[Time, ...]]
+    values: Array  # (n, D), of objects if any column is text
+    row_faults: dict[int, str]
+    value_faults: dict[int, str]
 
 
 class Watcher:
-    def __init__(self, source: TextIO, name: str, model: HMM, remembered: Recipe, changes: Recipe) -> None:
-        columns = [part for listed in changes.columns for part in listed.split(",")] or remembered.columns
+    """Reads `feed` as the model's training data were, except for the options in `changes`."""
+
+    def __init__(
+        self,
+        source: BinaryIO,
+        name: str,
+        model: HMM,
+        remembered: Recipe,
+        changes: Recipe,
+        opener: Opener,
+        learns: bool,
+    ) -> None:
+        if changes.file_order and changes.time:
+            raise SojournError("--time and --file-order contradict each other; pass one")
+        columns = _listed(changes.columns) or remembered.columns
         self.recipe = recipe = replace(
             remembered, decimal=changes.decimal or remembered.decimal, dates=changes.dates or remembered.dates
         )
@@ -49,23 +95,32 @@ class Watcher:
         symbols = {str(s) for name in recipe.columns or [None] for s in models.symbols_of(model, name)}
 
         def is_value(cell: str) -> bool:
-            return cell in symbols or cell.lower() in MISSING_NUMBERS or not math.isnan(as_number(cell))
+            return cell in symbols or not NumberReader("point", ",").read([cell])[1]
 
         wanted = [*sorted(columns, key=lambda c: recipe.columns.index(known[c]) if known else 0)]
         wanted += recipe.covariates if wanted else ()
-        self.feed = LiveTable(source, name, wanted, count + len(recipe.covariates), is_value)
-        self._positions = list(map(self._column, wanted)) or list(range(len(self.feed.header)))
+        time = () if changes.file_order else _listed(changes.time) or recipe.time
+        width = count + len(recipe.covariates)
+        self.feed = feed = LiveTable(source, name, changes.encoding, wanted, time, width, is_value)
+        self._positions = list(map(self._column, wanted)) or list(range(len(feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
         self._is_text = [models.reads_text(model, name) for name in self._names[:count]]
+        if any(self._is_text) and (recipe.transform or recipe.window):
+            raise SojournError(f"symbols have no {recipe.transform or 'mean over a window'}")
+        self._numbers = [NumberReader(recipe.decimal, feed.separator) for _ in self._names]
         self._is_named = bool(model.columns or model.emission.column_schema.inputs or recipe.covariates)
-        self._by = (
-            self._column(changes.by) if changes.by else self.feed.find(recipe.by) if recipe.by else None
-        )
+        self._by = self._column(changes.by) if changes.by else feed.find(recipe.by) if recipe.by else None
         if recipe.by and self._by is None:
             warnings.warn(f"{name} has no column {recipe.by!r}, so it is one sequence", stacklevel=2)
-        self._time = self._column(changes.time[0]) if changes.time else None
-        if recipe.time and not (changes.time or changes.file_order):
-            self._time = self.feed.find(recipe.time[0])
+        if not changes.time and (gone := [column for column in time if feed.find(column) is None]):
+            if not feed.is_bare:
+                fix = "name the time with --time, or pass --file-order if the oldest row comes first"
+                raise DataError(
+                    f"no column {gone[0]!r}, by which the model's rows were ordered; {fix}", place=name
+                )
+            time = ()
+        self._time = list(map(self._column, time))
+        self._opener, self._learns, self._unused = opener, learns, opener(None)
         self.sequences: dict[str, Followed] = {}
 
     def _column(self, name: str) -> int:
@@ -74,110 +129,193 @@ class Watcher:
             raise DataError(f"no column {name!r}; the columns are {present}", place=self.feed.name)
         return position
 
-    def take(self, cells: list[str], opener: Opener) -> tuple[Update, Filter] | None:
-        """What a row shows; None if it only begins a difference or a window. A bad row changes nothing."""
-        if (self._by, self._time) != (None, None) and not "".join(cells).strip():
-            return None
-        try:
-            self.feed.check_width(cells)
-            key = "" if self._by is None else cells[self._by].strip()
-            if self._by is not None and not key:
-                raise DataError(
-                    f"column {self.feed.header[self._by]!r} is empty, so the row cannot be placed"
-                )
-            if key not in self.sequences and len(self.sequences) == _MOST_SEQUENCES:
-                raise DataError(f"more than {_MOST_SEQUENCES:,} sequences are too many to follow")
-            old = self.sequences.get(key) or Followed(opener(None))
-            time, values = self._later_time(cells, old.time), self._values(cells)
-            step, previous = self._differenced(values, old.previous)
-            step, window = self._summed_up(step, old.window)
-            update = None if step is None else old.live.update(step)
-        except DataError as error:
-            raise type(error)(error.cause, place=self.feed.place) from None
-        self.sequences[key] = Followed(old.live, time, previous, window)
-        return None if update is None else (update, old.live)
+    @property
+    def model(self) -> HMM:
+        """That of the first sequence, which changes if it learns."""
+        return next(iter(self.sequences.values())).live.model
 
-    def _later_time(self, cells: list[str], before: str) -> str:
-        if self._time is None:
-            return before
-        time, name = cells[self._time].strip(), self.feed.header[self._time]
-        now, then = (time_readings(cell, self.recipe.dates) for cell in (time, before))
-        if then and not any(now[way] >= then[way] for way in now.keys() & then.keys()):
-            fix = "send the oldest row first, or pass --file-order"
-            raise DataError(f"column {name!r} has {time[:60]!r}, which does not follow {before!r}; {fix}")
-        if not now:
-            warnings.warn(f"the order of column {name!r} is not checked: send the oldest first", stacklevel=2)
-        return time
+    def take(self, batch: Batch, keep_going: bool) -> Answers:
+        """Answer a batch as if its rows had come one by one. A bad row changes nothing.
 
-    def _values(self, cells: list[str]) -> list[Any]:
-        values: list[Any] = []
-        for at, position in enumerate(self._positions):
-            cell, is_modelled = cells[position].strip(), at < len(self._is_text)
-            if is_modelled and self._is_text[at]:
-                values.append(cell if cell and cell not in MISSING_SYMBOLS else None)
-                continue
-            value = self.feed.number(cells, position, self.recipe.decimal)
-            if is_modelled and self.recipe.transform in ("log", "log-return"):
-                if value <= 0:
-                    cause = f"which is not positive, so it has no {self.recipe.transform}"
-                    raise DataError(f"column {self.feed.header[position]!r} has {cell!r}, {cause}")
-                value = math.log(value)
-            values.append(value)
-        return values
+        A span of rows is taken whole or not at all. One that fails is halved, until the bad row stands alone.
+        """
+        parsed, answers = self._parse(batch), Answers(len(batch.rows))
+        spans = [range(len(batch.rows))]
+        while spans:
+            span = spans.pop()
+            try:
+                answers.steps += self._take_span(parsed, span)
+            except SojournError as error:
+                if len(span) > 1:
+                    spans += [span[len(span) // 2 :], span[: len(span) // 2]]
+                    continue
+                if isinstance(error, DataError):
+                    error.place = self.feed.place(batch.lines[span.start])
+                    if keep_going:
+                        answers.skipped.append(error)
+                        continue
+                return replace(answers, n_rows=span.start, error=error)
+        return answers
 
-    def _differenced(self, values: list[Any], previous: list[float] | None) -> tuple[Any, list[float] | None]:
-        """The row's differences, and each column's last known value, which a missing cell leaves as it is."""
-        count = len(self._is_text)
-        if self.recipe.transform not in ("diff", "log-return"):
-            return values, None
-        if previous is None:
-            return None, values[:count]
-        pairs = list(zip(values, previous, strict=False))
-        differences = [now - then for now, then in pairs]
-        return differences + values[count:], [then if math.isnan(now) else now for now, then in pairs]
+    def _parse(self, batch: Batch) -> _Parsed:
+        def cells(position: int) -> list[str]:
+            return [row[position].strip() for row in batch.rows]
 
-    def _summed_up(
-        self, values: list[Any] | None, window: list[list[float]]
-    ) -> tuple[Any, list[list[float]]]:
-        """The row in the form that the filter takes, and the rows of the unfinished window."""
-        if values is None:
-            return None, window
-        row, size = dict(zip(self._names, values, strict=True)), self.recipe.window
-        if size:
-            if len(window := [*window, values]) < size:
-                return None, window
-            whole, columns = (
-                Windows(np.array([size]), size),
-                dict(zip(row, np.transpose(window), strict=True)),
+        keys: list[str | None] = [""] * len(batch.rows) if self._by is None else [*cells(self._by)]
+        time_cells, row_faults = list(map(cells, self._time)), dict(batch.faults)
+        if self._by is not None or self._time:
+            for at, cell in enumerate(time_cells[0] if self._by is None else keys):
+                if not cell and not "".join(batch.rows[at]).strip():
+                    keys[at] = None
+                elif not cell and self._by is not None:
+                    name = self.feed.header[self._by]
+                    row_faults.setdefault(at, f"column {name!r} is empty, so the row cannot be placed")
+        times = [[read_time(cell, self.recipe.dates) for cell in column] for column in time_cells]
+        values = np.empty((len(keys), len(self._names)), object if any(self._is_text) else float)
+        value_faults: dict[int, str] = {}
+        for index, position in enumerate(self._positions):
+            column, name = cells(position), self.feed.header[position]
+            values[:, index], faults = self._read_values(column, index)
+            for at, fault in faults.items():
+                value_faults.setdefault(at, f"column {name!r} has {column[at][:60]!r}, which {fault}")
+        by_row = list(zip(*time_cells, strict=True)), list(zip(*times, strict=True))
+        return _Parsed(keys, *by_row, values, row_faults, value_faults)
+
+    def _read_values(self, cells: list[str], index: int) -> tuple[Any, dict[int, str]]:
+        """One of the model's columns, with any logarithm taken, and by position what is wrong with a cell."""
+        is_modelled, transform = index < len(self._is_text), self.recipe.transform
+        if is_modelled and self._is_text[index]:
+            return [cell if cell and cell not in MISSING_SYMBOLS else None for cell in cells], {}
+        values, faults = self._numbers[index].read(cells)
+        if is_modelled and transform in ("log", "log-return"):
+            fault = f"is not positive, so it has no {transform}"
+            faults = dict.fromkeys(np.flatnonzero(values <= 0).tolist(), fault) | faults
+            values = np.log(np.where(values > 0, values, np.nan))
+        return values, faults
+
+    def _take_span(self, parsed: _Parsed, span: range) -> list[Steps]:
+        """Take in all of these rows, or raise and take none."""
+        _refuse_any(parsed.row_faults, span)
+        groups: dict[str, list[int]] = defaultdict(list)
+        for at in span:
+            if (key := parsed.keys[at]) is not None:
+                groups[key].append(at)
+        self._require_room(len(self.sequences) + sum(key not in self.sequences for key in groups))
+        changed = {key: copy(self.sequences.get(key) or Followed(self._unused)) for key in groups}
+        if self._time:
+            for key, rows in groups.items():
+                self._check_order(parsed, rows, changed[key].time)
+                changed[key].time = parsed.time_cells[rows[-1]]
+        _refuse_any(parsed.value_faults, span)
+        steps = [self._advance(changed[key], parsed.values, np.array(rows)) for key, rows in groups.items()]
+        self.sequences |= changed
+        return [found for found in steps if found]
+
+    def _require_room(self, n_sequences: int) -> None:
+        if self._learns and n_sequences > 1:
+            raise SojournError(
+                "--learn follows one sequence, but there are several; use `sojourn fit` for them"
             )
-            given = {name: whole.mean(columns.pop(name)) for name in self.recipe.covariates}
-            row = {name: value.item() for name, value in (whole.features(columns) | given).items()}
-        if len(row) == 1:
-            return math.nan if values[0] is None else values[0], []
-        return row if self._is_named else list(row.values()), []
+        if n_sequences > _MOST_SEQUENCES:
+            raise DataError(f"more than {_MOST_SEQUENCES:,} sequences are too many to follow")
 
-    def restore(self, path: Path, opener: Opener) -> None:
+    def _check_order(self, parsed: _Parsed, rows: list[int], latest: tuple[str, ...]) -> None:
+        """Raise if the time falls in these rows of one sequence, whose `latest` time cells came before."""
+        before = tuple(read_time(cell, self.recipe.dates) for cell in latest)
+        is_known = len(before) == len(self._time) and (None, None) not in before
+        names = " and ".join(repr(self.feed.header[position]) for position in self._time)
+        for at in rows:
+            now, cells = parsed.times[at], parsed.time_cells[at]
+            was_known, is_known = is_known, (None, None) not in now
+            if was_known and not (is_known and follows(now, before)):
+                subject = f"column {names} has" if len(cells) == 1 else f"columns {names} have"
+                fix = "send the oldest row first" if is_known else "it is not a time, so correct it"
+                shown, earlier = " ".join(cells)[:60], " ".join(latest)
+                raise DataError(f"{subject} {shown!r}, which does not follow {earlier!r}; {fix}")
+            if not is_known:
+                warnings.warn(
+                    f"the order of column {names} is not checked: send the oldest first", stacklevel=2
+                )
+            before, latest = now, cells
+
+    def _advance(self, followed: Followed, values: Array, at: Array) -> Steps | None:
+        """Take the rows `at` into a sequence, replacing its attributes. None if they complete no step."""
+        values, count, size = values[at], len(self._is_text), self.recipe.window
+        if self.recipe.transform in ("diff", "log-return"):
+            differences, followed.previous = differenced(followed.previous, values[:, :count])
+            lost = len(at) - len(differences)
+            values, at = values[lost:], at[lost:]
+            values[:, :count] = differences
+        if size:
+            n_held = 0 if followed.window is None else len(followed.window)
+            values = values if followed.window is None else np.concatenate([followed.window, values])
+            at = at[size - 1 - n_held :: size]
+            values, followed.window = values[: len(at) * size], values[len(at) * size :].copy()
+        if not len(at):
+            return None
+        followed.live = live = copy(followed.live)
+        before, update = live.log_likelihood, live.update(self._as_input(values))
+        surprise, shape = np.array(update.surprise, ndmin=1), (len(at), -1)
+        filtered, smoothed = (
+            np.asarray(update.filtered).reshape(shape),
+            np.asarray(update.smoothed).reshape(shape),
+        )
+        return Steps(
+            at, filtered, smoothed, surprise, np.subtract.accumulate(np.append(before, surprise))[1:]
+        )
+
+    def _as_input(self, values: Array) -> Any:
+        """Rows (n, D) in the form that the filter takes."""
+        if values.shape == (1, 1) and values.dtype == float:
+            return values.item()  # one number takes the filter's short cut
+        texts = {name for name, is_text in zip(self._names, self._is_text, strict=False) if is_text}
+        pairs = zip(self._names, values.T, strict=True)
+        columns = {name: column if name in texts else column.astype(float) for name, column in pairs}
+        if self.recipe.window:
+            columns = windowed(columns, self.recipe.covariates, self.recipe.window)
+        if len(columns) == 1:
+            return next(iter(columns.values()))
+        return columns if self._is_named else np.column_stack(list(columns.values()))
+
+    def restore(self, path: Path) -> None:
         """Take up the sequences that `save` wrote."""
 
         def build(sequences: dict[str, Any]) -> None:
+            self._require_room(len(sequences))
             for key, saved in sequences.items():
-                previous = None if saved["previous"] is None else np.array(saved["previous"], float).tolist()
-                window = np.array(saved["window"], float).tolist()
-                self.sequences[key] = Followed(opener(saved["filter"]), str(saved["time"]), previous, window)
+                live, time, previous = self._opener(saved["filter"]), saved["time"], saved["previous"]
+                window = np.array(saved["window"], float).reshape(len(saved["window"]), len(self._names))
+                if len(window) >= (self.recipe.window or 1):
+                    raise SojournError("it was saved with a longer window")
+                self.sequences[key] = Followed(
+                    live,
+                    tuple(map(str, time if isinstance(time, list) else [time])),
+                    None if previous is None else np.array(previous, float).reshape(len(self._is_text)),
+                    window,
+                )
 
         json_format.read(path, "watch", build)
 
     def save(self, path: Path) -> None:
-        def nan_as_null(values: Any) -> Any:
-            return values and np.where(np.isnan(values), np.array(None), values).tolist()
+        def nan_as_null(values: Array | None) -> Any:
+            return None if values is None else np.where(np.isnan(values), np.array(None), values).tolist()
 
         sequences = {
             key: {
-                "time": followed.time,
+                "time": list(followed.time) if len(followed.time) > 1 else "".join(followed.time),
                 "previous": nan_as_null(followed.previous),
-                "window": nan_as_null(followed.window),
+                "window": nan_as_null(followed.window) or [],
                 "filter": followed.live.snapshot(),
             }
             for key, followed in self.sequences.items()
         }
         json_format.write(path, "watch", {"sequences": sequences})
+
+
+def _listed(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for listed in names for name in listed.split(","))
+
+
+def _refuse_any(faults: dict[int, str], span: range) -> None:
+    if faults and (first := next(filter(faults.__contains__, span), None)) is not None:
+        raise DataError(faults[first])
