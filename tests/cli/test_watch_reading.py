@@ -36,7 +36,7 @@ class Pipe(io.RawIOBase):
 
 @pytest.fixture
 def watch(run, capsys, monkeypatch):
-    """Send pieces of bytes. Gives the status, the output, the messages, and the lines out before each read."""
+    """Send pieces of bytes. Gives the status, output and messages, and the lines out before each read."""
     sj.save(MODEL, "m.json", {"columns": ["close"], "time": "date"})
 
     def watch(options, pieces):

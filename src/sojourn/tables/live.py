@@ -29,9 +29,17 @@ class Batch(NamedTuple):
     faults: dict[int, str]
 
 
-def _decoded(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
-    """The text of each chunk. A byte that is not text becomes a lone surrogate, to spoil only its row."""
-    return codecs.iterdecode(chunks, encoding or "utf-8-sig", "surrogateescape")
+def _decoded(source: Any, name: str, encoding: str | None) -> Iterator[str]:
+    """The text as it arrives, with Unix line ends. A byte that is not text becomes a lone surrogate."""
+    try:
+        "".encode(encoding or "utf-8")  # refuses any name but that of a text encoding
+        decoder = codecs.getincrementaldecoder(encoding or "utf-8-sig")("surrogateescape")
+        decode = io.IncrementalNewlineDecoder(decoder, translate=True).decode
+        while chunk := source.read1(_MOST_BYTES):
+            yield decode(chunk)
+        yield decode(b"", final=True)
+    except (LookupError, UnicodeError) as error:
+        raise DataError(f"cannot read the text ({error}); {_NAME_THE_ENCODING}", place=name) from None
 
 
 class LiveTable:
@@ -69,25 +77,19 @@ class LiveTable:
 
     def _read_lines(self, source: Any) -> Iterator[list[str]]:
         """The complete lines that have come since the last time, waiting only if there are none."""
-        newlines, rest, n_lines = io.IncrementalNewlineDecoder(None, translate=True), "", 0
-        try:
-            "".encode(self._encoding or "utf-8")  # refuses any name but that of a text encoding
-            for text in _decoded(iter(lambda: source.read1(_MOST_BYTES), b""), self._encoding):
-                lines = io.StringIO(rest + newlines.decode(text)).readlines()
-                # Only the first line can have begun in an earlier chunk, and so be longer than one.
-                if lines and len(lines[0]) >= _LONGEST_LINE:
-                    cause = f"a line cannot be longer than {_LONGEST_LINE:,} characters"
-                    raise DataError(cause, place=self.place(n_lines + 1))
-                rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
-                n_lines += len(lines)
-                if lines:
-                    yield lines
-        except (LookupError, UnicodeError) as error:
-            raise DataError(
-                f"cannot read the text ({error}); {_NAME_THE_ENCODING}", place=self.name
-            ) from None
-        if last := rest + newlines.decode("", final=True):
-            yield [last]
+        rest, n_lines = "", 0
+        for text in _decoded(source, self.name, self._encoding):
+            lines = io.StringIO(rest + text).readlines()
+            # Only the first line can have begun in an earlier piece, and so be longer than one.
+            if lines and len(lines[0]) >= _LONGEST_LINE:
+                cause = f"a line cannot be longer than {_LONGEST_LINE:,} characters"
+                raise DataError(cause, place=self.place(n_lines + 1))
+            rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
+            n_lines += len(lines)
+            if lines:
+                yield lines
+        if rest:
+            yield [rest]
 
     def _await_header(self) -> Dialect:
         """Read until the lines so far show the header. `first_data_row` counts from the waiting lines."""
@@ -158,7 +160,7 @@ class LiveTable:
     def _has_values(self, dialect: Dialect) -> bool:
         """Whether a row of data has come, so that the header is complete."""
         rows = list(split_rows(self._waiting[:HEAD_LINES], dialect.separator))[dialect.first_data_row :]
-        return any(self._is_value(cell.strip()) for row in rows for cell in row)
+        return any(self._is_value(cell.strip()) for row in rows for cell in row if cell)
 
     def _lack_of_header(self) -> DataError:
         if not self._waiting:

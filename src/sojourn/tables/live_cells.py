@@ -18,6 +18,8 @@ Time = tuple[Any, Any]
 """A cell's number or datetime, if dates are day first and if they are month first; None where it has none."""
 
 _NOT_A_NUMBER = "is not a finite number"
+_CLOCK_FORMATS = tuple(clock for clocks in CLOCKS.values() for clock in clocks if clock)
+_CLOCK_START = re.compile(r" \d\d?:")
 _LONE_DIGIT = re.compile(r"(?<![\d.])\d(?!\d)")
 _BEFORE_ZONE = re.compile(r" *(UTC)?(?=[-+Z][\d:]*$)| *UTC$")
 
@@ -89,21 +91,32 @@ def read_date(pattern: DatePattern, cell: str) -> datetime | None:
         return None
     if not pattern.formats:  # SQL's cast is more lenient than Python
         return _from_iso(_BEFORE_ZONE.sub("", _LONE_DIGIT.sub(r"0\g<0>", text.upper().replace("/", "-"))))
-    spellings = _spellings(pattern, text.count(":"))
-    for position, spelling in enumerate(spellings):
+    # Dates and times of day each repeat far more often than their pairs, so they are parsed apart.
+    clock = _CLOCK_START.search(text) if pattern.has_clock else None
+    if clock is None:
+        return _parsed(text, pattern.formats)
+    day, time = (
+        _parsed(text[: clock.start()], pattern.formats),
+        _parsed(text[clock.start() :], _CLOCK_FORMATS),
+    )
+    return _in_utc(datetime.combine(day, time.timetz())) if day and time else None
+
+
+@lru_cache(maxsize=1 << 17)
+def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
+    ranked = _latest_first(formats)
+    for position, spelling in enumerate(ranked):
         with suppress(ValueError):
             time = datetime.strptime(text, spelling)
-            spellings.insert(0, spellings.pop(position))  # a failure is slow, and the next cell will be alike
-            return _in_utc(time)
+            ranked.insert(0, ranked.pop(position))
+            return time
     return None
 
 
 @cache
-def _spellings(pattern: DatePattern, n_colons: int) -> list[str]:
-    """The pattern's strptime formats that could read a cell with this many colons."""
-    clocks = [clock for looks in CLOCKS.values() for clock in looks] if pattern.has_clock else [""]
-    spellings = (date + clock for clock in clocks for date in pattern.formats)
-    return [spelling for spelling in spellings if spelling.count(":") == n_colons or "%z" in spelling]
+def _latest_first(formats: tuple[str, ...]) -> list[str]:
+    """The formats, for the caller to keep in order of latest success: one that fails is slow."""
+    return list(formats)
 
 
 def _from_iso(text: str) -> datetime | None:
@@ -117,31 +130,34 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
 
 
-def read_time(cell: str, dates: DateOrder | None) -> Time:
-    """The cell as a date or a number. Whole numbers stay integers: floats would merge nanosecond epochs."""
-    if cell[4:5] == "-" and (time := _from_iso(cell)):
-        return time, time
-    try:
-        number = int(cell) if cell.removeprefix("-").isdigit() else float(cell)
-    except ValueError:
-        return _read_by_patterns(cell, dates)
-    return (number, number) if abs(number) < math.inf else (None, None)
+class TimeReader:
+    """Reads one column as dates or numbers. `dates` decides where a cell such as 01/02/2024 does not."""
 
+    def __init__(self, dates: DateOrder | None) -> None:
+        self._dates = dates
+        shapes = dict.fromkeys(pattern.shape for pattern in DATE_PATTERNS)
+        # The patterns of one shape are a cell's rival readings. Those that read the latest cell come first.
+        self._rivals = [[pattern for pattern in DATE_PATTERNS if pattern.shape == shape] for shape in shapes]
 
-@lru_cache(maxsize=4096)  # a date repeats in each sequence, and beside each time of day
-def _read_by_patterns(cell: str, dates: DateOrder | None) -> Time:
-    found: dict[DateOrder | None, datetime] = {}
-    for pattern in DATE_PATTERNS:
-        if pattern.order not in found and (time := read_date(pattern, cell)):
-            if pattern.order is None and not found:
-                return time, time
-            found[pattern.order] = time
-    if not found:
+    def read(self, cell: str) -> Time:
+        """Whole numbers stay integers: floats would merge nanosecond epochs."""
+        if cell[4:5] == "-" and (time := _from_iso(cell)):
+            return time, time
+        try:
+            number = int(cell) if cell.removeprefix("-").isdigit() else float(cell)
+        except ValueError:
+            return self._read_by_patterns(cell)
+        return (number, number) if abs(number) < math.inf else (None, None)
+
+    def _read_by_patterns(self, cell: str) -> Time:
+        for position, patterns in enumerate(self._rivals):
+            if found := {pattern.order: time for pattern in patterns if (time := read_date(pattern, cell))}:
+                self._rivals.insert(0, self._rivals.pop(position))
+                if settled := found.get(None) or found.get(self._dates):
+                    return settled, settled
+                return found.get("day-first"), found.get("month-first")
         numbers = number_readings(cell)
         return numbers.get("comma"), numbers.get("point")
-    if dates and dates in found:
-        return found[dates], found[dates]
-    return found.get("day-first"), found.get("month-first")
 
 
 def follows(now: Sequence[Time], before: Sequence[Time]) -> bool:

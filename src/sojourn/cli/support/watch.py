@@ -17,7 +17,7 @@ from sojourn.files import json_format
 from sojourn.model import HMM
 from sojourn.stream import Filter
 from sojourn.tables.live import Batch, LiveTable
-from sojourn.tables.live_cells import NumberReader, Time, follows, read_time
+from sojourn.tables.live_cells import NumberReader, Time, TimeReader, follows
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
 from sojourn.tables.transforms import differenced, windowed
@@ -120,6 +120,7 @@ class Watcher:
                 )
             time = ()
         self._time = list(map(self._column, time))
+        self._times = [TimeReader(recipe.dates) for _ in time]
         self._opener, self._learns, self._unused = opener, learns, opener(None)
         self.sequences: dict[str, Followed] = {}
 
@@ -170,7 +171,7 @@ class Watcher:
                 elif not cell and self._by is not None:
                     name = self.feed.header[self._by]
                     row_faults.setdefault(at, f"column {name!r} is empty, so the row cannot be placed")
-        times = [[read_time(cell, self.recipe.dates) for cell in column] for column in time_cells]
+        times = [list(map(reader.read, own)) for reader, own in zip(self._times, time_cells, strict=True)]
         values = np.empty((len(keys), len(self._names)), object if any(self._is_text) else float)
         value_faults: dict[int, str] = {}
         for index, position in enumerate(self._positions):
@@ -221,8 +222,8 @@ class Watcher:
 
     def _check_order(self, parsed: _Parsed, rows: list[int], latest: tuple[str, ...]) -> None:
         """Raise if the time falls in these rows of one sequence, whose `latest` time cells came before."""
-        before = tuple(read_time(cell, self.recipe.dates) for cell in latest)
-        is_known = len(before) == len(self._time) and (None, None) not in before
+        before = tuple(map(TimeReader.read, self._times, latest))
+        is_known = len(latest) == len(self._time) and (None, None) not in before
         names = " and ".join(repr(self.feed.header[position]) for position in self._time)
         for at in rows:
             now, cells = parsed.times[at], parsed.time_cells[at]
