@@ -88,7 +88,7 @@ def test_a_sample_scores_as_it_was_drawn(run, model):
 
 
 def test_watch_writes_utf_8_in_any_locale(model):
-    command = [sys.executable, "-m", "sojourn", "watch", "m.json"]
+    command = [sys.executable, "-m", "sojourn", "watch", "m.json", "--file-order"]
     rows, environment = "@id,=sign\na,é→\n".encode(), os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run(command, input=rows, env=environment, capture_output=True, check=True)
     assert done.stdout.decode().splitlines()[1].startswith("a,é→,")

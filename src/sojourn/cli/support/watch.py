@@ -113,7 +113,8 @@ class Watcher:
         if recipe.by and self._by is None:
             warnings.warn(f"{name} has no column {recipe.by!r}, so it is one sequence", stacklevel=2)
         if not changes.time and (gone := [column for column in time if feed.find(column) is None]):
-            if not feed.is_bare:
+            # Bare values have no time, and neither has what `sojourn sample` writes.
+            if not feed.is_bare and feed.header[-1] not in ("state", "hidden_state"):
                 fix = "name the time with --time, or pass --file-order if the oldest row comes first"
                 raise DataError(
                     f"no column {gone[0]!r}, by which the model's rows were ordered; {fix}", place=name
