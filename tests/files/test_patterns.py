@@ -15,6 +15,7 @@ DATES = [
     *("2024-01-31", "2024-01-31 13:05", "2024.01.31", "1954Q3", "1954:q4", "Q2 1954", "2024-9", "2024M02"),
     *("2024-W05", "1/2024", "Wed, 31 Jan 2024", "31/01/2024", "1-31-2024 1:05 PM", "31.01.2024 13:05:07"),
     *("January 31, 2024", "31/01/24", "1/31/99", "31.01.24", "31-JAN-24", "soon"),
+    *("20240131 093000", "20240131 09:30", "9:30", "1:05:07 PM", "13:05:07,25", "March", "Q3", "M02"),
 ]
 
 
@@ -37,7 +38,8 @@ def as_date(pattern, cell):
         return None
     if not pattern.formats:
         return datetime.fromisoformat(text)
-    for spelling in (date + clock for date in pattern.formats for own in CLOCKS.values() for clock in own):
+    clocks = [clock for own in CLOCKS.values() for clock in own] if pattern.has_clock else [""]
+    for spelling in (date + clock for date in pattern.formats for clock in clocks):
         with suppress(ValueError):
             return datetime.strptime(text, spelling)
     return None

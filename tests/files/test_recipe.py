@@ -30,7 +30,7 @@ def test_the_log_of_zero_is_named(read):
 
 
 def test_repeated_times_name_both_rows_and_the_fixes(read):
-    with pytest.raises(DataError, match=r"row 5.*also the time of row 4.*--by.*--file-order"):
+    with pytest.raises(DataError, match=r"row 5.*also the time of row 4.*--by"):
         read(PANEL)
     assert read(PANEL, file_order=True).values == {"x": [20, 2, 10, 1, 7]}
 
@@ -45,17 +45,12 @@ def test_a_row_needs_its_sequence(read):
     [
         ("year,x\n2001,5\n2000,3\n", [3, 5]),
         ("date,x\n20240102,5\n20240101,3\n", [3, 5]),
-        ("year,x\n2001,5\n2001,4\n2000,3\n", [5, 4, 3]),
+        ("year,x\n2000,5\n2001,4\n2001,3\n", [5, 4, 3]),
         ("time,x\n2,5\n1,3\n", [5, 3]),
     ],
 )
 def test_numbers_order_rows_only_under_a_date_name_and_without_repeats(read, contents, expected):
     assert read(contents, "x").values == {"x": expected}
-
-
-def test_two_date_columns_leave_the_order_with_a_warning(read):
-    with pytest.warns(UserWarning, match="pass --time"):
-        assert read("a,b,x\n2024-01-02,2024-01-02,5\n2024-01-01,2024-01-01,3\n").values == {"x": [5, 3]}
 
 
 def test_the_obvious_column_is_chosen(read):

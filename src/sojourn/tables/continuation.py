@@ -8,7 +8,9 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ranges
 from sojourn.errors import DataError
+from sojourn.tables.direction import compare, is_time_of_day
 from sojourn.tables.observations import require_coverage
+from sojourn.tables.ordering import read_keys
 from sojourn.tables.series import Series, as_steps
 
 
@@ -42,7 +44,8 @@ def continued(earlier: Series, later: Series) -> Series:
             {name: joined(old, new) for old, (name, new) in columns},
             lengths + later.lengths,
             joined(-1 - earlier.rows, later.rows),
-            None if earlier.times is None or later.times is None else joined(earlier.times, later.times),
+            # Only the later rows' times are shown, so the earlier rows may borrow one.
+            None if later.times is None else np.insert(later.times, inserted_at, later.times[inserted_at]),
             earlier=earlier.table,
         )
     )
@@ -63,16 +66,25 @@ def _require_alike(earlier: Series, later: Series) -> None:
                 f"there is no column {one.recipe.by!r} to pair the sequences with those of {one.table.name}"
             )
             raise DataError(cause, place=other.table.name)
-        if one.times is not None and (other.times is None or other.times.dtype != one.times.dtype):
-            cause = f"there are no times like those in the column {one.recipe.time[0]!r} of {one.table.name}"
-            raise DataError(f"{cause}; add them, or pass --file-order", place=other.table.name)
 
 
 def _require_order(earlier: Series, lasts: Array, later: Series, firsts: Array) -> None:
     """Each of the earlier steps `lasts` must come before its partner among the later steps `firsts`."""
-    if earlier.times is None or later.times is None or not later.recipe.time:
+    old = [key.data[earlier.rows[lasts]] for key in read_keys(earlier.table, earlier.recipe)]
+    new = [key.data[later.rows[firsts]] for key in read_keys(later.table, later.recipe)]
+    if _kinds(old) != _kinds(new):
+        one, other = (earlier, later) if old else (later, earlier)
+        names = " and ".join(map(repr, one.recipe.time))
+        cause = f"there are no times like those in the column {names} of {one.table.name}"
+        raise DataError(f"{cause}; write the time in the same way in both", place=other.table.name)
+    if not new or is_time_of_day(new):  # a time of day may be that of the next day
         return
-    if (wrong := np.flatnonzero(earlier.times[lasts] >= later.times[firsts])).size:
+    if (wrong := np.flatnonzero(compare(old, new) <= 0)).size:
         last, first = lasts[wrong[0]], firsts[wrong[0]]
         complaint = f"is not later than {earlier.place(last)}; --after takes only the rows that came before"
         later.table.reject(int(later.rows[first]), later.table.column(later.recipe.time[0]), complaint)
+
+
+def _kinds(keys: list[Array]) -> list[str]:
+    """What each time column holds, with whole numbers counted as numbers like any other."""
+    return [key.dtype.kind.replace("i", "f") for key in keys]

@@ -1,11 +1,12 @@
 """Read a column's cells as times, in the spellings people use, or name the cell that is not one."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sojourn.tables.database import literal
 from sojourn.tables.numbers import DecimalMark, holds_numbers, read_numbers
@@ -14,7 +15,11 @@ from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
 
 DateOrder = Literal["day-first", "month-first"]
 
-_NOT_A_TIME = "is not a date like the others; correct it, or pass --file-order to keep the rows as they are"
+# A column's times, masked where there are none: dates as datetime64, times of day and months of the year as
+# timedelta64 since the day or year began, whole numbers as int64, and other numbers as floats.
+Times = np.ma.MaskedArray[Any, Any]
+
+_SCREENED_CELLS, _FEWEST_SCREENED_ROWS = 50_000, 5
 
 # The strptime formats that may follow a date, by the look of the time of day.
 CLOCKS = {
@@ -33,6 +38,7 @@ class DatePattern(CellPattern):
     order: DateOrder | None = None  # set where the same shape has both orders
     has_century: bool = True
     has_clock: bool = True
+    part: Literal["date", "month", "time of day"] = "date"  # strptime puts the last two in 1900
 
     def sql(self, cell: str) -> str:
         """SQL for the cell's timestamp; NULL unless it is a date in this pattern."""
@@ -97,68 +103,133 @@ DATE_PATTERNS = (
     DatePattern(rf"{_WEEKDAY}.*\d{{4}}.*", dropped=f"^{_WEEKDAY}", formats=_with_month_names("%Y")),
     *_year_last("%Y", r"\d{4}"),
     *_year_last("%y", r"\d\d"),
+    # Digits alone, such as 20240131, are read as a number, which sorts the same.
+    DatePattern(r"\d{8}[ T_-]\d{6}Z?", dropped="[ T_Z-]", formats=("%Y%m%d%H%M%S",), has_clock=False),
+    DatePattern(r"\d{8} \d\d?:.*", formats=("%Y%m%d",)),
+    DatePattern(
+        r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( [AaPp][Mm])?",
+        replaced=((",", "."),),
+        formats=tuple(clock.strip() for clocks in CLOCKS.values() for clock in clocks if clock),
+        has_clock=False,
+        part="time of day",
+    ),
+    DatePattern(
+        r"(?i:(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|q[1-4])|M\d\d",
+        replaced=_QUARTER_STARTS,
+        formats=("%b", "%B", "M%m"),
+        has_clock=False,
+        part="month",
+    ),
 )
-_ANY_DATE = CellPattern("|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS))
+DATE_SHAPE = "|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS if pattern.part == "date")
+TIME_SHAPE = "|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS)
+
+
+def first_cells(table: Table, columns: list[TableColumn]) -> dict[TableColumn, list[str]]:
+    """The first few non-empty cells of each column, by one query however wide the table is."""
+    if not columns:
+        return {}
+    cells = ", ".join(c.sql if c.type == "VARCHAR" else f"{c.sql}::VARCHAR" for c in columns)
+    n_rows = min(SAMPLE_CELLS, max(_SCREENED_CELLS // len(columns), _FEWEST_SCREENED_ROWS))
+    rows = table.database.connection.execute(f"SELECT {cells} FROM cells LIMIT {n_rows}").fetchall()
+    return {
+        column: [cell.strip() for cell in islice(filter(None, cells), _FEWEST_SCREENED_ROWS)]
+        for column, cells in zip(columns, zip(*rows, strict=True), strict=False)
+    }
+
+
+def has_shape(shape: str, cells: list[str]) -> bool:
+    """Whether any of the cells matches the regular expression."""
+    return any(map(re.compile(shape, re.ASCII).fullmatch, cells))
 
 
 def date_columns(table: Table, columns: list[TableColumn]) -> list[TableColumn]:
     """Those of the columns that hold dates, found without a query for each column of a wide table."""
-    # Empty cells are not sampled, so in a longer table one of them brings later rows into the sample.
-    has_more_rows = len(table) > SAMPLE_CELLS
-    candidates = table.database.columns_that_may_match(
-        f"(FROM cells LIMIT {SAMPLE_CELLS})",
-        [column.sql for column in columns if column.type == "VARCHAR"],
-        "coalesce(" + _ANY_DATE.matches_sql("nullif(trim(cell), '')") + f", {has_more_rows})",
-    )
-    screened = [column for column in columns if column.type != "VARCHAR" or column.sql in candidates]
-    return [column for column in screened if holds_dates(table, column)]
+    likely = [column for column, cells in first_cells(table, columns).items() if has_shape(DATE_SHAPE, cells)]
+    return [column for column in likely if holds_dates(table, column)]
 
 
 def holds_dates(table: Table, column: TableColumn) -> bool:
-    """Whether the column is meant to be dates, though some cells may be bad."""
+    """Whether the column is meant to be dates that are not plain numbers, though some cells may be bad."""
     if column.type != "VARCHAR":
         return column.type.startswith(("DATE", "TIMESTAMP"))
-    if table.shares(column, [_ANY_DATE.matches_sql("cell")])[0] < 0.5:
+    if table.shares(column, [CellPattern(DATE_SHAPE).matches_sql("cell")])[0] < 0.5:
         return False
-    return max(_shares(table, column)) >= 0.25  # a file may mix spellings; reading it will say so
+    return max(_shares(table, column).values()) >= 0.25  # a file may mix spellings; reading it will say so
 
 
 def read_times(
-    table: Table, column: TableColumn, dates: DateOrder | None = None, decimal: DecimalMark | None = None
-) -> NDArray[Any]:
-    """The column as datetime64 (NaT where empty), or as floats (NaN) if it holds years or other numbers.
+    table: Table,
+    column: TableColumn,
+    dates: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+    *,
+    strict: bool = True,
+) -> Times:
+    """The column's times. `dates` decides where cells such as 01/02/2024 do not.
 
-    `dates` decides where cells such as 01/02/2024 do not.
+    A bad or ambiguous cell is an error. Unless `strict`, a bad one is masked and the first reading is taken.
     """
     if column.type.startswith(("DATE", "TIMESTAMP")):
-        return _filled(table.array(f"{column.sql}::TIMESTAMP"))
+        return table.array(column.sql if column.type == "TIMESTAMP_NS" else f"{column.sql}::TIMESTAMP")
     if holds_numbers(table, column) and not holds_dates(table, column):
-        return read_numbers(table, column, decimal)
+        return _read_exactly(table, column, decimal, strict)
 
     shares = _shares(table, column)
-    likely = [pattern for pattern, share in zip(DATE_PATTERNS, shares, strict=True) if share == max(shares)]
+    likely = [pattern for pattern, share in shares.items() if share == max(shares.values())]
     if likely[0].order is None:
         likely = likely[:1]
-    readings = [(pattern, table.array(pattern.sql(column.text))) for pattern in likely]
+    readings = [(pattern, table.array(_column_sql(pattern, column))) for pattern in likely]
     readings.sort(key=lambda reading: (-reading[1].count(), reading[0].order != dates))
     (pattern, times), *rivals = readings
 
-    if (unread := np.ma.getmaskarray(times)).any():
-        table.reject_any(unread & table.array(f"{column.text} IS NOT NULL").filled(), column, _NOT_A_TIME)
-    if dates is None and rivals and rivals[0][1].count() == times.count():
+    if strict and (unread := np.ma.getmaskarray(times)).any():
+        complaint = f"is not a {pattern.part} like the others; correct it, or pass --time with another column"
+        table.reject_any(unread & table.array(f"{column.text} IS NOT NULL").filled(), column, complaint)
+    if strict and dates is None and rivals and rivals[0][1].count() == times.count():
         complaint = "may be day first or month first; pass --dates day-first or --dates month-first"
         table.reject_any(np.ma.filled(times != rivals[0][1], False), column, complaint)
-    if not pattern.has_century:
+    if strict and not pattern.has_century:
         # strptime takes 00 to 68 for this century, which would put the 1960s after the 1990s.
         complaint = "does not show its century; save the dates with four-digit years"
-        table.reject_any(_filled(times) >= np.datetime64("2045"), column, complaint)
-    return _filled(times)
+        table.reject_any(np.ma.filled(times >= np.datetime64("2045"), False), column, complaint)
+    if pattern.part == "date":
+        return times
+    stamps = times.data.astype("datetime64[M]") if pattern.part == "month" else times.data
+    return np.ma.MaskedArray(stamps - np.datetime64("1900-01"), np.ma.getmask(times))
 
 
-def _shares(table: Table, column: TableColumn) -> list[float]:
-    """For each date pattern, the share of the first non-empty cells that it reads."""
-    return table.shares(column, [f"{pattern.sql('cell')} IS NOT NULL" for pattern in DATE_PATTERNS])
+def _column_sql(pattern: DatePattern, column: TableColumn) -> str:
+    """SQL for the timestamps. A plain cast is quickest, and is right for ISO dates that have no offset."""
+    if pattern.formats:
+        return pattern.sql(column.text)
+    cell = f"{column.sql}::VARCHAR"
+    is_plain = f"strpos({cell}, '-') = 5 AND {cell} NOT LIKE '%-%-%-%' AND NOT contains({cell}, '+')"
+    plain = f"CASE WHEN {is_plain} THEN try_cast({cell} AS TIMESTAMP) END"
+    return f"coalesce({plain}, {pattern.sql(column.text)})"
 
 
-def _filled(times: np.ma.MaskedArray) -> NDArray[np.datetime64]:
-    return np.asarray(times.filled(np.datetime64("NaT", "us")), dtype="datetime64[us]")
+def _read_exactly(table: Table, column: TableColumn, decimal: DecimalMark | None, strict: bool) -> Times:
+    """The column's numbers, as integers if all are whole: a float cannot hold an epoch in nanoseconds."""
+    if strict:
+        values = read_numbers(table, column, decimal)
+    else:
+        values = table.array(f"try_cast(replace({column.text}, ',', '.') AS DOUBLE)").filled(np.nan)
+    numbers: Times = np.ma.masked_invalid(values)
+    known = numbers.filled(0)
+    if (known != np.floor(known)).any():
+        return numbers
+    if (np.abs(known) < 2**53).all():
+        return np.ma.MaskedArray(known.astype(np.int64), numbers.mask)
+    whole = table.array(f"try_cast({column.text} AS BIGINT)")
+    return whole if whole.count() == numbers.count() else numbers
+
+
+def _shares(table: Table, column: TableColumn) -> dict[DatePattern, float]:
+    """For each pattern, the share of the first non-empty cells that it reads."""
+    # A query that parses in every way is slow to plan, so patterns of another shape are left out.
+    shaped = table.shares(column, [pattern.matches_sql("cell") for pattern in DATE_PATTERNS])
+    patterns = [pattern for pattern, share in zip(DATE_PATTERNS, shaped, strict=True) if share]
+    patterns = patterns or [DATE_PATTERNS[0]]
+    read = table.shares(column, [f"{pattern.sql('cell')} IS NOT NULL" for pattern in patterns])
+    return dict(zip(patterns, read, strict=True))

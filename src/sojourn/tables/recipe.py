@@ -2,19 +2,20 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
 
 from sojourn.common.formatting import printable
-from sojourn.errors import SojournError
+from sojourn.errors import DataError, SojournError
 from sojourn.tables.dates import DateOrder
 from sojourn.tables.default_columns import default_column
 from sojourn.tables.numbers import DecimalMark
 from sojourn.tables.table import Table, TableColumn
-from sojourn.tables.time_columns import default_time
+from sojourn.tables.time_columns import choose_time
 
 Transform = Literal["log-return", "diff", "log"]
 _LISTS = ("columns", "covariates", "time")
+_UNSAVED = ("filtered", "sheet", "encoding", "suspects")
 _CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
 SHORTEST_WINDOW = 4
 
@@ -27,7 +28,8 @@ class Recipe:
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
 
     `filtered` asks for steps that let no row's result depend on a later row. `sheet` and `encoding`
-    say how to open one file. These three are never saved.
+    say how to open one file. `suspects` are unused columns that may be the time, and must not fall while
+    rows stay in file order. These four are never saved.
     """
 
     columns: tuple[str, ...] = ()
@@ -43,6 +45,7 @@ class Recipe:
     filtered: bool = False
     sheet: str | None = None
     encoding: str | None = None
+    suspects: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
@@ -92,8 +95,9 @@ class Recipe:
         labels = table.column(self.labels) if self.labels else None
         by = table.column(self.by) if self.by else None
         time = listed_columns(table, self.time)
+        suspects: list[TableColumn] = []
         if not time and not self.file_order:
-            time = default_time(table, columns + ([labels] if labels else []), by)
+            time, suspects = choose_time(table, columns + ([labels] if labels else []), by, self.dates)
         roles = [column for column in (by, *time, labels) if column]
         if needs_columns and not columns:
             columns = [default_column(table, roles + covariates)]
@@ -107,22 +111,41 @@ class Recipe:
             time=tuple(column.name for column in time),
             covariates=tuple(column.name for column in covariates),
             labels=labels.name if labels else None,
+            suspects=tuple(column.name for column in suspects if column not in used),
         )
 
     def reused(self, table: Table, changes: Self) -> Self:
-        """This remembered recipe for another table, with whatever `changes` sets."""
+        """This remembered recipe for another table, with whatever `changes` sets.
+
+        If its time column is gone, another that plainly holds the time takes its place.
+        """
         recipe = self if self.labels and table.find(self.labels) else replace(self, labels=None)
-        if self.time and (changes.file_order or not all(map(table.find, self.time))):
+        gone = [name for name in self.time if not table.find(name)]
+        recipe = replace(recipe, suspects=tuple(filter(table.find, self.suspects)))
+        if changes.file_order or gone:
             recipe = replace(recipe, time=())
         if changes.time:
             recipe = replace(recipe, file_order=False)
         if self.by and not changes.by and not table.find(self.by):
             warnings.warn(f"{table.name} has no column {self.by!r}, so it is one sequence", stacklevel=2)
             recipe = replace(recipe, by=None)
-        return replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+        recipe = replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+        if not gone or recipe.time or recipe.file_order:
+            return recipe
+        recipe = recipe.completed(table, needs_columns=False)
+        # What `sojourn sample` writes has no time, and neither need the covariates that it draws from.
+        is_simulated = table.columns[-1].name in ("state", "hidden_state") or not self.columns
+        if recipe.time or is_simulated:
+            return recipe
+        cause = f"there is no column {gone[0]!r}, which the model takes the time from"
+        if recipe.suspects:
+            fix = f"pass --time with the columns that hold it, such as {recipe.suspects[0]!r}"
+        else:
+            fix = "pass --time with another column, or --file-order if the oldest row is first"
+        raise DataError(f"{cause}; {fix}", place=table.name)
 
 
-_SAVED = tuple(field.name for field in fields(Recipe) if field.name not in ("filtered", "sheet", "encoding"))
+_SAVED = tuple(entry.name for entry in fields(Recipe) if entry.name not in _UNSAVED)
 
 
 def listed_columns(table: Table, names: Iterable[str]) -> list[TableColumn]:

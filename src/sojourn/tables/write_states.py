@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.files.bed import Interval, write_bed
 from sojourn.tables.observations import Observations
+from sojourn.tables.table import TableColumn
 from sojourn.tables.write import CopiedColumn, Labels, write_columns
 
 
@@ -39,9 +40,10 @@ def write_segments(series: Observations, states: Array, names: Sequence[str], pa
     table, recipe = series.table, series.recipe
 
     def when(steps: Array) -> CopiedColumn | Array:
-        if recipe.time:
-            return CopiedColumn(table.column(recipe.time[0]), series.rows[steps])
-        return series.positions(steps)
+        time = [table.column(name) for name in recipe.time]
+        if len(time) > 1:
+            time = [TableColumn("time", f"concat_ws(' ', {', '.join(column.text for column in time)})")]
+        return CopiedColumn(time[0], series.rows[steps]) if time else series.positions(steps)
 
     columns: dict[str, Array | Labels | CopiedColumn] = {
         "state": Labels(states[firsts], names),

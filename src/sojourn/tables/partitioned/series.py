@@ -24,7 +24,7 @@ def read_partitions(
     The partitions' tables hold only the recipe's columns, unless `all_columns` is set.
     """
     columns = store.files.columns
-    used = {*recipe.columns, *recipe.covariates, recipe.by, *recipe.time, recipe.labels}
+    used = {*recipe.columns, *recipe.covariates, recipe.by, *recipe.time, *recipe.suspects, recipe.labels}
     kept = [column for column in columns if all_columns or column.name in used]
     by = next((column for column in columns if column.name == recipe.by), None)
     if by:
