@@ -117,7 +117,7 @@ def test_time_is_judged_within_sequences(read):
 
 FALLING = {
     "is also the time": ("date", [f"{DAYS[i // 2]:%Y-%m-%d}" for i in range(N)]),
-    "also the time of row 2": ("ts", [1_700_000_000 + i // 2 for i in range(N)]),
+    "also the time of row 30": ("ts", [1_700_000_000 + i // 2 for i in range(N)]),
     "is not a date": ("date", ["soon", *(f"{day:%Y-%m-%d}" for day in DAYS[1:])]),
     "no time": ("open_time", ["", *map(epoch, DAYS[1:])]),
     "'year'.*may run backwards": ("year", [2000 + i // 3 for i in range(N)]),

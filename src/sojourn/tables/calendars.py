@@ -24,8 +24,8 @@ _UNITS = {"month": "M", "week": "W", "day": "D", "hour": "h", "minute": "m", "se
 # Names are matched as words with spaces between. Those of a moment never name a measurement; the others may.
 _SCALE = r"( (in|[mnuµμ]?s|secs?|(milli|micro|nano)?seconds|millis|nanos|utc|gmt|local|unix|id|key))*"
 _MOMENT = re.compile(
-    r"(.* )?(\w*(date ?time|time ?stamp|datum|日期)|date|ts|epoch|unix( ?time)?|stamp|zeitstempel|yyyymm(dd)?|at)"
-    rf"{_SCALE}|(date|fecha|datum) .*|fecha"
+    r"(.* )?(\w*(date ?time|time ?stamp|datum|日期)|date|ts|epoch|unix( ?time)?|stamp|yyyymm(dd)?|at)"
+    rf"{_SCALE}|zeitstempel|(date|fecha|datum) .*|fecha"
 )
 _TIME = re.compile(
     rf"(.* )?(\w*(time|zeit|date|时间)|t|dt|period[eo]?|day|month|year|when|created|tiempo|temps){_SCALE}"

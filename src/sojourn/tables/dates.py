@@ -214,7 +214,9 @@ def _read_exactly(table: Table, column: TableColumn, decimal: DecimalMark | None
     if strict:
         values = read_numbers(table, column, decimal)
     else:
-        values = table.array(f"try_cast(replace({column.text}, ',', '.') AS DOUBLE)").filled(np.nan)
+        plain, with_comma = f"{column.sql}::VARCHAR", f"replace({column.text}, ',', '.')"
+        either = f"coalesce(try_cast({plain} AS DOUBLE), try_cast({with_comma} AS DOUBLE))"
+        values = table.array(either).filled(np.nan)
     numbers: Times = np.ma.masked_invalid(values)
     known = numbers.filled(0)
     if (known != np.floor(known)).any():

@@ -15,7 +15,7 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def compare(earlier: Sequence[Array], later: Sequence[Array]) -> Array:
-    """For each pair of times, 1 if the second is later, -1 if it is earlier, or 0. The first key counts most."""
+    """For each pair of times, 1 if the second is later, -1 if earlier, or 0. Keys count from the left."""
     signs = np.zeros(len(earlier[0]), np.int8)
     for old, new in zip(earlier, later, strict=True):
         signs = np.where(signs != 0, signs, (new > old).astype(np.int8) - (new < old))

@@ -1,8 +1,10 @@
 """Choose the columns that order a table's rows where the user names none, or refuse to let time fall."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -18,8 +20,9 @@ Columns = list[TableColumn]
 
 _ALWAYS_TIME = ("date", "year", "timestamp")  # whatever they hold; not `time`, as often a measurement
 _SUSPECT_PARTS = ("year", "month", "week", "day", "hour")  # not `min` or `q`, which name much else
-_MOST_CANDIDATES = 12  # so that a wide table costs no more queries than a narrow one
+_MOST_CANDIDATES = 10  # so that a wide table costs no more queries than a narrow one
 _FALLS_BY_CHANCE = 4  # a measurement may well fall this often in a row
+_YEAR_OR_SERIAL = r"\d{4,5}([.,]\d+)?"
 # Compact dates, and epochs in any unit.
 _DATE_NUMBER = (
     r"(1[7-9]|2[01])\d\d[01]\d(\d\d){0,4}(\.0)?|\d{9,10}(\d{3}){0,3}(\.\d+)?|\d\.\d+[eE]\+?(09|1\d)"
@@ -32,14 +35,23 @@ def choose_time(
     """The columns that plainly hold the time. Failing those, the suspects to give to `refuse_falling`."""
     used = {*taken, by}
     cells = first_cells(table, [column for column in table.columns if column not in used])
-    spelled = [column for column in cells if has_shape(TIME_SHAPE, cells[column])][:_MOST_CANDIDATES]
-    named = [c for c in cells if cells[c] and (calendars.names_time(c.name) or calendars.part_named(c.name))]
+
+    def shaped(shape: str, columns: Iterable[TableColumn]) -> Columns:
+        return list(
+            islice((column for column in columns if has_shape(shape, cells[column])), _MOST_CANDIDATES)
+        )
+
+    spelled = shaped(TIME_SHAPE, cells)
     dated = [column for column in spelled if holds_dates(table, column)]
+    named = shaped(".+", (c for c in cells if calendars.names_time(c.name) or calendars.part_named(c.name)))
     # Beside real dates, numbers under a name such as `volume` are not the time.
-    numbered = [] if dated else [column for column in cells if has_shape(_DATE_NUMBER, cells[column])]
-    columns = list(dict.fromkeys(dated + named[:_MOST_CANDIDATES] + spelled + numbered))[:_MOST_CANDIDATES]
-    if len(dated) == len(columns) <= 1:
+    numbered = [] if dated else shaped(_DATE_NUMBER, cells) + shaped(_YEAR_OR_SERIAL, named)
+    columns = list(dict.fromkeys(dated + named + spelled + numbered))[:_MOST_CANDIDATES]
+    # The common tables, with one column of dates or with none, need no pass over their rows.
+    if len(dated) == len(columns) == 1:
         return dated, []
+    if not (spelled or numbered or any(calendars.words(column.name) in _ALWAYS_TIME for column in named)):
+        return [], list(filter(_has_suspect_name, named))
     return _Candidates(table, columns, dated, group_numbers(table, by), order).choose()
 
 
@@ -58,9 +70,17 @@ def refuse_falling(table: Table, column: TableColumn, groups: Array, order: Date
         table.reject(later, column, complaint)
 
 
+def _has_suspect_name(column: TableColumn) -> bool:
+    return calendars.names_time(column.name) or calendars.part_named(column.name) in _SUSPECT_PARTS
+
+
+def _is_one_word(column: TableColumn) -> bool:
+    return " " not in calendars.words(column.name)
+
+
 def _is_surely_time(column: TableColumn, times: Times) -> bool:
     """Whether the column is no measurement, to judge by its name and its values but not their order."""
-    if times.dtype.kind in "mM" or calendars.words(column.name) in _ALWAYS_TIME:
+    if times.dtype.kind == "M" or calendars.words(column.name) in _ALWAYS_TIME:
         return True
     values = times.compressed()
     if not calendars.names_time(column.name) or calendars.as_dates(column.name, values) is None:
@@ -110,9 +130,8 @@ class _Candidates:
             if calendars.words(column.name) in _ALWAYS_TIME:
                 if line.is_unique or not (holds_numbers(self.table, column) or column in readable):
                     return [column], []  # if its spelling is not known, reading it will say so
-            elif is_time_of_day(line.keys) and line.is_monotonic and self._orders(column):
-                if calendars.names_time(column.name) or line.steps.size > _FALLS_BY_CHANCE:
-                    return [column], []
+            elif is_time_of_day(line.keys) and self._is_clock(column, line):
+                return [column], []
         return [], [column for column in readable if self._is_suspect(column)]
 
     def _holds_dates(self, column: TableColumn) -> bool:
@@ -131,12 +150,16 @@ class _Candidates:
         is_date_like = is_regular or calendars.compact_dates(values) is not None
         return line.trend != 0 and is_date_like and len(self.table.columns) > 1  # a lone column is modelled
 
+    def _is_clock(self, column: TableColumn, line: Timeline) -> bool:
+        """Whether cells such as 12:05 tell the time, and are neither durations nor a countdown."""
+        is_steady = line.is_monotonic and (line.steps.size > _FALLS_BY_CHANCE or _is_one_word(column))
+        return is_steady and calendars.names_time(column.name) and self._orders(column)
+
     def _is_suspect(self, column: TableColumn) -> bool:
         """Whether the column would be taken for the time, if it fell."""
         times = self.times[column]
-        is_named = calendars.names_time(column.name) or calendars.part_named(column.name) in _SUSPECT_PARTS
         is_dated = calendars.as_dates(column.name, times.compressed()) is not None
-        return is_named or is_dated or times.dtype.kind == "m"
+        return _has_suspect_name(column) or is_dated or times.dtype.kind == "m"
 
     def _orders(self, *columns: TableColumn) -> bool:
         """Whether the columns give each row that is not empty a time of its own."""
@@ -152,9 +175,10 @@ class _Candidates:
         return not Timeline.of(self.groups[rows], [self.times[other][rows]]).n_falls
 
     def _disagreeing(self, stamps: Columns) -> Columns:
-        """Dates that give no one order leave the file's, if by one of them it runs forwards."""
+        """Dates that give no one order leave the file's, if none falls or one of them rises."""
         cause = f"{list_names(stamps)} all hold dates"
-        if not any(self.line(column).trend > 0 for column in stamps):
+        lines = [self.line(column) for column in stamps]
+        if any(line.n_falls for line in lines) and not any(line.trend > 0 for line in lines):
             fix = "pass --time with the columns that order the rows"
             raise DataError(f"{cause}, but give no one order; {fix}", place=self.table.name)
         fix = "so the rows stay in file order; pass --time to order them by one"
@@ -191,7 +215,7 @@ class _Candidates:
         if line.is_monotonic:
             return True
         if last in clocks:  # one such as `lap_time` is a duration
-            return is_time_of_day([self.times[last]]) and " " not in calendars.words(last.name)
+            return is_time_of_day([self.times[last]]) and _is_one_word(last)
         # A fiscal year's months pass December, and years of two digits pass 99.
         years = self.line(split[0])
         is_out_of_step = years.is_monotonic and years.trend == line.trend
