@@ -11,6 +11,7 @@ from sojourn.tables.dates import Times
 from sojourn.tables.table import Table, TableColumn
 
 _TIME_OF_DAY = np.dtype("timedelta64[us]")
+_STEADY_FALLS = 10
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -80,8 +81,7 @@ class Timeline:
         """Each sequence in order of time."""
         if not self.n_falls:
             return self
-        order = np.lexsort([*reversed(self.keys), self.groups])
-        return self._stepped(self.rows[order], self.groups[order], [key[order] for key in self.keys])
+        return self._only(np.lexsort([*reversed(self.keys), self.groups]))
 
     @property
     def n_rises(self) -> int:
@@ -104,6 +104,18 @@ class Timeline:
     def trend(self) -> int:
         """1 if time mostly rises, -1 if it mostly falls, and 0 if it does neither, as a measurement would."""
         return int(self.n_rises > 3 * self.n_falls) - int(self.n_falls > 3 * self.n_rises)
+
+    def steadily_falling(self) -> Self:
+        """Only the sequences that fall too steadily for a measurement to do so, even in one of millions."""
+        if self.n_falls <= _STEADY_FALLS:
+            return self._only(slice(0))
+        of_step = self.groups[1:][self.groups[1:] == self.groups[:-1]]
+        names, numbers = np.unique(of_step, return_inverse=True)
+        falls, rises = (np.bincount(numbers, self.steps == sign) for sign in (-1, 1))
+        return self._only(np.isin(self.groups, names[falls > _STEADY_FALLS + 9 * rises]))
+
+    def _only(self, kept: Array | slice) -> Self:
+        return self._stepped(self.rows[kept], self.groups[kept], [key[kept] for key in self.keys])
 
     def first_step(self, sign: int) -> tuple[int, int]:
         """The two rows of the first step that has this sign."""

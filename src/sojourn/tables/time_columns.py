@@ -56,11 +56,13 @@ def choose_time(
 
 
 def refuse_falling(table: Table, column: TableColumn, groups: Array, order: DateOrder | None) -> None:
-    """Stop if a column that may be the time mostly falls within the sequences `groups`."""
+    """Stop if a column that may be the time mostly falls within the sequences `groups`, or within any one."""
     times = read_times(table, column, order, strict=False)
     line = Timeline.of(groups, [times])
     is_sure = _is_surely_time(column, times)
-    if line.trend < 0 and (is_sure or line.n_falls > _FALLS_BY_CHANCE):
+    if line.trend >= 0 or (line.n_falls <= _FALLS_BY_CHANCE and not is_sure):
+        line = line.steadily_falling()
+    if line.n_falls:
         earlier, later = line.first_step(-1)
         if is_sure:
             fix = "pass --time with the columns that order the rows, and --by if there are several sequences"
