@@ -121,6 +121,7 @@ FALLING = {
     "is not a date": ("date", ["soon", *(f"{day:%Y-%m-%d}" for day in DAYS[1:])]),
     "no time": ("open_time", ["", *map(epoch, DAYS[1:])]),
     "'year'.*may run backwards": ("year", [2000 + i // 3 for i in range(N)]),
+    "write the times like": ("open_time", [f"{hour:%a %b %d %H:%M:%S %Y}" for hour in HOURS]),
     "no one order": ("a,b", [f"{DAYS[i]:%Y-%m-%d},{DAYS[NOISE[i]]:%Y-%m-%d}" for i in range(N)]),
 }
 

@@ -105,6 +105,8 @@ DATE_PATTERNS = (
     *_year_last("%y", r"\d\d"),
     # Digits alone, such as 20240131, are read as a number, which sorts the same.
     DatePattern(r"\d{8}[ T_-]\d{6}Z?", dropped="[ T_Z-]", formats=("%Y%m%d%H%M%S",), has_clock=False),
+    DatePattern(r"\d{8}[ T_-]\d{4}Z?", dropped="[ T_Z-]", formats=("%Y%m%d%H%M",), has_clock=False),
+    DatePattern(r"\d{4}年\d\d?月\d\d?日( .*)?", formats=("%Y年%m月%d日",)),
     DatePattern(r"\d{8} \d\d?:.*", formats=("%Y%m%d",)),
     DatePattern(
         r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( [AaPp][Mm])?",

@@ -58,13 +58,19 @@ def choose_time(
 def refuse_falling(table: Table, column: TableColumn, groups: Array, order: DateOrder | None) -> None:
     """Stop if a column that may be the time mostly falls within the sequences `groups`, or within any one."""
     times = read_times(table, column, order, strict=False)
+    is_unread = not times.count()
+    if is_unread:  # however a date is spelled, its digits mostly move as time does
+        digits = f"try_cast(regexp_replace({column.text}, '[^0-9]', '', 'g') AS DOUBLE)"
+        times = table.array(f"CASE WHEN regexp_matches({column.text}, '[0-9]{{4}}') THEN {digits} END")
     line = Timeline.of(groups, [times])
-    is_sure = _is_surely_time(column, times)
+    is_sure = not is_unread and _is_surely_time(column, times)
     if line.trend >= 0 or (line.n_falls <= _FALLS_BY_CHANCE and not is_sure):
         line = line.steadily_falling()
     if line.n_falls:
         earlier, later = line.first_step(-1)
-        if is_sure:
+        if is_unread:
+            fix = "write the times like 2024-01-31 13:05, or pass --time with another column"
+        elif is_sure:
             fix = "pass --time with the columns that order the rows, and --by if there are several sequences"
         else:
             fix = f"pass --time {column.name!r} if it is the time, or --file-order if it is not"
@@ -134,7 +140,7 @@ class _Candidates:
                     return [column], []  # if its spelling is not known, reading it will say so
             elif is_time_of_day(line.keys) and self._is_clock(column, line):
                 return [column], []
-        return [], [column for column in readable if self._is_suspect(column)]
+        return [], list(filter(self._is_suspect, self.columns))
 
     def _holds_dates(self, column: TableColumn) -> bool:
         """Whether a column's numbers are dates, and not measurements of the same size."""
