@@ -219,7 +219,7 @@ def test_one_blank_row_can_follow_a_file(run):
             "",
             "new.csv, row 2, column 'day': '2024-01-05' is not later than old.csv, row 2",
         ),
-        ("shop,x", "a,2", "", "old.csv: there are no times like those in the column 'day' of new.csv"),
+        ("shop,x", "a,2", "", "old.csv: there is no column 'day', which the model takes the time from"),
         (HEADER, "2024-01-01,a,two,0", "", "old.csv, row 2, column 'x'"),
         (HEADER, "2024-01-01,a,2,0", "-o old.csv", "old.csv"),
         (HEADER, "2024-01-01,a,2,0", "--part-rows 1", "--after needs all rows in memory"),
