@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
+from sojourn.tables.cells import sample
 from sojourn.tables.database import literal
 from sojourn.tables.numbers import DecimalMark, holds_numbers, read_numbers
 from sojourn.tables.patterns import CellPattern
-from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
+from sojourn.tables.table import Table, TableColumn
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -19,7 +19,7 @@ DateOrder = Literal["day-first", "month-first"]
 # timedelta64 since the day or year began, whole numbers as int64, and other numbers as floats.
 Times = np.ma.MaskedArray[Any, Any]
 
-_SCREENED_CELLS, _FEWEST_SCREENED_ROWS = 50_000, 5
+_SCREENED_CELLS = 5
 
 # The strptime formats that may follow a date, by the look of the time of day.
 CLOCKS = {
@@ -127,27 +127,18 @@ DATE_SHAPE = "|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS if patte
 TIME_SHAPE = "|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS)
 
 
-def first_cells(table: Table, columns: list[TableColumn]) -> dict[TableColumn, list[str]]:
-    """The first few non-empty cells of each column, by one query however wide the table is."""
-    if not columns:
-        return {}
-    cells = ", ".join(c.sql if c.type == "VARCHAR" else f"{c.sql}::VARCHAR" for c in columns)
-    n_rows = min(SAMPLE_CELLS, max(_SCREENED_CELLS // len(columns), _FEWEST_SCREENED_ROWS))
-    rows = table.database.connection.execute(f"SELECT {cells} FROM cells LIMIT {n_rows}").fetchall()
-    return {
-        column: [cell.strip() for cell in islice(filter(None, cells), _FEWEST_SCREENED_ROWS)]
-        for column, cells in zip(columns, zip(*rows, strict=True), strict=False)
-    }
-
-
 def has_shape(shape: str, cells: list[str]) -> bool:
-    """Whether any of the cells matches the regular expression."""
-    return any(map(re.compile(shape, re.ASCII).fullmatch, cells))
+    """Whether any of the first few cells matches the regular expression."""
+    return any(map(re.compile(shape, re.ASCII).fullmatch, cells[:_SCREENED_CELLS]))
 
 
 def date_columns(table: Table, columns: list[TableColumn]) -> list[TableColumn]:
     """Those of the columns that hold dates, found without a query for each column of a wide table."""
-    likely = [column for column, cells in first_cells(table, columns).items() if has_shape(DATE_SHAPE, cells)]
+    likely = [
+        column
+        for column, cells in zip(columns, sample(table, columns), strict=True)
+        if has_shape(DATE_SHAPE, cells)
+    ]
     return [column for column in likely if holds_dates(table, column)]
 
 

@@ -34,12 +34,3 @@ def _candidates(table: Table, columns: list[TableColumn]) -> tuple[list[TableCol
     if len(filled) > 1:
         filled = [column for column in filled if not surveys[column].counts_rows]
     return filled, [column for column in filled if surveys[column].holds_numbers]
-
-
-def has_values(table: Table, column: TableColumn) -> bool:
-    return survey(table, [column])[column].has_values
-
-
-def counts_rows(table: Table, column: TableColumn) -> bool:
-    """Whether the column is a row counter, which goes up or down in steps of 1."""
-    return survey(table, [column])[column].counts_rows

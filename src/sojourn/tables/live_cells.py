@@ -12,7 +12,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.tables.dates import CLOCKS, DATE_PATTERNS, DateOrder, DatePattern
-from sojourn.tables.numbers import MISSING_NUMBERS, NUMBER_PATTERNS, DecimalMark
+from sojourn.tables.numbers import CLASHES, DASHES, MISSING_NUMBERS, NUMBER_PATTERNS, DecimalMark
 
 Time = tuple[Any, Any]
 """A cell's number or datetime, if dates are day first and if they are month first; None where it has none."""
@@ -40,6 +40,7 @@ class NumberReader:
     def __init__(self, decimal: DecimalMark | None, separator: str) -> None:
         self._decimal, self._has_semicolons = decimal, separator == ";"
         self._marks_shown: set[DecimalMark] = set()
+        self._spellings: set[str] = set()  # as `CLASHES` names them
 
     @property
     def _mark(self) -> DecimalMark | None:
@@ -53,18 +54,34 @@ class NumberReader:
     def read(self, cells: Sequence[str]) -> tuple[Array, dict[int, str]]:
         """The values, NaN where missing; and by position, what is wrong with any cell."""
         values, faults = None, {}
-        if self._takes_plain_floats:
+        if self._takes_plain_floats and "%" not in self._spellings:
             with suppress(ValueError):
                 values = np.fromiter(map(float, cells), float, len(cells))
+                self._spellings.update(["plain"] if np.nan_to_num(values).any() else [])
         if values is None:
             values = np.full(len(cells), np.nan)
             for position, cell in enumerate(cells):
-                value = self._read_cell(cell.strip())
+                value = self._read_cell(cell := cell.strip())
+                value = value if isinstance(value, str) else self._clash(cell, value) or value
                 if isinstance(value, str):
                     faults[position] = value
                 else:
                     values[position] = value
         return values, faults | dict.fromkeys(np.flatnonzero(np.isinf(values)).tolist(), _NOT_A_NUMBER)
+
+    def _clash(self, cell: str, value: float) -> str | None:
+        """Note how a cell is spelled, unless that clashes with an earlier one: then say so."""
+        own = {sign for sign in "%(" if sign in cell}
+        if cell in DASHES:
+            own.add("dash")
+        elif "%" not in own and abs(value) > 0:
+            own.add("plain")
+        if not own <= self._spellings:
+            for pair, clash in CLASHES.items():
+                if (own | self._spellings).issuperset(pair):
+                    return f"is unlike an earlier cell: the column mixes {clash}"
+            self._spellings |= own
+        return None
 
     def _read_cell(self, cell: str) -> float | str:
         """The cell's value, or what is wrong with it."""
@@ -158,6 +175,11 @@ class TimeReader:
                 return found.get("day-first"), found.get("month-first")
         numbers = number_readings(cell)
         return numbers.get("comma"), numbers.get("point")
+
+
+def is_date(time: Any) -> bool:
+    """Whether a reading is a date. A month or a time of day alone, which strptime puts in 1900, is not."""
+    return isinstance(time, datetime) and time.year != 1900
 
 
 def follows(now: Sequence[Time], before: Sequence[Time]) -> bool:

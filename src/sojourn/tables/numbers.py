@@ -15,9 +15,9 @@ from sojourn.tables.table import Table, TableColumn
 
 DecimalMark = Literal["point", "comma"]
 
-_DASHES = ("-", "--", "\u2013", "\u2014")
+DASHES = ("-", "--", "\u2013", "\u2014")
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".")
-MISSING_NUMBERS = _MISSING_WORDS + _DASHES
+MISSING_NUMBERS = _MISSING_WORDS + DASHES
 MULTIPLIERS = {"k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}  # `m` may be metres
 _MULTIPLIER = f"({'|'.join(MULTIPLIERS)})"
 _NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
@@ -89,9 +89,8 @@ def _survey(column: TableColumn, cells: list[str]) -> Survey:
         numbers, fractions = (
             sum(map(bool, map(shape.fullmatch, known))) for shape in (_NUMBER_LIKE, _FRACTION)
         )
-        is_numbers = numbers >= 0.5 * len(known) or fractions >= 0.05 * len(
-            known
-        )  # symbols are seldom fractions
+        # Symbols may be digits, but they are seldom fractions.
+        is_numbers = numbers >= 0.5 * len(known) or fractions >= 0.05 * len(known)
         multiplied = list(filter(_MULTIPLIED.fullmatch, known))
         code = multiplied[0] if multiplied and all(map(_CODE.fullmatch, multiplied)) else None
     is_numbers = is_numbers if column.type == "VARCHAR" else _is_numeric(column)
@@ -197,7 +196,7 @@ def _read_printed(
         "point": _quick_number_sql(".", NUMBER_PATTERNS["point"]),
         "comma": _quick_number_sql(",", NUMBER_PATTERNS["comma"]),
         "missing": f"cell IS NULL OR {_is_among(MISSING_NUMBERS)}",
-        "dash": _is_among(_DASHES),
+        "dash": _is_among(DASHES),
         **{sign: f"contains(cell, '{sign}')" for sign in (",", "%", "(", *MULTIPLIERS)},
     }
     query = f"SELECT {', '.join(f'{sql} AS r{i}' for i, sql in enumerate(results.values()))}"

@@ -29,7 +29,7 @@ def order_rows(table: Table, recipe: Recipe) -> tuple[Rows, Rows, NDArray[Any] |
     for name, key in zip(recipe.time, keys, strict=True):
         complaint = "gives the row no time; fill it in or delete the row"
         _require_key(table, np.ma.getmaskarray(key), table.column(name), complaint)
-    if not recipe.time and not recipe.file_order:
+    if not recipe.time:
         for name in recipe.suspects:
             refuse_falling(table, table.column(name), groups, recipe.dates)
 

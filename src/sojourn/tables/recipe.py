@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 
 from sojourn.common.formatting import printable
 from sojourn.errors import DataError, SojournError
-from sojourn.tables.dates import DateOrder
+from sojourn.tables.dates import DateOrder, date_columns
 from sojourn.tables.default_columns import default_column
 from sojourn.tables.numbers import DecimalMark
 from sojourn.tables.table import Table, TableColumn
@@ -18,6 +18,10 @@ _LISTS = ("columns", "covariates", "time")
 _UNSAVED = ("filtered", "sheet", "encoding", "suspects")
 _CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
 SHORTEST_WINDOW = 4
+SAMPLED_STATE = (
+    "state",
+    "hidden_state",
+)  # the last column that `sojourn sample` writes; it writes no time
 
 
 @dataclass(frozen=True)
@@ -96,7 +100,9 @@ class Recipe:
         by = table.column(self.by) if self.by else None
         time = listed_columns(table, self.time)
         suspects: list[TableColumn] = []
-        if not time and not self.file_order:
+        if self.file_order:
+            suspects = listed_columns(table, self.suspects)
+        elif not time:
             time, suspects = choose_time(table, columns + ([labels] if labels else []), by, self.dates)
         roles = [column for column in (by, *time, labels) if column]
         if needs_columns and not columns:
@@ -130,12 +136,15 @@ class Recipe:
             warnings.warn(f"{table.name} has no column {self.by!r}, so it is one sequence", stacklevel=2)
             recipe = replace(recipe, by=None)
         recipe = replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+        if recipe.file_order and not changes.file_order:  # that was said of another file
+            used = {*recipe.columns, *recipe.covariates, recipe.by}
+            dated = date_columns(table, [column for column in table.columns if column.name not in used])
+            return replace(recipe, suspects=tuple(column.name for column in dated))
         if not gone or recipe.time or recipe.file_order:
             return recipe
         recipe = recipe.completed(table, needs_columns=False)
-        # What `sojourn sample` writes has no time, and neither need the covariates that it draws from.
-        is_simulated = table.columns[-1].name in ("state", "hidden_state") or not self.columns
-        if recipe.time or is_simulated:
+        # The covariates that `sojourn sample` draws from, with no modelled column, need no time either.
+        if recipe.time or table.columns[-1].name in SAMPLED_STATE or not self.columns:
             return recipe
         cause = f"there is no column {gone[0]!r}, which the model takes the time from"
         if recipe.suspects:

@@ -16,6 +16,7 @@ from sojourn.tables.ordering import order_rows
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.symbols import read_symbols
 from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
+from sojourn.tables.transforms import last_known
 from sojourn.tables.windows import Windows
 from sojourn.tables.write import Labels, write_rows
 
@@ -158,8 +159,7 @@ def _differenced(series: Series) -> Series:
     is_first[series.starts] = True
 
     def differences(values: Array) -> Array:
-        last_known = np.maximum.accumulate(np.where(is_first | ~np.isnan(values), np.arange(len(values)), 0))
-        return np.append(np.nan, values[1:] - values[last_known[:-1]])
+        return np.append(np.nan, values[1:] - last_known(values, is_first)[:-1])
 
     changes = {name: differences(values) for name, values in series.modelled.items()}
     return replace(series, values=series.values | changes).only(~is_first)

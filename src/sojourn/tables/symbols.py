@@ -31,9 +31,8 @@ def require_repeats(table: Table, column: TableColumn) -> None:
             2 * count_if(regexp_matches(cell, '\d')) > count(*), arg_max(cell, length(cell))
         FROM (FROM (SELECT {column.text} AS cell FROM cells)
             WHERE cell NOT IN ({_MISSING_SQL}) LIMIT {SAMPLE_CELLS})"""
-    n_cells, n_distinct, are_lines, are_codes, longest = table.database.connection.execute(query).fetchall()[
-        0
-    ]
+    (found,) = table.database.connection.execute(query).fetchall()
+    n_cells, n_distinct, are_lines, are_codes, longest = found
     if n_cells < (4 if are_lines else 20 if are_codes else 100) or n_distinct < 0.9 * n_cells:
         return
     if are_lines and len(table.columns) == 1:

@@ -11,7 +11,8 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.errors import DataError
 from sojourn.tables import calendars
-from sojourn.tables.dates import TIME_SHAPE, DateOrder, Times, first_cells, has_shape, holds_dates, read_times
+from sojourn.tables.cells import sample
+from sojourn.tables.dates import TIME_SHAPE, DateOrder, Times, has_shape, holds_dates, read_times
 from sojourn.tables.direction import Timeline, group_numbers, is_time_of_day
 from sojourn.tables.numbers import holds_numbers
 from sojourn.tables.table import Table, TableColumn, list_names
@@ -34,7 +35,8 @@ def choose_time(
 ) -> tuple[Columns, Columns]:
     """The columns that plainly hold the time. Failing those, the suspects to give to `refuse_falling`."""
     used = {*taken, by}
-    cells = first_cells(table, [column for column in table.columns if column not in used])
+    free = [column for column in table.columns if column not in used]
+    cells = dict(zip(free, sample(table, free), strict=True))
 
     def shaped(shape: str, columns: Iterable[TableColumn]) -> Columns:
         return list(

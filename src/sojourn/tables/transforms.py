@@ -6,14 +6,19 @@ from sojourn.common.arrays import Array
 from sojourn.tables.windows import Windows
 
 
+def last_known(values: Array, is_first: Array | bool = False) -> Array:
+    """The values (n,) with each NaN replaced by the one before, but never from before a sequence's first."""
+    kept = np.where(is_first | ~np.isnan(values), np.arange(len(values)), 0)
+    return np.asarray(values[np.maximum.accumulate(kept)])
+
+
 def differenced(previous: Array | None, rows: Array) -> tuple[Array, Array]:
     """Each of the rows (n, D) less its columns' last known values; and those values (D,) after the rows.
 
     With no `previous` values the sequence begins here, and its first row gives no difference.
     """
     rows = rows if previous is None else np.concatenate([previous[None], rows])
-    last_known = np.maximum.accumulate(np.where(np.isnan(rows), 0, np.arange(len(rows))[:, None]))
-    known = rows[last_known, np.arange(rows.shape[1])]
+    known = np.column_stack([last_known(column) for column in rows.T])
     with np.errstate(over="ignore"):
         return rows[1:] - known[:-1], known[-1]
 

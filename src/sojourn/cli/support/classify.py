@@ -21,8 +21,8 @@ from sojourn.emissions.shared.covariance import column_moments
 from sojourn.errors import DataError, ModelError
 from sojourn.files import audio
 from sojourn.parameters.parameter import Prior
-from sojourn.tables.default_columns import counts_rows, default_column
-from sojourn.tables.numbers import holds_numbers
+from sojourn.tables.default_columns import default_column
+from sojourn.tables.numbers import holds_numbers, survey
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe, listed_columns
 from sojourn.tables.series import read_series
@@ -194,8 +194,8 @@ def _emission_for(
 def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
     """All columns of numbers but the time and row counters; failing that, the only one of text."""
     taken = listed_columns(table, recipe.time)
-    numeric = [column for column in table.columns if column not in taken and holds_numbers(table, column)]
-    measured = [column for column in numeric if not counts_rows(table, column)]
+    surveys = survey(table, [column for column in table.columns if column not in taken])
+    measured = [column for column, found in surveys.items() if found.holds_numbers and not found.counts_rows]
     return tuple(column.name for column in measured or [default_column(table, taken)])
 
 

@@ -16,9 +16,10 @@ from sojourn.errors import DataError, SojournError
 from sojourn.files import json_format
 from sojourn.model import HMM
 from sojourn.stream import Filter
+from sojourn.tables.calendars import names_moment
 from sojourn.tables.live import Batch, LiveTable
-from sojourn.tables.live_cells import NumberReader, Time, TimeReader, follows
-from sojourn.tables.recipe import Recipe
+from sojourn.tables.live_cells import NumberReader, Time, TimeReader, follows, is_date
+from sojourn.tables.recipe import SAMPLED_STATE, Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
 from sojourn.tables.transforms import differenced, windowed
 
@@ -90,7 +91,9 @@ class Watcher:
         )
         count = len(recipe.columns) or model.emission.n_columns or 1
         if columns and len(columns) != count:
-            raise SojournError(f"the model reads {count} column{'s' * (count > 1)}, not {len(columns)}")
+            raise SojournError(
+                f"the model reads {count} {'column' if count == 1 else 'columns'}, not {len(columns)}"
+            )
         known = models.as_model_names(columns, recipe.columns)
         symbols = {str(s) for name in recipe.columns or [None] for s in models.symbols_of(model, name)}
 
@@ -114,14 +117,15 @@ class Watcher:
             warnings.warn(f"{name} has no column {recipe.by!r}, so it is one sequence", stacklevel=2)
         if not changes.time and (gone := [column for column in time if feed.find(column) is None]):
             # Bare values have no time, and neither has what `sojourn sample` writes.
-            if not feed.is_bare and feed.header[-1] not in ("state", "hidden_state"):
+            if not feed.is_bare and feed.header[-1] not in SAMPLED_STATE:
                 fix = "name the time with --time, or pass --file-order if the oldest row comes first"
                 raise DataError(
                     f"no column {gone[0]!r}, by which the model's rows were ordered; {fix}", place=name
                 )
             time = ()
-        self._time = list(map(self._column, time))
-        self._times = [TimeReader(recipe.dates) for _ in time]
+        self._check_times(list(map(self._column, time)))
+        self._seeks_time = not (time or changes.file_order or recipe.file_order)
+        self._missing = set(MISSING_SYMBOLS) - symbols | {""}
         self._opener, self._learns, self._unused = opener, learns, opener(None)
         self.sequences: dict[str, Followed] = {}
 
@@ -130,6 +134,20 @@ class Watcher:
             present = ", ".join(map(repr, self.feed.header[:30]))
             raise DataError(f"no column {name!r}; the columns are {present}", place=self.feed.name)
         return position
+
+    def _check_times(self, positions: list[int]) -> None:
+        self._time, self._times = positions, [TimeReader(self.recipe.dates) for _ in positions]
+
+    def _seek_time(self, row: list[str]) -> None:
+        """If the model names no time, check the only unused column that holds dates, as `fit` sorts by it."""
+        self._seeks_time, reader = False, TimeReader(self.recipe.dates)
+        dated = [
+            position
+            for position, (name, cell) in enumerate(zip(self.feed.header, row, strict=True))
+            if position not in (*self._positions, self._by)
+            and (names_moment(name) or any(is_date(time) for time in reader.read(cell.strip())))
+        ]
+        self._check_times(dated if len(dated) == 1 else [])
 
     @property
     def model(self) -> HMM:
@@ -141,6 +159,8 @@ class Watcher:
 
         A span of rows is taken whole or not at all. One that fails is halved, until the bad row stands alone.
         """
+        if self._seeks_time:
+            self._seek_time(batch.rows[0])
         parsed, answers = self._parse(batch), Answers(len(batch.rows))
         spans = [range(len(batch.rows))]
         while spans:
@@ -187,7 +207,7 @@ class Watcher:
         """One of the model's columns, with any logarithm taken, and by position what is wrong with a cell."""
         is_modelled, transform = index < len(self._is_text), self.recipe.transform
         if is_modelled and self._is_text[index]:
-            return [cell if cell and cell not in MISSING_SYMBOLS else None for cell in cells], {}
+            return [None if cell in self._missing else cell for cell in cells], {}
         values, faults = self._numbers[index].read(cells)
         if is_modelled and transform in ("log", "log-return"):
             fault = f"is not positive, so it has no {transform}"
