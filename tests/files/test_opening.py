@@ -21,7 +21,7 @@ CLEAN = b"t,x\n1,1.5\n2,2.5\n"
 
 @contextmanager
 def open_for_partitions(path):
-    with open_bounded([str(path)]) as database, loaded(database, str(path), str(path)) as table:
+    with open_bounded([str(path)]) as database, loaded(database, str(path), str(path), Recipe()) as table:
         yield table
 
 
@@ -49,7 +49,7 @@ def test_the_contents_decide_the_format(opener, save, compress, name):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"PK\x03\x04", "a workbook or a zip archive"),
+        (b"PK\x03\x04", "a zip archive, or a workbook that is damaged"),
         (gzip.compress(CLEAN)[:12] + b"\xff" * 50, "cut short or damaged"),
         (lzma.compress(CLEAN)[:-30], "cut short or damaged"),
         (b"PAR1", "Parquet file is cut short"),

@@ -110,7 +110,7 @@ def open_input(
         with open_series(data, reader, after) as series:
             yield Input(series.table, series.recipe, InMemory(series))
         return
-    with _open_store(data, options.scheduler) as store:
+    with _open_store(data, reader.asked, options.scheduler) as store:
         head = store.head()
         recipe, symbolic = reader.plan(head)  # what the first rows decide holds for all
         partitions = read_partitions(
@@ -133,13 +133,13 @@ def open_series(data: str, reader: Reader, after: str | None = None) -> Iterator
             reader.check_bases(data)
             series = stack.enter_context(open_genome(data, reader.asked))
         else:
-            table = stack.enter_context(open_table(data))
+            table = stack.enter_context(open_table(data, reader.asked))
             if after is None:
                 series = read_series(table, *reader.plan(table))
             else:
                 later = read_rows(table, *reader.plan(table))
                 same_columns = replace(reader, asked=replace(reader.asked, columns=later.recipe.columns))
-                earlier = stack.enter_context(open_table(after))
+                earlier = stack.enter_context(open_table(after, reader.asked))
                 series = continued(read_rows(earlier, *same_columns.plan(earlier)), later)
         with series.locating_errors():
             yield series
@@ -159,14 +159,14 @@ def _is_partitioned(data: str, options: PartitionOptions, needing_memory: list[s
 
 
 @contextmanager
-def _open_store(data: str, scheduler: str | None) -> Iterator[OnDisk | OnCluster]:
+def _open_store(data: str, asked: Recipe, scheduler: str | None) -> Iterator[OnDisk | OnCluster]:
     name, paths = input_name(data), files_of(data)
     with open_bounded(paths) as database:
         try:
             if scheduler:
                 with connect(scheduler) as client:
-                    yield OnCluster(name, paths, database, client)
+                    yield OnCluster(name, paths, asked, database, client)
             else:
-                yield OnDisk(name, paths, database)
+                yield OnDisk(name, paths, asked, database)
         except DataError as error:
             raise error if error.place else located(error, name) from None

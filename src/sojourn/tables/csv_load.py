@@ -1,23 +1,35 @@
 """Load CSV or TSV text into DuckDB, every cell as text, keeping only the rows that are data."""
 
 import csv
+import mmap
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 import duckdb
 
 from sojourn.errors import DataError
-from sojourn.tables.csv_dialect import HEAD_LINES, NO_SEPARATOR, Dialect, find_dialect, split_rows
+from sojourn.tables.csv_dialect import (
+    COMMENT,
+    HEAD_LINES,
+    Dialect,
+    find_dialect,
+    split_rows,
+    starts_second_table,
+)
 from sojourn.tables.database import Database, literal
 from sojourn.tables.formula_escaping import restored, restored_sql
+from sojourn.tables.numbers import MISSING_NUMBERS
 from sojourn.tables.table import Table, TableColumn
 
 MAX_COLUMNS = 10_000
+_MAX_LINE = 2_000_000  # the longest row that DuckDB takes
+_CELLS_COMPARED = 100
 # What DuckDB raises for malformed text. Other subclasses of its Error are about memory or the disk.
 _PARSE_ERRORS = (duckdb.Error, duckdb.InvalidInputException, duckdb.NotImplementedException)
 _AS_IT_IS = (  # options that leave read_csv nothing to guess from a file's name or text
@@ -32,15 +44,27 @@ _NOTE = re.compile(r"(sources?|notes?|quelle)\s*:|[#*] |```", re.IGNORECASE)
 
 
 @contextmanager
-def open_csv(database: Database, file: Path, name: str) -> Iterator[Table]:
-    """Hold a file of UTF-8 text with Unix line ends as `cells`. `name` is the file's in messages."""
+def open_csv(
+    database: Database, file: Path, name: str, folder: Path, separator: str | None = None
+) -> Iterator[Table]:
+    """Hold a file of UTF-8 text with Unix line ends as `cells`.
+
+    `name` is the file's in messages, and `folder` takes any copies. The separator is found unless given.
+    """
     try:
-        with file.open(encoding="utf-8") as lines:
-            dialect = find_dialect(list(islice(lines, HEAD_LINES)), name)
+        dialect = find_dialect(_head(file, name), name, separator)
         if dialect.width > MAX_COLUMNS:
             cause = f"{dialect.width:,} columns are too many; the limit is {MAX_COLUMNS:,}"
             raise DataError(cause, place=name)
-        _load_rows(database, file, dialect, name)
+        is_unfinished = not _ends_in_line_end(file)
+        if len(dialect.separator) > 1:
+            file, dialect = _with_commas(file, dialect, folder / "commas"), replace(dialect, separator=",")
+        with file.open("rb") as source, mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            has_quotes, has_apostrophes = text.find(b'"') >= 0, text.find(b"'") >= 0
+            if end := _end_of_first_table(text, dialect, name):
+                file, is_unfinished = folder / "first", False
+                file.write_bytes(text[:end])
+        _load_rows(database, file, dialect, name, has_quotes)
     except csv.Error as error:
         raise DataError(f"this is not a table, or a quote is never closed ({error})", place=name) from None
     except duckdb.Error as error:
@@ -50,24 +74,74 @@ def open_csv(database: Database, file: Path, name: str) -> Iterator[Table]:
         raise DataError(cause, place=name) from None
 
     columns = tuple(TableColumn(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
-    separator = "," if dialect.separator in (NO_SEPARATOR, " ") else dialect.separator
-    table = Table(name, columns, database, partial(_row_in_file, file, dialect), separator)
-    if dialect.width > 1:  # lines of spaces; other rows of empty cells are missing values
-        database.connection.execute(f"DELETE FROM cells WHERE c1 IS NULL AND {columns[0].text} IS NULL")
-    _drop_footer(table)
-    _reject_ragged_row(table, dialect)
+    written = dialect.separator if dialect.separator in "\t;|" else ","
+    table = Table(name, columns, database, partial(_row_in_file, file, dialect), written)
+    if has_apostrophes:
+        _restore_formulas(table)
+    is_unfinished &= not _drop_footer(table)
+    _reject_ragged_row(table, dialect, is_unfinished)
+    if is_unfinished:
+        _warn_if_last_cell_is_cut(table)
     yield table
     database.connection.execute("DROP TABLE cells")
 
 
-def _load_rows(database: Database, file: Path, dialect: Dialect, name: str) -> None:
+def _head(file: Path, name: str) -> list[str]:
+    """The comments at the top, however many, and the first lines below them."""
+    with file.open(encoding="utf-8") as lines:
+        n_comments = sum(1 for _ in takewhile(COMMENT.match, lines))
+        lines.seek(0)
+        head = list(islice(lines, n_comments + HEAD_LINES))
+    for number, line in enumerate(head, start=1):
+        if len(line) > _MAX_LINE:
+            raise DataError("the row is longer than 2 MB; shorten its cells", place=f"{name}, row {number}")
+    return head
+
+
+def _ends_in_line_end(file: Path) -> bool:
+    with file.open("rb") as source:
+        source.seek(file.stat().st_size - 1)
+        return source.read() == b"\n"
+
+
+def _with_commas(file: Path, dialect: Dialect, copy: Path) -> Path:
+    """The same rows as plain CSV, for a layout that DuckDB cannot split."""
+    with file.open(encoding="utf-8") as lines, copy.open("w", encoding="utf-8", newline="") as target:
+        csv.writer(target, lineterminator="\n").writerows(split_rows(lines, dialect.separator))
+    return copy
+
+
+def _end_of_first_table(text: mmap.mmap, dialect: Dialect, name: str) -> int | None:
+    """The offset of the gap above a second table, with a warning; None if there is one table."""
+    if dialect.width == 1:
+        return None
+    for _ in range(dialect.first_data_row + 1):
+        text.readline()
+    blank = rb"[ %b]*+\n" % dialect.separator.encode()
+    gaps = re.compile(rb'\n%b(?:%b)*+(?![ "]*[-+.\d]+[-/,;|\t"])' % (blank, blank))
+    for gap in gaps.finditer(text, text.tell() - 1):
+        text.seek(gap.end())
+        if starts_second_table([text.readline().decode() for _ in range(10)], dialect):
+            above = text[: gap.end()]
+            if above.count(b'"') % 2 == 0:  # or else the gap is within a cell
+                row = 1 + sum(1 for _ in split_rows(above.decode().split("\n")[:-1], dialect.separator))
+                cause = "a second table begins here, and only the first is read"
+                warnings.warn(f"{name}, row {row}: {cause}", stacklevel=2)
+                return gap.start() + 1
+    return None
+
+
+def _load_rows(database: Database, file: Path, dialect: Dialect, name: str, has_quotes: bool) -> None:
     """Create `cells`, in which a short row is padded with NULL, or raise at the first row DuckDB rejects."""
     execute = database.connection.execute
     # In parallel, DuckDB 1.4 can take a line break within a cell for the end of a row.
-    has_multiline_cells = _has_multiline_cells(database, file, dialect.separator)
+    has_multiline_cells = has_quotes and _has_multiline_cells(database, file, dialect.separator)
     if has_multiline_cells:
         _reject_open_quote(file, dialect, name)
-    _create_cells(database, _read_csv_sql(file, dialect, parallel=not has_multiline_cells), dialect)
+    source = _read_csv_sql(file, dialect, parallel=not has_multiline_cells)
+    # Rows are stored in the file's order. Numbering them with row_number() would make the read serial.
+    execute(f"CREATE TABLE cells AS SELECT 0::BIGINT AS record, * FROM {source}")
+    execute("UPDATE cells SET record = rowid")
 
     rejected = execute("""SELECT line, error_type, csv_line FROM reject_errors
         ORDER BY line, error_type = 'TOO MANY COLUMNS' LIMIT 1""")
@@ -84,9 +158,6 @@ def _load_rows(database: Database, file: Path, dialect: Dialect, name: str) -> N
 
 def _has_multiline_cells(database: Database, file: Path, separator: str) -> bool:
     """Whether any line may end within a quoted cell."""
-    with file.open("rb") as source:
-        if not any(b'"' in piece for piece in iter(partial(source.read, 1 << 20), b"")):
-            return False
     ends_in_quotes = literal(f'(^|[{separator}]) *"([^"]|"")*$')
     query = f"""SELECT bool_or(regexp_matches(line, {ends_in_quotes})) FROM read_csv(
         {literal(str(file))}, {_AS_IT_IS}, columns = {{line: 'VARCHAR'}},
@@ -120,19 +191,17 @@ def _read_csv_sql(file: Path, dialect: Dialect, *, parallel: bool) -> str:
         {nulls}, parallel = {parallel}, store_rejects = true)"""
 
 
-def _create_cells(database: Database, source: str, dialect: Dialect) -> None:
-    names = [f"c{i}" for i in range(dialect.width)]
-    escaped = database.columns_that_may_match(source, names, "starts_with(cell, '''')")
-    cells = ", ".join(f"{restored_sql(name)} AS {name}" if name in escaped else name for name in names)
-    # Rows are stored in the file's order. Numbering them with row_number() would make the read serial.
-    database.connection.execute(f"""
-        CREATE TABLE cells AS SELECT 0::BIGINT AS record, {cells} FROM {source};
-        UPDATE cells SET record = rowid""")
+def _restore_formulas(table: Table) -> None:
+    """Take the apostrophe off text that was escaped so that a spreadsheet would not run it."""
+    names, is_escaped = [column.sql for column in table.columns], "starts_with({}, '''')"
+    for name in table.database.columns_that_may_match("cells", names, is_escaped.format("cell")):
+        query = f"UPDATE cells SET {name} = {restored_sql(name)} WHERE {is_escaped.format(name)}"
+        table.database.connection.execute(query)
 
 
-def _drop_footer(table: Table) -> None:
-    """Drop empty rows, totals and notes from the end of the table."""
-    execute = table.database.connection.execute
+def _drop_footer(table: Table) -> bool:
+    """Drop empty rows, totals and notes from the end of the table. Returns whether there were any."""
+    execute, dropped = table.database.connection.execute, False
     while (last := table.one("max(record)")[0]) is not None:
         cells = [(cell or "").strip(" ") for cell in _cells_of(table, last)[: len(table.columns)]]
         if not any(cells):
@@ -143,7 +212,9 @@ def _drop_footer(table: Table) -> None:
             warnings.warn(f"{place}: left out the {label[:40]!r} row", stacklevel=2)
             execute(f"DELETE FROM cells WHERE record = {last}")
         else:
-            return
+            break
+        dropped = True
+    return dropped
 
 
 def _footer_label(table: Table, cells: list[str]) -> str | None:
@@ -159,16 +230,41 @@ def _footer_label(table: Table, cells: list[str]) -> str | None:
     return None
 
 
-def _reject_ragged_row(table: Table, dialect: Dialect) -> None:
-    """Raise at the first row that lacks a named column, or has a value beyond the header."""
+def _reject_ragged_row(table: Table, dialect: Dialect, is_unfinished: bool) -> None:
+    """Drop lines of spaces, and raise at a row that lacks a named column or has a value beyond the header."""
     if dialect.width == 1:
         return
-    beyond = ", ".join(["''", *(f"c{i}" for i in range(len(dialect.names), dialect.width))])
-    is_ragged = f"c{dialect.min_width - 1} IS NULL OR trim(concat({beyond})) != ''"
-    record = table.one(f"min(record) FILTER ({is_ragged})")[0]
+    beyond = [f"trim(c{i}) != ''" for i in range(len(dialect.names), dialect.width)]
+    is_ragged = " OR ".join([f"c{dialect.min_width - 1} IS NULL", *beyond])
+    is_blank = (
+        f"c1 IS NULL AND {table.columns[0].text} IS NULL"  # other rows of empty cells are missing values
+    )
+    execute = table.database.connection.execute
+    if not execute(f"SELECT 1 FROM cells WHERE c1 IS NULL OR {is_ragged} LIMIT 1").fetchall():
+        return
+    execute(f"DELETE FROM cells WHERE {is_blank}")
+    record, last = table.one(f"min(record) FILTER ({is_ragged}), max(record)")
     if record is not None:
         cells = [cell for cell in _cells_of(table, record) if cell is not None]
-        raise DataError(_wrong_width(cells, dialect), place=f"{table.name}, row {table.row_in_file(record)}")
+        cause = _wrong_width(cells, dialect)
+        if is_unfinished and record == last and len(cells) < len(dialect.names):
+            cause = f"the file ends in mid-line, so may be cut short: {cause}"
+        raise DataError(cause, place=f"{table.name}, row {table.row_in_file(record)}")
+
+
+def _warn_if_last_cell_is_cut(table: Table) -> None:
+    """Warn if the last cell has fewer decimals than all those above it, or is only the start of one."""
+    query = f"SELECT {table.columns[-1].text} FROM cells ORDER BY record DESC LIMIT {_CELLS_COMPARED}"
+    cells = [cell or "" for (cell,) in table.database.connection.execute(query).fetchall()]
+    if len(cells) < 6 or cells[0] in cells[1:] or cells[0].lower() in MISSING_NUMBERS:
+        return
+    last, *above = cells
+    decimals = [len(re.sub(r"^[^.,]*[.,]?", "", cell)) for cell in cells]
+    is_start = not re.fullmatch(r"[-+]?[\d.,]*\d", last) and any(cell.startswith(last) for cell in above)
+    is_short = len(set(map(len, above))) == 1 and len(last) < len(above[0]) - 1
+    if decimals[0] < min(decimals[1:]) or is_start or is_short:
+        place = table.place(len(table) - 1, table.columns[-1])
+        warnings.warn(f"{place}: the file ends in mid-line, and {last[:60]!r} looks cut short", stacklevel=2)
 
 
 def _cells_of(table: Table, record: int) -> tuple[str | None, ...]:

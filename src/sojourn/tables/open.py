@@ -1,22 +1,27 @@
 """The one place that tells a table file's format and opens it, whole or as a source of partitions."""
 
+import io
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import duckdb
 from xopen import xopen
 
 from sojourn.common.atomic import PathLike
+from sojourn.common.decoding import decode
 from sojourn.common.standard_input import STANDARD_INPUT, input_name
-from sojourn.errors import DataError
+from sojourn.errors import DataError, SojournError
+from sojourn.tables import workbook
 from sojourn.tables.csv_load import open_csv
 from sojourn.tables.database import Database, literal, open_database
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
 
 FileFormat = Literal["parquet", "workbook", "compressed text", "text"]
@@ -26,35 +31,43 @@ _FIRST_BYTES: dict[FileFormat, tuple[bytes, ...]] = {
     "compressed text": (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"),
 }
 _DAMAGED_PARQUET = "the Parquet file is cut short or damaged"
-_READ_SIZE = 1 << 20  # in characters
+_NO_OPTIONS = Recipe()
 
 
 @contextmanager
-def open_table(path: PathLike) -> Iterator[Table]:
-    """A file, or standard input for `-`, as a table in memory that has at least one row."""
+def open_table(path: PathLike, asked: Recipe = _NO_OPTIONS) -> Iterator[Table]:
+    """A file, or standard input for `-`, as a table in memory that has at least one row.
+
+    Of `asked`, only the sheet and the encoding count.
+    """
     path = os.fspath(path)
     name = input_name(path)
-    with open_database(files=[path]) as database, open_file(database, path, name, in_memory=True) as table:
+    with (
+        open_database(files=[path]) as database,
+        open_file(database, path, name, asked, in_memory=True) as table,
+    ):
         if len(table) == 0:
             raise DataError("the table has no data rows; give each observation a row of its own", place=name)
         yield table
 
 
 @contextmanager
-def open_file(database: Database, path: str, name: str, *, in_memory: bool) -> Iterator[Table]:
+def open_file(database: Database, path: str, name: str, asked: Recipe, *, in_memory: bool) -> Iterator[Table]:
     """A file as the database's `cells`, which may have no rows. `name` is the file's in messages.
 
     Unless `in_memory`, a Parquet file is not loaded, and each query reads what it needs.
     """
     with tempfile.TemporaryDirectory(dir=database.scratch) as folder:
         file = _readable(database, path, copy=Path(folder, "input"))
-        found = file_format(file)
-        if found == "workbook":
-            raise DataError("this is a workbook or a zip archive; save the table as CSV", place=name)
+        found, text = file_format(file), Path(folder, "text")
         if found == "parquet":
             opened = _open_parquet(database, file, name, in_memory)
+        elif found == "workbook":
+            opened = open_csv(
+                database, _sheet_as_text(file, name, asked.sheet, text), name, Path(folder), ","
+            )
         else:
-            opened = open_csv(database, _as_plain_text(file, name, copy=Path(folder, "text")), name)
+            opened = open_csv(database, _as_plain_text(file, name, asked.encoding, text), name, Path(folder))
         with opened as table:
             yield table
 
@@ -84,27 +97,37 @@ def _readable(database: Database, path: str, copy: Path) -> Path:
     return copy
 
 
-def _as_plain_text(file: Path, name: str, copy: Path) -> Path:
-    """The text as uncompressed UTF-8 with Unix line ends: the file itself if it is so, or else `copy`."""
-    with file.open("rb") as source, closing(_decoded(file, name)) as pieces:
-        if all(source.read(len(piece)) == piece for piece in map(str.encode, pieces)) and not source.read(1):
-            return file
-    with copy.open("w", encoding="utf-8", newline="") as target:
-        target.writelines(_decoded(file, name))
+def _sheet_as_text(file: Path, name: str, sheet: str | None, copy: Path) -> Path:
+    """A workbook's sheet, saved as the CSV file `copy`."""
+    command = [sys.executable, "-P", workbook.__file__, str(file), str(copy), *([sheet] if sheet else [])]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode or done.stdout:
+        unreadable = (
+            "this is a zip archive, or a workbook that is damaged, has a password or expands beyond "
+            f"{workbook.MAX_GIGABYTES} GB; save the table as CSV"
+        )
+        raise DataError(done.stdout.decode() or unreadable, place=name)
     return copy
 
 
-def _decoded(file: Path, name: str) -> Generator[str, None, None]:
-    """A file's text in pieces. This is the only place where a table's bytes become text."""
+def _as_plain_text(file: Path, name: str, encoding: str | None, copy: Path) -> Path:
+    """The text as uncompressed UTF-8 with Unix line ends: the file itself if it is so, or else `copy`."""
+    with file.open("rb") as source, closing(_decoded(file, name, encoding)) as pieces:
+        if all(source.read(len(piece)) == piece for piece in map(str.encode, pieces)) and not source.read(1):
+            return file
+    with copy.open("w", encoding="utf-8", newline="") as target:
+        target.writelines(_decoded(file, name, encoding))
+    return copy
+
+
+def _decoded(file: Path, name: str, encoding: str | None) -> Generator[str, None, None]:
+    """A file's text in pieces, decompressed."""
     # Opened by descriptor, the file has no name, so xopen goes by its contents and not by a suffix.
     with file.open("rb") as named, open(named.fileno(), "rb", closefd=False) as source:
         try:
-            with xopen(source, "rt", threads=0, encoding="utf-8-sig") as text:
-                while piece := text.read(_READ_SIZE):
-                    yield piece
-        except UnicodeDecodeError:
-            raise DataError("this is not UTF-8 text; save it as 'CSV UTF-8'", place=name) from None
-        except MemoryError:
+            with xopen(source, "rb", threads=0) as stream:
+                yield from decode(cast(io.BufferedIOBase, stream), name, encoding)
+        except (SojournError, MemoryError):
             raise
         except Exception as error:  # the decompressors' exceptions have no other base in common
             raise DataError(f"the file is cut short or damaged: {error}", place=name) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -54,8 +55,16 @@ class Table:
 
     def find(self, name: str) -> TableColumn | None:
         """The column of this name, as `find_name` matches it."""
-        position = find_name([column.name for column in self.columns], name, self.name)
-        return None if position is None else self.columns[position]
+        alike = self._by_name.get(normalise_name(name), [])
+        position = find_name([column.name for column in alike], name, self.name)
+        return None if position is None else alike[position]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[TableColumn]]:
+        index: dict[str, list[TableColumn]] = {}
+        for column in self.columns:
+            index.setdefault(normalise_name(column.name), []).append(column)
+        return index
 
     def column(self, name: str) -> TableColumn:
         """As `find`, for a column that must be there."""
@@ -114,7 +123,7 @@ class Table:
 
 
 def find_name(names: Sequence[str], name: str, place: str) -> int | None:
-    """A column's position. Without an exact match, letter case and `_` for a space are ignored."""
+    """A column's position. Without an exact match, case, a first `#` and `_` for a space are ignored."""
     matches = [i for i, own in enumerate(names) if own == name]
     if not matches:
         matches = [i for i, own in enumerate(names) if normalise_name(own) == normalise_name(name)]
@@ -124,7 +133,7 @@ def find_name(names: Sequence[str], name: str, place: str) -> int | None:
 
 
 def normalise_name(name: str) -> str:
-    return name.strip().casefold().replace("_", " ")
+    return name.lstrip("# ").strip().casefold().replace("_", " ")
 
 
 def list_names(columns: Sequence[TableColumn]) -> str:

@@ -100,7 +100,7 @@ class FileReader:
             return cls(rate or audio.RATE)
         if rate:
             raise DataError("--rate is for recordings, but this is taken for a table", place=str(first))
-        with open_table(first) as table:
+        with open_table(first, recipe) as table:
             recipe = recipe.completed(table, needs_columns=False)
             columns = recipe.columns or _default_columns(table, recipe)
             symbolic = tuple(name for name in columns if not holds_numbers(table, table.column(name)))
@@ -137,7 +137,7 @@ class FileReader:
         return Sequences(stacked, lengths=[len(table[self.recipe.columns[0]]) for table in tables])
 
     def _read_table(self, path: Path) -> dict[str, Array]:
-        with open_table(path) as table:
+        with open_table(path, self.recipe) as table:
             return read_series(table, self.recipe.reused(table, Recipe()), self.symbolic).values
 
 

@@ -31,7 +31,7 @@ def read_future(
         raise SojournError(needing if names else "the model has no covariates, so it takes no --future")
     if path is None:
         return None, steps
-    with open_table(str(path)) as table:
+    with open_table(path, past.recipe) as table:
         known = past.recipe
         by = known.by if known.by and table.find(known.by) else None
         time = known.time if all(map(table.find, known.time)) else ()

@@ -33,7 +33,7 @@ def draw_given(
         raise SojournError(
             f"the model needs a table with {', '.join(recipe.covariates)}: pass --covariates DATA"
         )
-    with open_table(data) as table:
+    with open_table(data, recipe) as table:
         plan = replace(recipe, columns=(), transform=None).reused(table, Recipe())
         series = read_series(table, plan.completed(table, needs_columns=False))
         _require_room(model, count * len(series.rows))

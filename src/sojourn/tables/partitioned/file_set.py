@@ -10,6 +10,7 @@ from sojourn.errors import DataError
 from sojourn.partitions.dask_shuffle import ROW_BITS, origin
 from sojourn.tables.database import Database
 from sojourn.tables.partitioned.glob import loaded, open_bounded
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn, list_names, normalise_name
 
 _HEAD_CELLS = 1_000_000
@@ -21,6 +22,7 @@ class File(NamedTuple):
     columns: tuple[TableColumn, ...]
     separator: str
     n_rows: int
+    asked: Recipe  # the sheet and encoding, to open it again
 
 
 def numbered(number: int, table: Table) -> str:
@@ -58,7 +60,8 @@ class FileSet:
             if given == wanted:
                 return list(file.columns)
             if sorted(given) == sorted(set(wanted)) == sorted(wanted):
-                return [file.columns[given.index(name)] for name in wanted]
+                by_name = dict(zip(given, file.columns, strict=True))
+                return [by_name[name] for name in wanted]
         cause = (
             f"the columns are {list_names(file.columns)}, but the first file has {list_names(self.columns)}"
         )
@@ -76,7 +79,8 @@ class FileSet:
     def selecting(self, file: File, kept: Collection[TableColumn]) -> str:
         """SQL that selects, from a file's own columns, the record and those `kept` of the common ones."""
         pairs = zip(self._matching(file), self.columns, strict=True)
-        cells = [f"{own.sql}::{common.type} AS {common.sql}" for own, common in pairs if common in kept]
+        wanted = set(kept)
+        cells = [f"{own.sql}::{common.type} AS {common.sql}" for own, common in pairs if common in wanted]
         return f"SELECT record, {', '.join(cells)}"
 
     @property
@@ -99,7 +103,7 @@ class FileSet:
 
     def table(self, database: Database, kept: Collection[TableColumn]) -> Table:
         """The rows that the database's `cells` now holds, as a table with the `kept` columns."""
-        columns = tuple(column for column in self.columns if column in kept)
+        columns = tuple(filter(set(kept).__contains__, self.columns))
         return _PartitionTable(
             self.name, columns, database, self.row_in_file, self.separator, files=self.files
         )
@@ -110,7 +114,10 @@ class FileSet:
         file = self.files[number]
         if file.path == STANDARD_INPUT:  # which cannot be read again
             return row + 1
-        with open_bounded([file.path]) as database, loaded(database, file.path, file.name) as table:
+        with (
+            open_bounded([file.path]) as database,
+            loaded(database, file.path, file.name, file.asked) as table,
+        ):
             return table.row_number(row)
 
 

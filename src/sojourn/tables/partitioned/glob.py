@@ -12,6 +12,7 @@ import duckdb
 from sojourn.errors import DataError
 from sojourn.tables.database import Database, connect, open_database
 from sojourn.tables.open import file_format, open_file
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table
 
 _MEMORY, _THREADS = "400MB", 2  # DuckDB's share; past it, DuckDB spills to the scratch folder
@@ -59,6 +60,6 @@ def open_bounded(files: Iterable[str] = ()) -> Iterator[Database]:
         yield database
 
 
-def loaded(database: Database, path: str, name: str) -> AbstractContextManager[Table]:
+def loaded(database: Database, path: str, name: str, asked: Recipe) -> AbstractContextManager[Table]:
     """The file as `cells`, which may have no rows. Parquet is read where it lies."""
-    return open_file(database, path, name, in_memory=False)
+    return open_file(database, path, name, asked, in_memory=False)

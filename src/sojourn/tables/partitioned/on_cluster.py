@@ -15,6 +15,7 @@ from sojourn.partitions.dask_shuffle import RECORD, regrouped
 from sojourn.tables.database import Database
 from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded, open_bounded
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
 
 _KEY = "key"
@@ -24,10 +25,12 @@ _FLAT = re.compile(r"VARCHAR|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|D
 class OnCluster:
     """Each worker must find the files under the same paths as this machine does."""
 
-    def __init__(self, name: str, paths: list[str], database: Database, client: Any) -> None:
+    def __init__(self, name: str, paths: list[str], asked: Recipe, database: Database, client: Any) -> None:
         self.database, self.client = database, client
         slots(client)
-        jobs = [partial(_load, number, os.path.abspath(path), path) for number, path in enumerate(paths)]
+        jobs = [
+            partial(_load, number, os.path.abspath(path), path, asked) for number, path in enumerate(paths)
+        ]
         self._loaded = OnWorkers(client, lambda: client.map(partial(catching, call), jobs, pure=False))
         self.files = FileSet.of(name, list(self._loaded.map(attrgetter("file"))), database)
 
@@ -71,12 +74,12 @@ class _ReadFrames(OnWorkers):
         return super().submit(partial(self._wrapper, function), only)
 
 
-def _load(number: int, path: str, name: str) -> _LoadedFile:
+def _load(number: int, path: str, name: str, asked: Recipe) -> _LoadedFile:
     if not os.path.exists(path):
         raise DataError("a worker has no such file; all must see the data under the same path", place=path)
-    with open_bounded([path]) as database, loaded(database, path, name) as table:
+    with open_bounded([path]) as database, loaded(database, path, name, asked) as table:
         rows = _arrow(database, numbered(number, table))
-    return _LoadedFile(File(path, name, table.columns, table.separator, len(rows)), rows)
+    return _LoadedFile(File(path, name, table.columns, table.separator, len(rows), asked), rows)
 
 
 def _arrow(database: Database, query: str) -> Any:

@@ -17,6 +17,7 @@ from sojourn.partitions.dask_shuffle import ROW_BITS
 from sojourn.tables.database import Database, connect, literal
 from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded
+from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
 
 _PARTITION_CELLS = 4_000_000
@@ -28,18 +29,18 @@ _UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB", "PiB")
 class OnDisk:
     """Files, copied as Parquet into the database's scratch folder."""
 
-    def __init__(self, name: str, paths: list[str], database: Database) -> None:
+    def __init__(self, name: str, paths: list[str], asked: Recipe, database: Database) -> None:
         self.database, self._staged = database, database.scratch / "files"
         self._staged.mkdir()
-        staged = [self._stage(number, path) for number, path in enumerate(paths)]
+        staged = [self._stage(number, path, asked) for number, path in enumerate(paths)]
         self.files = FileSet.of(name, staged, database)
 
-    def _stage(self, number: int, path: str) -> File:
+    def _stage(self, number: int, path: str, asked: Recipe) -> File:
         name = input_name(path)
-        with loaded(self.database, path, name) as table:
+        with loaded(self.database, path, name, asked) as table:
             query = f"COPY ({numbered(number, table)}) TO {self._file(number)} (FORMAT parquet)"
             n_rows = self.database.connection.execute(query).fetchall()[0][0]
-        return File(path, name, table.columns, table.separator, n_rows)
+        return File(path, name, table.columns, table.separator, n_rows, asked)
 
     def _file(self, number: int) -> str:
         return literal(str(self._staged / f"{number}.parquet"))
