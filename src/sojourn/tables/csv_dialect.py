@@ -117,13 +117,13 @@ def _find_separator(lines: list[str], comments: list[str]) -> str:
     """The separator that cuts most lines into the same number of cells."""
     filled = [line for line in lines if line.strip()]
     bare = [line.rstrip("; \r\n") for line in filled]
-    has_no_semicolon_within = not any(";" in line for line in bare)
-    ends_in_semicolon = sum(line.rstrip().endswith(";") for line in filled) > len(filled) / 2
-    if bare[1:] and len(_cells(bare[:1], ",")[0]) == 1 and all(map(_COMMA_NUMBER.fullmatch, bare[1:])):
-        if has_no_semicolon_within:  # one column, perhaps with decimal commas, which need no quotes there
+    if not any(";" in line for line in bare):
+        ends_in_semicolon = sum(line.rstrip().endswith(";") for line in filled) > len(filled) / 2
+        # One column may have decimal commas, which need no quotes there.
+        is_one_column = bare[1:] and all(map(_COMMA_NUMBER.fullmatch, bare[1:]))
+        if is_one_column and len(_cells(bare[:1], ",")[0]) == 1:
             return ";" if ends_in_semicolon else NO_SEPARATOR
-    elif ends_in_semicolon and has_no_semicolon_within and _agreement(bare, ",") >= 0.5:
-        if not all(map(_COMMA_NUMBER.fullmatch, bare)):
+        if ends_in_semicolon and _agreement(bare, ",") >= 0.5 and not all(map(_COMMA_NUMBER.fullmatch, bare)):
             return _COMMAS_THEN_SEMICOLON
     best = max(_SEPARATORS, key=lambda separator: _agreement(filled, separator))
     if _agreement(filled, best) >= 0.5:
@@ -139,7 +139,7 @@ def _agreement(lines: list[str], separator: str) -> float:
 
 def _spacing(comment: list[str], lines: list[str]) -> str | None:
     """How spaces separate these lines' cells. None if they group thousands, or stand within symbols."""
-    if all(map(_GROUPED_NUMBER.fullmatch, lines[1:])) or _agreement(lines, _SPACES) < 0.5:
+    if all(map(_GROUPED_NUMBER.fullmatch, lines[1:])) or _agreement(lines, _SPACES_AROUND_STAMPS) < 0.5:
         return None
     # A date and a time are one cell, unless the header has a name for each.
     best = max(_SPACES_AROUND_STAMPS, _SPACES, key=lambda spaces: _agreement(comment + lines, spaces))
@@ -232,7 +232,7 @@ def _is_header(row: Row, below: list[Row]) -> bool:
         return True  # pandas numbers the columns of an unnamed frame
     if _count_values(row) == 0:
         return len(row) > 1 or row not in below  # a column of symbols repeats its first line
-    return _count_values(row) < len(cells) and _value_mask(row) != _value_mask(below[0])
+    return _count_values(row) < len(cells) and _value_mask(row) != _value_mask(below[0][: len(row)])
 
 
 def _value_mask(row: Row) -> list[bool]:

@@ -1,8 +1,9 @@
 """Load CSV or TSV text into DuckDB, every cell as text, keeping only the rows that are data."""
 
 import csv
-import mmap
+import os
 import re
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from sojourn.tables.table import Table, TableColumn
 MAX_COLUMNS = 10_000
 _MAX_LINE = 2_000_000  # the longest row that DuckDB takes
 _CELLS_COMPARED = 100
+_READ_SIZE = 1 << 20  # in bytes
 # What DuckDB raises for malformed text. Other subclasses of its Error are about memory or the disk.
 _PARSE_ERRORS = (duckdb.Error, duckdb.InvalidInputException, duckdb.NotImplementedException)
 _AS_IT_IS = (  # options that leave read_csv nothing to guess from a file's name or text
@@ -56,15 +58,12 @@ def open_csv(
         if dialect.width > MAX_COLUMNS:
             cause = f"{dialect.width:,} columns are too many; the limit is {MAX_COLUMNS:,}"
             raise DataError(cause, place=name)
-        is_unfinished = not _ends_in_line_end(file)
+        is_unfinished = not _last_line(file).endswith("\n")
         if len(dialect.separator) > 1:
             file, dialect = _with_commas(file, dialect, folder / "commas"), replace(dialect, separator=",")
-        with file.open("rb") as source, mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            has_quotes, has_apostrophes = text.find(b'"') >= 0, text.find(b"'") >= 0
-            if end := _end_of_first_table(text, dialect, name):
-                file, is_unfinished = folder / "first", False
-                file.write_bytes(text[:end])
-        _load_rows(database, file, dialect, name, has_quotes)
+        if first := _first_of_two_tables(file, dialect, name, folder / "first"):
+            file, is_unfinished = first, False
+        _load_rows(database, file, dialect, name)
     except csv.Error as error:
         raise DataError(f"this is not a table, or a quote is never closed ({error})", place=name) from None
     except duckdb.Error as error:
@@ -76,9 +75,10 @@ def open_csv(
     columns = tuple(TableColumn(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
     written = dialect.separator if dialect.separator in "\t;|" else ","
     table = Table(name, columns, database, partial(_row_in_file, file, dialect), written)
-    if has_apostrophes:
+    if _holds(file, b"'"):
         _restore_formulas(table)
-    is_unfinished &= not _drop_footer(table)
+    if _may_be_footer(_last_line(file), dialect) and _drop_footer(table):
+        is_unfinished = False
     _reject_ragged_row(table, dialect, is_unfinished)
     if is_unfinished:
         _warn_if_last_cell_is_cut(table)
@@ -98,10 +98,11 @@ def _head(file: Path, name: str) -> list[str]:
     return head
 
 
-def _ends_in_line_end(file: Path) -> bool:
+def _last_line(file: Path) -> str:
     with file.open("rb") as source:
-        source.seek(file.stat().st_size - 1)
-        return source.read() == b"\n"
+        source.seek(max(file.stat().st_size - _MAX_LINE, 0))
+        tail = source.read()
+    return tail[tail.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
 
 
 def _with_commas(file: Path, dialect: Dialect, copy: Path) -> Path:
@@ -111,31 +112,50 @@ def _with_commas(file: Path, dialect: Dialect, copy: Path) -> Path:
     return copy
 
 
-def _end_of_first_table(text: mmap.mmap, dialect: Dialect, name: str) -> int | None:
-    """The offset of the gap above a second table, with a warning; None if there is one table."""
-    if dialect.width == 1:
+def _holds(file: Path, mark: bytes) -> bool:
+    with file.open("rb") as source:
+        return any(mark in piece for piece in iter(partial(source.read, _READ_SIZE), b""))
+
+
+def _first_of_two_tables(file: Path, dialect: Dialect, name: str, copy: Path) -> Path | None:
+    """The text above a second table, saved as `copy`, with a warning. None if there is one table."""
+    gap = next(_gaps_above_tables(file, dialect), None) if dialect.width > 1 else None
+    if gap is None:
         return None
-    for _ in range(dialect.first_data_row + 1):
-        text.readline()
-    blank = rb"[ %b]*+\n" % dialect.separator.encode()
-    gaps = re.compile(rb'\n%b(?:%b)*+(?![ "]*[-+.\d]+[-/,;|\t"])' % (blank, blank))
-    for gap in gaps.finditer(text, text.tell() - 1):
-        text.seek(gap.end())
-        if starts_second_table([text.readline().decode() for _ in range(10)], dialect):
-            above = text[: gap.end()]
-            if above.count(b'"') % 2 == 0:  # or else the gap is within a cell
-                row = 1 + sum(1 for _ in split_rows(above.decode().split("\n")[:-1], dialect.separator))
-                cause = "a second table begins here, and only the first is read"
-                warnings.warn(f"{name}, row {row}: {cause}", stacklevel=2)
-                return gap.start() + 1
-    return None
+    offset, n_blank = gap
+    os.truncate(shutil.copyfile(file, copy), offset)
+    with copy.open(encoding="utf-8") as lines:
+        row = sum(1 for _ in split_rows(lines, dialect.separator)) + n_blank + 1
+    warnings.warn(f"{name}, row {row}: a second table begins here, and only the first is read", stacklevel=2)
+    return copy
 
 
-def _load_rows(database: Database, file: Path, dialect: Dialect, name: str, has_quotes: bool) -> None:
+def _gaps_above_tables(file: Path, dialect: Dialect) -> Iterator[tuple[int, int]]:
+    """The offset and the number of the empty rows between any two tables."""
+    # Empty rows that a number or a date does not follow.
+    gaps = re.compile(rb'\n((?:[ %b]*+\n)++)(?![ "]*[-+.\d]+[-/,;|\t"])' % dialect.separator.encode())
+    with file.open("rb") as source, file.open("rb") as ahead:
+        top = b"".join(islice(source, dialect.first_data_row + 1))
+        offset, n_quotes = len(top), top.count(b'"')
+        while piece := source.read(_READ_SIZE) + source.readline():
+            counted = 0
+            for gap in gaps.finditer(b"\n" + piece):
+                n_quotes, counted = n_quotes + piece.count(b'"', counted, gap.start()), gap.start()
+                ahead.seek(offset + gap.end() - 1)
+                is_within_cell = n_quotes % 2
+                if not is_within_cell and starts_second_table(
+                    [*map(bytes.decode, islice(ahead, 10))], dialect
+                ):
+                    yield offset + gap.start(), gap[1].count(b"\n")
+            offset += len(piece)
+            n_quotes += piece.count(b'"', counted) if b'"' in piece else 0
+
+
+def _load_rows(database: Database, file: Path, dialect: Dialect, name: str) -> None:
     """Create `cells`, in which a short row is padded with NULL, or raise at the first row DuckDB rejects."""
     execute = database.connection.execute
     # In parallel, DuckDB 1.4 can take a line break within a cell for the end of a row.
-    has_multiline_cells = has_quotes and _has_multiline_cells(database, file, dialect.separator)
+    has_multiline_cells = _holds(file, b'"') and _has_multiline_cells(database, file, dialect.separator)
     if has_multiline_cells:
         _reject_open_quote(file, dialect, name)
     source = _read_csv_sql(file, dialect, parallel=not has_multiline_cells)
@@ -197,6 +217,12 @@ def _restore_formulas(table: Table) -> None:
     for name in table.database.columns_that_may_match("cells", names, is_escaped.format("cell")):
         query = f"UPDATE cells SET {name} = {restored_sql(name)} WHERE {is_escaped.format(name)}"
         table.database.connection.execute(query)
+
+
+def _may_be_footer(line: str, dialect: Dialect) -> bool:
+    """False for a line that is plainly data. That spares a query of every column, slow in a wide table."""
+    cells = [cell.strip() for cell in line.split(dialect.separator) if cell.strip()]
+    return len(cells) < 2 or '"' in line or any(map(_TOTAL_LABEL.fullmatch, cells))
 
 
 def _drop_footer(table: Table) -> bool:
