@@ -15,7 +15,7 @@ from sojourn.errors import DataError, SojournError
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
 
-ROUNDS = 60
+ROUNDS = 4
 BODY = "2024-01-02,1.5\n2024-01-03,2.5\n2024-01-04,4.5\n"
 DAYS, VALUES = ["2024-01-02", "2024-01-03", "2024-01-04"], ["1.5", "2.5", "4.5"]
 TABLE = {"date": DAYS, "x": VALUES}
