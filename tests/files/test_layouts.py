@@ -64,6 +64,7 @@ LAYOUTS = {
         ",A,,B\nt,lo,hi,lo\n1,2,3,4\n",
         {"t": ["1"], "A_lo": ["2"], "A_hi": ["3"], "B_lo": ["4"]},
     ),
+    "groups above names": ("A,,B\nt,x,y\n1,2,3\n", {"t": ["1"], "x": ["2"], "y": ["3"]}),
     "a first row of gaps": ("k,x,y\na,,\nb,1,2\n", {"k": ["a", "b"], "x": [None, "1"], "y": [None, "2"]}),
     "many comments": ("# a, b; c\n" * 300 + "date,x\n" + BODY, TABLE),
     "header as a comment": ("## v2\n#date,x\n" + BODY, TABLE),

@@ -181,10 +181,18 @@ def _header_rows(rows: list[Row]) -> int:
 
 
 def _names(header: list[Row]) -> list[str]:
-    """Each column's cells in the header, joined by `_`, from as few rows as tell the columns apart."""
+    """The names in a header of one to three rows."""
     if len(header) == 3 and not any(header[2][1:]):
         # As pandas writes levels: each row starts with its level's name, and the index is named below them.
-        return [header[2][0], *_names([row[1:] for row in sorted(header[:2])])]
+        return [header[2][0], *_joined([row[1:] for row in sorted(header[:2])])]
+    groups, names = header[0], header[:2][-1]
+    if not all(groups[1:]) and all(names) and len(set(names)) == len(names) == len(groups):
+        return names  # which need no help from the merged cells above them
+    return _joined(header)
+
+
+def _joined(header: list[Row]) -> list[str]:
+    """Each column's cells in the header, joined by `_`, from as few rows as tell the columns apart."""
     columns = list(zip_longest(*header, fillvalue=""))
     names = [""] * len(columns)
     for depth, level in enumerate(zip(*columns, strict=True), start=1):
