@@ -98,3 +98,20 @@ def test_a_dash_is_standard_input(monkeypatch):
 def test_fasta_is_told_by_name():
     assert all(map(fasta.is_fasta, ["a.fa", "hg38.FA.GZ", "x.y.fasta", "b.fna.bz2"]))
     assert not any(map(fasta.is_fasta, ["a.csv", "a.fa.csv", "sofa", "a.gz", "-"]))
+
+
+@pytest.mark.parametrize("read_size", [3, 1000])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_a_file_that_ends_in_mid_line_says_so(tmp_path, monkeypatch, read_size, newline):
+    monkeypatch.setattr(fasta, "_READ_SIZE", read_size)
+    with pytest.warns(UserWarning, match=r"genome\.fa: record 'b' ends in mid-line, after base 10"):
+        records = read(tmp_path, b">a\nAC\n>b\nACGT\nACGT\nAC".replace(b"\n", newline))
+    assert records == [("a", b"AC"), ("b", b"ACGTACGTAC")]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "ending", [b"ACGT", b"ACGT\nACGT", b"ACGT\nAC\n", b"ACGT\nAC\n  ", b"AC\nACGT", b"ACGTACGT\n# end"]
+)
+def test_a_missing_line_end_alone_is_no_sign_of_a_cut(tmp_path, ending):
+    assert len(read(tmp_path, b">a long name\n" + ending)) == 1

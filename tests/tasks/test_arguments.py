@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sojourn import SojournError
+from sojourn import SojournError, Tagger
 from sojourn.files.fasta import Record
 from sojourn.files.treebank import read_tagged
 from sojourn.tasks import islands
@@ -17,6 +17,9 @@ from sojourn.tasks import islands
         (lambda: islands.train([], "known.bed"), r"read_bed\(path\)"),
         (lambda: islands.compare([], "known.bed"), r"read_bed\(path\)"),
         (lambda: Record("a", "CG"), "record 'a': the letters must be bytes"),
+        (lambda: Tagger.fit("train.conllu"), r"read_tagged\(path\)"),
+        (lambda: Tagger.fit(Path("train.conllu")), r"read_tagged\(path\)"),
+        (lambda: Tagger.fit([Path("a.conllu"), "b.conllu"]), r"read_tagged\(path\)"),
         (lambda: list(read_tagged("train.conllu", "lemma")), "must be 'upos' or 'xpos'"),
     ],
 )

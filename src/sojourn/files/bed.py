@@ -1,6 +1,5 @@
 """BED files: intervals of named sequences, counted from 0, with the end left out."""
 
-import io
 import sys
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from xopen import xopen
 
 from sojourn.common.atomic import PathLike, replacing
 from sojourn.errors import DataError
-from sojourn.files.fasta import read_text
+from sojourn.files.text import numbered_lines
 
 _NOT_DATA = ("track", "browser")
 
@@ -27,8 +26,7 @@ def read_bed(path: PathLike) -> list[Interval]:
     """The first three columns of a BED file, which may be compressed, in the order of its lines."""
     intervals: list[Interval] = []
     with open(path, "rb") as file:
-        lines = (line for text in read_text(file, str(path)) for line in io.StringIO(text))
-        for number, line in enumerate(lines, 1):
+        for number, line in numbered_lines(file, str(path), errors="replace"):
             fields = line.split()
             if not fields or fields[0] in _NOT_DATA or fields[0].startswith("#"):
                 continue

@@ -3,20 +3,18 @@
 import os
 import re
 import string
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-from xopen import xopen
 
 from sojourn.common.arrays import Array
 from sojourn.common.atomic import PathLike
 from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError
+from sojourn.files.text import as_text, open_bytes
 
 BASES = ("A", "C", "G", "T")
 UNKNOWN_BASE = len(BASES)
@@ -99,29 +97,25 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
         >>> [(record.name, len(record)) for record in read_records("demo.fa")]
         [('one', 6), ('two', 2)]
     """
-    is_piped = os.fspath(path) == STANDARD_INPUT
     title = input_name(path)
-    with nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
-        size = 0 if is_piped else os.path.getsize(path)
-        yield from _records(
-            read_text(file, title), title, lambda: on_read(file.tell() / size if size else 0.0)
-        )
+    with open_bytes(path) as file:
+        size = 0 if os.fspath(path) == STANDARD_INPUT else os.path.getsize(path)
+        yield from _records(_blocks(file, title), title, lambda: on_read(file.tell() / size if size else 0.0))
 
 
-def read_text(file: BinaryIO, title: str) -> Iterator[str]:
-    """The text of a file that may be compressed, a few megabytes of whole lines at a time."""
-    try:
-        with xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as opened:
-            while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
-                yield text
-    except Exception as error:  # each decompressor that xopen may choose has errors of its own
-        raise DataError(f"the file is cut short or damaged: {error}", place=title) from None
+def _blocks(file: BinaryIO, title: str) -> Iterator[str]:
+    """The text of a file, a few megabytes of whole lines at a time."""
+    with as_text(file, title, errors="replace") as opened:
+        while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
+            yield text
 
 
 def _records(texts: Iterable[str], title: str, on_text: Callable[[], None]) -> Iterator[Record]:
     name, letters, count = "", bytearray(), 0
+    last_two = ("", "")
     for text in texts:
         on_text()
+        last_two = (last_two[1], text)
         continued, *rest = _HEADER_OR_COMMENT.split("\n" + text)
         for line, sequence in [("", continued), *zip(rest[::2], rest[1::2], strict=True)]:
             if line.startswith(">"):
@@ -140,7 +134,21 @@ def _records(texts: Iterable[str], title: str, on_text: Callable[[], None]) -> I
     if not letters:
         cause = f"the last record, {name!r}, has no bases: the file may be cut short"
         raise DataError(cause if name else "the file is empty", place=title)
+    if _ends_in_mid_line("".join(last_two)):
+        warnings.warn(
+            f"{title}: record {name!r} ends in mid-line, after base {len(letters):,}; is the file cut short?",
+            stacklevel=2,
+        )
     yield Record(name, letters)
+
+
+def _ends_in_mid_line(text: str) -> bool:
+    """Whether the last line has no line end, and has fewer bases than the line before it.
+
+    A file typed by hand often lacks its last line end, so that alone is no sign of a cut.
+    """
+    before, last = (line.strip() for line in ("\n" + text).rsplit("\n", 2)[-2:])
+    return 0 < len(last) < len(before) and before[0] not in ">#" and last[0] != "#"
 
 
 def _checked(sequence: str, offset: int, place: str) -> bytes:

@@ -12,13 +12,15 @@ tag = Typer(no_args_is_help=True, help="Train a part-of-speech tagger, and tag t
 
 @tag.command()
 def train(
-    treebanks: Annotated[list[Path], Argument(metavar="TREEBANK...", help="CoNLL-U files with tags.")],
+    treebanks: Annotated[
+        list[Path], Argument(metavar="TREEBANK...", help="CoNLL-U, word/TAG, or a word and its tag a line.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="TAGGER", help="Save the tagger here.")],
     column: Annotated[
-        Literal["upos", "xpos"], Option(case_sensitive=False, help="The column of tags to learn.")
+        Literal["upos", "xpos"], Option(case_sensitive=False, help="The CoNLL-U column of the tags.")
     ] = "upos",
 ) -> None:
-    """Learn a tagger from CoNLL-U files."""
+    """Learn a tagger from tagged corpora, which may be compressed."""
     outputs.check(output, reads=treebanks)
 
     from sojourn.files.treebank import read_tagged
@@ -39,7 +41,7 @@ def apply(
     tagger_path: Annotated[Path, Argument(metavar="TAGGER", help="A file from `sojourn tag train`.")],
     text: Annotated[
         str,
-        Argument(metavar="TEXT", help="CoNLL-U, or plain text with a sentence a line; - is standard input."),
+        Argument(metavar="TEXT", help="A corpus, or plain text with a sentence a line; - is standard input."),
     ],
     output: Annotated[
         Path | None,
@@ -49,17 +51,20 @@ def apply(
         bool, Option("--split-at-spaces", help="Cut plain text into words at its spaces and nowhere else.")
     ] = False,
 ) -> None:
-    """Tag each word, and change nothing else. If the words had tags, say how many agree."""
+    """Tag each word, and write CoNLL-U. If the words had tags, say how many agree."""
     output = outputs.destination(output, reads=[text, tagger_path])
 
     from sojourn.common.arrays import batches
-    from sojourn.files.treebank import NO_VALUE, read_sentences, writing
+    from sojourn.files.conllu import NO_VALUE
+    from sojourn.files.treebank import read_sentences, writing
     from sojourn.tasks.tagging.tagger import WORDS_AT_ONCE, Tagger
 
     tagger = Tagger.load(tagger_path)
+    known_tags = {tag for tag in tagger.tags if tag not in tagger.lexicon.rows}
+    sentences = read_sentences(text, tagger.column, str.split if at_spaces else tagger.split, known_tags)
     n_words = n_given = n_same = 0
     with writing(output) as file:
-        for batch in batches(read_sentences(text, str.split if at_spaces else tagger.split), WORDS_AT_ONCE):
+        for batch in batches(sentences, WORDS_AT_ONCE):
             for sentence, tags in zip(batch, tagger.tag(sentence.words for sentence in batch), strict=True):
                 given = sentence.tags(tagger.column)
                 n_words += len(tags)

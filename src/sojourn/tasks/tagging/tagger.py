@@ -1,9 +1,10 @@
 """`Tagger`: a second-order HMM whose states are tags, and a few common words with their tags."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sojourn.common.arrays import Array, ArrayLike, batches, log
 from sojourn.common.atomic import PathLike
 from sojourn.errors import DataError, ModelError
 from sojourn.files import json_format
-from sojourn.files.treebank import TAG_COLUMNS, TagColumn
+from sojourn.files.conllu import TAG_COLUMNS, TagColumn
 from sojourn.functional import Graph
 from sojourn.tasks.tagging.lexicon import Counts, Lexicon, number_words
 from sojourn.tasks.tagging.tokens import split_words
@@ -22,6 +23,8 @@ _MOST_STATES = 256
 _WORD_STATES, _FEWEST_USES = 48, 30
 _BEAM = 10.0
 WORDS_AT_ONCE = 20_000  # enough to be decoded quickly, and few enough to take little memory
+
+Given = TypeVar("Given")
 
 
 class Tagger:
@@ -80,7 +83,7 @@ class Tagger:
             >>> sj.Tagger.fit([[("the", "DET"), ("dog", "NOUN"), ("barks", "VERB")]])
             <Tagger of 3 tags and 3 words>
         """
-        sentences = [sentence for sentence in sentences if len(sentence)]
+        sentences = [sentence for sentence in _refuse_name(sentences) if len(_refuse_name(sentence))]
         pairs = Counter(_as_pair(item) for sentence in sentences for item in sentence)
         if not pairs:
             raise DataError("there are no tagged words to learn from")
@@ -170,6 +173,16 @@ class Tagger:
                 tag = self._tag_of[state]
                 probabilities[row, state], probabilities[row, tag] = probabilities[row, tag], 0.0
         return log(probabilities / self._shares)
+
+
+def _refuse_name(given: Given) -> Given:
+    """A likely slip is to give a file's name, or a list of them, in place of sentences."""
+    if isinstance(given, str | bytes | os.PathLike):
+        raise DataError(
+            f"{str(given)[:60]!r} is not a list of (word, tag) pairs; "
+            "to learn from a file, pass sojourn.files.treebank.read_tagged(path)"
+        )
+    return given
 
 
 def _as_pair(item: object) -> tuple[str, str]:
