@@ -48,7 +48,8 @@ def run(capsys, monkeypatch, tmp_path):
     sj.save(sj.HMM([[0.9, 0.1], [0.1, 0.9]], coin, states=["fair", "loaded"]), "casino.json")
 
     def run(command, stdin=""):
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        piped = stdin if isinstance(stdin, bytes) else stdin.encode()
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped)))
         capsys.readouterr()
         with pytest.raises(SystemExit) as stopped:
             main(shlex.split(command))

@@ -1,5 +1,6 @@
 """A recording as a sequence: mel-frequency cepstral coefficients and their slopes, every 10 ms."""
 
+import os
 import warnings
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,7 @@ _TOP_OF_BANDS = 0.45  # of the rate; above it, resampling leaves its mark
 _SILENCE, _LOUDEST_SILENCE, _ABOVE_NOISE, _STEADY = 30, 15, 5, 3  # decibels
 _NOISE_FRAMES = 20
 _LONGEST = 30 * 60  # seconds
+_LARGEST_SAMPLE = 1e20  # full scale is 1; sums of larger ones may overflow in single precision
 
 # libsndfile reads what there is of a cut file. WAV and AIFF begin with a tag and the size of the rest.
 _BYTE_ORDERS: dict[bytes, Literal["little", "big"]] = {b"RIFF": "little", b"RIFX": "big", b"FORM": "big"}
@@ -78,18 +80,20 @@ def _read_samples(path: Path) -> tuple[Array, int]:
     """The mean of the channels, less any constant offset; and the rate."""
     soundfile = require("soundfile", "audio")
     try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+        # libsndfile closes the descriptor. With a Python file, a damaged offset would print a traceback.
+        with soundfile.SoundFile(os.open(path, os.O_RDONLY)) as sound:
             if sound.frames > _LONGEST * sound.samplerate:
                 raise DataError(f"a recording cannot last over {_LONGEST // 60} minutes", place=str(path))
             # Codings that cannot seek, such as GSM, must be told how many frames to read.
-            samples = sound.read(sound.frames, dtype="float32", always_2d=True).mean(axis=1)
+            channels = sound.read(sound.frames, dtype="float32", always_2d=True)
             rate = sound.samplerate
-            if len(samples) < int(_ESTIMATED * sound.frames) or _lacks_bytes(path):
+            if len(channels) < int(_ESTIMATED * sound.frames) or _lacks_bytes(path):
                 raise DataError("the recording is cut short", place=str(path))
     except soundfile.SoundFileError:
         raise DataError("this is not a sound file, or it is empty or damaged", place=str(path)) from None
-    if not np.isfinite(samples).all():
-        raise DataError("the recording has samples that are not finite", place=str(path))
+    if not (np.abs(channels) < _LARGEST_SAMPLE).all():
+        raise DataError("the recording has samples that are not finite, or far too large", place=str(path))
+    samples = channels.mean(axis=1)
     if len(samples) == 0 or np.ptp(samples) == 0:
         raise DataError("the recording is empty or silent", place=str(path))
     return samples - samples.mean(), rate

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.formatting import printable
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.migration import from_version_1
 from sojourn.parameters import registry
@@ -16,6 +17,7 @@ from sojourn.parameters.component import Component
 
 _LARGEST_FILE = 4 << 30
 _OPENING_BYTES = 256
+_LONGEST_MESSAGE = 600
 
 Built = TypeVar("Built")
 
@@ -59,10 +61,18 @@ def read(path: PathLike, kind: str, build: Callable[..., Built]) -> Built:
         fields = _fields(path, kind)
         return build(**fields) if refusal else _build(build, fields)
     except SojournError as error:
-        raise ModelError(f"{path}: {error}") from None
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        cause = f"{refusal}; choose another name" if refusal else f"is not a JSON {kind} file: {error}"
+        raise ModelError(f"{path}: {_one_line(error)}") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        cause = (
+            f"{refusal}; choose another name" if refusal else f"is not a JSON {kind} file: {_one_line(error)}"
+        )
         raise ModelError(f"{path} {cause}") from None
+
+
+def _one_line(error: Exception) -> str:
+    """A message may quote a damaged value of any size. Its two ends say what is wrong, and where."""
+    text, half = printable(error), _LONGEST_MESSAGE // 2
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]} ... {text[-half:]}"
 
 
 def _fields(path: PathLike, kind: str) -> dict[str, Any]:
