@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from damage import damaged, damaged_json
-from hypothesis import given
+from hypothesis import given, settings
 
 import sojourn as sj
 from sojourn.files.audio import read_features
+
+FEW = settings(max_examples=12)  # each runs a command; raise this to search for faults
 
 FASTA = b">one first\n" + b"CGGCGCCGAGCCCGGGCTCG\n" * 12 + b">two\nacgtNNRY\nTTAA\n"
 BED = b"track name=known\none\t10\t200\tisland\n# a comment\ntwo\t0\t4\n"
@@ -33,12 +35,12 @@ CORPORA = {
 CONTEST = b"2 2 3\n0.5 0.5\n0.9 0.1\n0.2 0.8\n0.7 0.3\n0.1 0.9\n1 2 2\n"
 TABLE = "day,x,n\n" + "".join(f"{day},{10 + day * 7 % 11},{day % 3}\n" for day in range(1, 31))
 
-FIT = "fit table.csv --columns x --time day --states 2 --restarts 1 --max-iter 3"
+FIT = "fit table.csv --column x --time day --states 2 --restarts 1 --max-iter 3"
 # For each kind of JSON file, a command that writes it as `good`, and one that reads `bad`.
 JSON_FILES = {
     "model": (f"{FIT} --transform diff -o good", "decode bad table.csv"),
     "tagger": ("tag train good.conllu -o good", "tag apply bad good.conllu"),
-    "classifier": ("classify train list.csv --columns x -k 2 -o good", "classify apply bad list.csv"),
+    "classifier": ("classify train list.csv --column x -k 2 -o good", "classify apply bad list.csv"),
     "watch": (
         "watch casino.json flips.csv --lag 2 --state good",
         "watch casino.json flips.csv --lag 2 --state bad",
@@ -56,6 +58,7 @@ def check(result):
 
 
 def check_commands(run, contents, *commands):
+    @FEW
     @given(contents)
     def holds(content):
         Path("bad").write_bytes(content)
@@ -82,6 +85,7 @@ def test_corpora(run, kind):
 
 
 def test_contest(run):
+    @FEW
     @given(damaged(CONTEST))
     def holds(content):
         check(run("solve", stdin=content))
@@ -111,6 +115,7 @@ def test_audio(tmp_path, container, coding):
     soundfile, sound = pytest.importorskip("soundfile"), io.BytesIO()
     soundfile.write(sound, np.sin(np.arange(1600) ** 1.2) / 2, 8000, coding, format=container)
 
+    @FEW
     @given(damaged(sound.getvalue()))
     def holds(content):
         (tmp_path / "bad").write_bytes(content)
