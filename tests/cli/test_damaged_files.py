@@ -142,3 +142,11 @@ def test_a_number_of_thousands_of_digits_is_one_short_line(run):
         Path("casino.json").read_text().replace('"version": 2', f'"version": {10**4000}')
     )
     assert len(run("show m.json").error) < 1000
+
+
+def test_half_of_a_character_in_a_name_is_refused(run):
+    model = Path("casino.json").read_text()
+    Path("m.json").write_text(model.replace("fair", r"\ud83c"))
+    assert "m.json is not a JSON model file" in run("show m.json").error
+    Path("m.json").write_text(model.replace("fair", r"\ud83c\udfb2"))
+    assert sj.load("m.json").states[0] == "\N{GAME DIE}"

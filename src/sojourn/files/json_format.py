@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ from sojourn.parameters.component import Component
 _LARGEST_FILE = 4 << 30
 _OPENING_BYTES = 256
 _LONGEST_MESSAGE = 600
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")  # half of a character, escaped or raw
 
 Built = TypeVar("Built")
 
@@ -84,7 +86,10 @@ def _fields(path: PathLike, kind: str) -> dict[str, Any]:
             raise ValueError("the format is missing")
         if os.path.getsize(path) > _LARGEST_FILE:
             raise ModelError(f"a {kind} file cannot be larger than {_LARGEST_FILE >> 30} GB")
-        document = json.load(file, object_pairs_hook=_without_repeats)
+        content = file.read()
+    document = json.loads(content, object_pairs_hook=_without_repeats)
+    if not is_state_file and _SURROGATE.search(content):
+        json.dumps(document, ensure_ascii=False).encode()  # fails on a lone half, which no output could hold
     if not isinstance(document, dict) or document.pop("format", None) != format_name:
         raise ModelError(f'this is not a {kind} file: it lacks "format": "{format_name}"')
     version = document.pop("version", None)
