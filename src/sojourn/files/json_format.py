@@ -3,12 +3,14 @@
 import inspect
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.formatting import printable
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.migration import from_version_1
 from sojourn.parameters import registry
@@ -16,6 +18,8 @@ from sojourn.parameters.component import Component
 
 _LARGEST_FILE = 4 << 30
 _OPENING_BYTES = 256
+_LONGEST_MESSAGE = 600
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]")  # half of a character, escaped or raw
 
 Built = TypeVar("Built")
 
@@ -59,10 +63,18 @@ def read(path: PathLike, kind: str, build: Callable[..., Built]) -> Built:
         fields = _fields(path, kind)
         return build(**fields) if refusal else _build(build, fields)
     except SojournError as error:
-        raise ModelError(f"{path}: {error}") from None
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
-        cause = f"{refusal}; choose another name" if refusal else f"is not a JSON {kind} file: {error}"
+        raise ModelError(f"{path}: {_one_line(error)}") from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        cause = (
+            f"{refusal}; choose another name" if refusal else f"is not a JSON {kind} file: {_one_line(error)}"
+        )
         raise ModelError(f"{path} {cause}") from None
+
+
+def _one_line(error: Exception) -> str:
+    """A message may quote a damaged value of any size. Its two ends say what is wrong, and where."""
+    text, half = printable(error), _LONGEST_MESSAGE // 2
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]} ... {text[-half:]}"
 
 
 def _fields(path: PathLike, kind: str) -> dict[str, Any]:
@@ -74,7 +86,10 @@ def _fields(path: PathLike, kind: str) -> dict[str, Any]:
             raise ValueError("the format is missing")
         if os.path.getsize(path) > _LARGEST_FILE:
             raise ModelError(f"a {kind} file cannot be larger than {_LARGEST_FILE >> 30} GB")
-        document = json.load(file, object_pairs_hook=_without_repeats)
+        content = file.read()
+    document = json.loads(content, object_pairs_hook=_without_repeats)
+    if not is_state_file and _SURROGATE.search(content):
+        json.dumps(document, ensure_ascii=False).encode()  # fails on a lone half, which no output could hold
     if not isinstance(document, dict) or document.pop("format", None) != format_name:
         raise ModelError(f'this is not a {kind} file: it lacks "format": "{format_name}"')
     version = document.pop("version", None)
