@@ -4,6 +4,7 @@ import codecs
 import io
 import math
 import re
+import warnings
 from collections.abc import Iterator
 
 from sojourn.errors import DataError, SojournError
@@ -11,6 +12,7 @@ from sojourn.errors import DataError, SojournError
 # Among all that charset-normalizer knows, a header with one accent fits dozens of code pages equally well.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "cp932"]
 _READ_SIZE, _SAMPLE_SIZE = 1 << 18, 1 << 16  # in bytes
+_LONGEST_LINE = 1 << 22  # in characters: beyond any row, and a bound on memory if no line ever ends
 
 
 def decode(stream: io.BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[str]:
@@ -23,7 +25,7 @@ def decode(stream: io.BufferedIOBase, name: str, encoding: str | None = None) ->
     while True:
         block = stream.read1(_READ_SIZE)
         if encoding is None and not block.isascii():
-            block += b"" if block.endswith(b"\n") else stream.readline()
+            block += b"" if block.endswith(b"\n") else stream.readline(_LONGEST_LINE)
             encoding, waiting = _detect(block, name), decoder.getstate()
             decoder = _decoder(encoding)
             decoder.setstate((b"", decoder.getstate()[1] | waiting[1]))  # a CR may be waiting for its LF
@@ -40,6 +42,8 @@ def decode(stream: io.BufferedIOBase, name: str, encoding: str | None = None) ->
         if not block:
             return
         unfinished = text[end:]
+        if len(unfinished) > _LONGEST_LINE:
+            raise DataError("a row is longer than 2 MB; shorten its cells", place=name)
 
 
 def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
@@ -62,4 +66,10 @@ def _detect(lines: bytes, name: str) -> str:
     if not matches:
         raise DataError("this is not text in a known encoding; name it with --encoding", place=name)
     # Its ranking alone would take a lone euro sign in UTF-8 for Japanese.
-    return min(matches, key=lambda match: match.encoding != "utf_8").encoding
+    best = min(matches, key=lambda match: match.encoding != "utf_8")
+    rivals = [match.encoding for match in matches if match is not best and match.chaos == best.chaos]
+    if rivals and best.encoding != "utf_8":
+        line, others = str(best).splitlines()[0][:60], " or ".join(rivals)
+        advice = f"if that is garbled, pass --encoding {others}"
+        warnings.warn(f"{name} is read as {best.encoding}, as in {line!r}; {advice}", stacklevel=2)
+    return best.encoding

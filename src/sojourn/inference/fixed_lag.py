@@ -116,7 +116,7 @@ class FixedLagSmoother(FilterState):
         self.n_rows, self.log_likelihood = n_rows, log_likelihood
         self._vectors[0] = log_probabilities.reshape(self.chain.size)
         self.backward_weights = backward_weights.reshape(self.backward_weights.shape)
-        sums_to_one = abs(np.logaddexp.reduce(self.log_probabilities)) < 1e-6
+        sums_to_one = abs(np.exp(np.minimum(self.log_probabilities, 1.0)).sum() - 1) < 1e-6
         if not (sums_to_one and ((backward_weights >= 0) & (backward_weights <= 1)).all()):
             raise ValueError("its probabilities are not valid")
 

@@ -188,7 +188,7 @@ class Simplex(Real):
 
 def _rounding_slack(rows: Array) -> Array:
     """How far each row's sum may be off, if the row was rounded to the decimals that it shows."""
-    slack = np.zeros(rows.shape[:-1])
+    slack, rows = np.zeros(rows.shape[:-1]), np.minimum(rows, 2.0)  # a huge entry would overflow in rounding
     for decimals in (6, 5, 4, 3, 2):
         shown = np.isclose(rows, rows.round(decimals), rtol=1e-7, atol=0).all(axis=-1)
         slack[shown] = rows.shape[-1] * 0.5 * 10.0**-decimals

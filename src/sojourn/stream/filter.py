@@ -258,7 +258,7 @@ class Filter:
         if isinstance(smoother, GrowingSmoother) and "chain_states" in snapshot:
             smoother.grow_to(np.array(snapshot["chain_states"], float))
         smoother.restore(
-            require_count("n_rows", snapshot["n_rows"], 0),
+            require_count("n_rows", snapshot["n_rows"], 0, 2**62),
             float(snapshot["log_likelihood"]),
             np.array([-np.inf if value is None else value for value in snapshot["log_probabilities"]], float),
             np.array(snapshot["origins"], float),

@@ -1,9 +1,7 @@
 """Read a text table as it arrives, in batches of the rows that are waiting."""
 
-import codecs
 import csv
 import io
-import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,14 +9,13 @@ from dataclasses import replace
 from operator import length_hint
 from typing import Any, NamedTuple
 
+from sojourn.common.decoding import decode
 from sojourn.errors import DataError
 from sojourn.tables.csv_dialect import HEAD_LINES, Dialect, Row, find_dialect, split_rows
 from sojourn.tables.formula_escaping import restored
 from sojourn.tables.table import find_name
 
-_MOST_TITLES, _LONGEST_LINE, _MOST_BYTES = 10, 1 << 20, 1 << 20
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_NAME_THE_ENCODING = "name its encoding with --encoding"
+_MOST_TITLES = 10
 
 
 class Batch(NamedTuple):
@@ -27,19 +24,6 @@ class Batch(NamedTuple):
     rows: list[Row]
     lines: list[int]
     faults: dict[int, str]
-
-
-def _decoded(source: Any, name: str, encoding: str | None) -> Iterator[str]:
-    """The text as it arrives, with Unix line ends. A byte that is not text becomes a lone surrogate."""
-    try:
-        "".encode(encoding or "utf-8")  # refuses any name but that of a text encoding
-        decoder = codecs.getincrementaldecoder(encoding or "utf-8-sig")("surrogateescape")
-        decode = io.IncrementalNewlineDecoder(decoder, translate=True).decode
-        while chunk := source.read1(_MOST_BYTES):
-            yield decode(chunk)
-        yield decode(b"", final=True)
-    except (LookupError, UnicodeError) as error:
-        raise DataError(f"cannot read the text ({error}); {_NAME_THE_ENCODING}", place=name) from None
 
 
 class LiveTable:
@@ -60,9 +44,9 @@ class LiveTable:
         width: int,
         is_value: Callable[[str], bool],
     ) -> None:
-        self.name, self.is_bare, self._encoding = name, False, encoding
+        self.name, self.is_bare = name, False
         self._wanted, self._expected, self._width, self._is_value = wanted, expected, width, is_value
-        self._arrivals = self._read_lines(source)
+        self._arrivals = (io.StringIO(text).readlines() for text in decode(source, name, encoding))
         self._waiting: list[str] = []
         self._n_taken = 0  # the lines before those that are waiting
         self._dialect = self._await_header()
@@ -74,22 +58,6 @@ class LiveTable:
     def find(self, name: str) -> int | None:
         """The position of the column of this name."""
         return find_name(self.header, name, self.name)
-
-    def _read_lines(self, source: Any) -> Iterator[list[str]]:
-        """The complete lines that have come since the last time, waiting only if there are none."""
-        rest, n_lines = "", 0
-        for text in _decoded(source, self.name, self._encoding):
-            lines = io.StringIO(rest + text).readlines()
-            # Only the first line can have begun in an earlier piece, and so be longer than one.
-            if lines and len(lines[0]) >= _LONGEST_LINE:
-                cause = f"a line cannot be longer than {_LONGEST_LINE:,} characters"
-                raise DataError(cause, place=self.place(n_lines + 1))
-            rest = lines.pop() if lines and not lines[-1].endswith("\n") else ""
-            n_lines += len(lines)
-            if lines:
-                yield lines
-        if rest:
-            yield [rest]
 
     def _await_header(self) -> Dialect:
         """Read until the lines so far show the header. `first_data_row` counts from the waiting lines."""
@@ -166,9 +134,7 @@ class LiveTable:
         if not self._waiting:
             return DataError("there are no rows", place=self.name)
         dialect = self._dialect_of(self._waiting)
-        if _UNDECODED.search("".join(dialect.names)):
-            cause = self._not_text
-        elif self._wanted:
+        if self._wanted:
             absent = next(name for name in self._wanted if not self._has(dialect, [name]))
             cause = f"no column {absent!r} in {self._waiting[0].strip()[:80]!r}"
         else:
@@ -177,16 +143,12 @@ class LiveTable:
             )
         return DataError(cause, place=self.place(self._n_taken + 1))
 
-    @property
-    def _not_text(self) -> str:
-        return f"this is not {self._encoding or 'UTF-8'} text; {_NAME_THE_ENCODING}"
-
     def batches(self, most_rows: int) -> Iterator[Batch]:
         """The rows, as many at a time as are waiting. A line that is no row ends them with an error."""
         n_above, arrived = self._dialect.first_data_row, True
         while arrived:
             text = "".join(self._waiting)
-            needs_care = "'" in text or not text.isascii()
+            needs_care = "'" in text
             rows, lines, error = self._split_waiting()
             for start in range(n_above, len(rows), most_rows):
                 part = slice(start, start + most_rows)
@@ -227,9 +189,7 @@ class LiveTable:
             text = "".join(row)
             if width > 1 and len(row) <= 1 and not text.strip():
                 continue
-            if _UNDECODED.search(text):
-                batch.faults[len(batch.rows)] = self._not_text
-            elif text.strip() and (len(row) < least or "".join(row[width:]).strip()):
+            if text.strip() and (len(row) < least or "".join(row[width:]).strip()):
                 batch.faults[len(batch.rows)] = f"expected {width} cells but found {len(row)}"
             batch.rows.append([*map(restored, row[:width]), *[""] * (width - len(row))])
             batch.lines.append(line)

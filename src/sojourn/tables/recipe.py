@@ -58,7 +58,7 @@ class Recipe:
             saved = saved | {"time": [saved["time"]]}
         for key, value in saved.items():
             if problem := _problem(key, value):
-                raise SojournError(f"{source}: the recipe's {key!r} is {value!r}, but {problem}")
+                raise SojournError(f"{source}: the recipe's {key!r} is {value!r:.80}, but {problem}")
         lists: dict[str, Any] = {key: tuple(saved.get(key) or ()) for key in _LISTS}
         return cls(**{**saved, **lists})
 

@@ -35,9 +35,7 @@ def read_future(
         known = past.recipe
         by = known.by if known.by and table.find(known.by) else None
         time = known.time if all(map(table.find, known.time)) else ()
-        recipe = Recipe(
-            names, by=by, time=time, file_order=not time, decimal=known.decimal, dates=known.dates
-        )
+        recipe = Recipe(names, by=by, time=time, decimal=known.decimal, dates=known.dates)
         future = read_series(table, recipe.completed(table))
         chosen = [0]
         if by:
