@@ -41,3 +41,9 @@ def test_a_sheet_is_read_and_its_rows_are_named(run, tmp_path, partitions):
     sheet["B40"] = "oops"
     book.save(path)
     assert "row 40, column 'Close'" in run(f"fit {arguments} --states 2").error
+
+
+def test_an_encoding_in_doubt_is_named_with_its_rivals(run, tmp_path):
+    (tmp_path / "heat.csv").write_bytes("Temp (°C)\n1.5\n2.5\n4.5\n".encode("cp1252"))
+    assert "if that is garbled, pass --encoding" in run("fit heat.csv --states 1").err
+    assert run("fit heat.csv --states 1 --encoding cp1252 --json").json["recipe"]["columns"] == ["Temp (°C)"]

@@ -89,13 +89,13 @@ def test_encodings(watch, encoding):
     data = "date,close,name\n1,5,日本\n".encode(encoding)
     status, out, _, _ = watch(f"m.json --encoding {encoding}", [bytes([byte]) for byte in data])
     assert (status, out.splitlines()[1].split(",")[:3]) == (0, ["1", "5", "日本"])
-    assert watch("m.json", [data])[0] == 1
+    assert watch("m.json", [data])[0] == 0
 
 
-def test_bytes_that_are_not_text_spoil_only_their_row(watch, run):
-    status, out, err, _ = watch("m.json", [b"date,close,name\n1,5,a\n2,6,caf\xe9\n"])
+def test_bytes_that_are_not_text_stop_the_stream(watch, run):
+    status, out, err, _ = watch("m.json --encoding utf-8", [b"date,close,name\n1,5,a\n", b"2,6,caf\xe9\n"])
     assert (status, len(out.splitlines())) == (1, 2)
-    assert "row 3: this is not UTF-8 text; name its encoding with --encoding" in err[0]
+    assert "is not all utf-8; name its encoding with --encoding" in err[0]
     assert "--encoding" in run("watch m.json --encoding hex", "5\n").error
     assert run("watch m.json --sheet a").status == 2
 
