@@ -50,7 +50,7 @@ def wide_table(n_columns, rng):
     np.savetxt("wide.csv", rng.normal(size=(30, n_columns)), "%.4f", ",", header=header, comments="")
     print(f"{n_columns:,} columns of 30 rows")
     for command in (["score"], ["decode", "-o", "states.csv"]):
-        seconds, memory = cost(*command, "model.json", "wide.csv", repeats=1)
+        seconds, memory = cost(*command, "model.json", "wide.csv", "--file-order", repeats=1)
         print(f"  {command[0]}: {seconds:.2f} s, {memory:.0f} MB")
 
 

@@ -92,3 +92,10 @@ def test_watch_writes_utf_8_in_any_locale(model):
     rows, environment = "@id,=sign\na,é→\n".encode(), os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run(command, input=rows, env=environment, capture_output=True, check=True)
     assert done.stdout.decode().splitlines()[1].startswith("a,é→,")
+
+
+def test_a_wide_table_is_written_back_with_its_formulas_and_empty_cells(run, tmp_path):
+    header, row = ["x", *(f"v{i}" for i in range(150))], ["H", "=1+1", "", *["-2.5"] * 148]
+    (tmp_path / "wide.csv").write_text("\n".join(map(",".join, [header, row, row, []])))
+    first = run("decode casino.json wide.csv -c x").out.splitlines()[1]
+    assert first.split(",") == ["H", "'=1+1", *row[2:], "loaded"]

@@ -25,12 +25,12 @@ def by_column(table: Table, query: str, n_columns: int) -> dict[str, np.ma.Maske
     return {name: np.ma.asarray(cells).reshape(-1, n_columns).T for name, cells in results.items()}
 
 
-def sample(table: Table, columns: Sequence[TableColumn]) -> list[list[str]]:
+def sample(table: Table, columns: Sequence[TableColumn], most_rows: int = SAMPLE_CELLS) -> list[list[str]]:
     """Each column's first non-empty cells, as text. Only sparse ones cost a pass over all rows."""
     if not columns:
         return []
     execute = table.database.connection.execute
-    n_rows = min(SAMPLE_CELLS, max(_SAMPLED_CELLS // len(columns), _FEWEST_ROWS))
+    n_rows = min(most_rows, max(_SAMPLED_CELLS // len(columns), _FEWEST_ROWS))
     # A LIMIT on thousands of columns takes DuckDB seconds to plan.
     last = execute(
         f"SELECT coalesce(max(record), 0) FROM (SELECT record FROM cells LIMIT {n_rows})"

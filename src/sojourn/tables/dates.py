@@ -19,7 +19,7 @@ DateOrder = Literal["day-first", "month-first"]
 # timedelta64 since the day or year began, whole numbers as int64, and other numbers as floats.
 Times = np.ma.MaskedArray[Any, Any]
 
-_SCREENED_CELLS = 5
+SCREENED_ROWS = 5  # enough to show the shape of a column's cells
 
 # The strptime formats that may follow a date, by the look of the time of day.
 CLOCKS = {
@@ -128,15 +128,15 @@ TIME_SHAPE = "|".join(f"({pattern.shape})" for pattern in DATE_PATTERNS)
 
 
 def has_shape(shape: str, cells: list[str]) -> bool:
-    """Whether any of the first few cells matches the regular expression."""
-    return any(map(re.compile(shape, re.ASCII).fullmatch, cells[:_SCREENED_CELLS]))
+    """Whether any of the cells matches the regular expression."""
+    return any(map(re.compile(shape, re.ASCII).fullmatch, cells))
 
 
 def date_columns(table: Table, columns: list[TableColumn]) -> list[TableColumn]:
     """Those of the columns that hold dates, found without a query for each column of a wide table."""
     likely = [
         column
-        for column, cells in zip(columns, sample(table, columns), strict=True)
+        for column, cells in zip(columns, sample(table, columns, SCREENED_ROWS), strict=True)
         if has_shape(DATE_SHAPE, cells)
     ]
     return [column for column in likely if holds_dates(table, column)]

@@ -12,7 +12,15 @@ from sojourn.common.arrays import Array
 from sojourn.errors import DataError
 from sojourn.tables import calendars
 from sojourn.tables.cells import sample
-from sojourn.tables.dates import TIME_SHAPE, DateOrder, Times, has_shape, holds_dates, read_times
+from sojourn.tables.dates import (
+    SCREENED_ROWS,
+    TIME_SHAPE,
+    DateOrder,
+    Times,
+    has_shape,
+    holds_dates,
+    read_times,
+)
 from sojourn.tables.direction import Timeline, group_numbers, is_time_of_day
 from sojourn.tables.numbers import holds_numbers
 from sojourn.tables.table import Table, TableColumn, list_names
@@ -22,6 +30,7 @@ Columns = list[TableColumn]
 _ALWAYS_TIME = ("date", "year", "timestamp")  # whatever they hold; not `time`, as often a measurement
 _SUSPECT_PARTS = ("year", "month", "week", "day", "hour")  # not `min` or `q`, which name much else
 _MOST_CANDIDATES = 10  # so that a wide table costs no more queries than a narrow one
+_AT_EACH_END = 500  # in between, only a column with the name of a time is looked at
 _FALLS_BY_CHANCE = 4  # a measurement may well fall this often in a row
 _YEAR_OR_SERIAL = r"\d{4,5}([.,]\d+)?"
 # Compact dates, and epochs in any unit.
@@ -36,7 +45,9 @@ def choose_time(
     """The columns that plainly hold the time. Failing those, the suspects to give to `refuse_falling`."""
     used = {*taken, by}
     free = [column for column in table.columns if column not in used]
-    cells = dict(zip(free, sample(table, free), strict=True))
+    ends = {*free[:_AT_EACH_END], *free[-_AT_EACH_END:]}
+    free = [column for column in free if column in ends or _has_suspect_name(column)]
+    cells = dict(zip(free, sample(table, free, SCREENED_ROWS), strict=True))
 
     def shaped(shape: str, columns: Iterable[TableColumn]) -> Columns:
         return list(

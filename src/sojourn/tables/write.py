@@ -18,6 +18,7 @@ from sojourn.tables.formula_escaping import escape_formula, escape_formula_sql, 
 from sojourn.tables.table import Table, TableColumn
 
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".html", ".zip", ".npy", ".png", ".svg", ".pdf")
+_TEXT_TYPES = ("VARCHAR", "BLOB", "JSON")
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,8 @@ def write_rows(
     """Write every row of `table` as it was, with `columns` added to `rows` and left empty in the others."""
     if len(rows) > len(table):
         raise SojournError(f"{table.name}: this command adds columns to a table, so it cannot take FASTA")
-    texts = [column.sql for column in table.columns if column.type == "VARCHAR"]
-    with_empties = table.database.columns_that_may_match("cells", texts, "cell = ''")
-    kept = [  # DuckDB would write '' in quotes
-        (column.name, f"nullif({column.sql}, '')" if column.sql in with_empties else column.sql)
-        for column in table.columns
-    ]
     spread = {name: _spread(column, rows, len(table)) for name, column in columns.items()}
-    export(table.database, kept, spread, "cells POSITIONAL JOIN added", path, table.separator)
+    export(table.database, table.columns, spread, "cells POSITIONAL JOIN added", path, table.separator)
 
 
 def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: int) -> NDArray[Any] | Labels:
@@ -72,28 +67,27 @@ def _spread(column: NDArray[Any] | Labels, rows: NDArray[np.integer], length: in
 
 def export(
     database: Database,
-    kept: list[tuple[str, str]],
+    kept: Sequence[TableColumn],
     added: Mapping[str, NDArray[Any] | Labels | CopiedColumn],
     source: str,
     path: Path | None,
     separator: str,
 ) -> None:
-    """Write the `kept` columns, each a name and SQL over `source`, and then the `added` ones.
+    """Write the `kept` columns of the SQL `source`, and then the `added` ones.
 
     Unless the file is Parquet, names and text that a spreadsheet would run are escaped.
     """
     is_parquet, options = _output_format(path, separator)
-    selected = kept + _register_added(database, added)
-    names = distinct_names([name for name, _ in selected])
-    cells = ", ".join(f"{sql} AS out{i}" for i, (_, sql) in enumerate(selected))
-    rows = f"(SELECT {cells} FROM {source})"
-    if is_parquet:
-        columns = [f"out{i} AS {identifier(name)}" for i, name in enumerate(names)]
-    else:
-        escaped = zip(_escaped_columns(database, rows), map(escape_formula, names), strict=True)
-        columns = [f"{sql} AS {identifier(name)}" for sql, name in escaped]
+    added_cells = _register_added(database, added, is_parquet)
+    # Each query on all the columns of a wide table is slow to plan, so one screen serves both needs.
+    texts, needs_care = [column.sql for column in kept if column.type == "VARCHAR"], is_formula_sql("cell")
+    plain = set(texts) - database.columns_that_may_match(source, texts, f"cell = '' OR {needs_care}")
+    cells = [column.sql if column.sql in plain else _written(column, is_parquet) for column in kept]
+    cells += added_cells
+    names = distinct_names([*(column.name for column in kept), *added])
+    titles = map(identifier, names if is_parquet else map(escape_formula, names))
     result = database.scratch / "output"
-    query = f"SELECT {', '.join(columns)} FROM {rows}"
+    query = f"SELECT {', '.join(map('{} AS {}'.format, cells, titles))} FROM {source}"
     database.connection.execute(f"COPY ({query}) TO {literal(str(result))} ({options})")
     _deliver(result, path)
 
@@ -114,33 +108,30 @@ def _output_format(path: Path | None, separator: str) -> tuple[bool, str]:
     return False, f"FORMAT csv, DELIMITER {literal(separator)}, COMPRESSION {compression}"
 
 
+def _written(column: TableColumn, is_parquet: bool) -> str:
+    """SQL for a column's cells as they are to be written."""
+    cell = f"nullif({column.sql}, '')" if column.type == "VARCHAR" else column.sql  # '' would get quotes
+    return cell if is_parquet or column.type not in _TEXT_TYPES else escape_formula_sql(f"{cell}::VARCHAR")
+
+
 def _register_added(
-    database: Database, added: Mapping[str, NDArray[Any] | Labels | CopiedColumn]
-) -> list[tuple[str, str]]:
-    """Show the arrays to the database as the table `added`. Returns each column's name and SQL."""
+    database: Database, added: Mapping[str, NDArray[Any] | Labels | CopiedColumn], is_parquet: bool
+) -> list[str]:
+    """Show the arrays to the database as the table `added`. Returns each column's SQL."""
     arrays, selected = {}, []
-    for i, (name, column) in enumerate(added.items()):
+    for i, column in enumerate(added.values()):
         if isinstance(column, Labels):
-            labels = ", ".join(map(literal, column.names))
+            labels = ", ".join(literal(name if is_parquet else escape_formula(name)) for name in column.names)
             arrays[f"n{i}"], sql = column.codes + 1, f"[{labels}][n{i}]"
         elif isinstance(column, CopiedColumn):
-            cells = f"(SELECT list({column.column.sql} ORDER BY record) FROM cells)"
+            cells = f"(SELECT list({_written(column.column, is_parquet)} ORDER BY record) FROM cells)"
             arrays[f"n{i}"], sql = column.rows + 1, f"{cells}[n{i}]"
         else:
             arrays[f"n{i}"], sql = np.ascontiguousarray(column), f"n{i}"
-        selected.append((name, sql))
+        selected.append(sql)
     if arrays:
         database.connection.register("added", arrays)
     return selected
-
-
-def _escaped_columns(database: Database, rows: str) -> list[str]:
-    """SQL for each column of the source `rows`, with formulas in its text escaped."""
-    described = database.connection.execute(f"DESCRIBE {rows}").fetchall()
-    texts = [sql for sql, kind, *_ in described if kind == "VARCHAR"]
-    unsafe = database.columns_that_may_match(rows, texts, is_formula_sql("cell"))
-    unsafe |= {sql for sql, kind, *_ in described if kind in ("BLOB", "JSON")}
-    return [escape_formula_sql(f"{sql}::VARCHAR") if sql in unsafe else sql for sql, *_ in described]
 
 
 def distinct_names(names: list[str]) -> list[str]:

@@ -62,5 +62,5 @@ def merge(database: Database, written: list[Path], path: Path | None, separator:
     rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"
     if record := next((column for column in columns if column.name == RECORD), None):
         rows += f" ORDER BY {record.sql}"
-    kept = [(column.name, column.sql) for column in columns if column != record]
+    kept = [column for column in columns if column != record]
     export(database, kept, {}, f"(SELECT * {rows})", path, separator)
