@@ -43,7 +43,7 @@ def require_repeats(table: Table, column: TableColumn) -> None:
     raise DataError(
         f"nearly every row is different, such as {longest[:40]!r}, so these may be {likely}; "
         f"{fix}, or pass --emission categorical if they are symbols",
-        place=f"{table.name}, column {column.name!r}",
+        place=f"{table.name}, column {column.name[:40]!r}",
     )
 
 
