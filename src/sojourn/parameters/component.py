@@ -241,6 +241,16 @@ class Component:
             begin = stop
         return self.with_values(values)
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether it has a `gradient` method of its own, as do its children. Otherwise differences serve.
+
+        One that is inherited does not count outside the library, since the subclass may change the density.
+        """
+        kind = type(self)
+        is_own = "gradient" in vars(kind) or kind.__module__.startswith("sojourn.")
+        return is_own and hasattr(self, "gradient") and all(c.has_gradient for c in self.children().values())
+
     def log_prior(self, settings: FitSettings) -> float:
         """The log-density of the priors, here and in the children, up to a constant."""
         total = sum(
