@@ -1,4 +1,4 @@
-"""Every kind of model, against the first release: `python benchmarks/other_models.py [MODEL...] [--jobs ...]`.
+"""Every kind of model, against the first release: `python benchmarks/other_models.py [MODEL...]`.
 
 Each model has 3 states, and its data 200,000 rows.
 """

@@ -31,7 +31,8 @@ def _release_source():
         archive = subprocess.run(
             ["git", "archive", RELEASE, "src"], cwd=_ROOT, check=True, capture_output=True
         )
-        tarfile.open(fileobj=BytesIO(archive.stdout)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
     return folder / "src"
 
 
