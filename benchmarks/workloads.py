@@ -18,9 +18,9 @@ class Workload:
     ragged: bool = False
     left_to_right: bool = False
 
-    def build(self):
+    def build(self, seed=0):
         """The model, the stacked data, and the lengths."""
-        rng, size = np.random.default_rng(0), self.states
+        rng, size = np.random.default_rng(seed), self.states
         matrix, start = 0.9 * np.eye(size) + 0.1 * rng.dirichlet(np.ones(size), size), None
         if self.left_to_right:
             leave = 1.25 * size / self.length

@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,7 @@ def shared_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("the real data sets in ../shared/data are absent")
     return SHARED / "data"
+
+
+# A shell starts a background job with Ctrl-C turned off, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,7 +12,7 @@ class ProgressBar:
     """A context manager, whose `show` may be called from any thread."""
 
     def __init__(self, wanted: bool = True) -> None:
-        self._is_wanted = wanted and sys.stderr is not None and sys.stderr.isatty()
+        self.is_wanted = wanted and sys.stderr is not None and sys.stderr.isatty()
         self._began, self._lock = time.monotonic(), threading.Lock()
         self._bar: Any = None
 
@@ -25,7 +25,7 @@ class ProgressBar:
 
     def show(self, title: str, share: float | None = None) -> None:
         """Say what is going on, and what share of it is done if that is known."""
-        if not self._is_wanted or time.monotonic() - self._began < _PATIENCE:
+        if not self.is_wanted or time.monotonic() - self._began < _PATIENCE:
             return
         with self._lock:
             self._bar = self._bar or _start(has_total=share is not None)

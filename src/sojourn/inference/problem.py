@@ -90,6 +90,11 @@ class Rows:
             refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
 
 
+def ruled_out_by(labels: Array, states: Array) -> Array:
+    """(states, n): -inf where a row's known label is another state's, and otherwise 0."""
+    return np.where((labels < 0) | (labels == states[:, None]), 0, -np.inf)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Data under a model: the one source of their log-densities and of the weights of each row's move."""
@@ -115,8 +120,7 @@ class Problem:
             raise ModelError(f"{family}.log_density gave shape {log_densities.shape}, not {shape}")
         if labels is None:
             return log_densities
-        is_allowed = (labels < 0) | (labels == states[:, None])
-        return np.asarray((log_densities.T + np.where(is_allowed, 0, -np.inf)).T)
+        return np.asarray((log_densities.T + ruled_out_by(labels, states)).T)
 
     def log_transitions_into(self, rows: slice | Array) -> Array:
         """The edges' log-weights for the move into each of these rows: (n, E), or (1, E) for all of them."""

@@ -18,6 +18,7 @@ from sojourn.kernels.simd.lanes import (
     flagged,
     from_log,
     inverse,
+    is_in_logs,
     load,
     load_numbers,
     minimum,
@@ -34,13 +35,13 @@ from sojourn.kernels.simd.lanes import (
     zero,
 )
 from sojourn.kernels.simd.semirings import Semiring
-from sojourn.kernels.simd.transition_layouts import DenseTiles, SparseEdges, move
+from sojourn.kernels.simd.transition_layouts import Moves, SparseEdges, move
 
 
 @kernel
 def backward(
     semiring: Semiring,
-    reversed_moves: DenseTiles | SparseEdges,
+    reversed_moves: Moves,
     end: Array,
     marks: Array,
     boundary: Array,
@@ -48,7 +49,6 @@ def backward(
     predicted: Array,
     smoothed: Array,
     scratch: Array,
-    renormalise: bool,
 ) -> None:
     """Fill `smoothed` (which may be `filtered`) with probabilities, zero on padding.
 
@@ -81,13 +81,14 @@ def backward(
             if any_lane(ends):
                 ending = zero(semiring)
                 for j in range(n_states):
-                    ending += load(semiring, filtered, j, row) * end[j]
+                    ending += load(semiring, filtered, j, row) * load(semiring, end, j, 0)
                 for j in range(n_states):
-                    store(pulled, j, 0, where(ends, inverse(ending) * end[j], load(semiring, pulled, j, 0)))
+                    last = inverse(ending) * load(semiring, end, j, 0)
+                    store(pulled, j, 0, where(ends, last, load(semiring, pulled, j, 0)))
                     store(predicted, j, row, where(ends, zero(semiring), load(semiring, predicted, j, row)))
 
             scale = one(semiring)
-            if renormalise:  # large logarithms round coarsely, and the total would drift
+            if is_in_logs(semiring):  # large logarithms round coarsely, and the total would drift
                 total = zero(semiring)
                 for j in range(n_states):
                     total += load(semiring, filtered, j, row) * load(semiring, pulled, j, 0)

@@ -65,7 +65,7 @@ from sojourn.kernels.simd.lanes import (
     zero,
 )
 from sojourn.kernels.simd.semirings import Semiring, UnderflowPolicy
-from sojourn.kernels.simd.transition_layouts import DenseTiles, SparseEdges, move
+from sojourn.kernels.simd.transition_layouts import Moves, move
 
 FAILED, EXACT, BOUNDED = 0, 1, 2
 
@@ -113,7 +113,7 @@ def _density_of_likeliest(
 @kernel
 def forward(
     semiring: Semiring,
-    moves: DenseTiles | SparseEdges,
+    moves: Moves,
     min_transition: float,
     underflow: UnderflowPolicy,
     start: Array,
@@ -197,8 +197,12 @@ def forward(
             if log_normalizers.size or any_lane(flagged(semiring, marks, row, ENDS_SEQUENCE | ENDS_CHUNK)):
                 is_last, total = flagged(semiring, marks, row, ENDS_SEQUENCE), zero(semiring)
                 for j in range(n_states):
-                    total += load(semiring, joint, j, 0) * where(is_last, end[j], one(semiring))
-                    store(prior, j, 0, where(is_last, start[j], load(semiring, prior, j, 0)))
+                    total += load(semiring, joint, j, 0) * where(
+                        is_last, load(semiring, end, j, 0), one(semiring)
+                    )
+                    store(
+                        prior, j, 0, where(is_last, load(semiring, start, j, 0), load(semiring, prior, j, 0))
+                    )
                 if any_lane(where(is_last, unsafe_part(total), 0.0) > 0.0):
                     return FAILED
                 scale = where(is_last, one(semiring), inverse(total))

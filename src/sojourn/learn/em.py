@@ -1,6 +1,8 @@
 """EM: the M-step, and a run of Baum-Welch steps accelerated by SQUAREM (Varadhan and Roland, 2008)."""
 
 import math
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -32,58 +34,115 @@ def occupancy(model: HMM, expected: Expectations) -> Array:
     return np.bincount(chain.emits, visits)
 
 
+def extrapolated(steps: Sequence[HMM], lengths: Array, like: HMM, settings: FitSettings) -> HMM:
+    """SQUAREM's point beyond three plain steps. `lengths` has an entry for each model, if these are stacks.
+
+    `like` has the structural zeros.
+    """
+    values, length = {}, lengths[:, None]
+    for item, *along in zip(*(model.free(settings) for model in (like, *steps)), strict=True):
+        a, b, c = (item.constraint.pack(own.value, item.value).reshape(len(length), -1) for own in along)
+        vector = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
+        values[item.path] = item.constraint.unpack(vector.ravel(), item.value)
+    return steps[-1].with_values(values)
+
+
 class EMRun(Run):
-    """With a tolerance of 0, every iteration is a plain EM step."""
+    """With a tolerance of 0, every iteration is a plain EM step.
+
+    It makes its own steps in `advance`. `lockstep` makes them for many runs, and hands each its result.
+    """
 
     skips_last_e_step = False
     """Set it on a run that will never go past its `max_iter`, whose last model need only be scored."""
 
-    def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
+    def __init__(self, model: HMM | Iterate, data: TrainingSet, options: RunOptions) -> None:
         self.recent: list[Iterate] = []  # the latest three at most, joined by plain steps
         self.max_step = 4.0  # of SQUAREM
-        self._judged: tuple[Iterate, collapse.Verdict] | None = None
+        self._judged: tuple[Iterate, tuple[int, float]] | None = None
         super().__init__(model, data, options)
-        while self.model.transitions.grows and self._widen():
+        self._may_widen = isinstance(model, HMM)  # a stack's chain never does
+        while self._may_widen and self.model.transitions.grows and self._widen():
             pass
 
     def move_to(self, model: HMM) -> None:
         self.recent = []
         super().move_to(model)
 
-    @property
-    def verdict(self) -> collapse.Verdict:
-        if self._judged is None or self._judged[0] is not self.current:
-            verdict = collapse.judge(self.model, self.expectations, self.data, self.options.settings)
-            self._judged = self.current, verdict
-        return self._judged[1]
-
-    @property
-    def is_collapsed(self) -> bool:
-        return bool(self.verdict.collapsed.any())
+    def go_on_alone(self) -> Self:
+        """Make the run's own E-step, if its last was made in lockstep."""
+        if not self.current.has_statistics:
+            converged = self.converged
+            self.move_to(self.model)
+            self.converged = converged
+        return self
 
     @property
     def rank_key(self) -> tuple[int, float]:
         """Larger is better. Collapse makes the likelihood meaningless, so it counts first."""
-        return -int(self.verdict.collapsed.sum()), self.current.objective - self.verdict.inflation
+        current = self.current
+        if self._judged is None or self._judged[0] is not current:
+            key = 0, current.objective
+            if current.may_be_at_floor():
+                verdict = collapse.judge(self.model, self.expectations, self.data, self.options.settings)
+                key = -int(verdict.collapsed.sum()), current.objective - verdict.inflation
+            self._judged = current, key
+        return self._judged[1]
+
+    @property
+    def is_collapsed(self) -> bool:
+        return self.rank_key[0] < 0
+
+    def take_step(self, iterate: Iterate, max_iter: int) -> bool:
+        """Make a plain step's result the next iteration, unless it falls. Return whether it was taken."""
+        before = self.current
+        if not iterate.objective >= self._least_objective():
+            return False
+        self._accept(iterate)
+        self.converged = self._is_level_with(before)
+        self._end_step(max_iter)
+        return True
+
+    def step_length(self) -> float:
+        """That of SQUAREM, from the ratio of the last two gains, which has no units; or 0 for a plain step."""
+        if not (self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self.recent) == 3):
+            return 0.0
+        first, second, third = self.recent
+        gain, next_gain = second.objective - first.objective, third.objective - second.objective
+        if not (gain > 0 and next_gain > 0):
+            return 0.0
+        rate = math.sqrt(next_gain / gain)
+        length = min(1 / (1 - rate), self.max_step) if rate < 1 else self.max_step
+        return length if length >= 2 else 0.0
+
+    def take_extrapolation(self, landed: Iterate | None, length: float, max_iter: int) -> bool:
+        """Make the step from an extrapolated point the next iteration, if it gains. Return whether it does."""
+        if landed is None or not landed.objective > self.current.objective:
+            self.recent, self.max_step = [self.current], max(2.0, length / 4)
+            return False
+        if length == self.max_step:
+            self.max_step *= 4
+        self.recent = []
+        self._accept(landed)
+        self._end_step(max_iter)
+        return True
 
     def _iterate(self, max_iter: int) -> None:
-        before, is_last = self.current, self.n_iterations + 1 == max_iter
-        may_extrapolate = (
-            self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self.recent) >= 3
-        )
-        if may_extrapolate and (landed := self._squarem_step()):
-            self.recent = []
-            self._accept(landed)
-        else:
-            self._accept(self._step(with_expectations=not (is_last and self.skips_last_e_step)))
-            self.converged = self._is_level_with(before)
-        if self.converged or is_last or self.n_iterations + 1 >= _STEPS_BEFORE_WIDENING:
-            self._widen()
-        self._end_iteration()
+        self.go_on_alone()
+        if (length := self.step_length()) and self.take_extrapolation(self._leap(length), length, max_iter):
+            return
+        is_last = self.n_iterations + 1 == max_iter
+        self.take_step(self._step(with_expectations=not (is_last and self.skips_last_e_step)), max_iter)
 
     def _accept(self, iterate: Iterate) -> None:
         super()._accept(iterate)
         self.recent = [*self.recent[-2:], iterate]
+
+    def _end_step(self, max_iter: int) -> None:
+        is_due = self.converged or self.n_iterations + 1 >= min(max_iter, _STEPS_BEFORE_WIDENING)
+        if is_due and self._may_widen:
+            self._widen()
+        self._end_iteration()
 
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
@@ -96,6 +155,9 @@ class EMRun(Run):
             self.history = self.history[-1:]
         return True
 
+    def _least_objective(self) -> float:
+        return self.current.objective - _ROUNDING * (abs(self.current.objective) + len(self.data))
+
     def _step(self, with_expectations: bool) -> Iterate:
         """An EM step, shortened if it falls, as a Newton step within the M-step can."""
         here, settings = self.current, self.options.settings
@@ -104,32 +166,14 @@ class EMRun(Run):
         def attempt(share: float) -> Iterate | None:
             return self._try(part_way(here.model, target, share, settings), with_expectations)
 
-        least = here.objective - _ROUNDING * (abs(here.objective) + len(self.data))
-        return halve_step(attempt, least, _TRIES) or here
+        return halve_step(attempt, self._least_objective(), _TRIES) or here
 
-    def _squarem_step(self) -> Iterate | None:
-        """An extrapolation, if it gains. Its length comes from the ratio of gains, which has no units."""
-        first, second, third = self.recent
-        self.recent = [third]
-        gain, next_gain = second.objective - first.objective, third.objective - second.objective
-        if not (gain > 0 and next_gain > 0):
-            return None
-        rate = math.sqrt(next_gain / gain)
-        length = min(1 / (1 - rate), self.max_step) if rate < 1 else self.max_step
-        if length < 2:
-            return None
+    def _leap(self, length: float) -> Iterate | None:
+        """An extrapolation, and a plain step from there, which restores the floors and stabilises."""
         settings = self.options.settings
-        fourth = m_step(third.model, self.expectations, settings)
-        a, b, c = (model.to_vector(settings, like=fourth) for model in (second.model, third.model, fourth))
-        landed = None
+        steps = self.recent[1].model, self.model, m_step(self.model, self.expectations, settings)
         with np.errstate(all="ignore"):
-            vector = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-            far = self._try(fourth.from_vector(vector, settings))
-            if far and far.expectations:  # a plain step from there restores the floors, and stabilises
-                landed = self._try(m_step(far.model, far.expectations, settings))
-        if landed and landed.objective > third.objective:
-            if length == self.max_step:
-                self.max_step *= 4
-            return landed
-        self.max_step = max(2.0, length / 4)
-        return None
+            far = self._try(extrapolated(steps, np.array([length]), steps[-1], settings))
+            return (
+                self._try(m_step(far.model, far.expectations, settings)) if far and far.expectations else None
+            )

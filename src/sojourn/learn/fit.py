@@ -20,7 +20,7 @@ from sojourn.learn.checkpoint import Checkpoint, Checkpointer
 from sojourn.learn.collapse import floor_warnings, judge
 from sojourn.learn.em import occupancy
 from sojourn.learn.result import Fit
-from sojourn.learn.run import FitOptions, Run
+from sojourn.learn.run import FitOptions
 from sojourn.learn.strategy import FitOutcome, maximise_likelihood
 from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
@@ -102,15 +102,16 @@ def fit(
     with partitions.locating_errors(), single_threaded_blas(), ProgressBar(progress) as bar:
         iterations = itertools.count(1)
 
-        def show_progress(run: Run) -> None:
-            bar.show(f"fitting: {next(iterations):,} iterations, at {run.current.log_likelihood:.2f}")
+        def show_progress(log_likelihood: float) -> None:
+            if bar.is_wanted:
+                bar.show(f"fitting: {next(iterations):,} iterations, at {log_likelihood:.2f}")
 
         template = make_template(schema, model, states, transitions, start, fixed, priors)
         options = FitOptions(
             settings=read_settings(template, fixed, priors, has_labels=schema.labels is not None),
             engine=chosen,
             tol=max(_TOLERANCE, _TOLERANCE_PER_ROW * schema.n_rows) if tol is None else tol,
-            callback=show_progress,
+            progress=show_progress,
             max_iter=max_iter,
             restarts=restarts,
             rng=random_generator(seed),

@@ -27,7 +27,11 @@ Candidate = TypeVar("Candidate", bound=Scored)
 Moved = TypeVar("Moved", bound=Component)
 
 
-@dataclass(frozen=True, eq=False)
+BROKEN = DataError, ModelError, np.linalg.LinAlgError
+"""What a proposed model raises if it is invalid, or makes the data impossible."""
+
+
+@dataclass(eq=False)
 class Iterate:
     """A model and its score. `objective` adds the log prior to the log-likelihood."""
 
@@ -35,6 +39,17 @@ class Iterate:
     log_likelihood: float
     objective: float
     expectations: Expectations | None
+
+    has_statistics = True
+    """Whether an M-step can be made from `expectations`, if there are any."""
+
+    @property
+    def has_e_step(self) -> bool:
+        return self.expectations is not None
+
+    def may_be_at_floor(self) -> bool:
+        """False if it is known, without a look at the model, that no spread is at its floor."""
+        return True
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,8 @@ class RunOptions:
     tol: float = 0.0
     callback: Callable[["Run"], None] = lambda run: None
     """Called after each iteration. It may call the run's `stop` or `move_to`."""
+    progress: Callable[[float], None] = lambda log_likelihood: None
+    """Told the log-likelihood after each iteration of each run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +80,13 @@ class Run(ABC):
     `current` is where it stands. `history` holds the log-likelihood at first and after each iteration.
     """
 
-    def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
+    def __init__(self, model: HMM | Iterate, data: TrainingSet, options: RunOptions) -> None:
+        """`model` may come already scored."""
         self.data, self.options = data, options
         self.history: list[float] = []
         self.n_iterations = 0
         self.converged = self.is_stopped = False
-        self._accept(self._evaluate(model))
+        self._accept(model if isinstance(model, Iterate) else self._evaluate(model))
 
     @abstractmethod
     def _iterate(self, max_iter: int) -> None:
@@ -84,9 +102,13 @@ class Run(ABC):
         assert self.last_e_step.expectations is not None
         return self.last_e_step.expectations
 
+    def goes_on(self, max_iter: int) -> bool:
+        """Whether it has neither converged, nor been stopped, nor made `max_iter` iterations in all."""
+        return not (self.converged or self.is_stopped) and self.n_iterations < max_iter
+
     def advance(self, max_iter: int) -> Self:
-        """Go on until converged or stopped, or until `max_iter` iterations have been made in all."""
-        while not (self.converged or self.is_stopped) and self.n_iterations < max_iter:
+        """Iterate for as long as it `goes_on`."""
+        while self.goes_on(max_iter):
             self._iterate(max_iter)
         return self
 
@@ -109,12 +131,12 @@ class Run(ABC):
         try:
             with np.errstate(all="ignore"):
                 return self._evaluate(model, with_expectations)
-        except (DataError, ModelError, np.linalg.LinAlgError):
+        except BROKEN:
             return None
 
     def _accept(self, iterate: Iterate) -> None:
         self.current = iterate
-        if iterate.expectations is not None:
+        if iterate.has_e_step:
             self.last_e_step = iterate
         self.history.append(iterate.log_likelihood)
 
@@ -124,6 +146,7 @@ class Run(ABC):
 
     def _end_iteration(self) -> None:
         self.n_iterations += 1
+        self.options.progress(self.current.log_likelihood)
         self.options.callback(self)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.learn.checkpoint import Checkpointer, SearchState
-from sojourn.learn.defaults import smoothing_priors
 from sojourn.learn.direct import LBFGSRun
 from sojourn.learn.em import EMRun, m_step
 from sojourn.learn.init.initial_models import Initialiser
@@ -82,6 +81,8 @@ def _by_em(
     for run in state.finalists:
         run.options = replace(options, callback=report_and_save)
         run.skips_last_e_step = not initialiser.template.unset()
+        if checkpointer:  # it resumes with the run's own E-step, and must get the same bits
+            run.go_on_alone()
     save(only_if_due=True)
     best = finish(state.finalists, options.max_iter)
     save(only_if_due=False)
@@ -95,29 +96,8 @@ def _choose_finalists(initialiser: Initialiser, data: TrainingSet, options: FitO
         return SearchState([run], [run])
     if counted := _by_counting(initialiser, data, options):
         return SearchState([counted], [counted])
-    # A stationary start makes each M-step costly, and weighs as one row: the search does without it.
-    defers_start = template.is_stationary and data.counts.sequences.sum() == 1 and options.max_iter > 0
-    if defers_start:
-        initialiser = Initialiser(template.with_start("uniform"), data, options.settings, options.rng)
     search = Search(initialiser, data, options)
-    finalists = search.finalists()
-    if defers_start:
-        models = [_made_stationary(run) for run in search.contenders(finalists)]
-        finalists = search.on_all_rows(models, 3 if search.is_long else options.max_iter)
-    for run in finalists:
-        run.converged = False  # the search has a looser tolerance
-    return SearchState(finalists, [*search.runs])
-
-
-def _made_stationary(run: EMRun) -> HMM:
-    """The run's model with a stationary start.
-
-    Its moves are smoothed first, or the start would rule out a state that the sequence leaves for good.
-    """
-    model, settings = run.model, run.options.settings
-    smoothing = replace(settings, priors=smoothing_priors(model, settings))
-    transitions = model.initial.m_step(model, run.expectations, smoothing)[1]
-    return model.replace(transitions=transitions).with_start("stationary")
+    return SearchState(search.finalists(), [*search.runs])
 
 
 def _by_counting(initialiser: Initialiser, data: TrainingSet, options: FitOptions) -> EMRun | None:
@@ -127,7 +107,9 @@ def _by_counting(initialiser: Initialiser, data: TrainingSet, options: FitOption
     """
     if not data.is_labelled or options.max_iter == 0:
         return None
-    run = EMRun(initialiser.make(0, options.rng), data, options).advance(1)
+    run = EMRun(
+        initialiser.model(next(initialiser.guesses(range(1), options.rng)), options.rng), data, options
+    ).advance(1)
     pairs = zip(run.model.walk(), m_step(run.model, run.expectations, options.settings).walk(), strict=True)
     moving = [
         before.path

@@ -54,6 +54,10 @@ class TrainingSet:
         return self._n_rows
 
     @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self.partitions, InMemory)
+
+    @property
     def is_labelled(self) -> bool:
         """Whether every row's state is known."""
         return bool(self.counts.labels.sum() == len(self))

@@ -16,6 +16,8 @@ from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import MoveTable, Transitions
 from sojourn.transitions.ends import EndArgument
 
+_STAYS, _STAY_CHANCES = np.array([0.0, 0.5, 0.8, 0.9, 0.97]), np.array([0.2, 0.3, 0.55, 0.85])  # cumulative
+
 
 @built_in
 class Dense(Transitions):
@@ -102,7 +104,13 @@ def _scaled_for_end(rows: Array, end: Array) -> Array:
 
 
 def random_matrix(n_states: int, rng: np.random.Generator) -> Array:
-    """A starting matrix: most often one that stays put, sometimes one with no memory or a random pattern."""
-    stay = rng.choice([0.0, 0.5, 0.8, 0.9, 0.97], p=[0.2, 0.1, 0.25, 0.3, 0.15])
-    moves = rng.dirichlet(np.full(n_states, 10.0 if stay else 1.0), n_states) + 0.01 / n_states
+    """(K, K): one of `random_matrices`."""
+    return np.asarray(random_matrices(1, n_states, rng)[0])
+
+
+def random_matrices(count: int, n_states: int, rng: np.random.Generator) -> Array:
+    """Starting matrices: most stay put, and some have no memory but a random pattern."""
+    stay = _STAYS[_STAY_CHANCES.searchsorted(rng.random((count, 1, 1)))]
+    moves = rng.gamma(np.where(stay > 0, 10.0, 1.0), size=(count, n_states, n_states))
+    moves = moves / moves.sum(axis=2, keepdims=True) + 0.01 / n_states
     return np.asarray(stay * np.eye(n_states) + (1 - stay) * moves / 1.01)

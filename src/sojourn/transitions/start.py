@@ -1,7 +1,7 @@
 """The distribution of a sequence's first state: free, stationary or uniform.
 
-A kind of start defines `probabilities`. One with parameters, or one that follows from the transitions, also
-defines `m_step`.
+A kind of start defines `probabilities`. One with parameters also defines `from_counts`, and one that follows
+from the transitions, `m_step`.
 """
 
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -38,8 +38,15 @@ class Start(Component):
         self, model: "HMM", expected: "Expectations", settings: FitSettings
     ) -> tuple[Self, Transitions]:
         """The new start and transitions. `settings` are those of the whole model."""
+        start = self.from_counts(
+            np.bincount(model.chain.emits, expected.start_counts, model.n_states), settings
+        )
         own = settings.child("transitions")
-        return self, model.transitions.update(expected.transitions, expected.end_counts, own)
+        return start, model.transitions.update(expected.transitions, expected.end_counts, own)
+
+    def from_counts(self, counts: Array, settings: FitSettings) -> Self:
+        """The start that suits (K,) expected first states, if it has parameters; otherwise this start."""
+        return self
 
     def chain(self, model: "HMM") -> Chain:
         """The model's transitions, beginning with this start, as the kernels see them."""
@@ -72,12 +79,8 @@ class FreeStart(Start):
     def probabilities(self, model: "HMM") -> Array:
         return self.start
 
-    def m_step(
-        self, model: "HMM", expected: "Expectations", settings: FitSettings
-    ) -> tuple[Self, Transitions]:
-        counts = np.bincount(model.chain.emits, expected.start_counts, model.n_states)
-        start = keep_possible(settings.estimate_rows(self, "start", counts), self.start)
-        return self.replace(start=start), super().m_step(model, expected, settings)[1]
+    def from_counts(self, counts: Array, settings: FitSettings) -> Self:
+        return self.replace(start=keep_possible(settings.estimate_rows(self, "start", counts), self.start))
 
     def with_probabilities(self, probabilities: Array) -> Self:
         return self.replace(start=probabilities)

@@ -143,19 +143,8 @@ class Block:
             )
             return np.where(states.T[: self.n_chunks] == np.arange(chain.size), 0.0, -np.inf)
         self.smoothed = aligned(chain.size, self.n) if keep_filtered else self.filtered
-        moves, in_logs = chain.moves(semiring, self._by_row, reverse=True), isinstance(semiring, Log)
-        backward(
-            semiring,
-            moves,
-            end,
-            marks,
-            boundary,
-            self.filtered,
-            self.predicted,
-            self.smoothed,
-            scratch,
-            in_logs,
-        )
+        moves = chain.moves(semiring, self._by_row, reverse=True)
+        backward(semiring, moves, end, marks, boundary, self.filtered, self.predicted, self.smoothed, scratch)
         return boundary.T[: self.n_chunks]
 
     def filtered_probabilities(self) -> Array:

@@ -236,6 +236,12 @@ def _assume(typing_context: Any, fact: Any) -> Any:
     return types.void(fact), emit
 
 
+def _is_in_logs(typing_context: Any, semiring: Any) -> Any:
+    """Known while compiling, so that a branch on it costs nothing."""
+    answer = semiring.instance_class is not Scaled
+    return types.boolean(semiring), lambda context, *_: context.get_constant(types.boolean, answer)
+
+
 def _any_lane(typing_context: Any, mask: Any) -> Any:
     return types.boolean(mask), lambda context, builder, _, arguments: Vector(builder, arguments[0]).any()
 
@@ -330,6 +336,7 @@ def _prefetch(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
 
 
 assume = intrinsic(_assume)
+is_in_logs = intrinsic(_is_in_logs)
 any_lane = intrinsic(_any_lane)
 load = intrinsic(_load)
 load_numbers = intrinsic(_load_numbers)

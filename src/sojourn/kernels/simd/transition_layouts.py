@@ -1,4 +1,4 @@
-"""The two layouts of transition probabilities, and in each one step of the chain and one step back."""
+"""The layouts of transition probabilities, and in each one step of the chain and one step back."""
 
 import math
 from typing import Any, NamedTuple
@@ -44,6 +44,15 @@ class SparseEdges(NamedTuple):
     offsets: Array
     sources: Array
     weights: Array
+
+
+class LaneMatrices(NamedTuple):
+    """A dense matrix for each lane: `weights[j K + i, lane]` leads from state i to state j."""
+
+    weights: Array
+
+
+Moves = DenseTiles | SparseEdges | LaneMatrices
 
 
 def _move_by_tiles(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
@@ -94,11 +103,23 @@ def _move_by_edges(semiring: Semiring, moves: Any, before: Array, after: Array, 
         store(after, j, 0, total)
 
 
+def _move_by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
+    weights, size = moves.weights, len(before) - TILE
+    assume(weights.shape[1] == len(semiring.lanes))
+    for j in range(size):
+        total = zero(semiring)
+        for i in range(size):
+            total += load(semiring, before, i, 0) * load(semiring, weights, j * size + i, 0)
+        store(after, j, 0, total)
+
+
 @chosen_by_type
 def move(semiring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
     """after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
     if moves.instance_class is SparseEdges:
         return _move_by_edges
+    if moves.instance_class is LaneMatrices:
+        return _move_by_lanes
     return (
         _move_by_tiles
         if len(semiring.types[0]) > 1

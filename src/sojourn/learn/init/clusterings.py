@@ -1,53 +1,95 @@
 """Rough clusterings of rows into states. Each sees a different way in which states can differ."""
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.common.kmeans import k_means, standardise
+from sojourn.kernels.clustering import k_means, moving_average, standardise
 
-Clustering = Callable[[Array, int, np.random.Generator], Array]
-"""From standardised features (n, F) in time order, and a number of states, to a state for each row."""
-
-
-def moving_average(features: Array, rng: np.random.Generator) -> Array:
-    """Over a window of random length, as stays may last a few rows or many."""
-    longest = max(2.0, min(len(features) / 20, 60))
-    half = int(np.exp(rng.uniform(0, np.log(longest))))
-    totals = np.pad(features, ((half + 1, half), (0, 0)), mode="symmetric").cumsum(axis=0)
-    return standardise(totals[2 * half + 1 :] - totals[: len(features)])
+_WIDEST_HALF_WINDOW = 60
+_MOST_CONTEXT_COLUMNS = 64
 
 
-def _spread(features: Array) -> Array:
-    return np.asarray(np.sqrt(np.abs(features - np.median(features, axis=0))))
+class Features:
+    """Numbers (n, F) that are close for rows that may share a state, in time order; and views of them."""
+
+    def __init__(self, raw: Array) -> None:
+        self.values = standardise(raw)
+
+    @cached_property
+    def spreads(self) -> Array:
+        middle = len(self.values) // 2
+        return np.asarray(np.sqrt(np.abs(self.values - np.partition(self.values, middle, axis=0)[middle])))
+
+    @cached_property
+    def contexts(self) -> tuple[Array, Array]:
+        """The combinations of features that best predict the next row, best first; and the row before."""
+        values = self.values[:, :_MOST_CONTEXT_COLUMNS]
+        variances, axes = np.linalg.eigh(values.T @ values / len(values))
+        kept = variances >= 1e-6 * variances[-1]
+        white = values @ (axes[:, kept] / np.sqrt(np.maximum(variances[kept], 1e-6)))
+        ahead, strengths, behind = np.linalg.svd(white[:-1].T @ white[1:] / len(white))
+        # A rare symbol lies far out, and would take a cluster for itself.
+        return np.tanh(white @ ahead) * strengths, np.tanh(white @ behind.T) * strengths
 
 
-def by_value(features: Array, n_states: int, rng: np.random.Generator) -> Array:
-    return k_means(features, n_states, rng)
+Clustering = Callable[[Features, int, np.random.Generator], Array]
+"""From features and a number of states, to a state for each row."""
 
 
-def by_local_level(features: Array, n_states: int, rng: np.random.Generator) -> Array:
-    return k_means(moving_average(features, rng), n_states, rng)
+def _nearby(features: Array, rng: np.random.Generator) -> Array:
+    """The mean over a window of random length, as stays may last a few rows or many."""
+    longest = max(2.0, min(len(features) / 20, _WIDEST_HALF_WINDOW))
+    return moving_average(features, int(math.exp(rng.random() * math.log(longest))))
 
 
-def by_local_spread(features: Array, n_states: int, rng: np.random.Generator) -> Array:
-    return k_means(moving_average(_spread(features), rng), n_states, rng)
+def by_value(features: Features, n_states: int, rng: np.random.Generator) -> Array:
+    return k_means(features.values, n_states, rng)
 
 
-def by_local_shape(features: Array, n_states: int, rng: np.random.Generator) -> Array:
+def by_local_level(features: Features, n_states: int, rng: np.random.Generator) -> Array:
+    return k_means(_nearby(features.values, rng), n_states, rng)
+
+
+def by_local_spread(features: Features, n_states: int, rng: np.random.Generator) -> Array:
+    return k_means(_nearby(features.spreads, rng), n_states, rng)
+
+
+def by_local_shape(features: Features, n_states: int, rng: np.random.Generator) -> Array:
     """Level, spread, and the correlation of each column with another."""
-    described = [features, _spread(features)]
-    if features.shape[1] > 1:
-        order = rng.permutation(features.shape[1])
-        described.append(np.sign(features[:, order] * features[:, np.roll(order, 1)]))
-    return k_means(moving_average(np.hstack(described), rng), n_states, rng)
+    values = features.values.T
+    described = [values, features.spreads.T]
+    if len(values) > 1:
+        order = rng.permutation(len(values))
+        described.append(np.sign(values[order] * values[order[np.arange(len(order)) - 1]]))
+    return k_means(_nearby(np.concatenate(described).T, rng), n_states, rng)
 
 
-def by_rank(features: Array, n_states: int, rng: np.random.Generator) -> Array:
+def by_rank(features: Features, n_states: int, rng: np.random.Generator) -> Array:
     """Random shares of the order along a random direction. Outliers cannot distort it."""
-    ranks = (features @ rng.standard_normal(features.shape[1])).argsort(kind="stable").argsort()
-    return np.asarray(rng.dirichlet(np.full(n_states, 4.0)).cumsum()[:-1].searchsorted(ranks / len(ranks)))
+    along = features.values @ rng.standard_normal(features.values.shape[1])
+    stops = rng.standard_gamma(4.0, n_states).cumsum()
+    states = np.empty(len(along), np.intp)
+    states[along.argsort(kind="stable")] = stops.searchsorted(
+        np.arange(len(along)) * (stops[-1] / len(along))
+    )
+    return states
 
 
-CLUSTERINGS: tuple[Clustering, ...] = (by_value, by_local_level, by_local_spread, by_rank, by_local_shape)
+def by_context(features: Features, n_states: int, rng: np.random.Generator) -> Array:
+    """By what a row says of its neighbours. It finds states that seldom stay, such as vowels and consonants."""
+    count = rng.integers(1, n_states + 1)
+    return k_means(np.hstack([side[:, :count] for side in features.contexts]), n_states, rng)
+
+
+CLUSTERINGS: tuple[Clustering, ...] = (
+    by_value,
+    by_local_level,
+    by_local_spread,
+    by_rank,
+    by_local_shape,
+    by_context,
+)

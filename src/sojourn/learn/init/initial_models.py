@@ -1,30 +1,43 @@
-"""Initial models, made from the data."""
+"""Initial models, made from the data: first a guess of each row's state, then the model that fits it."""
 
-from collections.abc import Iterator
+import copy
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.common.arrays import Array
-from sojourn.common.kmeans import standardise
+from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
-from sojourn.engine.base import Engine
 from sojourn.learn.collapse import rows_by_level
 from sojourn.learn.init import subsample
-from sojourn.learn.init.clusterings import CLUSTERINGS, by_value
+from sojourn.learn.init.clusterings import CLUSTERINGS, Features, by_context, by_value
+from sojourn.learn.stack import Stack
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 from sojourn.parameters.estimation import FitSettings
+from sojourn.transitions.dense import Dense, random_matrices
 
 _FEWEST_ROWS, _ROWS_PER_STATE = 3000, 500
 # Every row lends a trace of weight to every state, so that none starts empty or with a probability of zero.
 _TRACE = 1e-9
+_RANDOM_MOVES = 0.05  # the share of a counted matrix that is random, so that no move starts out impossible
+_PLAIN_EVERY = 12
 
 
 def initial_sample(data: TrainingSet, template: HMM) -> subsample.Sample:
     """The rows from which a fit guesses parameters and derives its constants."""
     return data.spread_over(max(_FEWEST_ROWS, _ROWS_PER_STATE * template.n_states))
+
+
+class Guess(NamedTuple):
+    """Rough states for the rows of the sample."""
+
+    weights: Array
+    """(K, n): each state's probability in each row."""
+    shows_moves: bool = False
+    """Whether the moves between them suggest the transition matrix. If not, it is drawn at random."""
 
 
 class Initialiser:
@@ -60,54 +73,92 @@ class Initialiser:
         # While an emission is initialised, the values that the user gave stay, and priors wait.
         given = frozenset(item.path for item in template.emission.walk() if item.value is not None)
         self._initial_settings = replace(self.settings.child("emission"), fixed=given, priors={})
+        self._guesses_matrix = type(template.transitions) is Dense and template.transitions.matrix is None
+        self._states = np.arange(template.n_states)[:, None]
+        self._plain_features: Features | None = None
 
-    def without_chance_zeros(self, model: HMM) -> HMM:
-        """The model with only its structural zeros. A fit to some rows rules out what only others show."""
-        vector = model.to_vector(self.settings, like=self.skeleton)
-        revived = self.skeleton.from_vector(vector, self.settings)
-        return model.with_values({item.path: item.value for item in revived.free(self.settings)})
+    def with_start(self, kind: str) -> "Initialiser":
+        """The same, for models with another kind of start."""
+        other = copy.copy(self)
+        other.template = self.template.with_start(kind)
+        other.skeleton = other._around(self.skeleton.emission, np.random.default_rng(0))
+        return other
 
-    def plain(self, rng: np.random.Generator) -> HMM:
-        """Each component's own guess."""
-        return self._around(self.template.emission.guess(self.block, self.template.n_states, rng), rng)
+    def features(self, rng: np.random.Generator) -> Features:
+        """Those of the sample. A family may choose among several at random."""
+        raw = self.template.emission.clustering_features(self.block, rng)
+        if raw is not self.block:
+            return Features(raw)
+        self._plain_features = self._plain_features or Features(raw)
+        return self._plain_features
 
-    def make(self, number: int, rng: np.random.Generator) -> HMM:
-        """Initial model `number` of a varied series."""
-        size, kind = self.template.n_states, number % (len(CLUSTERINGS) + 1)
-        # Later ones warp time, so that they differ from equal segments.
-        warp = np.exp(rng.normal(0, 0.4)) if number else 1.0
-        states = self.template.transitions.initial_states(self._position**warp, size)
-        if states is None or number % 4 == 3:
-            if kind == len(CLUSTERINGS) and self.sample.labels is None:
-                return self.plain(rng)
-            clusters = CLUSTERINGS[kind % len(CLUSTERINGS)](self._features(rng), size, rng)
-            states = clusters if states is None else _in_time_order(clusters, self._position, size)
-        weights = np.eye(size)[states]
-        if self.sample.labels is not None:
-            weights = _guided_by_labels(weights, self.sample.labels, trust_clusters=number % 2 == 1)
-        return self.from_weights(weights, rng)
+    def guesses(self, numbers: range, rng: np.random.Generator) -> Iterator[Guess]:
+        """These guesses, of an endless and varied series."""
+        size, labels = self.template.n_states, self.sample.labels
+        is_ordered = self.template.transitions.tells_states_apart
+        for number in numbers:
+            states, clustering = None, CLUSTERINGS[number % len(CLUSTERINGS)]
+            if is_ordered:  # later guesses warp time, so that they differ from equal segments
+                warp = math.exp(rng.normal(0, 0.4)) if number else 1.0
+                states = self.template.transitions.initial_states(self._position**warp, size)
+            if states is None and labels is None and number % _PLAIN_EVERY == _PLAIN_EVERY - 3:
+                yield self._by_plain_emission(rng)
+                continue
+            if states is None or number % 4 == 3:
+                clusters = clustering(self.features(rng), size, rng)
+                states = clusters if states is None else _in_time_order(clusters, self._position, size)
+            weights = states == self._states
+            if labels is not None:
+                weights = _guided_by_labels(weights, labels, trust_clusters=number % 2 == 1)
+            yield Guess(weights, clustering is by_context or number // len(CLUSTERINGS) % 2 == 1)
 
-    def on_levels(self, rng: np.random.Generator) -> list[HMM]:
-        """If some exact values last, a model that gives each a state. Clustering by distance merges them."""
-        size = self.template.n_states
-        levels = rows_by_level(self.skeleton.emission, self.sample, self.settings.child("emission"))[
-            : size - 1
-        ]
+    def _by_plain_emission(self, rng: np.random.Generator) -> Guess:
+        """Each row shared among the states by their densities, under the family's own guess."""
+        logs = self.template.emission.guess(self.block, self.template.n_states, rng).log_density(self.block).T
+        odds = np.exp(logs - logs.max(axis=0, initial=-np.finfo(float).max))
+        return Guess(divide(odds, odds.sum(axis=0)))
+
+    def on_levels(self, rng: np.random.Generator) -> list[Guess]:
+        """If some exact values last, a guess that gives each a state. Clustering by distance merges them."""
+        size, settings = self.template.n_states, self.settings.child("emission")
+        levels = rows_by_level(self.skeleton.emission, self.sample, settings)[: size - 1]
         if not len(levels) or self.sample.labels is not None:
             return []
         states, rest = levels.argmax(axis=0), ~levels.any(axis=0)
         if rest.any():
-            states[rest] = len(levels) + by_value(self._features(rng)[rest], size - len(levels), rng)
-        return [self.from_weights(np.eye(size)[_in_time_order(states, self._position, size)], rng)]
+            features = Features(self.features(rng).values[rest])
+            states[rest] = len(levels) + by_value(features, size - len(levels), rng)
+        return [Guess(_in_time_order(states, self._position, size) == self._states)]
 
-    def _features(self, rng: np.random.Generator) -> Array:
-        return standardise(self.template.emission.clustering_features(self.block, rng))
+    def plain(self, rng: np.random.Generator) -> HMM:
+        """A model of each component's own guess."""
+        return self._around(self.template.emission.guess(self.block, self.template.n_states, rng), rng)
 
-    def from_weights(self, weights: Array, rng: np.random.Generator) -> HMM:
-        """A model fitted to the sample, given (n, K) rough probabilities of the states in its rows."""
-        weights = np.asfortranarray(weights + _TRACE)
+    def model(self, guess: Guess, rng: np.random.Generator) -> HMM:
+        """The model that fits a guess."""
+        weights = (guess.weights + _TRACE).T
         emission = self.template.emission.initialise(self.block, weights, rng, self._initial_settings)
-        return self.without_chance_zeros(self._around(emission, rng))
+        model = self._around(emission, rng)
+        return self.without_chance_zeros(self._with_matrices(model, [guess], weights, rng))
+
+    def stack(self, guesses: Sequence[Guess], rng: np.random.Generator) -> Stack:
+        """The models that fit some guesses, if the skeleton `can_stack`."""
+        weights, count = np.concatenate([guess.weights for guess in guesses], dtype=float).T, len(guesses)
+        weights += _TRACE
+        unset, like = (Stack.of_copies(model, count).model for model in (self.template, self.skeleton))
+        emission = unset.emission.initialise(self.block, weights, rng, self._initial_settings)
+        model = self._with_matrices(like.replace(emission=emission), guesses, weights, rng)
+        return Stack(self.without_chance_zeros(model, like), count)
+
+    def without_chance_zeros(self, model: HMM, like: HMM | None = None) -> HMM:
+        """The model with only the skeleton's zeros. A fit to some rows rules out what only others show."""
+        pairs = zip(model.free(self.settings), (like or self.skeleton).free(self.settings), strict=True)
+        revived = {
+            own.path: own.constraint.unpack(own.constraint.pack(own.value, other.value), other.value)
+            for own, other in pairs
+            if not own.constraint.has_units and ((own.value == 0) | (own.value == 1)).any()
+        }
+        return model.with_values(revived) if revived else model
 
     def _around(self, emission: Emission, rng: np.random.Generator) -> HMM:
         """The template with this emission, and guessed transitions."""
@@ -115,28 +166,22 @@ class Initialiser:
         transitions = template.transitions.guess(self.sample.covariates, template.n_states, rng, settings)
         return template.replace(emission=emission, transitions=transitions)
 
-    def variations(self, model: HMM, count: int, rng: np.random.Generator, engine: Engine) -> Iterator[HMM]:
-        """Initial models near a fitted model: merge one state into its nearest, and split another in two."""
-        weights = engine.smoothed(model.problem(self.sample))
-        squares = np.square(weights).sum(axis=0) + 1e-12
-        overlap = weights.T @ weights / np.sqrt(np.outer(squares, squares))
-        np.fill_diagonal(overlap, -1)
-        # Spare states overlap with another or hold few rows; states worth splitting hold many.
-        share = weights.mean(axis=0)
-        spare = overlap.max(axis=1) + 0.02 / (1 + 20 * share * len(share))
-        pairs = np.array(list(permutations(range(len(share)), 2)))
-        appeal = np.log(spare[pairs[:, 0]] * share[pairs[:, 1]] + 1e-12) + rng.gumbel(size=len(pairs))
-        features = self._features(rng)
-        for freed, split in np.resize(pairs[np.argsort(-appeal)], (count, 2)):
-            moved = weights.copy()
-            moved[:, overlap[freed].argmax()] += moved[:, freed]
-            moved[:, freed] = 0
-            members = np.flatnonzero(moved[:, split] > 0.3)
-            if len(members) > 1:
-                clustering = CLUSTERINGS[rng.integers(len(CLUSTERINGS))]
-                leaving = members[clustering(standardise(features[members]), 2, rng) == 1]
-                moved[leaving, freed], moved[leaving, split] = moved[leaving, split], 0
-                yield self.from_weights(moved, rng)
+    def _with_matrices(
+        self, model: HMM, guesses: Sequence[Guess], weights: Array, rng: np.random.Generator
+    ) -> HMM:
+        """A model or a stack, with a matrix for each guess if that is unset. `weights` are (n, R K)."""
+        if not self._guesses_matrix:
+            return model
+        size = self.template.n_states
+        matrices, by_guess = (
+            random_matrices(len(guesses), size, rng),
+            weights.T.reshape(len(guesses), size, -1),
+        )
+        if len(weights) > 1 and (shown := [r for r, guess in enumerate(guesses) if guess.shows_moves]):
+            counts = by_guess[shown, :, :-1] @ by_guess[shown, :, 1:].swapaxes(1, 2)
+            counted = counts / counts.sum(axis=2, keepdims=True)
+            matrices[shown] = (1 - _RANDOM_MOVES) * counted + _RANDOM_MOVES * matrices[shown]
+        return model.replace(transitions=model.transitions.replace(matrix=matrices.reshape(-1, size)))
 
 
 def _in_time_order(states: Array, position: Array, size: int) -> Array:
@@ -146,11 +191,11 @@ def _in_time_order(states: Array, position: Array, size: int) -> Array:
 
 
 def _guided_by_labels(weights: Array, labels: Array, trust_clusters: bool) -> Array:
-    """Renumber clusters to agree with the labels, and let the labels win where there are any."""
+    """Renumber clusters (K, n) to agree with the labels, and let the labels win where there are any."""
     from scipy.optimize import linear_sum_assignment
 
-    known = labels[:, None] == np.arange(weights.shape[1])
-    weights = weights[:, linear_sum_assignment(known.T @ weights, maximize=True)[1]]
+    known = labels == np.arange(len(weights))[:, None]
+    weights = weights[linear_sum_assignment(known @ weights.T.astype(float), maximize=True)[1]]
     if not trust_clusters:  # a labelled state then takes only a row's worth from the rest, to keep it broad
-        weights = np.where(known.any(axis=0), 1 / len(labels), weights)
-    return np.where(labels[:, None] >= 0, known, weights)
+        weights = np.where(known.any(axis=1, keepdims=True), 1 / len(labels), weights)
+    return np.where(labels >= 0, known, weights)

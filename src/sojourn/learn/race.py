@@ -1,0 +1,105 @@
+"""Racing runs on one set of rows: many begin, and after each heat only the best go on."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from sojourn.engine.base import Result
+from sojourn.inference.problem import Rows
+from sojourn.learn.em import EMRun
+from sojourn.learn.init.initial_models import Guess, Initialiser
+from sojourn.learn.lockstep import Lockstep, suits_lockstep
+from sojourn.learn.run import FitOptions, Iterate
+from sojourn.learn.training_set import TrainingSet
+from sojourn.model import HMM
+
+ROUGH_TOLERANCE = 1e-3
+REAL_GAIN = 0.05  # in log-likelihood; runs that differ by less seem to have reached the same place
+
+# Successive halving: the iterations made by the end of each heat, and the share of runs that goes on.
+_HEATS = ((8, 1 / 3), (30, 1 / 3))
+_WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
+
+
+class Track:
+    """Makes and advances runs on some rows: in lockstep where that pays. `runs` keeps every one made."""
+
+    def __init__(self, initialiser: Initialiser, rows: Rows, data: TrainingSet, options: FitOptions) -> None:
+        """`data` is what the rows are, or are a sample of."""
+        self.initialiser, self._whole = initialiser, data
+        skeleton, is_whole = initialiser.skeleton, len(rows) == len(data)
+        self.data = (
+            data if is_whole and data.is_in_memory else TrainingSet.of_rows(rows, initialiser.template)
+        )
+        self.options = replace(options, tol=options.tol and max(options.tol, ROUGH_TOLERANCE))
+        self._lockstep = Lockstep(skeleton, rows, options) if suits_lockstep(skeleton, rows) else None
+        chain = skeleton.chain
+        self._work = len(rows) * (len(chain.sources) + (16 + rows.values.shape[1]) * chain.size)
+        self.runs: list[EMRun] = []
+
+    def begin(self, guesses: Iterable[Guess]) -> list[EMRun]:
+        """A run from each guess, with a looser tolerance than the fit's."""
+        initialiser, rng = self.initialiser, self.options.rng
+        if self._lockstep is None:
+            runs = self._each(self._begin, [initialiser.model(guess, rng) for guess in guesses])
+        else:
+            guesses = list(guesses)
+            firsts = self._lockstep.score(initialiser.stack(guesses, rng)) if guesses else []
+            # Alone, an impossible model raises the error that names the row.
+            runs = [self._begin(first if first.objective > -math.inf else first.model) for first in firsts]
+        self.runs += runs
+        return runs
+
+    def _begin(self, model: HMM | Iterate) -> EMRun:
+        try:
+            return EMRun(model, self.data, self.options)
+        except ValueError:
+            if isinstance(model, HMM) and self.data is not self._whole:  # let the whole data name the row
+                self._whole.log_likelihood(model, self.options.engine)
+            raise
+
+    def advance(self, runs: list[EMRun], max_iter: int) -> None:
+        """Take each run to convergence, or to `max_iter` iterations."""
+        max_iter = min(max_iter, self.options.max_iter)
+        if self._lockstep:
+            self._lockstep.advance(runs, max_iter)
+        self._each(lambda run: run.advance(max_iter), [run for run in runs if run.goes_on(max_iter)])
+
+    def _each(self, function: Callable[[Any], Result], items: list[Any]) -> list[Result]:
+        """`map`, on several threads if an E-step is long enough for that to pay."""
+        if self._work > _WORTH_THREADS:
+            return self.options.engine.map(function, items)
+        return list(map(function, items))
+
+    def race(self, guesses: Iterable[Guess], n_finalists: int) -> list[EMRun]:
+        """The best few runs from these guesses, best first."""
+        runs = self.begin(guesses)
+        for iterations, share in _HEATS:
+            self.advance(runs, iterations)
+            runs = best_distinct(runs, max(n_finalists, round(len(runs) * share)))
+        self.advance(runs, self.options.max_iter)
+        # Collapse may show only late. Then those that were left behind get their chance.
+        if all(run.is_collapsed for run in runs):
+            for run in ranked(run for run in self.runs if run not in runs):
+                if run.is_collapsed or not all(kept.is_collapsed for kept in runs):
+                    break
+                self.advance([run], self.options.max_iter)
+                runs.append(run)
+        return best_distinct(runs, n_finalists)
+
+
+def ranked(runs: Iterable[EMRun]) -> list[EMRun]:
+    """Best first. Scores are rounded, so that noise cannot decide between runs that found the same thing."""
+    runs = list(runs)
+    top = max((run.rank_key[1] for run in runs), default=0.0)
+    return sorted(runs, key=lambda run: (-run.rank_key[0], round(top - run.rank_key[1], 5)))
+
+
+def best_distinct(runs: Iterable[EMRun], count: int) -> list[EMRun]:
+    """The best, passing over those that seem to have reached the same place as a better one."""
+    kept: list[EMRun] = []
+    for run in ranked(runs):
+        if not kept or abs(kept[-1].rank_key[1] - run.rank_key[1]) > REAL_GAIN:
+            kept.append(run)
+    return kept[:count]

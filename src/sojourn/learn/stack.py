@@ -1,0 +1,137 @@
+"""A stack: R models of K states, held as one model with their arrays end to end.
+
+Its emission is an ordinary one of R K states, and its transitions a `Dense` whose matrix is (R K, K). Their
+M-steps treat each state on its own, so one call updates all R models, and Python's cost is paid once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.engine.base import Expectations
+from sojourn.model import HMM
+from sojourn.parameters.component import Component
+from sojourn.parameters.constraints import Tied
+from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.parameter import Prior
+from sojourn.transitions.dense import Dense
+from sojourn.transitions.left_to_right import LeftToRight
+from sojourn.transitions.stationary import LongRun
+
+Part = TypeVar("Part", bound=Component)
+
+
+def can_stack(model: HMM) -> bool:
+    """Whether each of the model's parameters belongs to one state, and is estimated from that state alone."""
+    items, transitions = list(model.emission.walk()), model.transitions
+    if type(transitions) not in (Dense, LeftToRight) or not (items and model.emission.can_select_states):
+        return False
+    if model.is_stationary and not (transitions.end is None and np.all(transitions.matrix)):  # type: ignore[arg-type]
+        return False
+    return all(
+        item.axes[:1] == ("state",) and not (isinstance(item.constraint, Tied) and item.constraint.axis == 0)
+        for item in items
+    )
+
+
+class Stack:
+    """`count` models, as the one `model`. A free start is (R, K)."""
+
+    def __init__(self, model: HMM, count: int) -> None:
+        self.model, self.count = model, count
+
+    @staticmethod
+    def of_copies(model: HMM, count: int) -> "Stack":
+        """Copies of a model or a template."""
+        model = model.replace(start=model.start[None]) if model.start_kind == "free" else model
+        return Stack(_combined([model], lambda arrays: np.concatenate(arrays * count)), count)
+
+    @staticmethod
+    def of_members(members: Sequence[tuple["Stack", int]]) -> "Stack":
+        """These models, each given by a stack and its number there."""
+        firsts: dict[Stack, int] = {}
+        total = 0
+        for stack, _ in members:
+            if stack not in firsts:
+                firsts[stack], total = total, total + stack.count
+        numbers = [firsts[stack] + number for stack, number in members]
+        if len(firsts) == 1 and numbers == list(range(total)):
+            return members[0][0]
+
+        def chosen(arrays: list[Array]) -> Array:
+            whole = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+            return whole.reshape(total, -1).take(numbers, axis=0).reshape(-1, *whole.shape[1:])
+
+        return Stack(_combined([stack.model for stack in firsts], chosen), len(members))
+
+    def member(self, number: int) -> HMM:
+        """One of the models, as an ordinary one."""
+        model = Stack.of_members([(self, number)]).model
+        return model.replace(start=model.start[0]) if model.start_kind == "free" else model
+
+    def settings(self, settings: FitSettings) -> FitSettings:
+        """One model's settings, with any prior that differs by state repeated for each model."""
+        if not settings.priors:
+            return settings
+
+        def repeated(part: Array, whole: Array) -> Array:
+            is_by_state = part.ndim == whole.ndim and len(part) > 1
+            return np.concatenate([part] * self.count) if is_by_state else part
+
+        priors = {
+            item.path: Prior(
+                *(repeated(np.asarray(part), item.value) for part in (prior.value, prior.weight))
+            )
+            for item in self.model.walk()
+            if (prior := settings.priors.get(item.path))
+        }
+        return replace(settings, priors=priors)
+
+    @cached_property
+    def _long_run(self) -> LongRun:
+        size, matrix = self.model.n_states, self.model.transitions.matrix
+        assert isinstance(matrix, np.ndarray)
+        edges = np.arange(matrix.size)
+        sources, columns = np.divmod(edges, size)
+        return LongRun(sources, edges // size**2 * size + columns, matrix.ravel(), (self.count, size))
+
+    def probabilities(self) -> Array:
+        """(R K, K + 2): each state's moves, then its start and its end probability."""
+        model = self.model
+        result = np.empty((self.count * model.n_states, model.n_states + 2))
+        result[:, :-2], result[:, -1] = model.transitions.matrix, 1.0 if model.end is None else model.end
+        starts = result.reshape(self.count, model.n_states, -1)[..., -2]
+        starts[:] = self._long_run.start if model.is_stationary else model.start
+        return result
+
+    def m_step(self, expected: Expectations, settings: FitSettings) -> "Stack":
+        """As `em.m_step`, given `self.settings`. A stationary start takes one step, which serves one sequence."""
+        model, counts, initial = self.model, expected.transition_counts, self.model.initial
+        if model.is_stationary:
+            long_run = self._long_run
+            counts, imagined = long_run.pseudo_counts(expected.start_counts, counts, damping=0.0)
+            counts = counts + imagined[long_run.sources] * long_run.moves
+        stepped = model.replace(
+            initial=initial.from_counts(expected.start_counts.reshape(self.count, -1), settings),
+            transitions=model.transitions.update(counts, expected.end_counts, settings.child("transitions")),
+            emission=model.emission.m_step(expected.emission, settings.child("emission")),
+        )
+        return Stack(stepped, self.count)
+
+
+def _combined(parts: Sequence[Part], combine: Callable[[list[Array]], Array]) -> Part:
+    """The first of some like components, with each array, here and below, made from all of theirs."""
+    first, arrays = parts[0], {}
+    for name, value in vars(first).items():
+        if isinstance(value, np.ndarray):
+            arrays[name] = combine([vars(part)[name] for part in parts])
+    if first.children():
+        families = [part.children() for part in parts]
+        first = first.with_children(
+            {name: _combined([family[name] for family in families], combine) for name in families[0]}
+        )
+    return first.replace(**arrays) if arrays else first
