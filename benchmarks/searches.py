@@ -26,7 +26,7 @@ def last_column(path):
 def letters(folder):
     lines = Path(folder, "ud_ewt", "en_ewt-ud-dev.conllu").read_text(encoding="utf-8").splitlines()
     cells = (line.split("\t") for line in lines)
-    words = (row[1] for row in cells if row[0].isdecimal() and row[1].isascii() and row[1].isalpha())
+    words = (row[1] for row in cells if len(row) > 1 and row[1].isascii() and row[1].isalpha())
     return " ".join(words).lower()[:20_000]
 
 

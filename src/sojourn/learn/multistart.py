@@ -1,25 +1,29 @@
 """Finding the best of many local optima: varied initial models, a race, and variations on its winner."""
 
 import itertools
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from sojourn.engine.cpu.chunking import LANES
 from sojourn.learn.defaults import smoothing_priors
 from sojourn.learn.em import EMRun
 from sojourn.learn.init.initial_models import Guess, Initialiser
 from sojourn.learn.init.outliers import find_outliers
-from sojourn.learn.init.variations import variations
 from sojourn.learn.lockstep import suits_lockstep
-from sojourn.learn.race import REAL_GAIN, ROUGH_TOLERANCE, Track, best_distinct, ranked
+from sojourn.learn.race import Track, ranked
 from sojourn.learn.run import FitOptions
 from sojourn.learn.training_set import TrainingSet
+from sojourn.learn.variations import Variations
 from sojourn.model import HMM
 
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER = 12_000, 100
-_RESTARTS = 24
+_RESTARTS, _RESTARTS_AT_MANY_STATES, _MANY_STATES = 24, 12, 10  # among many, variations do more than restarts
 _FINALISTS = 3
-_VARIATIONS, _MOST_ROUNDS = 6, 8
+_FEW_STATES, _AGREEING = 3, 3  # among so few states, so many runs that agree on the best are trusted
+_RUGGED = 10.0  # in log-likelihood: an optimum this close to the best suggests that there are more
+_CELLS_PER_TRY, _MOST_TRIES, _MOST_ROUNDS = 400, 64, 16
 _START_WORTH, _CONTENDERS = 3.0, 8  # how far behind a contender may be in log-likelihood, and how many
 
 
@@ -45,7 +49,8 @@ class Search:
 
     def finalists(self) -> list[EMRun]:
         """Runs on all the data, best first, for `finish`."""
-        restarts, rng, initialiser = self.options.restarts or _RESTARTS, self.options.rng, self._initialiser
+        rng, initialiser, size = self.options.rng, self._initialiser, self._initialiser.template.n_states
+        restarts = self.options.restarts or (_RESTARTS if size < _MANY_STATES else _RESTARTS_AT_MANY_STATES)
         levels = initialiser.on_levels(rng) if restarts > 1 else []
         finalists = self._track.race(
             itertools.chain(initialiser.guesses(range(restarts), rng), levels), _FINALISTS
@@ -69,18 +74,33 @@ class Search:
         return finalists
 
     def _improve(self, finalists: list[EMRun]) -> list[EMRun]:
-        """Race variations on the best model for as long as one of them wins."""
-        initialiser, rng = self._initialiser, self.options.rng
-        size = initialiser.template.n_states
-        count = min(_VARIATIONS + size, 2 * size * (size - 1))
+        """Race variations on the best model, until enough of them in a row have failed to beat it."""
+        track, size, n_failed = self._track, self._initialiser.template.n_states, 0
         for _ in range(_MOST_ROUNDS):
             leader = finalists[0]
-            weights = self.options.engine.smoothed(leader.model.problem(initialiser.sample)).T.copy()
-            rivals = self._track.race(variations(weights, initialiser.features(rng), count, rng), 2)
-            finalists = best_distinct([*finalists, *rivals], _FINALISTS)
-            if finalists[0].rank_key <= (leader.rank_key[0], leader.rank_key[1] + REAL_GAIN):
+            if n_failed >= (patience := self._patience(leader)):
                 break
+            near = Variations(self._initialiser, leader.model, self.options)
+            count = min(-(-(patience - n_failed) // LANES) * LANES, _RESTARTS)
+            guesses = near.random(count if size < _MANY_STATES or n_failed else 2)
+            if size >= _MANY_STATES and not n_failed:
+                guesses, count = itertools.chain(near.planned(), guesses), LANES
+            to_beat = -math.inf if leader.is_collapsed else leader.rank_key[1]
+            finalists = track.best_distinct([*finalists, *track.race(guesses, 2, to_beat)], _FINALISTS)
+            has_gained = finalists[0].rank_key > (leader.rank_key[0], leader.rank_key[1] + track.real_gain)
+            n_failed = 0 if has_gained else n_failed + count
         return finalists
+
+    def _patience(self, leader: EMRun) -> int:
+        """How many variations may fail in a row: more where optima lie close together, and the data are long."""
+        size, (health, best) = self._initialiser.template.n_states, leader.rank_key
+        gaps = [best - run.rank_key[1] for run in self.runs if run.rank_key[0] == health]
+        n_agreeing = sum(gap <= self._track.real_gain for gap in gaps)
+        if size <= _FEW_STATES:
+            return 0 if n_agreeing >= _AGREEING and not leader.is_collapsed else LANES
+        if size < _MANY_STATES and any(self._track.real_gain < gap < _RUGGED for gap in gaps):
+            return max(LANES, min(len(self._track.data) * size // _CELLS_PER_TRY, _MOST_TRIES))
+        return LANES
 
     def _from_subsample(self, models: list[HMM]) -> list[EMRun]:
         """Runs on all the data. Subsequences begin anywhere, so the start fitted to them is reset."""
@@ -95,11 +115,11 @@ class Search:
         leader = finalists[0]
         least = leader.rank_key[0], leader.rank_key[1] - _START_WORTH
         close = (run for run in self.runs if run.data is leader.data and run.rank_key >= least)
-        return best_distinct([*finalists, *close], _CONTENDERS)
+        return self._track.best_distinct([*finalists, *close], _CONTENDERS)
 
     def _on_all_rows(self, models: list[HMM], max_iter: int) -> list[EMRun]:
         """A run from each model, best first by up to `max_iter` iterations."""
-        rough = ROUGH_TOLERANCE * len(self.data) / len(self._track.data)
+        rough = self._track.tolerance * len(self.data) / len(self._track.data)
         options = replace(self.options, tol=self.options.tol and max(self.options.tol, rough))
         runs = [EMRun(model, self.data, options) for model in models]
         self.runs += runs

@@ -14,11 +14,10 @@ from sojourn.learn.run import FitOptions, Iterate
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 
-ROUGH_TOLERANCE = 1e-3
-REAL_GAIN = 0.05  # in log-likelihood; runs that differ by less seem to have reached the same place
-
-# Successive halving: the iterations made by the end of each heat, and the share of runs that goes on.
-_HEATS = ((8, 1 / 3), (30, 1 / 3))
+_ROUGH_TOLERANCE, _PARAMETERS_FOR_IT = 1e-3, 200  # more parameters creep for longer, and get a looser one
+_SAME_PLACE = 50  # tolerances, within which two runs seem to have found the same optimum
+_FIRST_HEAT, _SECOND_HEAT, _SHARE_KEPT = 8, 24, 1 / 3
+_RECENT, _HORIZON = 4, 100  # a run is given up if its recent pace would not catch up in so many iterations
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
 
@@ -32,7 +31,9 @@ class Track:
         self.data = (
             data if is_whole and data.is_in_memory else TrainingSet.of_rows(rows, initialiser.template)
         )
-        self.options = replace(options, tol=options.tol and max(options.tol, ROUGH_TOLERANCE))
+        self.tolerance = _ROUGH_TOLERANCE * max(1, skeleton.count_free(options.settings) / _PARAMETERS_FOR_IT)
+        self.real_gain = _SAME_PLACE * self.tolerance
+        self.options = replace(options, tol=options.tol and max(options.tol, self.tolerance))
         self._lockstep = Lockstep(skeleton, rows, options) if suits_lockstep(skeleton, rows) else None
         chain = skeleton.chain
         self._work = len(rows) * (len(chain.sources) + (16 + rows.values.shape[1]) * chain.size)
@@ -72,21 +73,41 @@ class Track:
             return self.options.engine.map(function, items)
         return list(map(function, items))
 
-    def race(self, guesses: Iterable[Guess], n_finalists: int) -> list[EMRun]:
-        """The best few runs from these guesses, best first."""
-        runs = self.begin(guesses)
-        for iterations, share in _HEATS:
+    def race(self, guesses: Iterable[Guess], n_finalists: int, to_beat: float = -math.inf) -> list[EMRun]:
+        """The best few runs from these guesses, best first; less any that will not beat that score."""
+        runs, iterations = self.begin(guesses), _FIRST_HEAT
+        while True:
             self.advance(runs, iterations)
-            runs = best_distinct(runs, max(n_finalists, round(len(runs) * share)))
-        self.advance(runs, self.options.max_iter)
+            n_kept = round(len(runs) * _SHARE_KEPT)
+            runs = self.best_distinct(runs, max(n_finalists, n_kept))
+            if iterations > _FIRST_HEAT:
+                best = max([to_beat, *(run.rank_key[1] for run in runs[:1] if not run.is_collapsed)])
+                runs = [run for run in runs if _may_reach(run, best)]
+            if not any(run.goes_on(self.options.max_iter) for run in runs):
+                break
+            iterations = max(_SECOND_HEAT, 2 * iterations)
         # Collapse may show only late. Then those that were left behind get their chance.
-        if all(run.is_collapsed for run in runs):
+        if runs and all(run.is_collapsed for run in runs):
             for run in ranked(run for run in self.runs if run not in runs):
                 if run.is_collapsed or not all(kept.is_collapsed for kept in runs):
                     break
                 self.advance([run], self.options.max_iter)
                 runs.append(run)
-        return best_distinct(runs, n_finalists)
+        return self.best_distinct(runs, n_finalists)
+
+    def best_distinct(self, runs: Iterable[EMRun], count: int) -> list[EMRun]:
+        """The best, passing over those that seem to have reached the same place as a better one."""
+        kept: list[EMRun] = []
+        for run in ranked(runs):
+            if not kept or abs(kept[-1].rank_key[1] - run.rank_key[1]) > self.real_gain:
+                kept.append(run)
+        return kept[:count]
+
+
+def _may_reach(run: EMRun, score: float) -> bool:
+    """Whether a run has ended, or gains quickly enough to reach a score."""
+    recent = run.history[-_RECENT - 1 :]
+    return run.converged or run.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
 
 
 def ranked(runs: Iterable[EMRun]) -> list[EMRun]:
@@ -94,12 +115,3 @@ def ranked(runs: Iterable[EMRun]) -> list[EMRun]:
     runs = list(runs)
     top = max((run.rank_key[1] for run in runs), default=0.0)
     return sorted(runs, key=lambda run: (-run.rank_key[0], round(top - run.rank_key[1], 5)))
-
-
-def best_distinct(runs: Iterable[EMRun], count: int) -> list[EMRun]:
-    """The best, passing over those that seem to have reached the same place as a better one."""
-    kept: list[EMRun] = []
-    for run in ranked(runs):
-        if not kept or abs(kept[-1].rank_key[1] - run.rank_key[1]) > REAL_GAIN:
-            kept.append(run)
-    return kept[:count]
