@@ -6,7 +6,17 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.emissions.base import RELATIONS
-from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.univariate import (
+    FLAGS,
+    InCellForm,
+    distinct,
+    flag_form,
+    flag_gradient,
+    log_beta_prior,
+)
+from sojourn.kernels.emission.cell_forms import Flags
+from sojourn.kernels.emission.cells import cell_sums
 from sojourn.parameters.constraints import Probability
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
@@ -14,7 +24,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Bernoulli(Univariate, separable_states=True):
+class Bernoulli(InCellForm, separable_states=True):
     """Ones and zeros.
 
     Args:
@@ -29,6 +39,7 @@ class Bernoulli(Univariate, separable_states=True):
     short_name = "bernoulli"
     is_discrete = True
     domain = "0 or 1"
+    bounds = FLAGS
     takes_priors = ("p",)
     p = Parameter(Probability(), "state", "column?")
 
@@ -39,24 +50,24 @@ class Bernoulli(Univariate, separable_states=True):
     def mean(self) -> Array:
         return self.p
 
-    def allows(self, cells: Array) -> Array:
-        return np.asarray((cells == 0) | (cells == 1))
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        p = self.by_column("p")[:, column, None]
-        return np.where(cells == 1, log(p), log(1 - p))
+    def cell_form(self) -> Flags:
+        return flag_form(log(1 - self.by_column("p")), log(self.by_column("p")))
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        cells, valid = self.split(block)
-        return self.sums(weights, valid, cells)
+        return cell_sums(FLAGS, block, weights)
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        weight, ones = statistics
+        return self.as_stored(p=flag_gradient(weight, ones, self.by_column("p")))
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, ones = (self.shaped("p", sums) for sums in statistics)
         return self.replace(p=np.minimum(settings.estimate(self, "p", ones, weight), 1.0))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        p, x = self.by_column("p")[:, column], values[:, None]
-        return log([(1 - p) * relation(0, x) + p * relation(1, x) for relation in RELATIONS])
+        p, (x, codes) = self.by_column("p")[:, column, None], distinct(values)
+        table = log([(1 - p) * relation(0, x) + p * relation(1, x) for relation in RELATIONS])
+        return log_cdf.by_code(table, codes)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         p = self.p[states]

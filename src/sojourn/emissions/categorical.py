@@ -7,13 +7,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.data.column import UNKNOWN, Alphabet, Symbol, read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, as_numbers, in_every_row, refuse_cells, require_columns
 from sojourn.emissions.schema import ColumnSchema
-from sojourn.emissions.shared.univariate import is_count
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.univariate import COUNTS, is_within
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.kernels.emission.lookup import look_up, tally
 from sojourn.parameters.component import log_dirichlet
@@ -139,7 +140,7 @@ class Categorical(Emission, separable_states=True):
         return f"which is not among the model's symbols: {shown}{more}"
 
     def check(self, block: Array, titles: list[str]) -> None:
-        bad = ~np.isnan(block) & ~(is_count(block) & (block < len(self._alphabet)))
+        bad = ~np.isnan(block) & ~(is_within(COUNTS, block) & (block < len(self._alphabet)))
         refuse_cells(block, bad, titles, self._not_a_symbol)
 
     def log_density(self, block: Array) -> Array:
@@ -151,6 +152,9 @@ class Categorical(Emission, separable_states=True):
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return tally(block, weights, self.probabilities.shape[1])
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        return {"probabilities": divide(statistics, self.probabilities)}
 
     @property
     def _smoothing_counts(self) -> Array:
@@ -166,14 +170,14 @@ class Categorical(Emission, separable_states=True):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Symbols are in the order in which the model lists them."""
-        codes, (before, after) = values.astype(np.intp), self._log_before_and_after
-        return np.stack([before.T[codes], log(self.probabilities.T[codes]), after.T[codes]])
+        return log_cdf.by_code(self._tails, values.astype(np.intp))
 
     @derived
-    def _log_before_and_after(self) -> tuple[Array, Array]:
-        """The log-probability of the symbols before each, and of those after it."""
+    def _tails(self) -> Array:
+        """(3, K, V): the log-probability of the symbols before each, of itself, and of those after it."""
         padded = np.pad(self.probabilities, ((0, 0), (1, 1)))
-        return log(padded.cumsum(axis=1)[:, :-2]), log(padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:])
+        before, after = padded.cumsum(axis=1)[:, :-2], padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:]
+        return log([before, self.probabilities, after])
 
     def expectation(self, block: Array) -> Array:
         return in_every_row(self.probabilities @ as_numbers(self._alphabet), block)

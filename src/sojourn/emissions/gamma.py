@@ -7,8 +7,9 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, variance_floor
-from sojourn.emissions.shared.special import log_minus_digamma, stirling_error
-from sojourn.emissions.shared.univariate import PositiveCells, weighted_sums
+from sojourn.emissions.shared.special import log_gamma_peak, log_minus_digamma
+from sojourn.emissions.shared.univariate import PositiveCells
+from sojourn.kernels.emission.cell_forms import Ratios
 from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
@@ -16,6 +17,7 @@ from sojourn.parameters.registry import built_in
 
 _NEWTON_STEPS = 5
 _LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
+_MOST_ROUNDING = 2000.0  # in units of the last place of 1, in a log-density
 
 
 @built_in
@@ -50,22 +52,20 @@ class Gamma(PositiveCells, separable_states=True):
     def variance(self) -> Array:
         return np.asarray(self.mean * self.scale)
 
-    @derived
-    def _constants(self) -> Array:
-        shape = self.by_column("shape")
-        return np.asarray(np.log(shape / (2 * np.pi)) / 2 - stirling_error(shape))
+    def cell_form(self) -> Ratios:
+        """With r the cell over the mean, the statistics are the sums of 1, r and r - 1 - log r."""
+        shape, mean = self.by_column("shape"), np.maximum(self._means, np.finfo(float).tiny)
+        log_mean = np.log(mean)
+        # The shape multiplies the rounding in log x - log mean, so a tight state takes log r itself.
+        log_mean[shape * (1 + np.abs(log_mean)) > _MOST_ROUNDING] = np.nan
+        return Ratios(np.array([log_gamma_peak(shape), -shape, mean, 1 / mean, log_mean]))
 
-    def _deviations(self, cells: Array, column: int) -> tuple[Array, Array]:
-        """With r the cell over the mean, r and r - 1 - log r. Neither loses digits in a tight state."""
-        ratio = cells / self._means[:, column, None]
-        return ratio, ratio - 1 - np.log(np.maximum(ratio, np.finfo(float).smallest_subnormal))
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        shape, deviance = self.by_column("shape")[:, column, None], self._deviations(cells, column)[1]
-        return np.asarray(self._constants[:, column, None] - shape * deviance - np.log(cells))
-
-    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
-        return weighted_sums(weights, *self._deviations(cells, column))
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        (weight, ratio, deviance), shape = statistics, self.by_column("shape")
+        return self.as_stored(
+            shape=ratio - weight - deviance + weight * log_minus_digamma(shape),
+            scale=shape * (ratio - weight) / self.by_column("scale"),
+        )
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, shape = statistics[0], self.by_column("shape")
@@ -86,7 +86,7 @@ class Gamma(PositiveCells, separable_states=True):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         shape, scale = (self.by_column(name)[:, column] for name in ("shape", "scale"))
-        return log_cdf.continuous(*log_cdf.gamma(shape, np.maximum(values, 0)[:, None] / scale))
+        return log_cdf.continuous(*log_cdf.gamma(shape, (np.maximum(values, 0) / scale[:, None]).T))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = rng.gamma(self.by_column("shape")[states], self.by_column("scale")[states])

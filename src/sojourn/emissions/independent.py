@@ -148,10 +148,20 @@ class Independent(Emission, separable_states=True):
         return np.asarray(np.any([child.scored_rows(cells) for child, cells in self._cut(values)], axis=0))
 
     def log_density(self, block: Array) -> Array:
-        return np.asarray(sum(child.log_density(cells) for child, cells in self._cut(block)))
+        total = None
+        for child, own in self._slices:
+            density = child.log_density(block[:, own])
+            total = density if total is None else np.add(total, density)
+        return np.asarray(total)
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         return tuple(child.statistics(cells, weights) for child, cells in self._cut(block))
+
+    def gradient(self, statistics: Statistics) -> dict[str, Array]:
+        gradient: dict[str, Array] = {}
+        for (name, child), own in zip(self.columns.items(), statistics, strict=True):
+            gradient |= prefixed(name, child.gradient(own))  # type: ignore[attr-defined]
+        return gradient
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         each = zip(self.columns.items(), statistics, strict=True)

@@ -8,7 +8,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
 from sojourn.emissions.shared.univariate import PositiveCells
-from sojourn.kernels.emission.moments import centred_moments
+from sojourn.kernels.emission.cell_forms import Logs
 from sojourn.parameters.constraints import Positive, Real
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
@@ -40,13 +40,14 @@ class LogNormal(PositiveCells, separable_states=True):
     def mean(self) -> Array:
         return np.asarray(np.exp(self.mu + self.sigma.reshape(self.mu.shape) ** 2 / 2))
 
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        mu, sigma = (self.by_column(name)[:, column, None] for name in ("mu", "sigma"))
-        logs = np.log(cells)
-        return np.asarray(np.square((logs - mu) / sigma) / -2 - logs - np.log(np.sqrt(2 * np.pi) * sigma))
+    def cell_form(self) -> Logs:
+        """The statistics are the sums of the powers 0, 1 and 2 of log x - mu."""
+        sigma = self.by_column("sigma")
+        return Logs(np.array([-np.log(np.sqrt(2 * np.pi) * sigma), -0.5 / sigma**2, self.by_column("mu")]))
 
-    def statistics(self, block: Array, weights: Array) -> Array:
-        return centred_moments(np.log(block), weights, self.by_column("mu"))
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        (weight, first, second), sigma = statistics, self.by_column("sigma")
+        return self.as_stored(mu=first / sigma**2, sigma=(second / sigma**2 - weight) / sigma)
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, first, second = statistics
@@ -58,8 +59,8 @@ class LogNormal(PositiveCells, separable_states=True):
         return self.is_at_floor(settings, self.by_column("sigma") ** 2, "sigma")
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        mu, sigma = (self.by_column(name)[:, column] for name in ("mu", "sigma"))
-        return log_cdf.continuous(*log_cdf.normal((log(np.maximum(values, 0))[:, None] - mu) / sigma))
+        mu, sigma = (self.by_column(name)[:, column, None] for name in ("mu", "sigma"))
+        return log_cdf.continuous(*log_cdf.normal(((log(np.maximum(values, 0)) - mu) / sigma).T))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         return rng.lognormal(self.by_column("mu")[states], self.by_column("sigma")[states])

@@ -1,15 +1,19 @@
 """Counts of several outcomes in each row."""
 
+import math
+from functools import cache
 from typing import Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_count
 from sojourn.emissions.base import Emission, in_every_row, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.univariate import is_count
+from sojourn.emissions.shared.univariate import COUNTS, count_form, is_within
+from sojourn.kernels.emission.cell_forms import Counts
+from sojourn.kernels.emission.cells import log_densities
 from sojourn.kernels.emission.moments import products
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings
@@ -44,21 +48,18 @@ class Multinomial(Emission, separable_states=True):
         super().__init__(probabilities=probabilities, trials=trials)
 
     @derived
-    def _logs(self) -> Array:
-        return np.log(np.where(self.probabilities > 0, self.probabilities, 1.0))
+    def _form(self) -> Counts:
+        return count_form(np.zeros(self.probabilities.shape), self.probabilities)
 
     def log_density(self, block: Array) -> Array:
-        from scipy.special import gammaln
-
-        missing, valid = np.isnan(block), np.isfinite(block) & is_count(block)
-        counts = np.where(valid, block, 0.0)
-        totals = counts.sum(axis=1)
-        density = self._logs @ counts.T + (gammaln(totals + 1) - gammaln(counts + 1).sum(axis=1))
-        if missing.any():
-            share = self.probabilities @ ~missing.T
-            density -= totals * log(np.where(share > 0, share, 1.0))
-        impossible = ((self.probabilities == 0) @ counts.T > 0) | ~(valid | missing).all(axis=1)
-        return np.where(impossible, -np.inf, density).T
+        density = log_densities(self._form, COUNTS, block).T
+        orderings = _log_gamma()(np.einsum("nd->n", block) + 1)
+        if not math.isfinite(np.einsum("n->", orderings)):  # a cell is missing or invalid
+            totals = np.where(is_within(COUNTS, block), block, 0.0).sum(axis=1)
+            share = self.probabilities @ ~np.isnan(block).T
+            orderings = _log_gamma()(totals + 1) - totals * np.log(np.where(share > 0, share, 1.0))
+        density += orderings
+        return density.T
 
     def statistics(self, block: Array, weights: Array) -> Array:
         missing = np.isnan(block)
@@ -70,6 +71,9 @@ class Multinomial(Emission, separable_states=True):
             totals = totals + products(trials, missing) * self.probabilities
         return totals
 
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        return {"probabilities": divide(statistics, self.probabilities)}
+
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         return self.replace(probabilities=settings.estimate_rows(self, "probabilities", statistics))
 
@@ -78,7 +82,7 @@ class Multinomial(Emission, separable_states=True):
         is_missing = np.isnan(block[:, column, None])
         total = np.where(is_missing, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
         others = (is_missing | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
-        own, rest = self.probabilities[:, column], others @ self.probabilities.T
+        own, rest = self.probabilities[:, column], (self.probabilities @ others.T).T
         p, q, x = divide(own, own + rest), divide(rest, own + rest, 1.0), values[:, None]
 
         def split(counts: Array) -> log_cdf.Pair:
@@ -104,11 +108,19 @@ class Multinomial(Emission, separable_states=True):
         return initialise_without_zeros(self, block, weights, rng, settings)
 
     def check(self, block: Array, titles: list[str]) -> None:
-        bad = ~np.isnan(block) & ~(np.isfinite(block) & is_count(block))
+        bad = ~np.isnan(block) & ~is_within(COUNTS, block)
         refuse_cells(block, bad, titles, "but Multinomial needs counts: whole numbers from 0")
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.sqrt(block / np.maximum(np.nansum(block, axis=1, keepdims=True), 1)))
+
+
+@cache
+def _log_gamma() -> np.ufunc:
+    """SciPy's, imported on first use and not for every live row."""
+    from scipy.special import gammaln
+
+    return gammaln
 
 
 def _log_binomial(x: Array, total: Array, p: Array, q: Array) -> Array:

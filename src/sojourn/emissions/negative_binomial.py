@@ -1,5 +1,6 @@
 """Counts that vary more than Poisson counts do."""
 
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -7,19 +8,22 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
-from sojourn.emissions.shared.special import half_deviance, log_rising_slope, stirling_error
-from sojourn.emissions.shared.univariate import is_count
-from sojourn.kernels.emission.lookup import tally
+from sojourn.emissions.shared.special import log_gamma_peak, log_rising_slope
+from sojourn.emissions.shared.univariate import COUNTS, InCellForm, Univariate, distinct
+from sojourn.kernels.emission.cell_forms import RisingCounts
+from sojourn.kernels.emission.cells import log_densities
+from sojourn.kernels.emission.lookup import look_up, tally
 from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
 from sojourn.parameters.registry import built_in
 
 _SMALLEST_MEAN = 1e-9  # below it, a state shows nothing but zeros, which say nothing of the dispersion
+_WORTH_A_TABLE = 256  # rows
 
 
 @built_in
-class NegativeBinomial(ShapeByNewton, separable_states=True):
+class NegativeBinomial(ShapeByNewton, InCellForm, separable_states=True):
     """Counts with variance `mean + mean**2 / dispersion`.
 
     Args:
@@ -34,6 +38,7 @@ class NegativeBinomial(ShapeByNewton, separable_states=True):
 
     short_name = "negative-binomial"
     domain = "counts: whole numbers from 0"
+    bounds = COUNTS
     is_discrete = True
     shape_name, smallest_shape = "dispersion", 1e-4
     mean = Parameter(Positive(or_zero=True), "state", "column?")
@@ -46,23 +51,30 @@ class NegativeBinomial(ShapeByNewton, separable_states=True):
     def variance(self) -> Array:
         return np.asarray(self.mean + self.mean**2 / self.by_column("dispersion").reshape(self.mean.shape))
 
-    def allows(self, cells: Array) -> Array:
-        return is_count(cells)
+    def cell_form(self) -> RisingCounts:
+        mean, size = self.by_column("mean"), self.by_column("dispersion")
+        return RisingCounts(np.array([-size * np.log1p(mean / size), size, mean, log_gamma_peak(size)]))
 
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        mean, size = (self.by_column(name)[:, column, None] for name in ("mean", "dispersion"))
-        counts, codes = _distinct(cells)
-        # By way of Stirling's series, so that no digits cancel at large counts or dispersions.
-        x = np.maximum(counts, 1)
-        total, stretch = size + x, (size + x) / (size + mean)
-        table = np.log(size / (2 * np.pi * total * x)) / 2
-        table += stirling_error(total) - stirling_error(size) - stirling_error(x)
-        table -= half_deviance(size, size * stretch) + half_deviance(x, mean * stretch)
-        return np.where(counts > 0, table, -size * np.log1p(mean / size)).take(codes, axis=1)
+    def _column_log_density(self, counts: Array, column: int) -> Array:
+        """(n, K) for the counts (n, 1) of one column."""
+        return log_densities(RisingCounts(self._form.terms[..., column, None].copy()), COUNTS, counts)
+
+    def log_density(self, block: Array) -> Array:
+        """Each count in each state takes several logarithms, so counts that repeat are looked up."""
+        if len(block) < _WORTH_A_TABLE or not 0 <= (largest := np.fmax.reduce(block, None)) < len(block) / 4:
+            return super().log_density(block)
+        codes = np.append(np.arange(np.floor(largest) + 1), [np.nan, -1])[:, None]  # as `look_up` has them
+        tables = (self._column_log_density(codes, column).T.copy() for column in range(block.shape[1]))
+        return reduce(
+            np.add, (look_up(cells[:, None], table) for cells, table in zip(block.T, tables, strict=True))
+        )
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        return Univariate.statistics(self, block, weights)
 
     def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         """The weight, the total, and the gradient and curvature for 1 / dispersion."""
-        counts, codes = _distinct(cells)
+        counts, codes = distinct(cells)
         weights = tally(codes[:, None], weights.T, len(counts))
         mean, inverse = self.by_column("mean")[:, column, None], self.inverse_shape[:, column, None]
         delta = DIFFERENCE_STEP * (inverse + 1 / (1 + mean))
@@ -70,6 +82,11 @@ class NegativeBinomial(ShapeByNewton, separable_states=True):
         return np.array(
             [weights.sum(axis=1), (weights * counts).sum(axis=1), here, (here - near) / delta[:, 0]]
         )
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        (weight, total, by_inverse, _), mean = statistics, self.by_column("mean")
+        by_mean = (divide(total, mean) - weight) / (1 + mean / self.by_column("dispersion"))
+        return self.as_stored(mean=by_mean) | self.shape_gradient(by_inverse)
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, total, gradient, curvature = statistics
@@ -88,7 +105,7 @@ class NegativeBinomial(ShapeByNewton, separable_states=True):
         mean, size = (self.by_column(name)[:, column] for name in ("mean", "dispersion"))
         return log_cdf.counted(
             values,
-            lambda counts: self.cell_log_density(counts[:, 0], column).T,
+            lambda counts: self._column_log_density(counts, column),
             lambda counts: log_cdf.beta(size, counts + 1, size / (size + mean), mean / (size + mean)),
         )
 
@@ -102,13 +119,6 @@ class NegativeBinomial(ShapeByNewton, separable_states=True):
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.arcsinh(np.sqrt(block)))
-
-
-def _distinct(cells: Array) -> tuple[Array, Array]:
-    """Counts, and each cell's position among them: gamma functions are dear, and counts repeat."""
-    if (largest := cells.max(initial=0)) < len(cells) / 4:
-        return np.arange(largest + 1), cells.astype(np.intp)
-    return np.unique(cells, return_inverse=True)
 
 
 def _score(counts: Array, mean: Array, inverse: Array) -> Array:

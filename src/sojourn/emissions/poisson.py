@@ -4,20 +4,19 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.special import half_deviance, stirling_error
-from sojourn.emissions.shared.univariate import Univariate, is_count, times_log
+from sojourn.emissions.shared.univariate import COUNTS, InCellForm, count_form, times_log
+from sojourn.kernels.emission.cell_forms import Counts
+from sojourn.kernels.emission.cells import cell_sums, log_densities
 from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
 from sojourn.parameters.registry import built_in
 
-_LARGE = 1e4  # past this count, the terms of the usual formula cancel too many digits
-
 
 @built_in
-class Poisson(Univariate, separable_states=True):
+class Poisson(InCellForm, separable_states=True):
     """Poisson counts.
 
     Args:
@@ -32,6 +31,7 @@ class Poisson(Univariate, separable_states=True):
     short_name = "poisson"
     is_discrete = True
     domain = "counts: whole numbers from 0"
+    bounds = COUNTS
     takes_priors = ("rate",)
     rate = Parameter(Positive(or_zero=True), "state", "column?")
 
@@ -42,34 +42,26 @@ class Poisson(Univariate, separable_states=True):
     def mean(self) -> Array:
         return self.rate
 
-    def allows(self, cells: Array) -> Array:
-        return is_count(cells)
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        from scipy.special import gammaln
-
-        rate = self.by_column("rate")[:, column, None]
-        density = np.asarray(times_log(cells, rate) - rate - gammaln(cells + 1))
-        if (is_large := cells > _LARGE).any():
-            large = cells[is_large]
-            density[:, is_large] = -half_deviance(large, rate) - np.log(2 * np.pi * large) / 2
-            density[:, is_large] -= stirling_error(large)
-        return density
+    def cell_form(self) -> Counts:
+        return count_form(-self.by_column("rate"), self.by_column("rate"))
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        cells, valid = self.split(block)
-        return self.sums(weights, valid, cells)
+        return cell_sums(COUNTS, block, weights)
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        weight, total = statistics
+        return self.as_stored(rate=divide(total, self.by_column("rate")) - weight)
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, total = (self.shaped("rate", sums) for sums in statistics)
         return self.replace(rate=settings.estimate(self, "rate", total, weight))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        rate = self.by_column("rate")[:, column]
+        rate = self.by_column("rate")[:, column, None]
         return log_cdf.counted(
             values,
-            lambda counts: self.cell_log_density(counts[:, 0], column).T,
-            lambda counts: log_cdf.gamma(counts + 1, rate)[::-1],
+            lambda counts: log_densities(count_form(-rate, rate), COUNTS, counts),
+            lambda counts: log_cdf.gamma(counts + 1, rate.T)[::-1],
         )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:

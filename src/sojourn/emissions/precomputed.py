@@ -96,6 +96,9 @@ class Precomputed(Emission, separable_states=True):
     def statistics(self, block: Array, weights: Array) -> Array:
         return np.zeros(0)
 
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        return {}
+
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         return self
 

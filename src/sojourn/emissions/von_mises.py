@@ -4,12 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.base import in_every_row
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import random_rows
-from sojourn.emissions.shared.univariate import Univariate, weighted_sums
+from sojourn.emissions.shared.univariate import InCellForm
+from sojourn.kernels.emission.cell_forms import Turns
+from sojourn.kernels.emission.cells import Bounds
+from sojourn.kernels.emission.elementwise import elementwise
+from sojourn.kernels.emission.tails import arc_integral
 from sojourn.parameters.constraints import Angle, Positive, wrapped
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
@@ -19,12 +23,12 @@ _LARGEST_ANGLE = 6.3  # a full turn, rounded up
 _SHORTEST_RESULTANT = 1e-9
 _TIGHT = 1e-5  # a circular variance below which the Bessel functions lose more digits than their series
 _NEWTON_STEPS = 4
-_NODES = np.polynomial.legendre.leggauss(24)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 _FADE = 36.0  # where the log-density has fallen by this much, the rest of an arc adds nothing
 
 
 @built_in
-class VonMises(Univariate, separable_states=True):
+class VonMises(InCellForm, separable_states=True):
     """Angles in radians, by the von Mises distribution.
 
     Angles may run from -pi to pi or from 0 to 2 pi. Fitted means and draws are between -pi and pi.
@@ -41,6 +45,7 @@ class VonMises(Univariate, separable_states=True):
 
     short_name = "von-mises"
     domain = "radians from -2 pi to 2 pi; convert degrees first"
+    bounds = Bounds(-_LARGEST_ANGLE, _LARGEST_ANGLE)
     column_schema = ColumnSchema(supports=("circle",), is_plain=True)
     mean = Parameter(Angle(), "state", "column?")
     concentration = Parameter(Positive(or_zero=True), "state", "column?")
@@ -48,24 +53,16 @@ class VonMises(Univariate, separable_states=True):
     def __init__(self, mean: ArrayLike | None = None, concentration: ArrayLike | None = None) -> None:
         super().__init__(mean=mean, concentration=concentration)
 
-    def allows(self, cells: Array) -> Array:
-        return np.asarray(np.abs(cells) <= _LARGEST_ANGLE)
+    def cell_form(self) -> Turns:
+        """With d the angle from the mean, the statistics are the sums of 1, sin d and 1 - cos d."""
+        half, concentration = self.by_column("mean") / 2, self.by_column("concentration")
+        return Turns(np.array([-_log_area(concentration), -concentration, np.sin(half), np.cos(half)]))
 
-    def _half_turns(self, cells: Array, column: int) -> Array:
-        """(K, n): exp(i d / 2), for d the angle from the mean. Unlike 1 - cos d, its sine stays exact."""
-        return np.asarray(np.exp(0.5j * cells) * np.exp(-0.5j * self.by_column("mean")[:, column, None]))
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        from scipy.special import i0e
-
-        concentration = self.by_column("concentration")[:, column, None]
-        squares = np.square(self._half_turns(cells, column).imag)
-        return np.asarray(-2 * concentration * squares - np.log(2 * np.pi * i0e(concentration)))
-
-    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
-        """Sums of 1, sin d and 1 - cos d."""
-        half = self._half_turns(cells, column)
-        return weighted_sums(weights, 2 * half.imag * half.real, 2 * np.square(half.imag))
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        (weight, sine, variance), concentration = statistics, self.by_column("concentration")
+        inverse = 0.5 / np.maximum(concentration, 1)
+        expected = np.where(inverse < _TIGHT, inverse + inverse**2 / 2, 1 - _resultant(concentration))
+        return self.as_stored(mean=concentration * sine, concentration=weight * expected - variance)
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight = statistics[0]
@@ -84,17 +81,22 @@ class VonMises(Univariate, separable_states=True):
         )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        """The circle is cut at pi."""
-        mean, concentration = (self.by_column(name)[:, column] for name in ("mean", "concentration"))
+        """The circle is cut at pi. The density is monotonic on each half turn from the mean."""
+        mean, concentration = (self.by_column(name)[:, column, None] for name in ("mean", "concentration"))
         mean, angles = wrapped(mean), np.where(np.isnan(block[:, column]), values, wrapped(values))
-        here = np.clip(angles, -np.pi, np.pi)[:, None] - mean
-        arcs = (-np.pi - mean, here), (here, np.pi - mean)
-        return log_cdf.continuous(*(_log_arc(*np.broadcast_arrays(*arc, concentration)) for arc in arcs))
+        here = np.clip(angles, -np.pi, np.pi) - mean  # (K, n)
+        ends = np.clip(np.pi * np.arange(-2, 3), -np.pi - mean, np.pi - mean)  # (K, 5), of four half turns
+        whole = _log_arc(ends[:, :-1], ends[:, 1:], concentration)
+        before, after = np.full((2, *ends.shape), -np.inf)  # of all that lies before, and after, each end
+        before[:, 1:] = np.logaddexp.accumulate(whole, axis=1)
+        after[:, -2::-1] = np.logaddexp.accumulate(whole[:, ::-1], axis=1)
+        last = np.arange(0, ends.size, 5)[:, None] + (here >= -np.pi) + (here >= 0) + (here >= np.pi)
+        below = np.logaddexp(before.take(last), _log_arc(ends.take(last), here, concentration))
+        above = np.logaddexp(after.take(last + 1), _log_arc(here, ends.take(last + 1), concentration))
+        return log_cdf.continuous(below.T, above.T)
 
     def expectation(self, block: Array) -> Array:
-        from scipy.special import i0e, i1e
-
-        length = i1e(self.by_column("concentration")) / i0e(self.by_column("concentration"))
+        length = _resultant(self.by_column("concentration"))
         return in_every_row(length * np.exp(1j * self.by_column("mean")), block)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
@@ -112,34 +114,35 @@ class VonMises(Univariate, separable_states=True):
         return np.hstack([np.cos(block), np.sin(block)])
 
 
-def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
-    """The log-probability between two angles from the mean, by quadrature on each half turn."""
+def _log_area(concentration: Array) -> Array:
+    """The logarithm of the integral of exp(concentration (cos d - 1)) around the circle."""
     from scipy.special import i0e
 
-    total = np.full(begin.shape, -np.inf)
-    for half in (-2, -1, 0, 1):
-        ends = np.clip([begin, end], half * np.pi, (half + 1) * np.pi)
-        covered = ends[1] > ends[0]
-        (near, far), sharpness = np.sort(np.abs(wrapped(ends[:, covered])), axis=0), concentration[covered]
-        peak = np.sin(near / 2) ** 2
-        fading = np.minimum(peak + divide(_FADE / 2, sharpness, 1.0), 1.0)
-        width = np.minimum(far, 2 * np.arcsin(np.sqrt(fading))) - near
-        area = sum(
-            weight * np.exp(-2 * sharpness * (np.sin((near + width * (1 + node) / 2) / 2) ** 2 - peak))
-            for node, weight in zip(*_NODES, strict=True)
-        )
-        piece = log(area * np.maximum(width, 0) / 2) - 2 * sharpness * peak
-        total[covered] = np.logaddexp(total[covered], piece)
-    return np.asarray(total - np.log(2 * np.pi * i0e(concentration)))
+    return np.asarray(np.log(2 * np.pi * i0e(concentration)))
+
+
+def _resultant(concentration: Array) -> Array:
+    """The mean of cos d, which is I1 / I0 of the concentration."""
+    from scipy.special import i0e, i1e
+
+    return np.asarray(i1e(concentration) / i0e(concentration))
+
+
+def _log_arc(begin: Array, end: Array, concentration: Array) -> Array:
+    """(K, n): the log-probability between angles from the mean, both on one half turn, by quadrature."""
+    near, width = np.minimum(np.abs(wrapped(begin)), np.abs(wrapped(end))), end - begin
+    if (is_sharp := concentration[:, 0] > _FADE / 2).any():
+        fading = np.minimum(np.sin(near[is_sharp] / 2) ** 2 + _FADE / 2 / concentration[is_sharp], 1.0)
+        width[is_sharp] = np.clip(2 * np.arcsin(np.sqrt(fading)) - near[is_sharp], 0, width[is_sharp])
+    area = elementwise(arc_integral, (near.T, width.T, concentration.T), (1 + _NODES) / 2, _WEIGHTS / 2)[0]
+    return np.asarray(area.T - _log_area(concentration))
 
 
 def _concentration_for(variance: Array) -> Array:
     """Solve 1 - I1(c) / I0(c) = variance."""
-    from scipy.special import i0e, i1e
-
     length = 1 - np.maximum(variance, _TIGHT)
     concentration = length * (2 - length**2) / (1 - length**2)
     for _ in range(_NEWTON_STEPS):
-        ratio = i1e(concentration) / i0e(concentration)
+        ratio = _resultant(concentration)
         concentration = concentration - (ratio - length) / (1 - ratio / concentration - ratio**2)
     return np.where(variance < _TIGHT, 0.5 / variance + 0.25, concentration)

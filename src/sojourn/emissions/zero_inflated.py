@@ -4,15 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import RELATIONS, Emission, Statistics, require_emission
-from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
+from sojourn.emissions.shared.univariate import FLAGS, Univariate, flag_form, flag_gradient, log_beta_prior
 from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
-from sojourn.kernels.emission.moments import products
+from sojourn.kernels.emission.cell_forms import Flags
+from sojourn.kernels.emission.cells import cell_sums, log_densities, split_zeros
 from sojourn.parameters.constraints import Probability
-from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
@@ -67,6 +68,11 @@ class ZeroInflated(Wrapper, separable_states=True):
         """(K, D): the log-probability of a zero from either source."""
         return np.asarray(np.logaddexp(log(self._by_column), self._log_family_zero))
 
+    @derived
+    def _form(self) -> Flags:
+        """What a cell adds to the family's log-density of the other cells, by whether it is zero."""
+        return flag_form(log(1 - self._by_column), self._log_any_zero)
+
     def prepare(self, data: Sequences) -> Array:
         if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Univariate):
             raise ModelError(
@@ -75,15 +81,14 @@ class ZeroInflated(Wrapper, separable_states=True):
         return super().prepare(data)
 
     def log_density(self, block: Array) -> Array:
-        density = self.family.log_density(_without_zeros(block)).T
-        for cells, zero, other in zip(block.T, self._log_any_zero.T, log(1 - self._by_column.T), strict=True):
-            by_kind = np.column_stack([other, zero, np.zeros(len(zero))])  # not zero, zero, missing
-            density = density + by_kind.take((cells == 0) + 2 * np.isnan(cells), axis=1)
-        return density.T
+        rest, flags = split_zeros(block)
+        density = log_densities(self._form, FLAGS, flags)
+        density += self.family.log_density(rest)
+        return density
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        present, zeros = products(weights, ~np.isnan(block)), products(weights, block == 0)
-        rest = _without_zeros(block)
+        rest, flags = split_zeros(block)
+        present, zeros = cell_sums(FLAGS, flags, weights)
         if self.is_discrete:  # the family's own zeros go to it as one row for each column
             from_family = zeros * np.exp(
                 self._log_family_zero - np.nan_to_num(self._log_any_zero, neginf=0.0)
@@ -91,6 +96,11 @@ class ZeroInflated(Wrapper, separable_states=True):
             zeros = np.maximum(zeros - from_family, 0.0)
             rest, weights = np.hstack([rest.T, self._lone_zeros]).T, np.hstack([weights.T, from_family]).T
         return present, zeros, self.family.statistics(rest, weights)
+
+    def gradient(self, statistics: Statistics) -> dict[str, Array]:
+        present, zeros, inner = statistics
+        own = flag_gradient(present, zeros, self._by_column).reshape(self.zero.shape)
+        return {"zero": own} | prefixed("family", self.family.gradient(inner))  # type: ignore[attr-defined]
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         present, zeros = (sums.reshape(self.zero.shape) for sums in statistics[:2])
@@ -101,9 +111,11 @@ class ZeroInflated(Wrapper, separable_states=True):
         return np.asarray((1 - self._by_column) * self.family.share_at_floor(settings.child("family")))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        zero, at_zero = self._by_column[:, column], [relation(0, values[:, None]) for relation in RELATIONS]
-        from_family = self.family.log_tails(values, block, column)
-        return np.asarray(np.logaddexp(log(zero * at_zero), log(1 - zero) + from_family))
+        zero = self._by_column[:, column, None]
+        tails = np.add(self.family.log_tails(values, block, column).swapaxes(1, 2), log(1 - zero), order="C")
+        for tail, relation in zip(tails, RELATIONS, strict=True):
+            np.logaddexp(tail, log(zero), out=tail, where=relation(0, values))
+        return np.asarray(tails.swapaxes(1, 2))
 
     def expectation(self, block: Array) -> Array:
         at_zero = 1.0 if self.column_schema.support(0) == "circle" else 0.0  # an angle counts as exp(i angle)
@@ -128,7 +140,8 @@ class ZeroInflated(Wrapper, separable_states=True):
         return super().fit_constants(_without_zeros(block))
 
     def _with_family(self, family: Emission, block: Array, weights: Array) -> Self:
-        share = divide(products(weights, block == 0) + 0.5, products(weights, ~np.isnan(block)) + 1)
+        present, zeros = cell_sums(FLAGS, split_zeros(block)[1], weights)
+        share = (zeros + 0.5) / (present + 1)
         if self.is_discrete:  # the family will give some of the zeros
             share /= 2
         return self.replace(family=family).filled(zero=share[:, 0] if block.shape[1] == 1 else share)
@@ -154,4 +167,4 @@ class ZeroInflated(Wrapper, separable_states=True):
 
 
 def _without_zeros(block: Array) -> Array:
-    return np.where(block.T == 0, np.nan, block.T).T
+    return split_zeros(block)[0]

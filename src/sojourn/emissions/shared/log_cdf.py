@@ -1,110 +1,107 @@
 """Both tails of the usual distributions, as logarithms that keep their digits where probabilities underflow.
 
-SciPy gives the tails down to 1e-280. Beyond that, their continued fractions converge within a few terms.
+Continued fractions give nearly all of them. SciPy gives the rest: the middle of a distribution with a huge
+shape, where the fractions are slow, and the thin side of one with a tiny shape.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.emissions.shared.special import log_gamma_peak, log_rising
+from sojourn.emissions.shared.univariate import distinct
+from sojourn.kernels.emission import tails
+from sojourn.kernels.emission.elementwise import elementwise
 
 Pair = tuple[Array, Array]
 """The log-probabilities of the lower and the upper tail."""
 
-_SMALLEST = 1e-280
-_TERMS = 40
+_SERIES_DEGREE = 20
+_FARTHEST = 1e150  # its square must not overflow
 
 
 def continuous(below: Array, above: Array) -> Array:
     """What `Emission.log_tails` gives, for a distribution in which no single value has any probability."""
-    return np.stack([below, np.full(below.shape, -np.inf), above])
+    result = np.empty((3, *below.shape[::-1])).swapaxes(1, -1)  # each state's values lie together
+    result[0], result[1], result[2] = below, -np.inf, above
+    return result
 
 
 def counted(values: Array, log_mass: Callable[[Array], Array], split: Callable[[Array], Pair]) -> Array:
     """The same for counts. For (n, 1) counts c, `split` gives log P(X <= c) and log P(X > c), each (n, K)."""
-    distinct, codes = np.unique(values, return_inverse=True)
-    x = distinct[:, None]
+    levels, codes = distinct(values)
+    x = levels[:, None]
     below = np.where(x > 0, split(np.maximum(np.ceil(x) - 1, 0))[0], -np.inf)
     counts = np.maximum(np.floor(x), 0)
     at = np.where(x == counts, log_mass(counts), -np.inf)
-    return np.stack([below, at, np.where(x < 0, 0.0, split(counts)[1])]).take(codes, axis=1)
+    return by_code(np.array([below.T, at.T, np.where(x < 0, 0.0, split(counts)[1]).T]), codes)
+
+
+def by_code(table: Array, codes: Array) -> Array:
+    """(3, n, K), from the tails (3, K, V) of V values and the position (n,) of each row's among them."""
+    return table.take(codes, axis=2).swapaxes(1, 2)
 
 
 def normal(standard: Array) -> Pair:
-    from scipy import special
+    below, above = elementwise(tails.error_function, (standard, 0.0), _normal_series())
+    return below, above
 
-    return _by_sign(standard, special.log_ndtr(-np.abs(standard)))
+
+@cache
+def _normal_series() -> Array:
+    from scipy.special import erfcx
+
+    def scaled_tail(u: Array) -> Array:
+        t = (u + 1) / 2
+        return np.asarray(erfcx(tails.SERIES_SCALE * (1 / t - 1) / np.sqrt(2)) / (2 * t))
+
+    return np.polynomial.chebyshev.chebinterpolate(scaled_tail, _SERIES_DEGREE)
 
 
 def student(standard: Array, df: Array) -> Pair:
-    from scipy import special
-
-    def far(t: Array, df: Array) -> Array:
-        log_odds = 2 * np.log(t) - np.log(df)
-        both = _far_beta(df / 2, 0.5, -np.logaddexp(0, log_odds), -np.logaddexp(0, -log_odds))
-        return np.asarray(both - np.log(2))
-
-    distance = np.abs(standard)
-    return _by_sign(standard, _log_of(special.stdtr(df, -distance), far, distance, df))
+    """Both tails together are the incomplete beta function of 1 / (1 + standard^2 / df)."""
+    distance, half = np.abs(standard, order="F") / np.sqrt(df), np.asarray(df / 2)
+    near = np.minimum(distance, _FARTHEST)
+    squares = near * near
+    front = log(near) - (half + 0.5) * np.log1p(squares) + (log_rising(half, 0.5) + np.log(half / np.pi) / 2)
+    if (distance > _FARTHEST).any():
+        front -= df * np.log(np.maximum(distance / _FARTHEST, 1))
+    x = 1 / (1 + squares)
+    outer = _beta(half, 0.5, x, squares * x, front)[0] - np.log(2)
+    inner, is_below = np.log1p(-np.exp(outer)), np.less(standard, 0, order="F")
+    return np.where(is_below, outer, inner), np.where(is_below, inner, outer)
 
 
 def gamma(shape: Array, x: Array) -> Pair:
-    from scipy import special
+    below, above, _ = elementwise(tails.incomplete_gamma, (shape, x, log_gamma_peak(shape)))
+    if (lost := np.isnan(below)).any():
+        from scipy.special import gammainc, gammaincc
 
-    return (
-        _log_of(special.gammainc(shape, x), _far_lower_gamma, shape, x),
-        _log_of(special.gammaincc(shape, x), _far_upper_gamma, shape, x),
-    )
+        shape, x = _among(lost, shape, x)
+        below[lost], above[lost] = log(gammainc(shape, x)), log(gammaincc(shape, x))
+    return below, above
 
 
 def beta(a: Array, b: Array, x: Array, rest: Array) -> Pair:
     """`rest` is 1 - x."""
-    from scipy import special
-
-    return (
-        _log_of(special.betainc(a, b, x), _far_beta, a, b, log(x), log(rest)),
-        _log_of(special.betainc(b, a, rest), _far_beta, b, a, log(rest), log(x)),
-    )
+    peak = log_gamma_peak(a) + log_gamma_peak(b) - log_gamma_peak(a + b)
+    return _beta(a, b, x, rest, peak - elementwise(tails.beta_deviance, (a, b, x, rest))[0])
 
 
-def _by_sign(standard: Array, lesser: Array) -> Pair:
-    greater = np.log1p(-np.exp(lesser))
-    return np.where(standard < 0, lesser, greater), np.where(standard < 0, greater, lesser)
+def _beta(a: Array, b: ArrayLike, x: Array, rest: Array, front: Array) -> Pair:
+    """`front` is log(x^a rest^b / B(a, b))."""
+    below, above = elementwise(tails.incomplete_beta, (a, b, x, rest, front))[:2]
+    if (lost := np.isnan(below)).any():
+        from scipy.special import betainc, betaincc
+
+        a, b, x, rest = _among(lost, a, b, x, rest)
+        is_lower = x < rest  # only the smaller of the two has all its digits
+        below[lost] = log(np.where(is_lower, betainc(a, b, x), betaincc(b, a, rest)))
+        above[lost] = log(np.where(is_lower, betaincc(a, b, x), betainc(b, a, rest)))
+    return below, above
 
 
-def _log_of(tail: Array, far: Callable[..., Array], *arguments: Array) -> Array:
-    result = log(tail)
-    if (lost := tail < _SMALLEST).any():
-        with np.errstate(divide="ignore"):
-            result[lost] = far(*(np.broadcast_to(each, tail.shape)[lost] for each in arguments))
-    return result
-
-
-def _far_lower_gamma(a: Array, x: Array) -> Array:
-    from scipy import special
-
-    fraction = np.ones(x.shape)
-    for m in range(_TERMS, 0, -1):
-        fraction = a + 2 * m - 2 - (a + m - 1) * x / (a + 2 * m - 1 + m * x / fraction)
-    return np.asarray(a * np.log(x) - x - special.gammaln(a) - np.log(fraction))
-
-
-def _far_upper_gamma(a: Array, x: Array) -> Array:
-    from scipy import special
-
-    fraction = x = np.minimum(x, np.finfo(float).max)
-    for m in range(_TERMS, 0, -1):
-        fraction = x - a + 2 * m - 1 + m * (a - m) / fraction
-    return np.asarray(a * np.log(x) - x - special.gammaln(a) - np.log(fraction))
-
-
-def _far_beta(a: Array, b: ArrayLike, log_x: Array, log_rest: Array) -> Array:
-    from scipy import special
-
-    x, b, fraction = np.exp(log_x), np.asarray(b), np.ones(log_x.shape)
-    for m in range(_TERMS, -1, -1):
-        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
-        odd = (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
-        fraction = 1 - odd / (1 + even / fraction)
-    return np.asarray(a * log_x + b * log_rest - special.betaln(a, b) - np.log(a * fraction))
+def _among(chosen: Array, *arrays: ArrayLike) -> list[Array]:
+    return [np.broadcast_to(each, chosen.shape)[chosen] for each in arrays]

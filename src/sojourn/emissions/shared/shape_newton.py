@@ -46,6 +46,12 @@ class ShapeByNewton(Univariate):
         """(K, D): 1 over the shape parameter."""
         return np.asarray(1 / np.minimum(self.by_column(self.shape_name), LARGEST_SHAPE))
 
+    def shape_gradient(self, by_inverse: Array) -> dict[str, Array]:
+        """The shape parameter's entry in a `gradient`, from the derivatives (K, D) by its inverse."""
+        shape = getattr(self, self.shape_name)
+        total = by_inverse.sum() if self._is_shared else by_inverse.reshape(shape.shape)
+        return {self.shape_name: np.asarray(-total / shape / shape)}
+
     def with_newton_step(
         self, settings: FitSettings, gradient: Array, curvature: Array, max_step: Array
     ) -> Self:

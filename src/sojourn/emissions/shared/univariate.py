@@ -1,17 +1,24 @@
 """What the families share whose columns are independent given the state: missing cells, and the domain."""
 
+import math
+import sys
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.emissions.shared.covariance import variance_floor
-from sojourn.kernels.emission.moments import products
+from sojourn.kernels.emission.cell_forms import Counts, Flags, Form
+from sojourn.kernels.emission.cells import Bounds, deviation_sums, log_densities
 from sojourn.parameters.estimation import NO_DATA, FitSettings
-from sojourn.parameters.parameter import Prior
+from sojourn.parameters.parameter import Prior, derived
+
+COUNTS, FLAGS = Bounds(0.0, sys.float_info.max, is_whole=True), Bounds(0.0, 1.0, is_whole=True)
 
 _LEAST_VARIANCE = 1e-300
+_LARGE_COUNT = 10_000  # past it, x log(rate) and log x! cancel too many digits
 
 
 class Univariate(Emission):
@@ -21,11 +28,8 @@ class Univariate(Emission):
     """
 
     domain: ClassVar[str]
+    bounds: ClassVar[Bounds] = Bounds(-sys.float_info.max, sys.float_info.max)
     placeholder: ClassVar[float] = 1.0
-
-    def allows(self, cells: Array) -> Array:
-        """Which finite cells are in the domain."""
-        return np.ones(cells.shape, bool)
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
         """(K, n) for the n cells of one column."""
@@ -81,8 +85,7 @@ class Univariate(Emission):
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """The cells as (D, n), made valid, and which of them were."""
-        finite = np.isfinite(block.T)
-        valid = finite & self.allows(np.where(finite, block.T, self.placeholder))
+        valid = is_within(self.bounds, block.T)
         return block.T if valid.all() else np.where(valid, block.T, self.placeholder), valid
 
     def log_density(self, block: Array) -> Array:
@@ -99,12 +102,6 @@ class Univariate(Emission):
         bad = ~self.split(block)[1].T & ~np.isnan(block)
         refuse_cells(block, bad, titles, f"but {type(self).__name__} needs {self.domain}")
 
-    @staticmethod
-    def sums(weights: Array, valid: Array, *terms: Array) -> Array:
-        """(1 + terms, K, D): the weight on the valid cells, then the weighted sum of each (D, n) term."""
-        stacked = np.concatenate([valid, *(term * valid for term in terms)])
-        return products(weights, stacked.T).reshape(weights.shape[1], -1, len(valid)).swapaxes(0, 1)
-
     def shaped(self, name: str, value: Array) -> Array:
         """A (K, D) value in the shape that the parameter has, or should have."""
         old = getattr(self, name)
@@ -112,18 +109,41 @@ class Univariate(Emission):
             return value.reshape(old.shape)
         return value[:, 0] if value.shape[1] == 1 else value
 
+    def as_stored(self, **values: Array) -> dict[str, Array]:
+        """(K, D) values by parameter, such as a gradient, each in the shape that its parameter has."""
+        return {name: self.shaped(name, value) for name, value in values.items()}
+
     def column_means(self, block: Array) -> Array:
         cells, valid = self.split(block)
         return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.placeholder)
 
 
-class PositiveCells(Univariate):
+class InCellForm(Univariate):
+    """A family whose log-density is one of the forms in `kernels.emission.cell_forms`.
+
+    It defines `cell_form` and its `bounds`. By default, its statistics sum the form's deviations.
+    """
+
+    def cell_form(self) -> Form:
+        """The coefficients, from the parameters."""
+        raise self._lacks("cell_form", "scoring rows needs one")
+
+    @derived
+    def _form(self) -> Form:
+        return self.cell_form()
+
+    def log_density(self, block: Array) -> Array:
+        return log_densities(self._form, self.bounds, block)
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        return deviation_sums(self._form, self.bounds, block, weights)
+
+
+class PositiveCells(InCellForm):
     """A family of positive numbers that has a `mean`."""
 
     domain = "positive numbers; for zeros, wrap it in ZeroInflated"
-
-    def allows(self, cells: Array) -> Array:
-        return np.asarray(cells > 0)
+    bounds = Bounds(math.ulp(0.0), sys.float_info.max)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.log(block) if rng.random() < 0.5 else np.cbrt(block))
@@ -139,8 +159,41 @@ def weighted_sums(weights: Array, *terms: Array) -> Array:
     return np.array([weights.sum(axis=1), *(np.einsum("kn,kn->k", weights, term) for term in terms)])
 
 
-def is_count(cells: Array) -> Array:
-    return np.asarray((cells >= 0) & (cells == np.floor(cells)))
+def is_within(bounds: Bounds, cells: Array) -> Array:
+    within = (cells >= bounds.lowest) & (cells <= bounds.highest)
+    return np.asarray(within & (cells == np.floor(cells)) if bounds.is_whole else within)
+
+
+def distinct(cells: Array) -> tuple[Array, Array]:
+    """Values in order, and each cell's position among them: special functions are dear, and counts repeat."""
+    if cells.min(initial=0) >= 0 and (largest := cells.max(initial=0)) < len(cells) / 4:
+        codes = cells.astype(np.intp)
+        if (codes == cells).all():
+            return np.arange(largest + 1.0), codes
+    return np.unique(cells, return_inverse=True)
+
+
+def flag_form(log_no: Array, log_yes: Array) -> Flags:
+    """The form with these log-probabilities (K, D) of a 0 and of a 1. No cell may have both at -inf."""
+    return Flags(np.array([log_no, log_yes]), np.subtract(log_yes, log_no, order="C"), log_no.sum(axis=1))
+
+
+def count_form(constant: Array, centre: Array) -> Counts:
+    """The form `constant + x log(centre) - log x!`, for coefficients (K, D)."""
+    terms = np.array([constant, centre])
+    return Counts(terms, log(terms[1]), constant.sum(axis=1), _log_factorials())
+
+
+@cache
+def _log_factorials() -> Array:
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(np.arange(_LARGE_COUNT + 1) + 1.0))
+
+
+def flag_gradient(weight: Array, ones: Array, p: Array) -> Array:
+    """The derivative of `ones log p + (weight - ones) log(1 - p)` by p."""
+    return np.asarray(divide(ones, p) - divide(weight - ones, 1 - p))
 
 
 def times_log(factor: Array, value: Array) -> Array:

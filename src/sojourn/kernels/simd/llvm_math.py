@@ -165,3 +165,25 @@ def log_add(a: Vector, b: Vector) -> Vector:
         correction = log(exp_in_range(gap.maximum(_NEGLIGIBLE_EXPONENT)) + 1.0)
         builder.store(matters.choose(larger + correction, larger).value, result)
     return Vector(builder, builder.load(result))
+
+
+def log_of_any(x: Vector) -> Vector:
+    """As `log`, for subnormal floats too."""
+    is_small = x < 2.0**-1000
+    return log(x * is_small.choose(2.0**64, x.constant(1.0))) - is_small.choose(64 * math.log(2), 0.0)
+
+
+def log_one_plus(x: Vector) -> Vector:
+    """log(1 + x) for finite x > -1. The second term restores what the sum rounds away."""
+    total = x + 1.0
+    return log(total) + (x - (total - 1.0)) / total
+
+
+def sine(x: Vector) -> Vector:
+    """sin(x) for |x| <= pi / 2."""
+    return x * _polynomial(x * x, [(-1) ** power / math.factorial(2 * power + 1) for power in range(11)])
+
+
+def cosine(x: Vector) -> Vector:
+    """cos(x) for |x| <= pi / 2."""
+    return _polynomial(x * x, [(-1) ** power / math.factorial(2 * power) for power in range(11)])

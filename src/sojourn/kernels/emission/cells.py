@@ -1,0 +1,189 @@
+"""Log-densities and statistics for columns that are independent given the state, in any of `cell_forms`."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.kernels.buffers import aligned, columns
+from sojourn.kernels.emission.cell_forms import Form, deviations, features, term
+from sojourn.kernels.emission.elementwise import WIDE, WIDTH
+from sojourn.kernels.emission.moments import products
+from sojourn.kernels.simd.elementary import rounded
+from sojourn.kernels.simd.jit import chosen_by_type, inlined, kernel
+from sojourn.kernels.simd.lanes import (
+    any_lane,
+    equal,
+    is_nan,
+    load,
+    maximum,
+    minimum,
+    numbers,
+    prefetch,
+    store,
+    sum_of_lanes,
+    where,
+    zero,
+)
+from sojourn.kernels.simd.semirings import Scaled
+
+_HALF = Scaled((0,) * (WIDTH // 2))
+_ROWS_AT_ONCE = 512
+
+
+class Bounds(NamedTuple):
+    """The valid cells: from `lowest` to `highest`, and perhaps only whole numbers. They must include 1."""
+
+    lowest: float
+    highest: float
+    is_whole: bool = False
+
+
+def log_densities(form: Form, bounds: Bounds, block: Array) -> Array:
+    """(n, K): the sum over each row's cells. A missing cell adds nothing, and an invalid one gives -inf."""
+    held = _held(form, block)
+    result = aligned(form.terms.shape[1], held.shape[1])
+    _log_densities(form, *bounds, held, np.empty((3 * len(held), WIDTH)), result)
+    return result.T[: len(block)]
+
+
+def deviation_sums(form: Form, bounds: Bounds, block: Array, weights: Array) -> Array:
+    """(3, K, D): over the valid cells, the total of `weights` (n, K) and the sums of both `deviations`."""
+    result = np.zeros((3, *form.terms.shape[1:]))
+    if weights.shape != (len(block), result.shape[1]):
+        raise ValueError(f"the weights have shape {weights.shape}, not {(len(block), result.shape[1])}")
+    _deviation_sums(form, *bounds, _held(form, block), columns(weights), aligned(3, _ROWS_AT_ONCE), result)
+    return result
+
+
+def cell_sums(bounds: Bounds, block: Array, weights: Array) -> Array:
+    """(2, K, D): over the valid cells, the total of `weights` (n, K) and the weighted sum of the cells."""
+    held, size = columns(block), block.shape[1]
+    stacked = aligned(2 * size, held.shape[1])
+    # Where every cell is valid, the first column's total weight serves all.
+    height = size + 1 if _stack_valid(*bounds, held, stacked) else 2 * size
+    sums, result = products(columns(weights).T, stacked[:height].T), np.empty((2, weights.shape[1], size))
+    result[0], result[1] = sums[:, size:], sums[:, :size]
+    return result
+
+
+def split_zeros(block: Array) -> tuple[Array, Array]:
+    """The block with its zeros made missing; and 1 for each zero, 0 for any other number and NaN for NaN."""
+    held = columns(block)
+    rest, flags = aligned(*held.shape), aligned(*held.shape)
+    _split_zeros(held, rest, flags)
+    return rest.T[: len(block)], flags.T[: len(block)]
+
+
+def _held(form: Form, block: Array) -> Array:
+    if block.shape[1] != form.terms.shape[2]:
+        raise ValueError(f"the block has {block.shape[1]} columns, not {form.terms.shape[2]}")
+    return columns(block)
+
+
+@inlined
+def _is_valid(x: Any, lowest: float, highest: float, is_whole: bool) -> Any:
+    nearest = minimum(maximum(x, lowest), highest)
+    return equal(rounded(nearest) if is_whole else nearest, x)
+
+
+def _product(form: Any, found: Array, k: int) -> Any:
+    slopes, total = form.slopes, numbers(WIDE, form.constants[k])
+    for d in range(slopes.shape[1]):
+        total += load(WIDE, found, 3 * d, 0) * slopes[k, d]
+    return total
+
+
+@chosen_by_type
+def _linear_sum(form: Any, found: Any, k: Any) -> Any:
+    """The sum of a row's terms as a matrix product, or NaN if they must be taken one by one."""
+    return _product if "slopes" in form.fields else lambda form, found, k: numbers(WIDE, math.nan)
+
+
+@kernel
+def _log_densities(
+    form: Any, lowest: float, highest: float, is_whole: bool, block: Array, found: Array, result: Array
+) -> None:
+    """`found` holds three rows for each column: both features, and 1 where the cell is valid."""
+    for row in range(0, block.shape[1], WIDTH):
+        shared = zero(WIDE)
+        for d in range(len(block)):
+            prefetch(block, d, row + 2 * WIDTH)
+            prefetch(block, d, row + 2 * WIDTH + 8)
+            x = load(WIDE, block, d, row)
+            valid = _is_valid(x, lowest, highest, is_whole)
+            first, second, base = features(form, where(valid, x, 1.0))
+            store(found, 3 * d, 0, where(valid, first, math.nan))
+            store(found, 3 * d + 1, 0, second)
+            store(found, 3 * d + 2, 0, where(valid, numbers(WIDE, 1.0), 0.0))
+            shared += where(valid, base, where(is_nan(x), numbers(WIDE, 0.0), -math.inf))
+        for k in range(len(result)):
+            total = _linear_sum(form, found, k)
+            if any_lane(is_nan(total)):
+                total = zero(WIDE)
+                for d in range(len(block)):
+                    valid = load(WIDE, found, 3 * d + 2, 0) > 0.0
+                    first = where(valid, load(WIDE, found, 3 * d, 0), 1.0)
+                    total += where(valid, term(form, first, load(WIDE, found, 3 * d + 1, 0), k, d), 0.0)
+            store(result, k, row, total + shared)
+
+
+@kernel
+def _deviation_sums(
+    form: Any,
+    lowest: float,
+    highest: float,
+    is_whole: bool,
+    block: Array,
+    weights: Array,
+    found: Array,
+    result: Array,
+) -> None:
+    for begin in range(0, block.shape[1], _ROWS_AT_ONCE):
+        length = min(_ROWS_AT_ONCE, block.shape[1] - begin)
+        for d in range(len(block)):
+            for row in range(0, length, WIDTH):
+                x = load(WIDE, block, d, begin + row)
+                valid = _is_valid(x, lowest, highest, is_whole)
+                first, second, _ = features(form, where(valid, x, 1.0))
+                store(found, 0, row, first)
+                store(found, 1, row, second)
+                store(found, 2, row, where(valid, numbers(WIDE, 1.0), 0.0))
+            for k in range(len(weights)):
+                total = offsets = distances = zero(_HALF)
+                for row in range(0, length, WIDTH // 2):
+                    weight = load(_HALF, weights, k, begin + row) * load(_HALF, found, 2, row)
+                    offset, distance = deviations(
+                        form, load(_HALF, found, 0, row), load(_HALF, found, 1, row), k, d
+                    )
+                    total += weight
+                    offsets += weight * offset
+                    distances += weight * distance
+                result[0, k, d] += sum_of_lanes(total)
+                result[1, k, d] += sum_of_lanes(offsets)
+                result[2, k, d] += sum_of_lanes(distances)
+
+
+@kernel
+def _stack_valid(lowest: float, highest: float, is_whole: bool, block: Array, stacked: Array) -> bool:
+    """Write the D columns, with 0 for an invalid cell, and then 1 for each valid cell. Say if all were."""
+    least = numbers(WIDE, 1.0)
+    for d in range(len(block)):
+        for row in range(0, block.shape[1], WIDTH):
+            x = load(WIDE, block, d, row)
+            valid = _is_valid(x, lowest, highest, is_whole)
+            flags = where(valid, numbers(WIDE, 1.0), 0.0)
+            store(stacked, d, row, where(valid, x, 0.0))
+            store(stacked, len(block) + d, row, flags)
+            least = minimum(least, flags)
+    return not any_lane(equal(least, 0.0))
+
+
+@kernel
+def _split_zeros(block: Array, rest: Array, flags: Array) -> None:
+    for d in range(len(block)):
+        for row in range(0, block.shape[1], WIDTH):
+            x = load(WIDE, block, d, row)
+            store(rest, d, row, where(equal(x, 0.0), math.nan, x))
+            store(flags, d, row, where(equal(x, 0.0), 1.0, where(is_nan(x), x, 0.0)))
