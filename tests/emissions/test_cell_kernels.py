@@ -156,3 +156,32 @@ def test_tails_of_repeated_counts(emission):
     block = np.random.default_rng(0).poisson(3, (300, 1)).astype(float)
     alone = [emission.log_tails(row, row[None], 0) for row in block[:20]]
     assert_allclose(emission.log_tails(block[:, 0], block, 0)[:, :20], np.hstack(alone), rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "emission", [sj.Multinomial(A / A.sum(axis=1)[:, None], 9), sj.ZeroInflated(sj.Poisson(A), B / 7)]
+)
+def test_tails_of_repeated_rows(emission):
+    rng = np.random.default_rng(0)
+    block = np.where(rng.random((300, 3)) < 0.1, np.nan, rng.poisson(2, (300, 3)))
+    values = np.nan_to_num(block[:, 1])
+    alone = [emission.log_tails(values[[row]], block[[row]], 1) for row in range(60)]
+    assert_allclose(emission.log_tails(values, block, 1)[:, :60], np.hstack(alone), rtol=1e-13)
+
+
+def test_a_multinomial_row_with_an_invalid_cell_is_impossible():
+    block = np.array([[-1, 2], [0.5, 2], [np.inf, 2], [np.inf, -np.inf], [np.nan, -3], [np.nan, np.nan]])
+    assert_array_equal(sj.Multinomial([[0.3, 0.7]]).log_density(block)[:, 0], [-np.inf] * 5 + [0])
+
+
+def test_a_subclass_keeps_its_own_density_inside_a_sum():
+    class Tempered(sj.Gamma):
+        def log_density(self, block):
+            assert len(block) == 3  # and no padding
+            return super().log_density(block) / 2
+
+    block, gamma = np.array([[0.5, 1.0], [2, 0], [np.nan, 3]]), sj.Gamma([2, 3], [1, 2])
+    tempered = Tempered(gamma.shape, gamma.scale)
+    whole = sj.Independent(a=tempered, b=sj.ZeroInflated(tempered, [0.25, 0.25]))
+    second = np.where(block[:, 1:] == 0, np.log(0.25), np.log(0.75) + gamma.log_density(block[:, 1:]) / 2)
+    assert_allclose(whole.log_density(block), gamma.log_density(block[:, :1]) / 2 + second)

@@ -39,7 +39,7 @@ class Bernoulli(InCellForm, separable_states=True):
     short_name = "bernoulli"
     is_discrete = True
     domain = "0 or 1"
-    bounds = FLAGS
+    cell_bounds = FLAGS
     takes_priors = ("p",)
     p = Parameter(Probability(), "state", "column?")
 
@@ -52,6 +52,12 @@ class Bernoulli(InCellForm, separable_states=True):
 
     def cell_form(self) -> Flags:
         return flag_form(log(1 - self.by_column("p")), log(self.by_column("p")))
+
+    def log_table(self) -> Array | None:
+        # A subclass with its own density is more than a look-up.
+        if self.n_columns != 1 or type(self).log_density is not Bernoulli.log_density:
+            return None
+        return self.log_density(np.array([[0], [1], [np.nan], [-1]])).T
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return cell_sums(FLAGS, block, weights)

@@ -11,6 +11,7 @@ from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences, side_by_side
 from sojourn.emissions.base import Emission, Statistics, as_numbers, require_emission
 from sojourn.emissions.schema import ColumnSchema
+from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings, prefixed
@@ -19,7 +20,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Independent(Emission, separable_states=True):
+class Independent(Summed, separable_states=True):
     """A family for each named column. The columns are independent given the state.
 
     `emission["step"]` gives a child, as does `emission.step` if no attribute has that name. A child that
@@ -147,12 +148,11 @@ class Independent(Emission, separable_states=True):
     def scored_rows(self, values: Array) -> Array:
         return np.asarray(np.any([child.scored_rows(cells) for child, cells in self._cut(values)], axis=0))
 
-    def log_density(self, block: Array) -> Array:
-        total = None
+    def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
         for child, own in self._slices:
-            density = child.log_density(block[:, own])
-            total = density if total is None else np.add(total, density)
-        return np.asarray(total)
+            total = add_log_density(child, held[own], n, total)
+        assert total is not None
+        return total
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         return tuple(child.statistics(cells, weights) for child, cells in self._cut(block))

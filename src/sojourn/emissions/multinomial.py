@@ -1,19 +1,18 @@
 """Counts of several outcomes in each row."""
 
-import math
-from functools import cache
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_count
-from sojourn.emissions.base import Emission, in_every_row, refuse_cells
+from sojourn.emissions.base import in_every_row, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.univariate import COUNTS, count_form, is_within
+from sojourn.emissions.shared.summed import Summed
+from sojourn.emissions.shared.univariate import COUNTS, count_form, distinct, is_within, representatives
 from sojourn.kernels.emission.cell_forms import Counts
-from sojourn.kernels.emission.cells import log_densities
+from sojourn.kernels.emission.cells import add_log_densities, condition_on_totals
 from sojourn.kernels.emission.moments import products
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings
@@ -22,7 +21,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Multinomial(Emission, separable_states=True):
+class Multinomial(Summed, separable_states=True):
     """A column of counts for each of D outcomes.
 
     The likelihood is conditional on each row's total; with cells missing, on the total of the others.
@@ -51,15 +50,10 @@ class Multinomial(Emission, separable_states=True):
     def _form(self) -> Counts:
         return count_form(np.zeros(self.probabilities.shape), self.probabilities)
 
-    def log_density(self, block: Array) -> Array:
-        density = log_densities(self._form, COUNTS, block).T
-        orderings = _log_gamma()(np.einsum("nd->n", block) + 1)
-        if not math.isfinite(np.einsum("n->", orderings)):  # a cell is missing or invalid
-            totals = np.where(is_within(COUNTS, block), block, 0.0).sum(axis=1)
-            share = self.probabilities @ ~np.isnan(block).T
-            orderings = _log_gamma()(totals + 1) - totals * np.log(np.where(share > 0, share, 1.0))
-        density += orderings
-        return density.T
+    def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
+        total = add_log_densities(self._form, COUNTS, held, total)
+        condition_on_totals(self._form, held, total)
+        return total
 
     def statistics(self, block: Array, weights: Array) -> Array:
         missing = np.isnan(block)
@@ -79,10 +73,18 @@ class Multinomial(Emission, separable_states=True):
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Binomial, given the total of the cells present; or of `trials`, if this one is not."""
+        totals = block.sum(axis=1)
+        levels, keys = distinct(values)
+        keys = keys + len(levels) * distinct(np.nan_to_num(totals))[1]
+        # Complete rows with one value and one total have the same tails.
+        rows, codes = representatives(np.where(np.isnan(totals), -1 - np.arange(len(block)), keys))
+        return log_cdf.by_code(self._binomial_tails(values[rows], block[rows], column).swapaxes(1, 2), codes)
+
+    def _binomial_tails(self, values: Array, block: Array, column: int) -> Array:
         is_missing = np.isnan(block[:, column, None])
         total = np.where(is_missing, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
         others = (is_missing | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
-        own, rest = self.probabilities[:, column], (self.probabilities @ others.T).T
+        own, rest = self.probabilities[:, column], others @ self.probabilities.T
         p, q, x = divide(own, own + rest), divide(rest, own + rest, 1.0), values[:, None]
 
         def split(counts: Array) -> log_cdf.Pair:
@@ -113,14 +115,6 @@ class Multinomial(Emission, separable_states=True):
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.sqrt(block / np.maximum(np.nansum(block, axis=1, keepdims=True), 1)))
-
-
-@cache
-def _log_gamma() -> np.ufunc:
-    """SciPy's, imported on first use and not for every live row."""
-    from scipy.special import gammaln
-
-    return gammaln
 
 
 def _log_binomial(x: Array, total: Array, p: Array, q: Array) -> Array:

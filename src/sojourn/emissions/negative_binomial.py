@@ -38,7 +38,7 @@ class NegativeBinomial(ShapeByNewton, InCellForm, separable_states=True):
 
     short_name = "negative-binomial"
     domain = "counts: whole numbers from 0"
-    bounds = COUNTS
+    cell_bounds = COUNTS
     is_discrete = True
     shape_name, smallest_shape = "dispersion", 1e-4
     mean = Parameter(Positive(or_zero=True), "state", "column?")

@@ -31,7 +31,7 @@ class Poisson(InCellForm, separable_states=True):
     short_name = "poisson"
     is_discrete = True
     domain = "counts: whole numbers from 0"
-    bounds = COUNTS
+    cell_bounds = COUNTS
     takes_priors = ("rate",)
     rate = Parameter(Positive(or_zero=True), "state", "column?")
 

@@ -45,7 +45,7 @@ class VonMises(InCellForm, separable_states=True):
 
     short_name = "von-mises"
     domain = "radians from -2 pi to 2 pi; convert degrees first"
-    bounds = Bounds(-_LARGEST_ANGLE, _LARGEST_ANGLE)
+    cell_bounds = Bounds(-_LARGEST_ANGLE, _LARGEST_ANGLE)
     column_schema = ColumnSchema(supports=("circle",), is_plain=True)
     mean = Parameter(Angle(), "state", "column?")
     concentration = Parameter(Positive(or_zero=True), "state", "column?")

@@ -7,11 +7,21 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import RELATIONS, Emission, Statistics, require_emission
-from sojourn.emissions.shared.univariate import FLAGS, Univariate, flag_form, flag_gradient, log_beta_prior
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.summed import Summed, add_log_density
+from sojourn.emissions.shared.univariate import (
+    FLAGS,
+    Univariate,
+    flag_form,
+    flag_gradient,
+    log_beta_prior,
+    representatives,
+)
 from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
+from sojourn.kernels.buffers import columns
 from sojourn.kernels.emission.cell_forms import Flags
-from sojourn.kernels.emission.cells import cell_sums, log_densities, split_zeros
+from sojourn.kernels.emission.cells import add_log_densities, cell_sums, split_zeros
 from sojourn.parameters.constraints import Probability
 from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
@@ -19,7 +29,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class ZeroInflated(Wrapper, separable_states=True):
+class ZeroInflated(Summed, Wrapper, separable_states=True):
     """Cells that are either 0 or drawn from another family.
 
     Args:
@@ -80,14 +90,12 @@ class ZeroInflated(Wrapper, separable_states=True):
             )
         return super().prepare(data)
 
-    def log_density(self, block: Array) -> Array:
-        rest, flags = split_zeros(block)
-        density = log_densities(self._form, FLAGS, flags)
-        density += self.family.log_density(rest)
-        return density
+    def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
+        rest, flags = split_zeros(held)
+        return add_log_density(self.family, rest, n, add_log_densities(self._form, FLAGS, flags, total))
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        rest, flags = split_zeros(block)
+        rest, flags = _split(block)
         present, zeros = cell_sums(FLAGS, flags, weights)
         if self.is_discrete:  # the family's own zeros go to it as one row for each column
             from_family = zeros * np.exp(
@@ -111,11 +119,18 @@ class ZeroInflated(Wrapper, separable_states=True):
         return np.asarray((1 - self._by_column) * self.family.share_at_floor(settings.child("family")))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        if self.is_discrete and isinstance(self.family, Univariate):  # counts repeat
+            rows, codes = representatives(values)
+            return log_cdf.by_code(self._tails_by_state(values[rows], block[rows], column), codes)
+        return self._tails_by_state(values, block, column).swapaxes(1, 2)
+
+    def _tails_by_state(self, values: Array, block: Array, column: int) -> Array:
+        """`log_tails` as (3, K, n)."""
         zero = self._by_column[:, column, None]
         tails = np.add(self.family.log_tails(values, block, column).swapaxes(1, 2), log(1 - zero), order="C")
         for tail, relation in zip(tails, RELATIONS, strict=True):
             np.logaddexp(tail, log(zero), out=tail, where=relation(0, values))
-        return np.asarray(tails.swapaxes(1, 2))
+        return np.asarray(tails)
 
     def expectation(self, block: Array) -> Array:
         at_zero = 1.0 if self.column_schema.support(0) == "circle" else 0.0  # an angle counts as exp(i angle)
@@ -140,7 +155,7 @@ class ZeroInflated(Wrapper, separable_states=True):
         return super().fit_constants(_without_zeros(block))
 
     def _with_family(self, family: Emission, block: Array, weights: Array) -> Self:
-        present, zeros = cell_sums(FLAGS, split_zeros(block)[1], weights)
+        present, zeros = cell_sums(FLAGS, _split(block)[1], weights)
         share = (zeros + 0.5) / (present + 1)
         if self.is_discrete:  # the family will give some of the zeros
             share /= 2
@@ -166,5 +181,11 @@ class ZeroInflated(Wrapper, separable_states=True):
         return log_beta_prior(settings.priors[name], self.zero)
 
 
+def _split(block: Array) -> tuple[Array, Array]:
+    """`split_zeros`, for a block (n, D)."""
+    rest, flags = split_zeros(columns(block))
+    return rest.T[: len(block)], flags.T[: len(block)]
+
+
 def _without_zeros(block: Array) -> Array:
-    return split_zeros(block)[0]
+    return _split(block)[0]

@@ -10,8 +10,9 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.emissions.shared.covariance import variance_floor
+from sojourn.emissions.shared.summed import Summed
 from sojourn.kernels.emission.cell_forms import Counts, Flags, Form
-from sojourn.kernels.emission.cells import Bounds, deviation_sums, log_densities
+from sojourn.kernels.emission.cells import Bounds, add_log_densities, deviation_sums
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Prior, derived
 
@@ -28,7 +29,7 @@ class Univariate(Emission):
     """
 
     domain: ClassVar[str]
-    bounds: ClassVar[Bounds] = Bounds(-sys.float_info.max, sys.float_info.max)
+    cell_bounds: ClassVar[Bounds] = Bounds(-sys.float_info.max, sys.float_info.max)
     placeholder: ClassVar[float] = 1.0
 
     def cell_log_density(self, cells: Array, column: int) -> Array:
@@ -85,7 +86,7 @@ class Univariate(Emission):
 
     def split(self, block: Array) -> tuple[Array, Array]:
         """The cells as (D, n), made valid, and which of them were."""
-        valid = is_within(self.bounds, block.T)
+        valid = is_within(self.cell_bounds, block.T)
         return block.T if valid.all() else np.where(valid, block.T, self.placeholder), valid
 
     def log_density(self, block: Array) -> Array:
@@ -118,10 +119,10 @@ class Univariate(Emission):
         return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.placeholder)
 
 
-class InCellForm(Univariate):
+class InCellForm(Summed, Univariate):
     """A family whose log-density is one of the forms in `kernels.emission.cell_forms`.
 
-    It defines `cell_form` and its `bounds`. By default, its statistics sum the form's deviations.
+    It defines `cell_form` and `cell_bounds`. By default, its statistics sum the form's deviations.
     """
 
     def cell_form(self) -> Form:
@@ -132,18 +133,18 @@ class InCellForm(Univariate):
     def _form(self) -> Form:
         return self.cell_form()
 
-    def log_density(self, block: Array) -> Array:
-        return log_densities(self._form, self.bounds, block)
+    def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
+        return add_log_densities(self._form, self.cell_bounds, held, total)
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        return deviation_sums(self._form, self.bounds, block, weights)
+        return deviation_sums(self._form, self.cell_bounds, block, weights)
 
 
 class PositiveCells(InCellForm):
     """A family of positive numbers that has a `mean`."""
 
     domain = "positive numbers; for zeros, wrap it in ZeroInflated"
-    bounds = Bounds(math.ulp(0.0), sys.float_info.max)
+    cell_bounds = Bounds(math.ulp(0.0), sys.float_info.max)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.log(block) if rng.random() < 0.5 else np.cbrt(block))
@@ -171,6 +172,14 @@ def distinct(cells: Array) -> tuple[Array, Array]:
         if (codes == cells).all():
             return np.arange(largest + 1.0), codes
     return np.unique(cells, return_inverse=True)
+
+
+def representatives(keys: Array) -> tuple[Array, Array]:
+    """Some rows, among which each of `keys` occurs, and for each row the position of one with its key."""
+    levels, codes = distinct(keys)
+    rows = np.zeros(len(levels), np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows, codes
 
 
 def flag_form(log_no: Array, log_yes: Array) -> Flags:

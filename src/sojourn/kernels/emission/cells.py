@@ -1,4 +1,7 @@
-"""Log-densities and statistics for columns that are independent given the state, in any of `cell_forms`."""
+"""Log-densities and statistics for columns that are independent given the state, in any of `cell_forms`.
+
+`held` is a block as `columns` gives it: (D, padded).
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,10 +10,10 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.kernels.buffers import aligned, columns
-from sojourn.kernels.emission.cell_forms import Form, deviations, features, term
+from sojourn.kernels.emission.cell_forms import Counts, Form, deviations, features, term
 from sojourn.kernels.emission.elementwise import WIDE, WIDTH
 from sojourn.kernels.emission.moments import products
-from sojourn.kernels.simd.elementary import rounded
+from sojourn.kernels.simd.elementary import logarithm, rounded
 from sojourn.kernels.simd.jit import chosen_by_type, inlined, kernel
 from sojourn.kernels.simd.lanes import (
     any_lane,
@@ -30,6 +33,7 @@ from sojourn.kernels.simd.semirings import Scaled
 
 _HALF = Scaled((0,) * (WIDTH // 2))
 _ROWS_AT_ONCE = 512
+_LARGEST_COUNT = 1e290
 
 
 class Bounds(NamedTuple):
@@ -40,20 +44,28 @@ class Bounds(NamedTuple):
     is_whole: bool = False
 
 
+def add_log_densities(form: Form, bounds: Bounds, held: Array, total: Array | None) -> Array:
+    """`total` (K, padded), or a new array if it is None, plus the sum over each row's cells.
+
+    A missing cell adds nothing, and an invalid one gives -inf.
+    """
+    result = aligned(form.terms.shape[1], held.shape[1]) if total is None else total
+    _require_sizes(form, held, result)
+    _log_densities(form, *bounds, held, np.empty((3 * len(held), WIDTH)), total is not None, result)
+    return result
+
+
 def log_densities(form: Form, bounds: Bounds, block: Array) -> Array:
-    """(n, K): the sum over each row's cells. A missing cell adds nothing, and an invalid one gives -inf."""
-    held = _held(form, block)
-    result = aligned(form.terms.shape[1], held.shape[1])
-    _log_densities(form, *bounds, held, np.empty((3 * len(held), WIDTH)), result)
-    return result.T[: len(block)]
+    """The same as (n, K), for a block (n, D)."""
+    return add_log_densities(form, bounds, columns(block), None).T[: len(block)]
 
 
 def deviation_sums(form: Form, bounds: Bounds, block: Array, weights: Array) -> Array:
     """(3, K, D): over the valid cells, the total of `weights` (n, K) and the sums of both `deviations`."""
     result = np.zeros((3, *form.terms.shape[1:]))
-    if weights.shape != (len(block), result.shape[1]):
-        raise ValueError(f"the weights have shape {weights.shape}, not {(len(block), result.shape[1])}")
-    _deviation_sums(form, *bounds, _held(form, block), columns(weights), aligned(3, _ROWS_AT_ONCE), result)
+    held, by_state = columns(block), columns(weights)
+    _require_sizes(form, held, by_state)
+    _deviation_sums(form, *bounds, held, by_state, aligned(3, _ROWS_AT_ONCE), result)
     return result
 
 
@@ -68,18 +80,20 @@ def cell_sums(bounds: Bounds, block: Array, weights: Array) -> Array:
     return result
 
 
-def split_zeros(block: Array) -> tuple[Array, Array]:
-    """The block with its zeros made missing; and 1 for each zero, 0 for any other number and NaN for NaN."""
-    held = columns(block)
+def split_zeros(held: Array) -> tuple[Array, Array]:
+    """`held` with its zeros made missing; and 1 for each zero, 0 for any other number and NaN for NaN."""
     rest, flags = aligned(*held.shape), aligned(*held.shape)
     _split_zeros(held, rest, flags)
-    return rest.T[: len(block)], flags.T[: len(block)]
+    return rest, flags
 
 
-def _held(form: Form, block: Array) -> Array:
-    if block.shape[1] != form.terms.shape[2]:
-        raise ValueError(f"the block has {block.shape[1]} columns, not {form.terms.shape[2]}")
-    return columns(block)
+def _require_sizes(form: Form, held: Array, by_state: Array) -> None:
+    """Kernels check no bounds."""
+    (_, n_states, size), (n_columns, n) = form.terms.shape, held.shape
+    if n_columns != size:
+        raise ValueError(f"the block has {n_columns} columns, not {size}")
+    if by_state.shape != (n_states, n):
+        raise ValueError(f"an array does not have {n_states} states for each of the block's rows")
 
 
 @inlined
@@ -103,7 +117,14 @@ def _linear_sum(form: Any, found: Any, k: Any) -> Any:
 
 @kernel
 def _log_densities(
-    form: Any, lowest: float, highest: float, is_whole: bool, block: Array, found: Array, result: Array
+    form: Any,
+    lowest: float,
+    highest: float,
+    is_whole: bool,
+    block: Array,
+    found: Array,
+    adds: bool,
+    result: Array,
 ) -> None:
     """`found` holds three rows for each column: both features, and 1 where the cell is valid."""
     for row in range(0, block.shape[1], WIDTH):
@@ -126,7 +147,30 @@ def _log_densities(
                     valid = load(WIDE, found, 3 * d + 2, 0) > 0.0
                     first = where(valid, load(WIDE, found, 3 * d, 0), 1.0)
                     total += where(valid, term(form, first, load(WIDE, found, 3 * d + 1, 0), k, d), 0.0)
-            store(result, k, row, total + shared)
+            total += shared
+            store(result, k, row, total + load(WIDE, result, k, row) if adds else total)
+
+
+@kernel
+def condition_on_totals(form: Counts, held: Array, result: Array) -> None:
+    """Add log N! - N log S to `result`: N totals a row's counts, and S the centres of the cells present."""
+    for row in range(0, held.shape[1], WIDTH):
+        count = nan_catcher = zero(WIDE)
+        for d in range(len(held)):
+            x = load(WIDE, held, d, row)
+            count += where(x > 0.0, minimum(x, _LARGEST_COUNT), 0.0)
+            nan_catcher += x
+        count = rounded(count)  # a row with an invalid cell is at -inf already, but must not become NaN
+        first, _, base = features(form, count)
+        orderings = where(is_nan(first), count * logarithm(count) - count, 0.0) - base
+        for k in range(len(result)):
+            total = load(WIDE, result, k, row) + orderings
+            if any_lane(is_nan(nan_catcher)):
+                share = zero(WIDE)
+                for d in range(len(held)):
+                    share += where(is_nan(load(WIDE, held, d, row)), numbers(WIDE, 0.0), form.terms[1, k, d])
+                total = total - where(share > 0.0, count * logarithm(share), 0.0)
+            store(result, k, row, total)
 
 
 @kernel
