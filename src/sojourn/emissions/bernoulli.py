@@ -11,7 +11,6 @@ from sojourn.emissions.shared.univariate import (
     FLAGS,
     InCellForm,
     distinct,
-    flag_form,
     flag_gradient,
     log_beta_prior,
 )
@@ -51,7 +50,8 @@ class Bernoulli(InCellForm, separable_states=True):
         return self.p
 
     def cell_form(self) -> Flags:
-        return flag_form(log(1 - self.by_column("p")), log(self.by_column("p")))
+        terms = log([1 - self.by_column("p"), self.by_column("p")])
+        return Flags(terms, terms[1] - terms[0], terms[0].sum(axis=1))
 
     def log_table(self) -> Array | None:
         # A subclass with its own density is more than a look-up.

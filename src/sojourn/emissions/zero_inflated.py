@@ -12,16 +12,14 @@ from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.emissions.shared.univariate import (
     FLAGS,
     Univariate,
-    flag_form,
     flag_gradient,
     log_beta_prior,
     representatives,
 )
 from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
-from sojourn.kernels.buffers import columns
-from sojourn.kernels.emission.cell_forms import Flags
-from sojourn.kernels.emission.cells import add_log_densities, cell_sums, split_zeros
+from sojourn.kernels.emission.cells import cell_sums
+from sojourn.kernels.emission.zeros import score_zeros, split_zeros
 from sojourn.parameters.constraints import Probability
 from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
@@ -79,9 +77,9 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
         return np.asarray(np.logaddexp(log(self._by_column), self._log_family_zero))
 
     @derived
-    def _form(self) -> Flags:
-        """What a cell adds to the family's log-density of the other cells, by whether it is zero."""
-        return flag_form(log(1 - self._by_column), self._log_any_zero)
+    def _terms(self) -> Array:
+        """(2, K, D): what a cell adds if it is not zero, besides its family's log-density; and if it is."""
+        return np.array([log(1 - self._by_column), self._log_any_zero])
 
     def prepare(self, data: Sequences) -> Array:
         if data.n_columns > 1 and self.is_discrete and not isinstance(self.family, Univariate):
@@ -91,11 +89,11 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
         return super().prepare(data)
 
     def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
-        rest, flags = split_zeros(held)
-        return add_log_density(self.family, rest, n, add_log_densities(self._form, FLAGS, flags, total))
+        rest, total = score_zeros(held, self._terms, total)
+        return add_log_density(self.family, rest, n, total)
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
-        rest, flags = _split(block)
+        rest, flags = split_zeros(block)
         present, zeros = cell_sums(FLAGS, flags, weights)
         if self.is_discrete:  # the family's own zeros go to it as one row for each column
             from_family = zeros * np.exp(
@@ -155,7 +153,7 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
         return super().fit_constants(_without_zeros(block))
 
     def _with_family(self, family: Emission, block: Array, weights: Array) -> Self:
-        present, zeros = cell_sums(FLAGS, _split(block)[1], weights)
+        present, zeros = cell_sums(FLAGS, split_zeros(block)[1], weights)
         share = (zeros + 0.5) / (present + 1)
         if self.is_discrete:  # the family will give some of the zeros
             share /= 2
@@ -181,11 +179,5 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
         return log_beta_prior(settings.priors[name], self.zero)
 
 
-def _split(block: Array) -> tuple[Array, Array]:
-    """`split_zeros`, for a block (n, D)."""
-    rest, flags = split_zeros(columns(block))
-    return rest.T[: len(block)], flags.T[: len(block)]
-
-
 def _without_zeros(block: Array) -> Array:
-    return _split(block)[0]
+    return split_zeros(block)[0]

@@ -17,7 +17,8 @@ class Summed(Emission):
         raise self._lacks("log_density", "scoring rows needs one")
 
     def log_density(self, block: Array) -> Array:
-        return self._add_log_density(columns(block), len(block), None).T[: len(block)]
+        n = len(block)
+        return self._add_log_density(columns(block), n, None).T[:n]
 
 
 def add_log_density(emission: Emission, held: Array, n: int, total: Array | None) -> Array:
@@ -25,8 +26,8 @@ def add_log_density(emission: Emission, held: Array, n: int, total: Array | None
 
     `held` is a block of n rows as `columns` gives it: (D, padded).
     """
-    if isinstance(emission, Summed) and type(emission).log_density is Summed.log_density:
-        return emission._add_log_density(held, n, total)
+    if type(emission).log_density is Summed.log_density:  # a subclass may have a density of its own
+        return emission._add_log_density(held, n, total)  # type: ignore[attr-defined, no-any-return]
     density = emission.log_density(held.T[:n])
     if total is None:
         total = aligned(density.shape[1], held.shape[1])

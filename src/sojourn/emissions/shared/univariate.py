@@ -11,7 +11,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.emissions.shared.covariance import variance_floor
 from sojourn.emissions.shared.summed import Summed
-from sojourn.kernels.emission.cell_forms import Counts, Flags, Form
+from sojourn.kernels.emission.cell_forms import Counts, Form
 from sojourn.kernels.emission.cells import Bounds, add_log_densities, deviation_sums
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Prior, derived
@@ -180,11 +180,6 @@ def representatives(keys: Array) -> tuple[Array, Array]:
     rows = np.zeros(len(levels), np.intp)
     rows[codes] = np.arange(len(codes))
     return rows, codes
-
-
-def flag_form(log_no: Array, log_yes: Array) -> Flags:
-    """The form with these log-probabilities (K, D) of a 0 and of a 1. No cell may have both at -inf."""
-    return Flags(np.array([log_no, log_yes]), np.subtract(log_yes, log_no, order="C"), log_no.sum(axis=1))
 
 
 def count_form(constant: Array, centre: Array) -> Counts:

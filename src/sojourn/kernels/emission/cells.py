@@ -50,8 +50,9 @@ def add_log_densities(form: Form, bounds: Bounds, held: Array, total: Array | No
     A missing cell adds nothing, and an invalid one gives -inf.
     """
     result = aligned(form.terms.shape[1], held.shape[1]) if total is None else total
-    _require_sizes(form, held, result)
-    _log_densities(form, *bounds, held, np.empty((3 * len(held), WIDTH)), total is not None, result)
+    (lowest, highest, is_whole), found = bounds, np.empty((3 * len(held), WIDTH))
+    if not _log_densities(form, lowest, highest, is_whole, held, found, total is not None, result):
+        raise _mismatch(form, held)
     return result
 
 
@@ -63,9 +64,9 @@ def log_densities(form: Form, bounds: Bounds, block: Array) -> Array:
 def deviation_sums(form: Form, bounds: Bounds, block: Array, weights: Array) -> Array:
     """(3, K, D): over the valid cells, the total of `weights` (n, K) and the sums of both `deviations`."""
     result = np.zeros((3, *form.terms.shape[1:]))
-    held, by_state = columns(block), columns(weights)
-    _require_sizes(form, held, by_state)
-    _deviation_sums(form, *bounds, held, by_state, aligned(3, _ROWS_AT_ONCE), result)
+    held = columns(block)
+    if not _deviation_sums(form, *bounds, held, columns(weights), aligned(3, _ROWS_AT_ONCE), result):
+        raise _mismatch(form, held)
     return result
 
 
@@ -80,20 +81,18 @@ def cell_sums(bounds: Bounds, block: Array, weights: Array) -> Array:
     return result
 
 
-def split_zeros(held: Array) -> tuple[Array, Array]:
-    """`held` with its zeros made missing; and 1 for each zero, 0 for any other number and NaN for NaN."""
-    rest, flags = aligned(*held.shape), aligned(*held.shape)
-    _split_zeros(held, rest, flags)
-    return rest, flags
+def _mismatch(form: Form, held: Array) -> ValueError:
+    _, n_states, size = form.terms.shape
+    if len(held) != size:
+        return ValueError(f"the block has {len(held)} columns, not {size}")
+    return ValueError(f"an array does not have {n_states} states for each of the block's rows")
 
 
-def _require_sizes(form: Form, held: Array, by_state: Array) -> None:
-    """Kernels check no bounds."""
-    (_, n_states, size), (n_columns, n) = form.terms.shape, held.shape
-    if n_columns != size:
-        raise ValueError(f"the block has {n_columns} columns, not {size}")
-    if by_state.shape != (n_states, n):
-        raise ValueError(f"an array does not have {n_states} states for each of the block's rows")
+@inlined
+def _sizes_agree(form: Any, held: Array, by_state: Array) -> bool:
+    """Loads check no bounds. Checking here spares a live row the cost of doing so in Python."""
+    _, n_states, size = form.terms.shape
+    return bool(len(held) == size and len(by_state) == n_states and by_state.shape[1] == held.shape[1])
 
 
 @inlined
@@ -125,8 +124,10 @@ def _log_densities(
     found: Array,
     adds: bool,
     result: Array,
-) -> None:
+) -> bool:
     """`found` holds three rows for each column: both features, and 1 where the cell is valid."""
+    if not _sizes_agree(form, block, result):
+        return False
     for row in range(0, block.shape[1], WIDTH):
         shared = zero(WIDE)
         for d in range(len(block)):
@@ -149,6 +150,7 @@ def _log_densities(
                     total += where(valid, term(form, first, load(WIDE, found, 3 * d + 1, 0), k, d), 0.0)
             total += shared
             store(result, k, row, total + load(WIDE, result, k, row) if adds else total)
+    return True
 
 
 @kernel
@@ -183,7 +185,9 @@ def _deviation_sums(
     weights: Array,
     found: Array,
     result: Array,
-) -> None:
+) -> bool:
+    if not _sizes_agree(form, block, weights):
+        return False
     for begin in range(0, block.shape[1], _ROWS_AT_ONCE):
         length = min(_ROWS_AT_ONCE, block.shape[1] - begin)
         for d in range(len(block)):
@@ -207,6 +211,7 @@ def _deviation_sums(
                 result[0, k, d] += sum_of_lanes(total)
                 result[1, k, d] += sum_of_lanes(offsets)
                 result[2, k, d] += sum_of_lanes(distances)
+    return True
 
 
 @kernel
@@ -222,12 +227,3 @@ def _stack_valid(lowest: float, highest: float, is_whole: bool, block: Array, st
             store(stacked, len(block) + d, row, flags)
             least = minimum(least, flags)
     return not any_lane(equal(least, 0.0))
-
-
-@kernel
-def _split_zeros(block: Array, rest: Array, flags: Array) -> None:
-    for d in range(len(block)):
-        for row in range(0, block.shape[1], WIDTH):
-            x = load(WIDE, block, d, row)
-            store(rest, d, row, where(equal(x, 0.0), math.nan, x))
-            store(flags, d, row, where(equal(x, 0.0), 1.0, where(is_nan(x), x, 0.0)))
