@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import sojourn as sj
 from sojourn.emissions.shared import log_cdf
-from sojourn.kernels.emission.stirling import stirling_error
+from sojourn.kernels.emission.stirling import digamma_gap, stirling_error
 
 A, B = np.random.default_rng(0).uniform(0.3, 6, (2, 5, 3))
 P, RATE = A / 7, A.copy()
@@ -107,6 +107,24 @@ def test_stirling_error():
     expected = special.gammaln(a) - (a - 0.5) * np.log(a) + a - np.log(2 * np.pi) / 2
     assert_allclose(stirling_error(a), expected, rtol=1e-14, atol=1e-13)
     assert_allclose(stirling_error(np.array(1e10)), 1 / 12e10, rtol=1e-15)
+
+
+def test_digamma_gap():
+    a = np.geomspace(1e-6, 100, 300)
+    assert_allclose(digamma_gap(a), [np.log(a) - special.digamma(a), 1 / a - special.zeta(2, a)], rtol=1e-10)
+    assert_allclose(digamma_gap(np.array(1e50)), [0.5e-50, -0.5e-100], rtol=1e-15)
+
+
+@pytest.mark.parametrize("emission", [case[0] for case in CASES.values()], ids=CASES)
+def test_an_update_of_each_state_is_independent_of_the_others(emission):
+    rng = np.random.default_rng(0)
+    block, weights = draws(emission, 200, rng), rng.random((200, 5))
+    together = emission.update(emission.statistics(block, weights))
+    for k in range(5):
+        alone = emission.reorder(np.array([k]))
+        alone = alone.update(alone.statistics(block, weights[:, [k]]))
+        for own, shared in zip(alone.walk(), together.walk(), strict=True):
+            assert_allclose(own.value[0], shared.value[k], rtol=1e-12)
 
 
 def assert_tails(found, below, above, rtol):

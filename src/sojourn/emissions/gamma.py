@@ -10,13 +10,13 @@ from sojourn.emissions.shared.covariance import column_moments, variance_floor
 from sojourn.emissions.shared.special import log_gamma_peak, log_minus_digamma
 from sojourn.emissions.shared.univariate import PositiveCells
 from sojourn.kernels.emission.cell_forms import Ratios
+from sojourn.kernels.emission.stirling import digamma_gap
 from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
 _NEWTON_STEPS = 5
-_LARGE_SHAPE = 1e4  # past this, the first approximation is right to 9 digits
 _MOST_ROUNDING = 2000.0  # in units of the last place of 1, in a log-density
 
 
@@ -108,14 +108,11 @@ class Gamma(PositiveCells, separable_states=True):
 
 def _shape_for(gap: Array) -> Array:
     """Solve log a - digamma(a) = gap, by Newton's method on 1 / a, in which it is nearly straight."""
-    from scipy.special import zeta
-
-    first = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
-    gap = np.maximum(gap, 0.25 / _LARGE_SHAPE)
-    shape = np.minimum(first, 2 * _LARGE_SHAPE)
+    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(_NEWTON_STEPS - 2):
-        shape = 1 / (1 / shape + (log_minus_digamma(shape) - gap) / (shape - shape**2 * zeta(2, shape)))
-    return np.asarray(np.where(first > _LARGE_SHAPE, first, shape))
+        here, slope = digamma_gap(shape)
+        shape = shape / (1 + (here - gap) / (shape * slope))
+    return np.asarray(shape)
 
 
 def _inverse_digamma(value: Array) -> Array:

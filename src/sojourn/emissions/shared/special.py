@@ -3,9 +3,7 @@
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.kernels.emission.stirling import stirling_error
-
-_SERIES_FROM = 30.0
+from sojourn.kernels.emission.stirling import digamma_gap, stirling_error
 
 
 def log_gamma_peak(a: Array) -> Array:
@@ -14,12 +12,7 @@ def log_gamma_peak(a: Array) -> Array:
 
 
 def log_minus_digamma(a: Array) -> Array:
-    from scipy.special import digamma
-
-    small, r = np.minimum(a, _SERIES_FROM), 1 / np.maximum(a, _SERIES_FROM)
-    s = r * r
-    series = r / 2 + s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))
-    return np.where(a < _SERIES_FROM, np.log(small) - digamma(small), series)
+    return digamma_gap(a)[0, ...]
 
 
 def log_rising(a: Array, x: Array | float) -> Array:

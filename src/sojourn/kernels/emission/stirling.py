@@ -1,4 +1,4 @@
-"""The two parts into which a ratio of gamma functions splits, so that no digits cancel."""
+"""Gamma functions split into Stirling's leading terms and the rest, so that no digits cancel."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.emission.elementwise import WIDE, WIDTH, elementwise
 from sojourn.kernels.simd.elementary import log_one_plus, logarithm, magnitude, quotient
 from sojourn.kernels.simd.jit import brief_kernel, inlined
-from sojourn.kernels.simd.lanes import any_lane, load, store, where
+from sojourn.kernels.simd.lanes import any_lane, load, numbers, store, where
 
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -43,6 +43,30 @@ def stirling_remainder(a: Any) -> Any:
 def stirling_error(a: Array) -> Array:
     """`stirling_remainder` of each cell of an array."""
     return elementwise(_stirling_error, (a,))[0, ...]
+
+
+def digamma_gap(a: Array) -> Array:
+    """(2, ...): log a - digamma(a), and its derivative, for each cell of a positive array."""
+    return elementwise(_digamma_gap, (a, 0.0))
+
+
+@brief_kernel
+def _digamma_gap(cells: Array) -> None:
+    for at in range(0, cells.shape[1], WIDTH):
+        a = load(WIDE, cells, 0, at)
+        is_small = numbers(WIDE, _SERIES_FROM) > a
+        r = quotient(1.0, where(is_small, a + _SERIES_FROM, a))
+        s = r * r
+        gap = r * 0.5 + s * ((((s * (1 / 132) - 1 / 240) * s + 1 / 252) * s - 1 / 120) * s + 1 / 12)
+        slope = s * (r * (((s * (1 / 30) - 1 / 42) * s + 1 / 30) * s - 1 / 6) - 0.5)
+        if any_lane(is_small):  # digamma(a + 1) = digamma(a) + 1 / a
+            descent, bend = logarithm(a * r), quotient(1.0, a) - r
+            for step in range(_SERIES_FROM):
+                inverse = quotient(1.0, a + step)
+                descent, bend = descent + inverse, bend - inverse * inverse
+            gap, slope = gap + where(is_small, descent, 0.0), slope + where(is_small, bend, 0.0)
+        store(cells, 0, at, gap)
+        store(cells, 1, at, slope)
 
 
 @brief_kernel
