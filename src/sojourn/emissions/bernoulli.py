@@ -6,7 +6,16 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
 from sojourn.emissions.base import RELATIONS
-from sojourn.emissions.shared.univariate import Univariate, log_beta_prior
+from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.univariate import (
+    FLAGS,
+    InCellForm,
+    distinct,
+    flag_gradient,
+    log_beta_prior,
+)
+from sojourn.kernels.emission.cell_forms import Flags
+from sojourn.kernels.emission.cells import cell_sums
 from sojourn.parameters.constraints import Probability
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter
@@ -14,7 +23,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Bernoulli(Univariate, separable_states=True):
+class Bernoulli(InCellForm, separable_states=True):
     """Ones and zeros.
 
     Args:
@@ -29,6 +38,7 @@ class Bernoulli(Univariate, separable_states=True):
     short_name = "bernoulli"
     is_discrete = True
     domain = "0 or 1"
+    cell_bounds = FLAGS
     takes_priors = ("p",)
     p = Parameter(Probability(), "state", "column?")
 
@@ -39,24 +49,31 @@ class Bernoulli(Univariate, separable_states=True):
     def mean(self) -> Array:
         return self.p
 
-    def allows(self, cells: Array) -> Array:
-        return np.asarray((cells == 0) | (cells == 1))
+    def cell_form(self) -> Flags:
+        terms = log([1 - self.by_column("p"), self.by_column("p")])
+        return Flags(terms, terms[1] - terms[0], terms[0].sum(axis=1))
 
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        p = self.by_column("p")[:, column, None]
-        return np.where(cells == 1, log(p), log(1 - p))
+    def log_table(self) -> Array | None:
+        # A subclass with its own density is more than a look-up.
+        if self.n_columns != 1 or type(self).log_density is not Bernoulli.log_density:
+            return None
+        return self.log_density(np.array([[0], [1], [np.nan], [-1]])).T
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        cells, valid = self.split(block)
-        return self.sums(weights, valid, cells)
+        return cell_sums(FLAGS, block, weights)
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        weight, ones = statistics
+        return self.as_stored(p=flag_gradient(weight, ones, self.by_column("p")))
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         weight, ones = (self.shaped("p", sums) for sums in statistics)
         return self.replace(p=np.minimum(settings.estimate(self, "p", ones, weight), 1.0))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        p, x = self.by_column("p")[:, column], values[:, None]
-        return log([(1 - p) * relation(0, x) + p * relation(1, x) for relation in RELATIONS])
+        p, (x, codes) = self.by_column("p")[:, column, None], distinct(values)
+        table = log([(1 - p) * relation(0, x) + p * relation(1, x) for relation in RELATIONS])
+        return log_cdf.by_code(table, codes)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         p = self.p[states]

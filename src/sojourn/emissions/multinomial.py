@@ -4,12 +4,15 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_count
-from sojourn.emissions.base import Emission, in_every_row, refuse_cells
+from sojourn.emissions.base import in_every_row, refuse_cells
 from sojourn.emissions.categorical import initialise_without_zeros, scatter_around
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.univariate import is_count
+from sojourn.emissions.shared.summed import Summed
+from sojourn.emissions.shared.univariate import COUNTS, count_form, distinct, is_within, representatives
+from sojourn.kernels.emission.cell_forms import Counts
+from sojourn.kernels.emission.cells import add_log_densities, condition_on_totals
 from sojourn.kernels.emission.moments import products
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings
@@ -18,7 +21,7 @@ from sojourn.parameters.registry import built_in
 
 
 @built_in
-class Multinomial(Emission, separable_states=True):
+class Multinomial(Summed, separable_states=True):
     """A column of counts for each of D outcomes.
 
     The likelihood is conditional on each row's total; with cells missing, on the total of the others.
@@ -44,21 +47,13 @@ class Multinomial(Emission, separable_states=True):
         super().__init__(probabilities=probabilities, trials=trials)
 
     @derived
-    def _logs(self) -> Array:
-        return np.log(np.where(self.probabilities > 0, self.probabilities, 1.0))
+    def _form(self) -> Counts:
+        return count_form(np.zeros(self.probabilities.shape), self.probabilities)
 
-    def log_density(self, block: Array) -> Array:
-        from scipy.special import gammaln
-
-        missing, valid = np.isnan(block), np.isfinite(block) & is_count(block)
-        counts = np.where(valid, block, 0.0)
-        totals = counts.sum(axis=1)
-        density = self._logs @ counts.T + (gammaln(totals + 1) - gammaln(counts + 1).sum(axis=1))
-        if missing.any():
-            share = self.probabilities @ ~missing.T
-            density -= totals * log(np.where(share > 0, share, 1.0))
-        impossible = ((self.probabilities == 0) @ counts.T > 0) | ~(valid | missing).all(axis=1)
-        return np.where(impossible, -np.inf, density).T
+    def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
+        total = add_log_densities(self._form, COUNTS, held, total)
+        condition_on_totals(self._form, held, total)
+        return total
 
     def statistics(self, block: Array, weights: Array) -> Array:
         missing = np.isnan(block)
@@ -70,11 +65,22 @@ class Multinomial(Emission, separable_states=True):
             totals = totals + products(trials, missing) * self.probabilities
         return totals
 
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        return {"probabilities": divide(statistics, self.probabilities)}
+
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         return self.replace(probabilities=settings.estimate_rows(self, "probabilities", statistics))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Binomial, given the total of the cells present; or of `trials`, if this one is not."""
+        totals = block.sum(axis=1)
+        levels, keys = distinct(values)
+        keys = keys + len(levels) * distinct(np.nan_to_num(totals))[1]
+        # Complete rows with one value and one total have the same tails.
+        rows, codes = representatives(np.where(np.isnan(totals), -1 - np.arange(len(block)), keys))
+        return log_cdf.by_code(self._binomial_tails(values[rows], block[rows], column).swapaxes(1, 2), codes)
+
+    def _binomial_tails(self, values: Array, block: Array, column: int) -> Array:
         is_missing = np.isnan(block[:, column, None])
         total = np.where(is_missing, self.trials or 1, np.nansum(block, axis=1, keepdims=True))
         others = (is_missing | ~np.isnan(block)) & (np.arange(block.shape[1]) != column)
@@ -104,7 +110,7 @@ class Multinomial(Emission, separable_states=True):
         return initialise_without_zeros(self, block, weights, rng, settings)
 
     def check(self, block: Array, titles: list[str]) -> None:
-        bad = ~np.isnan(block) & ~(np.isfinite(block) & is_count(block))
+        bad = ~np.isnan(block) & ~is_within(COUNTS, block)
         refuse_cells(block, bad, titles, "but Multinomial needs counts: whole numbers from 0")
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
