@@ -39,10 +39,17 @@ def log(values: ArrayLike) -> Array:
         return np.asarray(np.log(values))
 
 
-def divide(numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = 0.0) -> Array:
-    """The quotient where the denominator is positive, and `otherwise` elsewhere."""
-    positive = np.greater(denominator, 0)
-    return np.where(positive, np.divide(numerator, np.where(positive, denominator, 1.0)), otherwise)
+def divide(
+    numerator: ArrayLike, denominator: ArrayLike, otherwise: ArrayLike = 0.0, above: float = 0.0
+) -> Array:
+    """The quotient where the denominator is over `above`, and `otherwise` elsewhere."""
+    usable = np.greater(denominator, above)
+    if np.count_nonzero(usable) < usable.size:  # on small arrays, this is far quicker than `all`
+        return np.where(usable, np.divide(numerator, np.where(usable, denominator, 1.0)), otherwise)
+    quotient = np.asarray(np.divide(numerator, denominator))
+    if isinstance(otherwise, float) or np.shape(otherwise) == quotient.shape:
+        return quotient
+    return np.where(usable, quotient, otherwise)  # for its broadcasting
 
 
 def ranges(begins: Array, lengths: Array) -> Array:

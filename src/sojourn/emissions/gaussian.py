@@ -8,9 +8,9 @@ from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.base import refuse_cells
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, resolved
-from sojourn.emissions.shared.missing_gaussian import complete
-from sojourn.kernels.emission.mahalanobis import weighted_squares, whitened_squares
-from sojourn.kernels.emission.moments import centred_moments, products
+from sojourn.emissions.shared.linear_gaussian import LinearGaussian
+from sojourn.kernels.emission.mahalanobis import weighted_squares
+from sojourn.kernels.emission.moments import centred_moments
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
@@ -68,94 +68,50 @@ class Gaussian(GaussianNoise, separable_states=True):
         return terms
 
     @derived
-    def _whiteners(self) -> Array:
-        scale = np.sqrt(self.variance)  # inverting a well-scaled factor keeps the result free of units
-        return np.asarray(np.tril(np.linalg.inv(self.cholesky / scale[..., None])) / scale[:, None])
-
-    @derived
-    def _constants(self) -> Array:
-        return np.asarray((np.log(self._whiteners.diagonal(axis1=1, axis2=2)) - _LOG_TAU / 2).sum(axis=1))
-
-    @derived
-    def _precisions(self) -> Array:
-        return np.asarray(self._whiteners.swapaxes(1, 2) @ self._whiteners)
+    def _correlated(self) -> LinearGaussian:
+        return LinearGaussian(self.mean, np.empty((*self.mean.shape, 0)), self.covariance)
 
     def log_density(self, block: Array) -> Array:
         if self._is_cellwise:
             return weighted_squares(block, self._terms)
-        density = whitened_squares(block, self.mean, self._whiteners, self._constants)
-        if np.isnan(density[:, 0]).any():
-            empty, partial = _incomplete_rows(block)
-            density[empty] = 0.0
-            for k, whitener in enumerate(self._whiteners if len(partial) else ()):
-                offsets, correction, _ = complete(
-                    block[partial] - self.mean[k], self._precisions[k], np.zeros(len(partial))
-                )
-                density[partial, k] = (
-                    self._constants[k] + correction - np.square(offsets @ whitener.T).sum(axis=1) / 2
-                )
-        return density
+        return self._correlated.log_density(block)
 
     def statistics(self, block: Array, weights: Array) -> Moments:
         """Weights, and first and second moments about the present means, where no digits cancel."""
         if self._is_cellwise:
-            weight, first, second = centred_moments(block, weights, self.mean)
-            return (weight, first, second) if self.is_diagonal else (weight, first, second[..., None])
-        incomplete = _incomplete_rows(block)
-        if len(incomplete[0]):
-            weights = weights.copy(order="F")
-            weights[incomplete[0]] = 0.0
-        first, second = np.zeros(self.mean.shape), np.zeros(self.covariance.shape)
-        for k, weight in enumerate(weights.T):
-            offsets, uncertainty = self.completed(block, k, weight, incomplete)
-            weighted = offsets * weight[:, None]
-            first[k], second[k] = weighted.sum(axis=0), uncertainty + products(weighted, offsets)
-        return weights.sum(axis=0)[:, None], first, second
+            sums = centred_moments(block, weights, self.mean)
+            return sums[0], sums[1], sums[2] if self.is_diagonal else sums[2, ..., None]
+        moments = self._correlated.moments(block, weights, np.empty((len(self.mean), 0)))
+        return moments[:, 0, :1].copy(), moments[:, 0, 1:].copy(), moments[:, 1:, 1:].copy()
 
-    def completed(
-        self, block: Array, state: int, weight: Array, incomplete: tuple[Array, Array] | None = None
-    ) -> tuple[Array, Array | float]:
-        """Offsets from a state's mean with missing cells imputed, and the imputations' weighted covariance.
-
-        Rows that are wholly missing must have no weight.
-        """
-        empty, partial = incomplete or _incomplete_rows(block)
-        offsets = np.subtract(block, self.mean[state], order="F")
-        offsets[empty] = 0.0
-        if not len(partial):
-            return offsets, 0.0
-        offsets[partial], _, uncertainty = complete(
-            offsets[partial], self._precisions[state], weight[partial]
-        )
-        return offsets, uncertainty
+    def gradient(self, statistics: Moments) -> dict[str, Array]:
+        weight, first, second = statistics
+        if self.is_diagonal:
+            variance = self.variance
+            return {"mean": first / variance, "variance": (second / variance - weight) / (2 * variance)}
+        by_mean, by_covariance = self._correlated.gradient(weight[:, 0], first[..., None], second)
+        return {"mean": by_mean[..., 0], "covariance": by_covariance}
 
     def _reestimate(self, statistics: Moments, settings: FitSettings) -> Self:
         weight, first, second = statistics
-        pseudo_count, prior_offset = 0.0, np.zeros(self.mean.shape)
+        product = np.multiply if self.is_diagonal else _outer
+        pull, total = first, weight
         if prior := settings.priors.get("mean"):
-            pseudo_count, prior_offset = prior.weight, prior.value - self.mean  # type: ignore[assignment]
-        total = weight + pseudo_count
-        shift = divide(first + pseudo_count * prior_offset, np.where(total > NO_DATA, total, 0.0))
-        if "mean" in settings.fixed:
-            shift[:] = 0.0
-        to_prior = prior_offset - shift
-        if self.is_diagonal:
-            scatter = second - shift * (2 * first - weight * shift) + pseudo_count * to_prior**2
-        else:
-            scatter = (
-                second
-                - _outer(shift, first)
-                - _outer(first - weight * shift, shift)
-                + _outer(pseudo_count * to_prior, to_prior)
-            )
-        moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift**2)
+            prior_offset = prior.value - self.mean
+            pull, total = first + prior.weight * prior_offset, weight + prior.weight
+        shift = np.zeros(first.shape) if "mean" in settings.fixed else divide(pull, total, above=NO_DATA)
+        scatter = second - product(shift, first)
+        if prior:  # then the new mean is not that of the rows
+            to_prior = prior_offset - shift
+            scatter += product(prior.weight * to_prior, to_prior) - product(first - weight * shift, shift)
+        moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift * shift)
         return moved.with_estimated_covariance(
             settings, scatter, weight if self.is_diagonal else weight[:, 0]
         )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        standard = (values[:, None] - self.mean[:, column]) / np.sqrt(self.variance[:, column])
-        return log_cdf.continuous(*log_cdf.normal(standard))
+        standard = (values - self.mean[:, column, None]) / np.sqrt(self.variance[:, column, None])
+        return log_cdf.continuous(*log_cdf.normal(standard.T))
 
     def rounding_variance(self) -> Array:
         return np.asarray(np.square(4 * np.spacing(self.mean)))
@@ -190,13 +146,7 @@ class Gaussian(GaussianNoise, separable_states=True):
         to_prior = np.sqrt(settings.priors[name].weight) * (settings.priors[name].value - self.mean)
         if self.is_diagonal:
             return -0.5 * float((to_prior**2 / self.variance).sum())
-        return -0.5 * float(np.einsum("ki,kij,kj->", to_prior, self._precisions, to_prior))
-
-
-def _incomplete_rows(block: Array) -> tuple[Array, Array]:
-    """The rows that are wholly missing, and those that are partly so."""
-    n_missing, size = np.isnan(block).sum(axis=1), block.shape[1]
-    return np.flatnonzero(n_missing == size), np.flatnonzero((n_missing > 0) & (n_missing < size))
+        return -0.5 * float(np.einsum("ki,kij,kj->", to_prior, self._correlated.precisions, to_prior))
 
 
 def _outer(left: Array, right: Array) -> Array:

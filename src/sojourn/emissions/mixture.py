@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.common.checks import require_count
 from sojourn.common.kmeans import k_means, standardise
 from sojourn.emissions.base import Emission, Statistics, log_sum, require_emission
@@ -14,7 +14,7 @@ from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
 from sojourn.kernels.emission.mixture import log_sums, responsibilities
 from sojourn.parameters.constraints import Simplex
-from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
@@ -91,6 +91,10 @@ class Mixture(Wrapper, separable_states=True):
             weights = (weights.T * scored).T
         shares = responsibilities(self.family.log_density(block), self._log_weights, weights)
         return shares.sum(axis=0).reshape(self.weights.shape), self.family.statistics(block, shares)
+
+    def gradient(self, statistics: Statistics) -> dict[str, Array]:
+        inner = self.family.gradient(statistics[1])  # type: ignore[attr-defined]
+        return {"weights": divide(statistics[0], self.weights), **prefixed("family", inner)}
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         weights = settings.estimate_rows(self, "weights", statistics[0])

@@ -1,6 +1,6 @@
 """Gaussian responses whose mean follows covariates and their own past."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from sojourn.common.kmeans import standardise
 from sojourn.data.column import read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import (
@@ -22,8 +21,9 @@ from sojourn.emissions.shared.covariance import (
     resolved,
     variance_floor,
 )
+from sojourn.emissions.shared.linear_gaussian import LinearGaussian
 from sojourn.errors import DataError, ModelError
-from sojourn.kernels.emission.moments import products
+from sojourn.kernels.emission.cholesky import inverse_factors, is_definite
 from sojourn.kernels.simulate import add_lags
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
@@ -154,51 +154,33 @@ class Regression(GaussianNoise, separable_states=True):
         missing, size = np.isnan(values.T), self._n_responses(values)
         return np.asarray(~(missing[:size].all(axis=0) | missing[size:].any(axis=0)))
 
-    def _split(self, block: Array) -> tuple[Array, Array, Array]:
-        """Responses (D, n), missing in rows not scored; regressors (P, n), finite; the scored rows."""
-        responses, regressors = np.split(block.T, [self._n_responses(block)])
-        if (scored := self.scored_rows(block)).all():
-            return responses, regressors, scored
-        return np.where(scored, responses, np.nan), np.where(scored, regressors, 0.0), scored
-
     @property
     def _slopes(self) -> Array:
         return np.zeros((*self.intercept.shape, 0)) if self.coefficients is None else self.coefficients
 
     @derived
-    def _noises(self) -> list[Gaussian]:
-        blank, spreads = Gaussian(structure=self.structure), getattr(self, self.covariance_name)
-        zero = np.zeros((1, spreads.shape[1]))
-        return [blank.replace(mean=zero, **{self.covariance_name: spread[None]}) for spread in spreads]
-
-    def _residuals(self, responses: Array, regressors: Array) -> Iterator[tuple[Gaussian, Array]]:
-        """Each state's noise, and its residuals (n, D)."""
-        for noise, intercept, slopes in zip(self._noises, self.intercept, self._slopes, strict=True):
-            yield noise, (responses - intercept[:, None] - np.dot(slopes, regressors)).T
+    def _linear(self) -> LinearGaussian:
+        return LinearGaussian(self.intercept, self._slopes, self.covariance)
 
     def log_density(self, block: Array) -> Array:
-        if (infinite := np.isinf(block)).any():
-            return np.where(
-                infinite.any(axis=1, keepdims=True), -np.inf, self.log_density(np.where(infinite, 0, block))
-            )
-        each = self._residuals(*self._split(block)[:2])
-        return np.array([noise.log_density(residuals)[:, 0] for noise, residuals in each]).T
+        return self._linear.log_density(block)
 
     def statistics(self, block: Array, weights: Array) -> Array:
         """(K, 1 + P + D, 1 + P + D): weighted products of 1, the centred regressors and the residuals."""
-        responses, regressors, scored = self._split(block)
-        terms, first_residual = np.ones((1 + block.shape[1], len(block))), 1 + len(regressors)
-        moments = np.empty((weights.shape[1], len(terms), len(terms)))
-        for k, (noise, residuals) in enumerate(self._residuals(responses, regressors)):
-            weight = weights[:, k] * scored
-            completed, uncertainty = noise.completed(residuals, 0, weight)
-            terms[1:first_residual], terms[first_residual:] = (
-                regressors - self._centres[k, :, None],
-                completed.T,
-            )
-            moments[k] = products((terms * weight).T, terms.T)
-            moments[k, first_residual:, first_residual:] += uncertainty
-        return moments
+        return self._linear.moments(block, weights, self._centres)
+
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        size = self.intercept.shape[1]
+        linear = statistics[:, -size:, :-size].copy()
+        linear[..., 1:] += linear[..., :1] * self._centres[:, None]  # from centred regressors to plain ones
+        by_mean, by_spread = self._linear.gradient(statistics[:, 0, 0], linear, statistics[:, -size:, -size:])
+        gradient = {
+            "intercept": by_mean[..., 0],
+            "coefficients": by_mean[..., 1:],
+            "variance": by_spread.diagonal(axis1=1, axis2=2).copy(),
+            "covariance": by_spread,
+        }
+        return {name: gradient[name] for name in self.declared()}
 
     @property
     def _centres(self) -> Array:
@@ -207,7 +189,7 @@ class Regression(GaussianNoise, separable_states=True):
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
         """Regress the residuals, so that a direction on which the data are silent keeps its coefficient."""
         weight, count = statistics[:, 0, 0], self._slopes.shape[2]
-        moments = divide(statistics, np.where(weight > NO_DATA, weight, 0.0)[:, None, None])
+        moments = divide(statistics, weight[:, None, None], above=NO_DATA)
         means, raw = moments[:, 0, 1:], moments[:, 1:, 1:]
         spread = raw - means[:, :, None] * means[:, None]
         centre, mean_residual = self._centres + means[:, :count], means[:, count:]
@@ -234,20 +216,23 @@ class Regression(GaussianNoise, separable_states=True):
 
     def _pooled(self, block: Array) -> tuple["Regression", Array]:
         """One regression for all the rows, and its residuals."""
-        responses, regressors, scored = self._split(block)
-        size, count = len(responses), len(regressors)
+        block, size = np.asfortranarray(block), self._n_responses(block)
+        scored, count = self.scored_rows(block), block.shape[1] - size
+        responses = np.where(scored, block.T[:size], np.nan)
+        regressors = np.where(scored, block.T[size:], 0.0)
         pooled = Regression(self.response, self.covariates, self.lags, "diag").replace(
             intercept=column_moments(responses.T)[0][None],
             coefficients=np.zeros((1, size, count)) if count else None,
             variance=np.ones((1, size)),
-            _centre=divide(regressors.sum(axis=1), scored.sum())[None],
+            _centre=divide(regressors.sum(axis=1), np.count_nonzero(scored))[None],
         )
         pooled = pooled.m_step(pooled.statistics(block, np.ones((len(block), 1))), _VARIANCE_FIXED)
-        return pooled, next(pooled._residuals(responses, regressors))[1]
+        return pooled, (responses - pooled.intercept.T - np.dot(pooled._slopes[0], regressors)).T
 
     def _floor_of_columns(self, block: Array, residuals: Array) -> Array:
         responses = block[:, : self._n_responses(block)]
-        large = np.quantile(np.nan_to_num(np.abs(responses)), 0.99, axis=0, method="lower")
+        rank = int(0.99 * (len(block) - 1))
+        large = np.partition(np.fmax(np.abs(responses), 0.0), rank, axis=0)[rank]
         # One wild response spoils every pooled residual, but not the spacing of the other responses.
         floor = np.minimum(variance_floor(residuals), variance_floor(responses))
         return np.asarray(np.maximum(floor, (_ROUNDING * large) ** 2))
@@ -282,10 +267,10 @@ class Regression(GaussianNoise, separable_states=True):
         return np.asarray(self.intercept + np.einsum("np,kdp->nkd", regressors, slopes))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        mean = self.intercept[:, column] + block[:, self._n_responses(block) :] @ self._slopes[:, column].T
-        return log_cdf.continuous(
-            *log_cdf.normal((values[:, None] - mean) / np.sqrt(self.variance[:, column]))
-        )
+        standard = np.dot(self._slopes[:, column], block.T[self._n_responses(block) :])
+        np.subtract(values - self.intercept[:, column, None], standard, out=standard)
+        standard /= np.sqrt(self.variance[:, column, None])
+        return log_cdf.continuous(*log_cdf.normal(standard.T))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """The response is missing where a covariate is. Lags begin at the first state's level, if any."""
@@ -344,8 +329,19 @@ def _least_squares(spread: Array, squares: Array) -> Array:
     variance = spread.diagonal(axis1=1, axis2=2)[:, :count]
     unit = divide(1.0, np.sqrt(np.where(variance > _COLLINEAR * squares, variance, 0.0)))[:, :, None]
     correlation = unit * spread[:, :count, :count] * unit.swapaxes(1, 2)
-    inverse = np.linalg.pinv(correlation, rcond=_COLLINEAR, hermitian=True)
+    inverse = _pseudo_inverse(correlation)
     return np.asarray(unit * (inverse @ (unit * spread[:, :count, count:]))).swapaxes(1, 2)
+
+
+def _pseudo_inverse(correlation: Array) -> Array:
+    """Of each matrix. Only those that may be singular need their eigenvalues, which are dear."""
+    inverse = np.empty(correlation.shape)
+    is_regular = is_definite(correlation, _COLLINEAR * correlation.shape[1])
+    whiteners = inverse_factors(correlation[is_regular])[0]
+    inverse[is_regular] = whiteners.swapaxes(1, 2) @ whiteners
+    if not is_regular.all():
+        inverse[~is_regular] = np.linalg.pinv(correlation[~is_regular], rcond=_COLLINEAR, hermitian=True)
+    return inverse
 
 
 def _resting_level(effects: Array, drift: Array) -> Array:

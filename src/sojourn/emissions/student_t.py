@@ -9,14 +9,13 @@ from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
 from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import log_rising, log_rising_slope
-from sojourn.emissions.shared.univariate import weighted_sums
+from sojourn.kernels.emission.log_squares import damped_moments, log_squares
 from sojourn.parameters.constraints import Positive, Real
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
 _FIRST_DF = 8.0
-_FARTHEST = 1e150  # in scales; its square must not overflow
 _TRIMMED = 0.02  # the share of cells at each end that are winsorised for an initial model
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
@@ -57,36 +56,42 @@ class StudentT(ShapeByNewton, separable_states=True):
         return np.where(self.by_column("df").reshape(self.location.shape) > 1, self.location, np.nan)
 
     @derived
-    def _constants(self) -> Array:
+    def _density_terms(self) -> Array:
+        location, scale, df = (self.by_column(name) for name in ("location", "scale", "df"))
+        constant = log_rising(df / 2, 0.5) - np.log(np.sqrt(2 * np.pi) * scale)
+        return np.array([location, scale, 1 / df, (df + 1) / -2, constant])
+
+    @derived
+    def _moment_terms(self) -> Array:
+        """Location, scale, 1 / df, and a value near the last, for a second gradient and so a curvature."""
+        inverse = self.inverse_shape
+        near = inverse + DIFFERENCE_STEP * (inverse + 0.01)
+        return np.array([self.by_column("location"), self.by_column("scale"), inverse, near])
+
+    def log_density(self, block: Array) -> Array:
+        return log_squares(block, self._density_terms)
+
+    def statistics(self, block: Array, weights: Array) -> Array:
+        """(6, K, D): the weight, three moments weighted by each row's latent precision, and two for df."""
+        return damped_moments(block, weights, self._moment_terms)
+
+    def _by_inverse_df(self, statistics: Array) -> Array:
+        """(2, K, D): the derivative of the weighted log-density by 1 / df, here and at the near value."""
+        inverses, weight = self._moment_terms[2:], statistics[0]
         return np.asarray(
-            log_rising(self.by_column("df") / 2, 0.5) - np.log(np.sqrt(2 * np.pi) * self.by_column("scale"))
+            2 * weight * log_rising_slope(0.5 / inverses, 0.5) + statistics[4:] / (2 * inverses**2)
         )
 
-    def _standard(self, cells: Array, column: int) -> Array:
-        location, scale = (self.by_column(name)[:, column, None] for name in ("location", "scale"))
-        return np.asarray((cells - location) / scale)
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        df = self.by_column("df")[:, column, None]
-        distance = np.abs(self._standard(cells, column))
-        logs = np.log1p(np.square(np.minimum(distance, _FARTHEST)) / df)
-        if distance.max(initial=0) > _FARTHEST:
-            logs += 2 * np.log(np.maximum(distance / _FARTHEST, 1))
-        return np.asarray(self._constants[:, column, None] - (df + 1) / 2 * logs)
-
-    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
-        """Moments weighted by each row's latent precision, then the gradient and curvature for 1 / df."""
-        standard = np.clip(self._standard(cells, column), -_FARTHEST, _FARTHEST)
-        inverse = self.inverse_shape[:, column, None]
-        squares, delta = np.square(standard), DIFFERENCE_STEP * (inverse + 0.01)
-        precision = (1 + inverse) / (1 + inverse * squares)
-        moments = weighted_sums(weights, precision, precision * standard, precision * squares)
-        here, near = (_gradient(squares, weights, at) for at in (inverse, inverse + delta))
-        return np.vstack([moments, here, (here - near) / delta[:, 0]])
+    def gradient(self, statistics: Array) -> dict[str, Array]:
+        (weight, _, first, second), scale = statistics[:4], self.by_column("scale")
+        by_others = self.as_stored(location=first / scale, scale=(second - weight) / scale)
+        return by_others | self.shape_gradient(self._by_inverse_df(statistics)[0])
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
-        weight, precision, first, second, gradient, curvature = statistics
-        scale, inverse = self.by_column("scale"), self.inverse_shape
+        weight, precision, first, second = statistics[:4]
+        _, scale, inverse, near = self._moment_terms
+        gradient, near_gradient = self._by_inverse_df(statistics)
+        curvature = (gradient - near_gradient) / (near - inverse)
         shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
         # Dividing by the latent precisions, not the weights, reaches the same fixed point sooner.
         ratio = divide(second - shift * first, precision, 1.0)
@@ -120,8 +125,9 @@ class StudentT(ShapeByNewton, separable_states=True):
         )
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        df = self.by_column("df")[:, column]
-        return log_cdf.continuous(*log_cdf.student(self._standard(values, column).T, df))
+        location, scale, df = (self.by_column(name)[:, column] for name in ("location", "scale", "df"))
+        standard = (values - location[:, None]) / scale[:, None]
+        return log_cdf.continuous(*log_cdf.student(standard.T, df))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))
@@ -145,16 +151,6 @@ class StudentT(ShapeByNewton, separable_states=True):
                 trimmed = int(np.ceil(_TRIMMED * len(present)))
                 np.clip(cells, present[trimmed], present[-1 - trimmed], out=cells)
         return winsorised
-
-
-def _gradient(squares: Array, weights: Array, inverse: Array) -> Array:
-    """(K,): the derivative of the weighted log-density by 1 / df."""
-    excess = inverse * squares
-    share = excess / (1 + excess)
-    weight, total = weighted_sums(weights, np.log1p(excess) - (1 + inverse) * share)
-    return np.asarray(
-        2 * weight * log_rising_slope(0.5 / inverse[:, 0], 0.5) + total / (2 * inverse[:, 0] ** 2)
-    )
 
 
 def _information(df: Array) -> tuple[Array, Array, Array]:

@@ -65,7 +65,7 @@ class FitSettings:
         if prior := self.priors.get(name):
             total = np.add(total, np.multiply(prior.weight, prior.value))
             weight = np.add(weight, prior.weight)
-        return divide(total, np.where(np.greater(weight, NO_DATA), weight, 0.0), old)
+        return divide(total, weight, old, above=NO_DATA)
 
     def estimate_rows(self, owner: "Component", name: str, counts: Array) -> Array:
         """As `estimate`, for probabilities that sum to 1 along the last axis."""
@@ -74,8 +74,7 @@ class FitSettings:
             return old
         if name in self.priors:
             counts = np.maximum(counts + self.pseudo_counts(owner, name), 0)
-        totals = counts.sum(axis=-1, keepdims=True)
-        return divide(counts, np.where(totals > NO_DATA, totals, 0.0), old)
+        return divide(counts, counts.sum(axis=-1, keepdims=True), old, above=NO_DATA)
 
     def pseudo_counts(self, owner: "Component", name: str) -> Array:
         """What the prior adds to the counts behind a parameter's probabilities. It never revives a zero.

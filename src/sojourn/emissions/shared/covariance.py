@@ -8,6 +8,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, spaced_indices
 from sojourn.emissions.base import FLOOR_MARGIN, Emission
 from sojourn.errors import ModelError
+from sojourn.kernels.emission.cholesky import is_definite
 from sojourn.parameters.constraints import Covariance, Positive, Tied
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
@@ -24,6 +25,7 @@ _FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
 FLOOR_EXCESS = 1 / (np.sqrt(2 * np.pi) * _FLOOR_SHARE * _NEIGHBOURS)
 _SAME_BUT_FOR_ROUNDING = 1e-5  # of the span, as for 0.1 + 0.2 and 0.3
 _CANCELLATION = 1e-13
+_TINY = np.finfo(float).tiny
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
 _LEAST_LOADING = 1e-3  # of the largest, for a column to count towards a direction
@@ -37,31 +39,44 @@ def variance_floor(block: Array) -> Array:
     ignores their offset, and lies far below the spread of any real state, however tight or distant.
     Where values are few and far apart, the span is capped so that two that repeat can still be told apart.
     """
-    ordered = np.sort(block[spaced_indices(len(block), _FLOOR_ROWS)].T, axis=1)
+    sample = block[spaced_indices(len(block), _FLOOR_ROWS)] if len(block) > _FLOOR_ROWS else block
+    ordered = np.array(sample.T, order="C")
+    ordered.sort()
+    is_new = np.isfinite(ordered)
+    is_new[:, 1:] &= ordered[:, 1:] > ordered[:, :-1]
     floor = np.full(len(ordered), _CONSTANT_COLUMN_VARIANCE)
     for column, values in enumerate(ordered):
-        distinct = values[np.append(True, values[1:] > values[:-1]) & np.isfinite(values)]
+        distinct = values[is_new[column]]
+        has_repeats = len(distinct) < len(values)
         if len(distinct) == 1 and len(block) > _FLOOR_ROWS:
             distinct = np.unique(block[np.isfinite(block[:, column]), column])
         if (reach := min(_NEIGHBOURS, len(distinct) - 1)) > 0:
             span = (distinct[reach:] - distinct[:-reach]).min()
-            gaps = np.diff(values[1:][values[1:] == values[:-1]])  # between the values that repeat, or 0
-            least_gap = gaps[gaps > _SAME_BUT_FOR_ROUNDING * span].min(initial=np.inf)
-            floor[column] = (_FLOOR_SHARE * min(span, _NEIGHBOURS * least_gap)) ** 2
-    return np.asarray(np.maximum(floor, np.finfo(float).tiny))
+            if has_repeats:
+                repeats = values[1:][values[1:] == values[:-1]]
+                gaps = repeats[1:] - repeats[:-1]  # between the values that repeat, or 0
+                span = min(span, _NEIGHBOURS * gaps[gaps > _SAME_BUT_FOR_ROUNDING * span].min(initial=np.inf))
+            floor[column] = (_FLOOR_SHARE * span) ** 2
+    return np.asarray(np.maximum(floor, _TINY))
 
 
 def column_moments(block: Array) -> tuple[Array, Array]:
     """The mean and variance of the cells present in each column."""
-    present = ~np.isnan(block)
-    mean = divide(np.where(present, block, 0.0).sum(axis=0), present.sum(axis=0))
-    return mean, divide(np.square(np.where(present, block - mean, 0.0)).sum(axis=0), present.sum(axis=0))
+    cells = np.array(block.T, float, order="C")  # NumPy is slow to sum down a few columns
+    missing = np.isnan(cells)
+    count = len(block) - missing.sum(axis=1) if np.count_nonzero(missing) else len(block)
+    cells[missing] = 0.0
+    mean = divide(cells.sum(axis=1), count)
+    cells -= mean[:, None]
+    cells[missing] = 0.0
+    return mean, divide(np.square(cells, out=cells).sum(axis=1), count)
 
 
 def random_rows(block: Array, count: int, rng: np.random.Generator) -> Array:
     """Rows drawn at random, with their missing cells at the column's mean."""
-    rows = block[rng.choice(len(block), count, replace=count > len(block))]
-    return np.where(np.isnan(rows), column_moments(block)[0], rows)
+    rows = np.asarray(block[rng.choice(len(block), count, replace=count > len(block))], float)
+    missing = np.isnan(rows)
+    return np.where(missing, column_moments(block)[0], rows) if np.count_nonzero(missing) else rows
 
 
 def resolved(scatter: Array, cancelled: Array) -> Array:
@@ -69,25 +84,24 @@ def resolved(scatter: Array, cancelled: Array) -> Array:
     bound on that instead, and the next step, centred nearer, finds the truth.
     """
     bound = _CANCELLATION * cancelled
-    if scatter.ndim == 2:
-        return np.asarray(np.maximum(scatter, bound))
-    lost = scatter.diagonal(axis1=1, axis2=2) < bound
+    if scatter.shape[-1] == 1 or scatter.ndim == 2:
+        return np.asarray(np.maximum(scatter, bound.reshape(scatter.shape)))
+    if not np.count_nonzero(lost := scatter.diagonal(axis1=1, axis2=2) < bound):
+        return scatter
     return np.where(lost[:, :, None] | lost[:, None], bound[:, None] * np.eye(lost.shape[1]), scatter)
 
 
-def _raise_eigenvalues(matrices: Array, scale: Array, least: float) -> Array:
-    """Raise to `least` the eigenvalues of the matrices, as measured in units of `scale`."""
-    outer = scale[..., None] * scale[..., None, :]
-    relative = matrices / outer
-    # Equilibrating first keeps the test sharp when the columns' scales differ by many orders.
-    margin = relative - least * np.eye(matrices.shape[-1])
-    root = np.sqrt(np.maximum(relative.diagonal(axis1=1, axis2=2), least))
-    low = np.linalg.eigvalsh(margin / (root[:, None] * root[..., None]))[:, 0] < 0
-    if not low.any():
+def _raise_eigenvalues(matrices: Array, units: Array | float, least: float) -> Array:
+    """Raise to `least` the eigenvalues of the matrices, as measured against the variances `units` (K, D)."""
+    if np.count_nonzero(is_high := is_definite(matrices, least * units)) == len(matrices):
         return matrices
-    values, vectors = np.linalg.eigh(relative)
+    low, raised = ~is_high, matrices.copy()
+    scale = np.sqrt(np.broadcast_to(units, matrices.shape[:2])[low])
+    outer = scale[:, :, None] * scale[:, None]
+    values, vectors = np.linalg.eigh(matrices[low] / outer)
     lift = (vectors * np.maximum(least - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
-    return np.where(low[:, None, None], matrices + (lift + lift.swapaxes(1, 2)) / 2 * outer, matrices)
+    raised[low] += (lift + lift.swapaxes(1, 2)) / 2 * outer
+    return raised
 
 
 class GaussianNoise(Emission):
@@ -132,7 +146,7 @@ class GaussianNoise(Emission):
 
     @property
     def is_diagonal(self) -> bool:
-        return self.covariance_name == "variance"
+        return STRUCTURES[self.structure][0] == "variance"
 
     def declared(self) -> dict[str, Parameter]:
         return {**self._declared, self.covariance_name: STRUCTURES[self.structure][1]}
@@ -167,8 +181,7 @@ class GaussianNoise(Emission):
         return np.full_like(floor, floor.min()) if self.structure == "spherical" else floor
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
-        floor = self._floor(block, self._pooled_residuals(block))
-        return {"floor": np.minimum(floor, self._least_variance())}
+        return {"floor": self._lowered(self._floor(block, self._pooled_residuals(block)))}
 
     def with_guessed_spread(self, block: Array, residuals: Array, n_states: int) -> Self:
         """A copy with the variance of a block's `residuals` (n, D), if it has none."""
@@ -182,15 +195,15 @@ class GaussianNoise(Emission):
             spread = np.diag(spread)
         return self.replace(**{self.covariance_name: np.repeat(spread[None], n_states, 0)})
 
-    def _least_variance(self) -> Array:
-        """A floor that the present spread is not below, so that imposing it cannot lower the likelihood."""
-        least = self.variance.min(axis=0)
-        if self.is_diagonal:
-            return np.asarray(least)
-        root = np.sqrt(self.variance)
-        return np.asarray(
-            least * np.linalg.eigvalsh(self.covariance / (root[:, None] * root[..., None])).min()
-        )
+    def _lowered(self, floor: Array) -> Array:
+        """The floor, but not above the present spread, so that imposing it cannot lower the likelihood."""
+        variance, least = self.variance, self.variance.min(axis=0)
+        if not self.is_diagonal and len(least) > 1:
+            if (floor < least).all() and is_definite(self.covariance, (floor / least).max() * variance).all():
+                return floor
+            root = np.sqrt(variance)
+            least = least * np.linalg.eigvalsh(self.covariance / (root[:, None] * root[..., None])).min()
+        return np.asarray(np.minimum(floor, least))
 
     def with_estimated_covariance(self, settings: FitSettings, scatter: Array, weight: Array) -> Self:
         """A copy whose spread fits the weighted squared residuals: (K, D) twice, or (K, D, D) and (K,)."""
@@ -207,23 +220,27 @@ class GaussianNoise(Emission):
 
     def _floored(self, settings: FitSettings, spread: Array, margin: float = 1.0) -> Array:
         """Variances or covariances, raised where they are below `margin` times the floor."""
-        floor = settings.constants.get("floor", np.full(spread.shape[1], np.finfo(float).tiny))
+        floor = settings.constants.get("floor", _TINY)
         if self.structure in ("diag", "full"):
             floor = np.maximum(floor, self.rounding_variance())
-        if self.is_diagonal or spread.shape[1] == 1:
-            return np.asarray(np.maximum(spread, margin * (floor if self.is_diagonal else floor[..., None])))
-        floored = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) / 2, np.sqrt(floor), margin)
-        own_scale = np.sqrt(floored.diagonal(axis1=1, axis2=2))
-        return _raise_eigenvalues(floored, own_scale, margin * _SMALLEST_CORRELATION_EIGENVALUE)
+        if self.is_diagonal:
+            return np.asarray(np.maximum(spread, margin * floor))
+        if spread.shape[1] == 1:
+            return np.asarray(np.maximum(spread[..., 0], margin * floor)[..., None])
+        floored = _raise_eigenvalues((spread + spread.swapaxes(1, 2)) * 0.5, floor, margin)
+        own = floored.diagonal(axis1=1, axis2=2)
+        return _raise_eigenvalues(floored, own, margin * _SMALLEST_CORRELATION_EIGENVALUE)
 
     def share_at_floor(self, settings: FitSettings) -> Array:
         """A covariance may be at the floor in a direction. That counts for the columns that make it up."""
         if "floor" not in settings.constants or self.covariance_name in settings.fixed:
             return np.full(self.variance.shape, np.nan)
         floored = self._floored(settings, getattr(self, self.covariance_name), FLOOR_MARGIN)
-        if self.is_diagonal:
-            return np.asarray(floored > self.variance, float)
-        lift = (floored.diagonal(axis1=1, axis2=2) - self.variance) / self.variance
+        raised = floored if self.is_diagonal else floored.diagonal(axis1=1, axis2=2)
+        is_raised = raised > self.variance
+        if self.is_diagonal or raised.shape[1] == 1 or not np.count_nonzero(is_raised):
+            return np.asarray(is_raised, float)
+        lift = (raised - self.variance) / self.variance
         return np.asarray(lift > _LEAST_LOADING * lift.max(axis=1, keepdims=True), float)
 
     def rounding_variance(self) -> Array | float:
