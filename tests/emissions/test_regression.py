@@ -55,6 +55,7 @@ def test_states_that_differ_only_in_slope_whatever_the_covariates_look_like():
             lambda: sj.fit({"y": X[:3], "x": [1, np.inf, 2]}, sj.Regression("y", "x"), 1),
             "row 1: column 'x' has inf",
         ),
+        (lambda: sj.fit([1, 1e200, 2, 3], sj.Regression(lags=1), 1), "row 1: .* too large to square"),
         (lambda: sj.HMM([[1]], AR).sample(5, seed=0), "give covariates= with x"),
     ],
 )

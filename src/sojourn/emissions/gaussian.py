@@ -5,7 +5,6 @@ from typing import Self
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
-from sojourn.emissions.base import refuse_cells
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, resolved
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
@@ -17,7 +16,6 @@ from sojourn.parameters.parameter import Parameter, as_floats, derived
 from sojourn.parameters.registry import built_in
 
 _LOG_TAU = np.log(2 * np.pi)
-_LARGEST = 1e152
 
 Moments = tuple[Array, Array, Array]
 
@@ -62,9 +60,9 @@ class Gaussian(GaussianNoise, separable_states=True):
 
     @derived
     def _terms(self) -> Array:
-        terms = np.empty((*self.mean.shape, 3))
-        terms[..., 0], terms[..., 1] = self.mean, -0.5 / self.variance
-        terms[..., 2] = -0.5 * (_LOG_TAU + np.log(self.variance))
+        terms, variance = np.empty((*self.mean.shape, 3)), self.variance
+        terms[..., 0], terms[..., 1] = self.mean, -0.5 / variance
+        terms[..., 2] = -0.5 * (_LOG_TAU + np.log(variance))
         return terms
 
     @derived
@@ -97,13 +95,13 @@ class Gaussian(GaussianNoise, separable_states=True):
         product = np.multiply if self.is_diagonal else _outer
         pull, total = first, weight
         if prior := settings.priors.get("mean"):
-            prior_offset = prior.value - self.mean
-            pull, total = first + prior.weight * prior_offset, weight + prior.weight
+            pseudo_count, prior_offset = np.asarray(prior.weight), np.subtract(prior.value, self.mean)
+            pull, total = first + pseudo_count * prior_offset, weight + pseudo_count
         shift = np.zeros(first.shape) if "mean" in settings.fixed else divide(pull, total, above=NO_DATA)
         scatter = second - product(shift, first)
         if prior:  # then the new mean is not that of the rows
             to_prior = prior_offset - shift
-            scatter += product(prior.weight * to_prior, to_prior) - product(first - weight * shift, shift)
+            scatter += product(pseudo_count * to_prior, to_prior) - product(first - weight * shift, shift)
         moved, scatter = self.replace(mean=self.mean + shift), resolved(scatter, weight * shift * shift)
         return moved.with_estimated_covariance(
             settings, scatter, weight if self.is_diagonal else weight[:, 0]
@@ -115,12 +113,6 @@ class Gaussian(GaussianNoise, separable_states=True):
 
     def rounding_variance(self) -> Array:
         return np.asarray(np.square(4 * np.spacing(self.mean)))
-
-    def check(self, block: Array, titles: list[str]) -> None:
-        super().check(block, titles)
-        refuse_cells(
-            block, np.abs(block) > _LARGEST, titles, "which is too large to square; use NaN if missing"
-        )
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         draws = self.noise(states, rng)

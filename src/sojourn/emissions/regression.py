@@ -130,7 +130,7 @@ class Regression(GaussianNoise, separable_states=True):
         n_rows, read = values.shape
         size = read - len(self.covariates)
         limits.require(n_rows * size * self.lags, limits.RESULT_CELLS, "lagged values")
-        prepared = np.full((n_rows, read + size * self.lags), np.nan)
+        prepared = np.empty((n_rows, read + size * self.lags))
         prepared[:, :read] = values
         for lag in range(1, self.lags + 1):
             lagged = prepared[:, read + (lag - 1) * size : read + lag * size]
@@ -151,7 +151,8 @@ class Regression(GaussianNoise, separable_states=True):
         return int((block.shape[1] - len(self.covariates)) // (1 + self.lags))
 
     def scored_rows(self, values: Array) -> Array:
-        missing, size = np.isnan(values.T), self._n_responses(values)
+        missing = np.isnan(values.T, order="C")  # NumPy is slow to reduce across a few columns
+        size = self._n_responses(values)
         return np.asarray(~(missing[:size].all(axis=0) | missing[size:].any(axis=0)))
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, spaced_indices
-from sojourn.emissions.base import FLOOR_MARGIN, Emission
+from sojourn.emissions.base import FLOOR_MARGIN, Emission, refuse_cells
 from sojourn.errors import ModelError
 from sojourn.kernels.emission.cholesky import is_definite
 from sojourn.parameters.constraints import Covariance, Positive, Tied
@@ -25,7 +25,7 @@ _FLOOR_ROWS, _NEIGHBOURS, _FLOOR_SHARE = 2048, 8, 0.01
 FLOOR_EXCESS = 1 / (np.sqrt(2 * np.pi) * _FLOOR_SHARE * _NEIGHBOURS)
 _SAME_BUT_FOR_ROUNDING = 1e-5  # of the span, as for 0.1 + 0.2 and 0.3
 _CANCELLATION = 1e-13
-_TINY = np.finfo(float).tiny
+_TINY, _LARGEST = np.finfo(float).tiny, 1e152
 _CONSTANT_COLUMN_VARIANCE = 1e-6
 _SMALLEST_CORRELATION_EIGENVALUE = 1e-10
 _LEAST_LOADING = 1e-3  # of the largest, for a column to count towards a direction
@@ -167,6 +167,12 @@ class GaussianNoise(Emission):
     @derived
     def cholesky(self) -> Array:
         return np.linalg.cholesky(self.covariance)
+
+    def check(self, block: Array, titles: list[str]) -> None:
+        super().check(block, titles)
+        refuse_cells(
+            block, np.abs(block) > _LARGEST, titles, "which is too large to square; use NaN if missing"
+        )
 
     def _pooled_residuals(self, block: Array) -> Array:
         """(n, D): the noise, up to a constant, if one state held all these rows."""

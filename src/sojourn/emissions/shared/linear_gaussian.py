@@ -48,7 +48,7 @@ class LinearGaussian:
         moments, has_gaps = residual_products(block, weights, self.intercepts, self.slopes, centres.copy())
         if not has_gaps or (size := self.intercepts.shape[1]) == 1:
             return moments
-        missing = np.isnan(block.T)
+        missing = np.isnan(block.T, order="C")
         rows = np.flatnonzero(missing.any(axis=0) & ~missing[:size].all(axis=0) & ~missing[size:].any(axis=0))
         partial, weights = block[rows], weights[rows].T
         for states, (offsets, _, uncertainty) in self._completed(partial, weights):
