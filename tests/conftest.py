@@ -24,5 +24,5 @@ def shared_data():
     return SHARED / "data"
 
 
-# A shell starts a background job with Ctrl-C turned off, and the commands that tests start would inherit that.
+# A shell turns Ctrl-C off in a background job, and the commands that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,11 +7,11 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.common.checks import require_count
-from sojourn.common.kmeans import k_means, standardise
 from sojourn.emissions.base import Emission, Statistics, log_sum, require_emission
 from sojourn.emissions.categorical import draw_from_rows
 from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
+from sojourn.kernels.clustering import k_means, standardise
 from sojourn.kernels.emission.mixture import log_sums, responsibilities
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings, prefixed
@@ -20,7 +20,7 @@ from sojourn.parameters.registry import built_in
 
 _SMALLEST_WEIGHT = 1e-300
 _SHARED_WEIGHT = 0.1  # of each row, spread over all components at first, so that none sits on a few rows
-_SPLITS_BY_SPREAD = 0.25  # the share of initial models that cluster rows by their distance from the mean
+_SPLITS_BY_SPREAD = 0.35  # the share of initial models that cluster rows by their distance from the mean
 
 
 @built_in
@@ -133,12 +133,11 @@ class Mixture(Wrapper, separable_states=True):
     ) -> Self:
         """Split each state's own rows among its components."""
         size, features = self.components, self.clustering_features(block, rng)
-        by_spread = rng.random() < _SPLITS_BY_SPREAD
         shares = np.repeat(weights.T / size, size, axis=0)
         for state, weight in enumerate(weights.T):
             own = np.flatnonzero(weight >= weight.max() / 2)
             points = standardise(features[own])
-            if by_spread:
+            if rng.random() < _SPLITS_BY_SPREAD:
                 points = np.sqrt(np.linalg.norm(points, axis=1, keepdims=True))
             members = k_means(points, size, rng) == np.arange(size)[:, None]
             shares[state * size : (state + 1) * size, own] *= (

@@ -9,7 +9,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import log_gamma_peak, log_rising_slope
-from sojourn.emissions.shared.univariate import COUNTS, InCellForm, Univariate, distinct
+from sojourn.emissions.shared.univariate import COUNTS, InCellForm, distinct
 from sojourn.kernels.emission.cell_forms import RisingCounts
 from sojourn.kernels.emission.cells import log_densities
 from sojourn.kernels.emission.lookup import look_up, tally
@@ -70,9 +70,13 @@ class NegativeBinomial(ShapeByNewton, InCellForm, separable_states=True):
         )
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        return Univariate.statistics(self, block, weights)
+        sums = [
+            self._column_statistics(cells, weights.T if valid.all() else weights.T * valid, column)
+            for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True))
+        ]
+        return np.stack(sums, axis=-1)
 
-    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
+    def _column_statistics(self, cells: Array, weights: Array, column: int) -> Array:
         """The weight, the total, and the gradient and curvature for 1 / dispersion."""
         counts, codes = distinct(cells)
         weights = tally(codes[:, None], weights.T, len(counts))

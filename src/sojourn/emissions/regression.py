@@ -8,7 +8,6 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_count
-from sojourn.common.kmeans import standardise
 from sojourn.data.column import read_symbols
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
@@ -23,6 +22,7 @@ from sojourn.emissions.shared.covariance import (
 )
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
 from sojourn.errors import DataError, ModelError
+from sojourn.kernels.clustering import standardise
 from sojourn.kernels.emission.cholesky import inverse_factors, is_definite
 from sojourn.kernels.simulate import add_lags
 from sojourn.parameters.constraints import Real

@@ -1,4 +1,4 @@
-"""k-means and the features that it runs on, for initial models. Features are (n, F), best in Fortran order."""
+"""k-means and its features, for initial models. Features are (n, F), and best in Fortran order."""
 
 import math
 

@@ -104,7 +104,7 @@ class EMRun(Run):
         return True
 
     def step_length(self) -> float:
-        """That of SQUAREM, from the ratio of the last two gains, which has no units; or 0 for a plain step."""
+        """SQUAREM's, from the ratio of the last two gains, which has no units; or 0 for a plain step."""
         if not (self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self.recent) == 3):
             return 0.0
         first, second, third = self.recent
@@ -116,7 +116,7 @@ class EMRun(Run):
         return length if length >= 2 else 0.0
 
     def take_extrapolation(self, landed: Iterate | None, length: float, max_iter: int) -> bool:
-        """Make the step from an extrapolated point the next iteration, if it gains. Return whether it does."""
+        """Make the step from an extrapolated point the next iteration, if it gains. Say whether it does."""
         if landed is None or not landed.objective > self.current.objective:
             self.recent, self.max_step = [self.current], max(2.0, length / 4)
             return False

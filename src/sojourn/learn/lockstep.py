@@ -121,7 +121,7 @@ class Lockstep:
         return together < count * (_PYTHON_ALONE + self._work)
 
     def _advance(self, runs: list[EMRun], stack: Stack, max_iter: int) -> dict[EMRun, tuple[Stack, int]]:
-        """Go on from the models of the runs' next plain steps, until so many have ended that it pays to regroup.
+        """Go on from each run's next plain step, until so many runs have ended that it pays to regroup.
 
         Returns:
             The runs that are left, each with the model of its next plain step.

@@ -92,7 +92,7 @@ class Search:
         return finalists
 
     def _patience(self, leader: EMRun) -> int:
-        """How many variations may fail in a row: more where optima lie close together, and the data are long."""
+        """How many variations may fail in a row: more if optima lie close together in long data."""
         size, (health, best) = self._initialiser.template.n_states, leader.rank_key
         gaps = [best - run.rank_key[1] for run in self.runs if run.rank_key[0] == health]
         n_agreeing = sum(gap <= self._track.real_gain for gap in gaps)

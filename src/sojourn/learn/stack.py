@@ -109,7 +109,7 @@ class Stack:
         return result
 
     def m_step(self, expected: Expectations, settings: FitSettings) -> "Stack":
-        """As `em.m_step`, given `self.settings`. A stationary start takes one step, which serves one sequence."""
+        """As `em.m_step`, given `self.settings`. A stationary start takes one undamped step."""
         model, counts, initial = self.model, expected.transition_counts, self.model.initial
         if model.is_stationary:
             long_run = self._long_run

@@ -54,7 +54,7 @@ class Variations:
         return Guess(moved, shows_moves)
 
     def random(self, count: int) -> Iterator[Guess]:
-        """Up to `count` guesses. States that overlap or hold few rows are freed most, and large ones split."""
+        """Up to `count` guesses. Most free a state that overlaps or is small, and split a large one."""
         weights, rng, size = self.weights, self._rng, len(self.weights)
         squares = np.square(weights).sum(axis=1) + 1e-12
         overlap = weights @ weights.T / np.sqrt(np.outer(squares, squares))

@@ -23,30 +23,11 @@ _LARGE_COUNT = 10_000  # past it, x log(rate) and log x! cancel too many digits
 
 
 class Univariate(Emission):
-    """A family with the same kind of density for each cell. Its parameters are (K,), or (K, D).
-
-    A subclass sees cells as (D, n), all valid: the others are replaced by `placeholder`, and left out after.
-    """
+    """A family with the same kind of density for each cell. Its parameters are (K,), or (K, D)."""
 
     domain: ClassVar[str]
     cell_bounds: ClassVar[Bounds] = Bounds(-sys.float_info.max, sys.float_info.max)
     placeholder: ClassVar[float] = 1.0
-
-    def cell_log_density(self, cells: Array, column: int) -> Array:
-        """(K, n) for the n cells of one column."""
-        raise self._lacks("cell_log_density", "scoring rows needs one")
-
-    def cell_statistics(self, cells: Array, weights: Array, column: int) -> Array:
-        """(terms, K) for the n cells of one column, whose `weights` are (K, n)."""
-        raise self._lacks("cell_statistics", "EM needs one")
-
-    def statistics(self, block: Array, weights: Array) -> Array:
-        """(terms, K, D)."""
-        sums = [
-            self.cell_statistics(cells, weights.T if valid.all() else weights.T * valid, column)
-            for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True))
-        ]
-        return np.stack(sums, axis=-1)
 
     def with_guesses(self, n_states: int, n_columns: int, **values: ArrayLike) -> Self:
         """A copy with the unset parameters filled from values that broadcast to (K, D)."""
@@ -88,16 +69,6 @@ class Univariate(Emission):
         """The cells as (D, n), made valid, and which of them were."""
         valid = is_within(self.cell_bounds, block.T)
         return block.T if valid.all() else np.where(valid, block.T, self.placeholder), valid
-
-    def log_density(self, block: Array) -> Array:
-        total = None
-        for column, (cells, valid) in enumerate(zip(*self.split(block), strict=True)):
-            density = self.cell_log_density(cells, column)
-            if not valid.all():
-                density = np.where(valid, density, np.where(np.isnan(block[:, column]), 0.0, -np.inf))
-            total = density if total is None else total + density
-        assert total is not None
-        return total.T
 
     def check(self, block: Array, titles: list[str]) -> None:
         bad = ~self.split(block)[1].T & ~np.isnan(block)
@@ -153,11 +124,6 @@ class PositiveCells(InCellForm):
         lines, means = super().describe(columns), self.by_column("mean").T
         names = [""] if len(means) == 1 else columns or range(len(means))
         return {f"mean {name}".strip(): mean for name, mean in zip(names, means, strict=True)} | lines
-
-
-def weighted_sums(weights: Array, *terms: Array) -> Array:
-    """(1 + terms, K): the total of `weights` (K, n), then the weighted sum of each (K, n) term."""
-    return np.array([weights.sum(axis=1), *(np.einsum("kn,kn->k", weights, term) for term in terms)])
 
 
 def is_within(bounds: Bounds, cells: Array) -> Array:

@@ -80,7 +80,7 @@ def by_rank(features: Features, n_states: int, rng: np.random.Generator) -> Arra
 
 
 def by_context(features: Features, n_states: int, rng: np.random.Generator) -> Array:
-    """By what a row says of its neighbours. It finds states that seldom stay, such as vowels and consonants."""
+    """By what a row says of its neighbours. It finds states that seldom stay, such as vowels."""
     count = rng.integers(1, n_states + 1)
     return k_means(np.hstack([side[:, :count] for side in features.contexts]), n_states, rng)
 
