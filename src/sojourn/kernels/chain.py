@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn.common.arrays import Array, log
-from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Semiring
+from sojourn.kernels.buffers import aligned
+from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Scaled, Semiring
 from sojourn.kernels.simd.transition_layouts import TILE, DenseTiles, SparseEdges
+from sojourn.kernels.softmax import Softmax
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
 _TILE_ADVANTAGE = 4
@@ -102,6 +104,12 @@ class Chain:
             return self.log_weights[None]
         assert covariates is not None
         return self.log_weights(covariates)
+
+    def weights_into(self, semiring: Semiring, covariates: Array) -> Array:
+        """(E, n): the same weights in the semiring, for a chain in which they vary."""
+        if isinstance(self.log_weights, Softmax):
+            return self.log_weights.by_edge(covariates, not isinstance(semiring, Scaled))
+        return np.ascontiguousarray(semiring.encode(self.log_probabilities_into(covariates).T), float)
 
     @cached_property
     def probabilities(self) -> Array:
@@ -204,7 +212,7 @@ class Chain:
         """The edges in their quicker layout. If they vary, `by_row` (E, n) has their encoded weights."""
         if by_row is not None:
             order, offsets, others = self.outgoing if reverse else self.incoming
-            return SparseEdges(offsets, others, np.ascontiguousarray(by_row[order]))
+            return SparseEdges(offsets, others, rows_in_order(by_row, order))
         key = type(semiring), reverse
         if key not in self._laid_out:
             is_dense = len(self.possible) * _TILE_ADVANTAGE >= self.size**2
@@ -225,3 +233,10 @@ class Chain:
         """The edges as sparse rows, however many there are."""
         order, offsets, others = self.outgoing if reverse else self.incoming
         return SparseEdges(offsets, others, semiring.encode(self.log_probabilities[order]))
+
+
+def rows_in_order(table: Array, order: Array) -> Array:
+    """`table[order]` for a permutation, with no copy if that changes nothing."""
+    if (order[1:] > order[:-1]).all():
+        return table
+    return table.take(order, axis=0, out=aligned(*table.shape), mode="clip")  # "raise" would copy twice

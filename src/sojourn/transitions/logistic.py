@@ -12,7 +12,9 @@ from sojourn.data.column import read_symbols
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
 from sojourn.errors import ModelError
+from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.softmax import Softmax
 from sojourn.parameters.constraints import Real, refuse
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
@@ -107,9 +109,7 @@ class Logistic(Transitions):
         return self
 
     def chain(self, start: Array) -> Chain:
-        return Chain.complete(
-            log(start), self._log_probabilities, None if self.end is None else log(self.end)
-        )
+        return Chain.complete(log(start), self._moves(self.end), None if self.end is None else log(self.end))
 
     def matrix_at(self, covariates: SequenceData | float) -> Array:
         """The transition matrix at given values of the covariates.
@@ -136,58 +136,40 @@ class Logistic(Transitions):
         if table.names is None and table.n_columns == len(self.covariates):
             table = table.named(self.covariates)
         rows = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
-        matrices = np.exp(self._log_probabilities(rows)).reshape(len(rows), *self.intercept.shape)
+        matrices = np.exp(self._moves(self.end)(rows)).reshape(len(rows), *self.intercept.shape)
         return matrices[0] if single else matrices
 
     def _design(self, covariates: Array) -> Array:
-        """(1 + C, n): the design matrix, a row of ones above the centred covariates."""
-        centred = covariates if self.centre is None else covariates - self.centre
-        return np.vstack([np.ones(len(centred)), centred.T])
+        """(1 + C, n and padding): the design matrix, a row of ones above the centred covariates."""
+        n, width = covariates.shape
+        design = aligned(1 + width, n + -n % ROW_MULTIPLE)
+        design.fill(1.0)
+        design[1:, :n] = (covariates if self.centre is None else covariates - self.centre).T
+        return design
 
-    def _log_odds(self, design: Array) -> Array:
-        """(K, K, n), against the likeliest move from each state."""
-        log_odds = np.dstack([self.intercept, self.slopes]) @ design
-        log_odds -= log_odds.max(axis=1, keepdims=True)
-        return np.asarray(log_odds)
+    def _weights(self) -> Array:
+        """(K, K, 1 + C): the log-odds for each row of the design."""
+        return np.ascontiguousarray(np.concatenate([self.intercept[..., None], self.slopes], axis=2))
 
-    def _moves(self, design: Array) -> Array:
-        """(K, K, n): the probabilities, for a sequence that goes on."""
-        odds = np.exp(self._log_odds(design))
-        odds /= odds.sum(axis=1, keepdims=True)
-        return np.asarray(odds)
-
-    def _log_moves(self, design: Array) -> Array:
-        """The logs of `_moves`, which do not underflow."""
-        log_odds = self._log_odds(design)
-        log_odds -= np.log(np.exp(log_odds).sum(axis=1, keepdims=True))
-        return log_odds
-
-    def _log_probabilities(self, covariates: Array) -> Array:
-        """(n, K K): those of the chain's edges."""
-        logs = self._log_moves(self._design(covariates))
-        if self.end is not None:
-            logs += log(1 - self.end[:, None, None])
-        return logs.reshape(-1, len(covariates)).T
+    def _moves(self, end: Array | None = None) -> Softmax:
+        """The moves' weights; without `end`, for a sequence that goes on."""
+        going_on = np.ones(len(self.intercept)) if end is None else 1 - end
+        return Softmax(self._weights(), going_on, self._design)
 
     def statistics(self, covariates: Array | None, counts: Array) -> tuple[Array, Array, Array]:
         """For each state left: the design's second moments, the gradient, and the curvature."""
         assert covariates is not None
-        design, size = self._design(covariates), len(self.intercept)
-        moves, made = self._moves(design), counts.T.reshape(size, size, -1)
-        leaving = made.sum(axis=1)
-        expected = leaving[:, None] * moves
-        squares = (design[:, None] * design).reshape(-1, len(covariates)).T
-        curvature = np.stack([-(expected[:, [j]] * moves) @ squares for j in range(size)], axis=1)
-        # Each move's own term is what makes its row sum to zero; so p(1 - p) keeps its digits near p = 1.
-        own = np.arange(size)
-        curvature[:, own, own] = 0
-        curvature[:, own, own] = -curvature.sum(axis=2)
-        shape = len(design), len(design)
-        return (
-            (leaving @ squares).reshape(size, *shape),
-            (made - expected) @ design.T,
-            curvature.reshape(size, size, size, *shape),
-        )
+        return self._moves().derivatives(covariates, counts)
+
+    def gradient(
+        self, statistics: tuple[Array, Array, Array], start_counts: Array, end_counts: Array
+    ) -> dict[str, Array]:
+        """The derivative of the expected log-probability of the moves and ends, by each parameter."""
+        moments, gradient, _ = statistics
+        found = {"intercept": gradient[..., 0], "slopes": gradient[..., 1:]}
+        if self.end is not None:
+            found["end"] = divide(end_counts, self.end) - divide(moments[:, 0, 0], 1 - self.end)
+        return found
 
     def update(
         self, statistics: tuple[Array, Array, Array], end_counts: Array, settings: FitSettings
@@ -196,7 +178,7 @@ class Logistic(Transitions):
             of_prior = self.statistics(*self._prior_counts(settings))
             statistics = tuple(map(np.add, statistics, of_prior))  # type: ignore[assignment]
         moments, gradient, curvature = statistics
-        weights, size = np.dstack([self.intercept, self.slopes]), len(end_counts)
+        weights, size = self._weights(), len(end_counts)
         free = np.array(
             ["intercept" not in settings.fixed] + ["slopes" not in settings.fixed] * len(self.covariates)
         )
@@ -230,7 +212,7 @@ class Logistic(Transitions):
         if name != "intercept":
             return super()._log_prior(name, settings)
         typical, counts = self._prior_counts(settings)
-        return float((counts.T * self._log_moves(self._design(typical)).reshape(-1, len(typical))).sum())
+        return float((counts * self._moves()(typical)).sum())
 
     def guess(
         self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings

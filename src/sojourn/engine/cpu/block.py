@@ -11,6 +11,7 @@ from sojourn.kernels import interleave
 from sojourn.kernels.backtrace import backtrace
 from sojourn.kernels.backward import backward, count_edges, count_edges_by_sequence
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
+from sojourn.kernels.chain import rows_in_order
 from sojourn.kernels.density_table import tabulate
 from sojourn.kernels.emission.lookup import tally
 from sojourn.kernels.emission.moments import products
@@ -54,11 +55,10 @@ class Block:
         interleave.lay_out(rows.stops, begins, lengths, self.width, self._spans, self._marks)
 
         self.values = self._gather(rows.values, self._spans).T
-        self.covariates = self._log_transitions = None
+        self.covariates = None
         if (covariates := rows.finite_covariates) is not None:
             # The move out of a row is governed by the covariates of the row after it.
             self.covariates = self._gather(covariates, np.minimum(self._spans + 1, len(covariates) - 1)).T
-            self._log_transitions = self.chain.log_probabilities_into(self.covariates).T
         padded = self.chain.size + TILE
         self._scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
         self._densities = self._find_densities()
@@ -106,7 +106,7 @@ class Block:
 
     def _try_forward(self, entries: Array, underflow: UnderflowPolicy) -> tuple[int, Array, Array]:
         chain, semiring = self.chain, self.semiring
-        self._by_row = None if self._log_transitions is None else semiring.encode(self._log_transitions)
+        self._by_row = None if self.covariates is None else chain.weights_into(semiring, self.covariates)
         self._moves, (start, end) = chain.moves(semiring, self._by_row), chain.ends(semiring)
         boundary, log_likelihoods = self._in_lanes(entries), np.zeros((1, self._n_lanes))
         outcome = forward(
@@ -186,7 +186,7 @@ class Block:
         if isinstance(self._moves, DenseTiles):
             pairs = products(self.filtered.T, ratios.T)
             return np.asarray(pairs[chain.sources, chain.targets] * chain.probabilities)
-        found = np.empty((len(chain.possible), self.n if chain.varies else 1))
+        found = aligned(len(chain.possible), self.n if chain.varies else 1)
         count_edges(self.semiring, self._moves, self.filtered, ratios, found)
         counts = self._by_edge(found)
         return counts.T if chain.varies else counts[:, 0]
@@ -209,14 +209,15 @@ class Block:
     def _by_edge(self, found: Array) -> Array:
         """(E, ...), from a kernel's counts of the possible edges, and at the edges' true weights."""
         chain = self.chain
-        counts = np.zeros((len(chain.sources), found.shape[1]))
-        counts[chain.incoming.order] = found
-        if isinstance(self.semiring, Scaled) and chain.least_log_probability < _LOG_FLOOR:
-            logs = (
-                chain.log_probabilities[:, None] if self._log_transitions is None else self._log_transitions
-            )
-            if (logs < _LOG_FLOOR).any():  # they were counted as if at the floor
-                counts *= np.exp(np.minimum(logs - _LOG_FLOOR, 0))
+        if self._by_row is None:
+            counts = np.zeros((len(chain.sources), found.shape[1]))
+            counts[chain.incoming.order] = found
+            has_tiny = chain.least_log_probability < _LOG_FLOOR
+        else:
+            counts = rows_in_order(found, chain.incoming.order.argsort())
+            has_tiny = self._by_row.min() < semirings.SAFE
+        if isinstance(self.semiring, Scaled) and has_tiny:  # they were counted as if at the floor
+            counts *= np.exp(np.minimum(chain.log_probabilities_into(self.covariates).T - _LOG_FLOOR, 0))
         return counts
 
     def start_and_end_counts(self) -> Array:

@@ -1,0 +1,143 @@
+"""Moves whose log-odds are linear in a design matrix: their weights in each row, and the sums to fit them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
+from sojourn.kernels.simd.jit import inlined, kernel
+from sojourn.kernels.simd.lanes import (
+    from_log,
+    inverse,
+    load,
+    maximum,
+    numbers,
+    store,
+    sum_of_lanes,
+    to_log,
+    where,
+    zero,
+)
+from sojourn.kernels.simd.semirings import FLOOR, Scaled
+
+_WIDTH = 8
+_LANES, _WIDE = Scaled((0,) * _WIDTH), Scaled((0,) * ROW_MULTIPLE)
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax:
+    """The `log_weights` of a complete chain, in which P(i to j) is in proportion to exp(weights[i, j] @ x).
+
+    Attributes:
+        weights: (K, K, D).
+        going_on: (K,): what the moves from each state sum to.
+        design: From (n, C) covariates to the x of each row: (D, n), padded with finite numbers to whole
+            multiples of ROW_MULTIPLE rows.
+    """
+
+    weights: Array
+    going_on: Array
+    design: Callable[[Array], Array]
+
+    def __call__(self, covariates: Array) -> Array:
+        """(n, K K): the logs."""
+        return self.by_edge(covariates, True).T
+
+    def by_edge(self, covariates: Array, in_logs: bool) -> Array:
+        """(K K, n): the logs, or the probabilities as `Scaled` holds them."""
+        design, n = self.design(covariates), len(covariates)
+        result = aligned(len(self.weights) ** 2, design.shape[1])
+        _softmax(self.weights, self.going_on, design, n, in_logs, result)
+        return result[:, :n]
+
+    def derivatives(self, covariates: Array, counts: Array) -> tuple[Array, Array, Array]:
+        """What a Newton step needs to maximise the sum of `counts` (n, K K) times the logs.
+
+        Returns:
+            For each state left: the design's second moments (K, D, D), the gradient (K, K, D), and minus the
+            second derivatives (K, K, K, D, D).
+        """
+        design, (size, _, width) = self.design(covariates), self.weights.shape
+        moves = aligned(size**2, design.shape[1])
+        _softmax(self.weights, np.ones(size), design, design.shape[1], False, moves)
+        moments, gradient = np.zeros((size, width, width)), np.zeros((size, size, width))
+        pairs = np.zeros((size, size, size, width, width))
+        _add_sums(design, moves, columns(counts), moments, gradient, pairs, aligned(2, _ROWS_AT_ONCE))
+        curvature, own = -(pairs + pairs.swapaxes(1, 2)), np.arange(size)
+        # Each move's own term is what makes its row sum to zero; so p(1 - p) keeps its digits near p = 1.
+        curvature[:, own, own] = -curvature.sum(axis=2)
+        return moments, gradient, curvature
+
+
+@kernel
+def _softmax(weights: Array, going_on: Array, design: Array, n: int, in_logs: bool, result: Array) -> None:
+    size = len(weights)
+    for i in range(size):
+        for row in range(0, n, _WIDTH):
+            peak, total = numbers(_LANES, -np.inf), zero(_LANES)
+            for j in range(size):
+                log_odds = zero(_LANES)
+                for d in range(len(design)):
+                    log_odds += load(_LANES, design, d, row) * weights[i, j, d]
+                store(result, i * size + j, row, log_odds)
+                peak = maximum(peak, log_odds)
+            for edge in range(i * size, (i + 1) * size):
+                log_odds = load(_LANES, result, edge, row) - peak
+                odds = from_log(_LANES, log_odds)
+                store(result, edge, row, log_odds if in_logs else odds)
+                total += odds
+            factor = inverse(total) * going_on[i]
+            if in_logs:
+                shift = to_log(factor)
+                for edge in range(i * size, (i + 1) * size):
+                    store(result, edge, row, load(_LANES, result, edge, row) + shift)
+            else:
+                for edge in range(i * size, (i + 1) * size):
+                    share = load(_LANES, result, edge, row) * factor
+                    store(result, edge, row, where(share > 0.0, maximum(share, FLOOR), 0.0))
+
+
+@inlined
+def _add_squares(design: Array, first: int, n: int, scratch: Array, which: int, totals: Array) -> None:
+    """Add to `totals` (D, D) the outer products of n rows of the design, weighted by `scratch[which]`."""
+    for a in range(len(design)):
+        for b in range(a + 1):
+            total = zero(_WIDE)
+            for t in range(0, n, ROW_MULTIPLE):
+                square = load(_WIDE, design, a, first + t) * load(_WIDE, design, b, first + t)
+                total += square * load(_WIDE, scratch, which, t)
+            totals[a, b] = totals[b, a] = totals[a, b] + sum_of_lanes(total)
+
+
+@kernel
+def _add_sums(
+    design: Array, moves: Array, counts: Array, moments: Array, gradient: Array, pairs: Array, scratch: Array
+) -> None:
+    """`pairs[i, j, k]`, for k < j, takes the moments weighted by P(i to j) P(i to k) as well."""
+    size = len(gradient)
+    for first in range(0, design.shape[1], _ROWS_AT_ONCE):
+        n = min(_ROWS_AT_ONCE, design.shape[1] - first)
+        for i in range(size):
+            for t in range(0, n, ROW_MULTIPLE):
+                leaving = zero(_WIDE)
+                for j in range(size):
+                    leaving += load(_WIDE, counts, i * size + j, first + t)
+                store(scratch, 0, t, leaving)
+            _add_squares(design, first, n, scratch, 0, moments[i])
+            for j in range(size):
+                edge = i * size + j
+                for d in range(len(design)):
+                    total = zero(_WIDE)
+                    for t in range(0, n, ROW_MULTIPLE):
+                        expected = load(_WIDE, scratch, 0, t) * load(_WIDE, moves, edge, first + t)
+                        excess = load(_WIDE, counts, edge, first + t) - expected
+                        total += excess * load(_WIDE, design, d, first + t)
+                    gradient[i, j, d] += sum_of_lanes(total)
+                for k in range(j):
+                    for t in range(0, n, ROW_MULTIPLE):
+                        expected = load(_WIDE, scratch, 0, t) * load(_WIDE, moves, edge, first + t)
+                        store(scratch, 1, t, expected * load(_WIDE, moves, i * size + k, first + t))
+                    _add_squares(design, first, n, scratch, 1, pairs[i, j, k])
