@@ -9,6 +9,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.stays import StayChain
 from sojourn.parameters.constraints import Positive, Probability, Real, Simplex, refuse
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, derived
@@ -208,7 +209,8 @@ class Durations(Transitions):
         targets[states, emits], log_weights[states, emits] = older, staying
         log_start = log(np.bincount(youngest[n_copies - 1 :: n_copies], start, len(states)))
         sources = np.repeat(states, size)
-        chain = Chain(log_start, np.zeros(len(states)), emits, sources, targets.ravel(), log_weights.ravel())
+        kind = StayChain if n_copies == 1 else Chain
+        chain = kind(log_start, np.zeros(len(states)), emits, sources, targets.ravel(), log_weights.ravel())
         return self.chain_with_end(chain)
 
     def path_chain(self, stationary: Chain) -> Chain:
@@ -223,13 +225,42 @@ class Durations(Transitions):
     def _by_state(self, values: Array) -> list[Array]:
         return np.split(values, np.cumsum([own.shape[1] for own in self._log_hazards])[:-1])
 
-    def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
+    def _tally(self, statistics: Array, end_counts: Array) -> tuple[Array, Array, list[Array]]:
+        """The moves (K, K) and ends (K,); and for each state, (2, ages) counts of staying and of leaving."""
         size = len(self.matrix)
         by_age = self._by_state(statistics.reshape(-1, size))
         moves = np.array([own.sum(axis=0) for own in by_age])
         ends = np.array([own.sum() for own in self._by_state(end_counts)])
-        # For each state, (2, ages): the counts of staying and of leaving.
         counts = [np.stack([own[:, k], own @ (np.arange(size) != k)]) for k, own in enumerate(by_age)]
+        return moves, ends, counts
+
+    def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
+        """The derivative of the expected log-probability of the moves and ends, by each parameter."""
+        moves, ends, counts = self._tally(statistics, end_counts)
+        found = {"matrix": divide(moves, self.matrix)}
+        if self.end is not None:
+            found["end"] = divide(ends, self.end) - divide(moves.sum(axis=1), 1 - self.end)
+        if self.family == "free":
+            return found | self._gradient_free(np.array(counts))
+        states = zip(self.duration - 1, self._shapes(), counts, strict=True)
+        slopes = np.array([hazards.gradient(*state) for state in states])
+        return found | dict(zip(_FAMILIES[self.family], slopes.T, strict=False))
+
+    def _gradient_free(self, counts: Array) -> dict[str, Array]:
+        """A hazard is a ratio, of `dwell` or of the chance of lasting longer to that of lasting so long."""
+        staying, leaving = counts.swapaxes(0, 1)
+        reached, at_risk, left = np.zeros((3, *self.dwell.shape))
+        reached[:, 1:], left[:, :-1] = staying[:, :-1], leaving[:, :-1]
+        at_risk[:, :-1] = staying[:, :-1] + leaving[:, :-1]
+        lasting = self.dwell[:, ::-1].cumsum(axis=1)[:, ::-1]
+        return {
+            "dwell": divide(left, self.dwell) + divide(reached - at_risk, lasting).cumsum(axis=1),
+            "tail": divide(leaving[:, -1], self.tail) - divide(staying[:, -1], 1 - self.tail),
+        }
+
+    def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
+        size = len(self.matrix)
+        moves, ends, counts = self._tally(statistics, end_counts)
         if self.family == "free":
             changes = self._update_free(settings, np.array(counts))
         else:

@@ -6,6 +6,9 @@ from sojourn.common.arrays import Array, log
 
 _LOWEST, _HIGHEST = np.log([1e-8, 1e-3]), np.log([1e12, 1e6])  # of the count's mean, and its shape
 _NUDGE, _LONGEST_STEP, _MOST_STEPS = 1e-4, 2.0, 30
+_SURE_STEP, _LAST_STEP = 1e-2, 1e-4  # Newton steps that need no line search, and that leave an error of 1e-8
+# A first derivative to fourth order: where to look, and the weight of each value.
+_OFFSETS, _WEIGHTS = np.array([-2, -1, 1, 2]) * 1e-3, np.array([1, -8, 8, -1]) / 12e-3
 
 
 def log_hazards(mean: Array, shape: Array, n_ages: int) -> Array:
@@ -53,6 +56,20 @@ def ages_needed(mean: float, shape: float, tolerance: float, most: int) -> int:
     return min(most, int(matters[-1]) + 2) if len(matters) else 1
 
 
+def gradient(mean: float, shape: float, counts: Array) -> Array:
+    """(2,): the derivatives by the mean and by the shape of the log-probability of (2, ages) counts.
+
+    The incomplete beta function has no closed derivative by its shape, so these are differences of the
+    hazards, good to about ten digits. They take no pass over the data.
+    """
+    if mean == 0:
+        return np.zeros(2)
+    point = np.array([mean, shape])
+    means, shapes = (point * np.exp(np.kron(np.eye(2), _OFFSETS).T)).T
+    logs = log_hazards(means, shapes, counts.shape[1]).reshape(2, 2, len(_OFFSETS), -1)
+    return np.asarray(np.einsum("spa,sa->p", _WEIGHTS @ logs, counts) / point)
+
+
 def best_fit(mean: float, shape: float, counts: Array, free: Array) -> tuple[float, float]:
     """The parameters that best explain (2, ages) counts of staying and of leaving, by Newton's method.
 
@@ -76,6 +93,11 @@ def best_fit(mean: float, shape: float, counts: Array, free: Array) -> tuple[flo
         step = directions @ (along / np.maximum(bends, np.abs(along) / _LONGEST_STEP + 1e-12))
         trials = point + np.outer(0.5 ** np.arange(8), step @ axes)
         trials[:, free] = np.clip(trials, _LOWEST, _HIGHEST)[:, free]
+        if bends[0] > 0 and (length := np.abs(step).max()) < _SURE_STEP:
+            point = trials[0]
+            if length < _LAST_STEP:
+                break
+            continue
         gains = scores(trials) - here
         if not gains.max() > 1e-13 * (abs(here) + 1):
             break
