@@ -9,7 +9,7 @@ A plan depends on the data's shape and the model's size, never on the number of 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,11 +38,13 @@ class Plan:
     lengths: Array
     cuts: Array
     lanes: int
+    memory: int = 0
+    """The rows for which the chain remembers, whatever the data."""
 
     @cached_property
     def warm_up(self) -> int:
         """The rows run on each side of a cut to guess what crosses it. Long chunks can afford more."""
-        return max(_LEAST_WARM_UP, 4 * math.isqrt(int(self.lengths[self.cuts[0]])))
+        return self.memory + max(_LEAST_WARM_UP, 4 * math.isqrt(int(self.lengths[self.cuts[0]])))
 
     @cached_property
     def warm_up_groups(self) -> list[Array]:
@@ -97,12 +99,16 @@ class Plan:
         return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])
 
 
-def plan_for(problem: Problem) -> Plan:
-    """The plan, which the rows keep for the next model of the same size."""
+def plan_for(problem: Problem, by_stays: bool = False) -> Plan:
+    """The plan, which the rows keep for the next model of the same size.
+
+    A `StayBlock` holds tables of the model's states only, and a guess for it must outlast the oldest age.
+    """
     chain, rows = problem.chain, problem.rows
-    key = chain.size, len(chain.sources), chain.varies
+    size, memory = (chain.n_emitters, int(np.bincount(chain.emits).max())) if by_stays else (chain.size, 0)
+    key = size, len(chain.sources), chain.varies, memory
     if key not in rows.plans:
-        rows.plans[key] = _make_plan(rows.stops, rows.values.shape[1], *key)
+        rows.plans[key] = replace(_make_plan(rows.stops, rows.values.shape[1], *key[:3]), memory=memory)
     return rows.plans[key]  # type: ignore[no-any-return]
 
 

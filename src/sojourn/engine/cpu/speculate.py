@@ -32,6 +32,7 @@ from sojourn.engine.cpu.block import Block
 from sojourn.engine.cpu.chunking import plan_for
 from sojourn.engine.cpu.in_order import Turn, map_in_order
 from sojourn.engine.cpu.pool import unless_stopped
+from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.semirings import USE_LOGS, UnderflowPolicy
 
@@ -77,10 +78,15 @@ class Sweep:
     """
 
     def __init__(
-        self, problem: Problem, job: Job, engine: Engine, underflow: UnderflowPolicy = USE_LOGS
+        self,
+        problem: Problem,
+        job: Job,
+        engine: Engine,
+        underflow: UnderflowPolicy = USE_LOGS,
+        by_stays: bool = False,
     ) -> None:
         self.problem, self.job, self.engine, self.underflow = problem, job, engine, underflow
-        self.plan = plan_for(problem)
+        self.plan, self.kind = plan_for(problem, by_stays), StayBlock if by_stays else Block
         n_chunks = len(self.plan.begins)
         vectors = np.zeros((4, n_chunks, problem.chain.size))
         self.entries, self.exits, self.smoothed_first, self.smoothed_after = vectors
@@ -108,7 +114,9 @@ class Sweep:
 
     def block(self, chunks: Array, consecutive: bool = False) -> Block:
         plan = self.plan
-        return Block(self.problem, plan.begins[chunks], plan.lengths[chunks], self.job.maximises, consecutive)
+        return self.kind(
+            self.problem, plan.begins[chunks], plan.lengths[chunks], self.job.maximises, consecutive
+        )
 
     def _tasks(self, chunks: Array) -> list[list[Array]]:
         """The chunks' lane groups, shared among tasks that each run on one thread."""
@@ -170,10 +178,11 @@ class Sweep:
         warm_up, cut_rows = int(factor * plan.warm_up), plan.begins[after_cuts]
         if not knows_entries:
             lengths = np.minimum(cut_rows, warm_up)
-            before = Block(self.problem, cut_rows - lengths, lengths, job.maximises)
-            self.entries[after_cuts] = before.forward(np.full((len(after_cuts), size), -np.log(size)))[0]
+            before = self.kind(self.problem, cut_rows - lengths, lengths, job.maximises)
+            uniform = np.full((len(after_cuts), size), -np.log(size))
+            self.entries[after_cuts] = before.forward(uniform, (), self.underflow)[0]
         if job.backward:
-            after = Block(
+            after = self.kind(
                 self.problem, cut_rows, np.minimum(plan.lengths[after_cuts], warm_up), job.maximises
             )
             exits, _ = after.forward(self.entries[after_cuts], job.keep, self.underflow)

@@ -21,6 +21,9 @@ back, and step 4 would cost several times the job. The likelihood only rises wit
 The truth lies between the two. The second adds at least 1e20 times what the first takes away; so if they
 agree to 1e-6, what was dropped was worth 1e-26 of the likelihood, and the first is exact. If they do not
 agree, a dropped state came back, and the job runs again under step 4.
+
+In a chain that counts the ages of stays, old ages underflow in every row. Such a chain tries the bounds
+first, in a `StayBlock`.
 """
 
 import numpy as np
@@ -28,6 +31,7 @@ import numpy as np
 from sojourn.engine.base import Engine
 from sojourn.engine.cpu.chunking import FEWEST_LANES_USED, plan_for
 from sojourn.engine.cpu.speculate import Job, Sweep
+from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.semirings import FLOOR, LOWER_BOUND, SAFE, UPPER_BOUND
 
@@ -36,7 +40,12 @@ _AGREEMENT = 1e-6
 
 def run_exactly(problem: Problem, job: Job, engine: Engine) -> Sweep:
     """The finished job: between the bounds if they may serve and do, and otherwise with logs where needed."""
-    if _may_bound(problem, job) and (bounded := _between_bounds(problem, job, engine)):
+    # A `StayBlock` has no filters or log-normalisers to give.
+    is_plain_sum = job.keep == (("filtered", "predicted") if job.backward else ())
+    by_stays = is_plain_sum and not job.maximises and StayBlock.suits(problem.chain)
+    if (by_stays or _may_bound(problem, job)) and (
+        bounded := _between_bounds(problem, job, engine, by_stays)
+    ):
         return bounded
     return Sweep(problem, job, engine).run()
 
@@ -53,10 +62,12 @@ def _may_bound(problem: Problem, job: Job) -> bool:
     return not ((counts_tiny_moves or len(plan_for(problem).cuts)) and chain.is_irreducible)
 
 
-def _between_bounds(problem: Problem, job: Job, engine: Engine) -> Sweep | None:
+def _between_bounds(problem: Problem, job: Job, engine: Engine, by_stays: bool) -> Sweep | None:
     """The job under the lower bound, or None if that is not exact."""
-    lower, upper = Sweep(problem, job, engine, LOWER_BOUND), Sweep(problem, Job(), engine, UPPER_BOUND)
-    if len(lower.plan.cuts) and len(lower.plan.waves[0]) < FEWEST_LANES_USED:  # each would use one core
+    lower = Sweep(problem, job, engine, LOWER_BOUND, by_stays)
+    upper = Sweep(problem, Job(), engine, UPPER_BOUND, by_stays)
+    is_in_order = len(lower.plan.cuts) and not problem.chain.is_irreducible
+    if is_in_order and len(lower.plan.waves[0]) < FEWEST_LANES_USED:  # each would use one core
         engine.map(Sweep.run, [lower, upper])
     elif lower.run().was_bounded:
         upper.run()
