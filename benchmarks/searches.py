@@ -1,4 +1,4 @@
-"""How surely and how soon the default fit finds the best optimum: `python benchmarks/searches.py DATA_FOLDER`.
+"""How surely and how soon the default fit finds the optimum: `python benchmarks/searches.py DATA_FOLDER`.
 
 The best known is the highest of every seed's fit, a fit from the true model, and a published value.
 """
@@ -103,10 +103,8 @@ def main():
         old_score, old_seconds = release.measure(*case, 0) if release else (-np.inf, np.nan)
         best = max(*scores, old_score, problem(*case)[-1])
         hits = f"{(scores > best - CLOSE).sum()} of {len(scores)}"
-        print(
-            f"| {name} | {best:.2f} | {hits} | {best - scores.min():.2f} | {seconds.mean():.3f} | {old_seconds:.2f} |",
-            flush=True,
-        )
+        times = f"{seconds.mean():.3f} | {old_seconds:.2f}"
+        print(f"| {name} | {best:.2f} | {hits} | {best - scores.min():.2f} | {times} |", flush=True)
     return None
 
 

@@ -18,7 +18,7 @@ from sojourn.data.types import ByRow, PartitionedData, PlainData, SequenceData
 from sojourn.emissions.base import Emission
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
-from sojourn.errors import DataError, ModelError, SojournError
+from sojourn.errors import DataError, ImpossibleSequenceError, ModelError, SojournError
 from sojourn.inference import paths, simulate
 from sojourn.inference.problem import Problem, Rows
 from sojourn.inference.trellis import Trellis, trellis
@@ -516,10 +516,10 @@ class HMM(Component):
         """This model, or a copy whose chain is as large as these rows need."""
         model = self
         while model.transitions.grows:
-            problem = model.problem(rows).without_end()
-            if engine.log_likelihood(problem) == -np.inf:
+            try:
+                counts = engine.expectations(model.problem(rows).without_end(), lambda *_: None)[1]
+            except ImpossibleSequenceError:
                 break
-            counts = engine.expectations(problem)[1]
             visits = (
                 np.bincount(model.chain.sources, counts.transition_counts, model.chain.size)
                 + counts.end_counts

@@ -16,7 +16,8 @@ START = sj.HMM([[0.6, 0.4], [0.4, 0.6]], sj.Gaussian(mean=[0.3, 0.6], variance=[
 CALLS = {
     "plain steps": {"model": START, "max_iter": 8, "tol": 0},
     "leaps": {"model": START, "fixed": "start", "priors": {"transitions": 1.0}},
-    "a search": {"model": sj.Gaussian(), "states": 3, "restarts": 2, "max_iter": 45},
+    "a search": {"model": sj.Gaussian(structure="tied"), "states": 3, "restarts": 2, "max_iter": 45},
+    "a search in lockstep": {"model": sj.Gaussian(), "states": 3, "restarts": 2, "max_iter": 45},
     "a chain that widens": {
         "model": sj.Mixture(sj.Gaussian(), 2),
         "states": 2,
@@ -57,7 +58,7 @@ def test_resuming_gives_the_same_bits(name, path, assert_same_fit):
         except KeyboardInterrupt:
             interruptions += 1
             assert interruptions < 100, "the fit keeps starting again"
-    assert interruptions >= (1 if name == "a chain that widens" else 3)
+    assert interruptions >= (1 if name in ("a chain that widens", "a search in lockstep") else 3)
     for each in (found, sj.fit(X, **CALLS[name], checkpoint=Checkpoint(path))):
         assert_same_fit(each, expected, tolerance=0)
         assert list(map(list, each.restarts)) == list(map(list, expected.restarts))

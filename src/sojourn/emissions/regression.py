@@ -238,6 +238,9 @@ class Regression(GaussianNoise, separable_states=True):
         floor = np.minimum(variance_floor(residuals), variance_floor(responses))
         return np.asarray(np.maximum(floor, (_ROUNDING * large) ** 2))
 
+    def rounding_variance(self) -> Array:
+        return np.asarray(np.square(4 * np.spacing(self.intercept)))
+
     def _pooled_residuals(self, block: Array) -> Array:
         return self._pooled(block)[1]
 

@@ -81,26 +81,40 @@ def judge(model: HMM, expected: Expectations, data: TrainingSet, settings: FitSe
 
     # Any few rows fit exactly in some direction, if there are as many columns and regressors.
     is_level = _lasts(moves, share) & (rows_at_floor > max(_FEW_ROWS, 2 * sample.block.shape[1]))
+    at_floor = (rows_at_floor > _NO_ROWS) & ~redundant
+    held = _values_held(model.emission, share, at_floor, sample)
+    # States that share out the repeats of one row hide how soon those come back.
+    is_level &= ~_is_repeated(np.where(is_exact, held, np.nan))[:, None]
     is_level |= is_exact & (data.counts.labels.sum(axis=0) >= _FEWEST_LABELS)[:, None]
     is_level |= is_always_exact.all()  # the data hold no more distinct rows than there are states
-    at_floor = (rows_at_floor > _NO_ROWS) & ~redundant
-    is_rounded = _has_near_neighbour(_values_held(model.emission, share, at_floor, sample), sample)
+    is_rounded = _has_near_neighbour(held, sample)
     inflation = float(rows_at_floor[is_rounded].sum() * np.log(FLOOR_EXCESS))
     return Verdict(at_floor & ~is_level, at_floor & is_level, redundant, inflation)
 
 
-def _count_moves(model: HMM, expected: Expectations) -> _Moves:
-    from scipy.sparse import csr_array, diags_array
+def _is_repeated(rows: Array) -> Array:
+    """(K,): which rows equal an earlier one. A row with a NaN equals none."""
+    firsts: dict[tuple[float, ...], int] = {}
+    return np.array([firsts.setdefault(tuple(row), k) < k for k, row in enumerate(rows.tolist())])
 
+
+def _count_moves(model: HMM, expected: Expectations) -> _Moves:
     chain, size = model.chain, model.n_states
-    counts = csr_array(
-        (expected.transition_counts, (chain.emits[chain.sources], chain.emits[chain.targets])), (size, size)
+    pairs, edges = np.unique(
+        chain.emits[chain.sources] * size + chain.emits[chain.targets], return_inverse=True
     )
-    followed, stays = counts.sum(axis=1), counts.diagonal()
-    exits = counts - diags_array(stays)
-    returns = exits.multiply(exits.T) @ divide(1.0, np.where(followed > _NO_ROWS, followed, 0.0))
+    counts, (sources, targets) = np.bincount(edges, expected.transition_counts), np.divmod(pairs, size)
+    exits, reverses = counts * (sources != targets), targets * size + sources
+    followed, left = np.bincount(sources, counts, size), np.bincount(sources, exits, size)
+    places = pairs.searchsorted(reverses).clip(max=len(pairs) - 1)
+    back = divide(exits[places] * (pairs[places] == reverses), followed[targets], above=_NO_ROWS)
     rows = followed + np.bincount(chain.emits, expected.end_counts, size)
-    return _Moves(rows, followed, divide(stays, followed), divide(returns, exits.sum(axis=1)))
+    return _Moves(
+        rows,
+        followed,
+        divide(followed - left, followed),
+        divide(np.bincount(sources, exits * back, size), left),
+    )
 
 
 def _lasts(moves: _Moves, share: Array) -> Array:

@@ -63,7 +63,7 @@ class Variations:
         spare = overlap.max(axis=1) + 0.02 / (1 + 20 * share * size)
         appeal = np.log(np.outer(spare, share) + 1e-12) + rng.gumbel(size=(size, size))
         np.fill_diagonal(appeal, -np.inf)
-        features = self._initialiser.features(rng).values
+        features = self._initialiser.features(rng)
         for pair in np.resize(np.argsort(-appeal, axis=None)[:-size], count).tolist():
             freed, state = divmod(pair, size)
             heir = int(overlap[freed].argmax())
@@ -72,11 +72,11 @@ class Variations:
                 split = _Split(state, rows[self._halves(features, rows) == 1], 1.0)
                 yield self._guess([(freed, heir, split)], shows_moves=rng.random() < 0.5)
 
-    def _halves(self, features: Array, rows: Array) -> Array:
+    def _halves(self, features: Features, rows: Array) -> Array:
         """0 or 1 for each of some rows: by one of the clusterings, or by the states before and after them."""
         kind = self._rng.integers(len(CLUSTERINGS) + 2)
         if kind < len(CLUSTERINGS):
-            return CLUSTERINGS[kind](Features(features[rows]), 2, self._rng)
+            return CLUSTERINGS[kind](features.of_rows(rows), 2, self._rng)
         neighbours = self.weights.take(rows + (1 if kind % 2 else -1), axis=1, mode="clip")
         return k_means(neighbours.T.round(6), 2, self._rng)
 

@@ -17,7 +17,11 @@ class Features:
     """Numbers (n, F) that are close for rows that may share a state, in time order; and views of them."""
 
     def __init__(self, raw: Array) -> None:
-        self.values = standardise(raw)
+        self._raw, self.values = raw, standardise(raw)
+
+    def of_rows(self, rows: Array) -> "Features":
+        """Those of some rows, on their own scale: a wild value elsewhere may have flattened them."""
+        return Features(self._raw[rows])
 
     @cached_property
     def spreads(self) -> Array:

@@ -126,7 +126,7 @@ class Initialiser:
             return []
         states, rest = levels.argmax(axis=0), ~levels.any(axis=0)
         if rest.any():
-            features = Features(self.features(rng).values[rest])
+            features = self.features(rng).of_rows(rest)
             states[rest] = len(levels) + by_value(features, size - len(levels), rng)
         return [Guess(_in_time_order(states, self._position, size) == self._states)]
 
