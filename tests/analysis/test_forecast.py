@@ -172,9 +172,9 @@ def test_the_engine_that_is_given_does_the_work(analyse):
     seen = []
 
     class Watched(sj.Threads):
-        def log_likelihood(self, problem, must_be_possible=False):
+        def forward_tables(self, problem, tables):
             seen.append(len(problem.rows))
-            return super().log_likelihood(problem, must_be_possible)
+            return super().forward_tables(problem, tables)
 
     model = sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))
     analyse(model, [1, 5, 11], engine=Watched(1))

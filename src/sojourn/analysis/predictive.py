@@ -7,11 +7,13 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import log_sum
 from sojourn.emissions.schema import ColumnSchema, default_names
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
-from sojourn.inference import sequential
+from sojourn.inference.forward_tables import ForwardTables, going_on, row_slices
+from sojourn.inference.problem import Problem
+from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
+from sojourn.kernels.tails import mix_tails
 from sojourn.model import HMM
 from sojourn.query import Query
 
@@ -31,24 +33,30 @@ def needed_covariates(model: HMM) -> tuple[str, ...]:
 
 
 class Predictor:
-    """Data under a model, as sequences that are still going on. Bad or impossible data are refused."""
+    """Data under a model, as sequences that are still going on. A pass refuses bad or impossible data."""
 
     def __init__(self, model: HMM, data: Sequences, engine: Engine | None = None) -> None:
-        engine = choose_engine(engine)
-        with Query(model, data).problem(engine) as problem:
-            engine.log_likelihood(problem.without_end(), must_be_possible=True)
-        self.model, self.problem, self.columns = model, problem, named_schema(model, data)
+        self.engine = choose_engine(engine)
+        with Query(model, data).problem(self.engine) as self.problem:
+            self.model, self.columns, self._data = model, named_schema(model, data), data
 
-    def predictions(self) -> Iterator[tuple[slice, Array, Array]]:
-        """For each block: its n rows, their values, and log P(state | rows before) as (n, K)."""
-        for rows, log_states in sequential.LogFilter(self.problem.without_end()).predictions():
-            yield rows, np.asfortranarray(self.problem.rows.values[rows], dtype=float), log_states
+    def predictions(self) -> Iterator[tuple[slice, Array]]:
+        """For each long run of n rows: those, and log P(state | rows before), (n, K), up to a constant."""
+        with self._data.locating_errors():
+            yield from _predictions(self.problem, self.engine)
 
-    def last_rows(self) -> Iterator[Array]:
-        """For each sequence, the probabilities (S,) of the chain states in its last row."""
-        for log_filter in sequential.LogFilter(self.problem.without_end()).last_rows():
-            probabilities = np.exp(log_filter)
-            yield probabilities / probabilities.sum()
+    def last_rows(self) -> Array:
+        """(sequences, S): the probabilities of the chain states in each sequence's last row."""
+        problem, before, found = self.problem, None, []
+        with self._data.locating_errors():
+            for run in row_slices(problem.rows, 1):
+                with going_on(problem, run, before) as own:
+                    last = np.empty((len(own.rows.stops), own.chain.size))
+                    self.engine.forward_tables(own, ForwardTables(last=last))
+                before = None if run.stop in problem.rows.stops else last[0]
+                found += [np.exp(last)] if before is None else []
+        probabilities = np.vstack(found)
+        return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
     def log_tails(self, values: Array, block: Array, column: int, log_states: Array) -> Array:
         """(3, n): the log-probabilities that a modelled column is below, at and above `values` (n,).
@@ -56,8 +64,25 @@ class Predictor:
         Row i mixes the states by `log_states[i]`, and has the regressors of `block[i]`; NaN if it lacks one.
         """
         with np.errstate(all="ignore"):
-            tails = log_sum(self.model.emission.log_tails(values, block, column) + log_states, axis=2)
-            return np.asarray(tails - log_sum(tails, axis=0))
+            by_state = self.model.emission.log_tails(values, block, column)
+        count, size = log_states.shape
+        padded = count + -count % ROW_MULTIPLE
+        stacked, tails = aligned(4 * size, padded), np.empty((3, padded))
+        stacked.reshape(4, size, -1)[:3, :, :count] = np.swapaxes(by_state, 1, 2)
+        stacked[3 * size :, :count], stacked[:, count:] = log_states.T, 0.0
+        mix_tails(stacked[: 3 * size], stacked[3 * size :], tails)
+        return tails[:, :count]
+
+
+def _predictions(problem: Problem, engine: Engine) -> Iterator[tuple[slice, Array]]:
+    size, before = problem.chain.n_emitters, None
+    for run in row_slices(problem.rows, size + problem.rows.values.shape[1]):
+        last = None if run.stop in problem.rows.stops else np.empty((1, problem.chain.size))
+        log_predicted = np.empty((run.stop - run.start, size))
+        with going_on(problem, run, before) as own:
+            engine.forward_tables(own, ForwardTables(log_predicted=log_predicted, last=last))
+        before = None if last is None else last[0]
+        yield run, log_predicted
 
 
 def relative_beta(model: HMM, data: Sequences) -> Array:
@@ -66,8 +91,11 @@ def relative_beta(model: HMM, data: Sequences) -> Array:
     It is the forward prediction, with the rows and the edges reversed.
     """
     limits.require(data.n_rows * model.n_states, limits.RESULT_CELLS, "cells (rows times states)")
-    problem, result = Predictor(model, data).problem, np.empty((data.n_rows, model.n_states))
-    for rows, predicted in sequential.LogFilter(problem.reversed()).predictions():
+    predictor, result = Predictor(model, data), np.empty((data.n_rows, model.n_states))
+    problem = predictor.problem
+    with data.locating_errors():  # the pass below would count the rows of an error from the end
+        predictor.engine.log_likelihood(problem, must_be_possible=True)
+    for rows, predicted in _predictions(problem.reversed(), predictor.engine):
         by_state = np.ascontiguousarray(predicted.T)
         odds = np.exp(by_state - by_state.max(axis=0)) / np.bincount(problem.chain.emits)[:, None]
         result[rows] = (odds / odds.sum(axis=0)).T

@@ -1,17 +1,22 @@
 """One-step-ahead pseudo-residuals."""
 
+from functools import partial
 from typing import overload
 
 import numpy as np
 from scipy.special import ndtri_exp
 
 from sojourn.analysis.predictive import Predictor
-from sojourn.common.arrays import Array, FloatArray, log
+from sojourn.common.arrays import Array, FloatArray, slices
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import ByRow, PandasSeries, PlainData, SequenceData
 from sojourn.engine.base import Engine
 from sojourn.errors import ModelError
+from sojourn.kernels.buffers import columns
+from sojourn.kernels.tails import lesser_tail
 from sojourn.model import HMM, Seed, random_generator, require_model
+
+_BLOCK_CELLS, _FEWEST_ROWS = 1 << 15, 16
 
 
 @overload
@@ -44,9 +49,9 @@ def residuals(
     """
     require_model(model, "residuals")
     data = Sequences.of(x)
-    columns = by_column(model, data, seed, engine)
-    table = data.tabulate(np.column_stack(list(columns.values())), list(columns))
-    if len(columns) > 1:
+    found = by_column(model, data, seed, engine)
+    table = data.tabulate(np.column_stack(list(found.values())), list(found))
+    if len(found) > 1:
         return table
     return table[:, 0] if data.index is None else table.iloc[:, 0]
 
@@ -58,22 +63,31 @@ def by_column(model: HMM, data: Sequences, seed: Seed, engine: Engine | None = N
     predictor = Predictor(model, data, engine)
     names = predictor.columns.modelled
     result = np.empty((len(names), data.n_rows))
-    for rows, block, log_states in predictor.predictions():
-        uniforms = rng.random((len(block), len(names)))
-        for column, name in enumerate(names):
-            values = block[:, predictor.columns.position(name)]
-            try:
-                log_tails = predictor.log_tails(np.nan_to_num(values), block, column, log_states)
-            except NotImplementedError as lack:
-                raise ModelError(f"there are no residuals for column {name!r}: {lack}") from None
-            scores = _normal_scores(log_tails, uniforms[:, column])
-            result[column, rows] = np.where(np.isnan(values), np.nan, scores)
+    for run, log_states in predictor.predictions():
+        values, uniforms = predictor.problem.rows.values[run], rng.random((len(log_states), len(names)))
+        blocks = slices(len(values), max(_BLOCK_CELLS // model.n_states, _FEWEST_ROWS))
+        score = partial(_score_block, predictor, values, log_states, uniforms, result[:, run])
+        predictor.engine.map(score, list(blocks))
     return dict(zip(names, result, strict=True))
+
+
+def _score_block(
+    predictor: Predictor, values: Array, log_states: Array, uniforms: Array, result: Array, rows: slice
+) -> None:
+    """Fill these rows of `result` (D, n). The other arrays have a line for each of the n rows."""
+    block = np.asfortranarray(values[rows], dtype=float)
+    for column, name in enumerate(predictor.columns.modelled):
+        cells = block[:, predictor.columns.position(name)]
+        missing = np.isnan(cells)
+        try:
+            log_tails = predictor.log_tails(np.where(missing, 0.0, cells), block, column, log_states[rows])
+        except NotImplementedError as lack:
+            raise ModelError(f"there are no residuals for column {name!r}: {lack}") from None
+        result[column, rows] = np.where(missing, np.nan, _normal_scores(log_tails, uniforms[rows, column]))
 
 
 def _normal_scores(log_tails: Array, uniforms: Array) -> Array:
     """The normal quantile of P(below) + uniform * P(at), from the lesser tail, which keeps its digits."""
-    below, at, above = log_tails
-    with np.errstate(invalid="ignore"):
-        lower, upper = np.logaddexp(below, at + log(uniforms)), np.logaddexp(above, at + log(1 - uniforms))
-    return np.asarray(np.where(lower < upper, 1, -1) * ndtri_exp(np.minimum(lower, upper)))
+    tails = columns(log_tails.T)
+    lesser_tail(tails, columns(uniforms[:, None]), lesser := np.empty((2, tails.shape[1])))
+    return np.asarray(lesser[1] * ndtri_exp(lesser[0]))[: len(uniforms)]

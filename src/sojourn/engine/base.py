@@ -23,6 +23,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from sojourn.common.arrays import Array
+from sojourn.inference.forward_tables import ForwardTables, fill_row_by_row
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.transition_layouts import TIE
 
@@ -110,6 +111,14 @@ class Engine(ABC):
         """One forward and backward pass. Only a chain whose weights vary is counted "by_row"."""
 
     # The rest is optional.
+
+    def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
+        """Fill the tables that are given from one forward pass, and return the log-likelihood.
+
+        Residuals, forecasts, draws of paths and a `Filter`'s long chunks rest on it. The default goes row by
+        row on the processor.
+        """
+        return fill_row_by_row(problem, tables)
 
     def likeliest_states(self, problem: Problem) -> Array:
         """(T,): the state with the largest smoothed probability in each row."""

@@ -6,20 +6,21 @@ from typing import Self
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, divide
+from sojourn.inference.forward_tables import Filler, ForwardTables, going_on, row_slices
 from sojourn.inference.problem import Problem
-from sojourn.inference.sequential import FilterState, blocks, fail
-from sojourn.kernels.buffers import ROW_MULTIPLE
+from sojourn.inference.sequential import FilterState, blocks, edge_weights, fail
+from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.chain import Chain
-from sojourn.kernels.fixed_lag import fixed_lag, step_back
+from sojourn.kernels.fixed_lag import ONE_ROW, backward_weights_of, fixed_lag, smooth_rows, step_back
+from sojourn.kernels.interleave import add_rows
+from sojourn.kernels.state_tables import LOG, normalise
 from sojourn.transitions.base import Transitions
 
+_FEWEST_TO_FILL = 2048  # rows; with fewer, an engine's fixed costs outweigh what its lanes gain
 _ROWS_BETWEEN_GROWTH = 8
-
-
-def block_for_one_row(n_columns: int) -> Array:
-    """A block whose first row is to be filled in, padded so that the emissions' kernels need not copy it."""
-    return np.ones((ROW_MULTIPLE, n_columns), order="F")
+_LEAST_GROWING_CELLS = 128
+_NEGLIGIBLE_SHARE = 1e-15  # of a state's mass; no chain grows for less
 
 
 class FixedLagSmoother(FilterState):
@@ -43,28 +44,42 @@ class FixedLagSmoother(FilterState):
         other._vectors, other.backward_weights = self._vectors.copy(), self.backward_weights.copy()
         return other
 
-    def advance(self, problem: Problem, results: Array) -> None:
+    def advance(self, problem: Problem, results: Array, fill: Filler | None = None) -> None:
         """Take in the problem's n rows, as the next of the sequence. An impossible row is an error.
 
-        `results` (n, 2 K + 1) comes as zeros. It takes each row's filtered probabilities, the smoothed ones
-        of the row `lag` before it, and minus its log-normaliser.
+        `results` (n, 2 K + 1) takes each row's filtered probabilities, the smoothed ones of the row `lag`
+        before it, and minus its log-normaliser. Many rows are filtered by `fill`, if that is given.
         """
-        for rows in self._blocks(problem):
+        if fill is None or len(results) < _FEWEST_TO_FILL:
+            return self._advance_row_by_row(problem, len(results), results)
+        begin = 0 if self.n_rows else 1  # so that every run has a filter to go on from
+        self._advance_row_by_row(problem, begin, results)
+        while begin < len(results):
+            run = next(row_slices(problem.rows, self._cells_a_row(), begin))  # the chain may have grown
+            self._advance_by(fill, problem, run, results[run])
+            begin = run.stop
+        return None
+
+    def _advance_row_by_row(self, problem: Problem, stop: int, results: Array) -> None:
+        for rows in self._blocks(problem, stop):
             log_densities = problem.log_densities(rows)
-            done, log_normalizer = self.take(log_densities, results[rows], self._weights_into(problem, rows))
-            if done < len(log_densities):
+            found = np.zeros((len(log_densities), results.shape[1]))
+            log_weights = problem.log_transitions_into(rows) if self.chain.varies else None
+            done, log_normalizer = self.take(log_densities, log_weights, found)
+            if done < len(found):
                 fail(problem, rows.start + done, log_normalizer)
+            results[rows] = found
 
-    def _blocks(self, problem: Problem) -> Iterable[slice]:
-        return blocks(problem)
+    def _blocks(self, problem: Problem, stop: int) -> Iterable[slice]:
+        return blocks(problem, 0, stop)
 
-    def take(self, log_densities: Array, results: Array, weights: Array | None = None) -> tuple[int, float]:
-        """As `advance`, for n rows' log-densities (n, K); a chain that varies needs their `edge_weights` too.
+    def take(self, log_densities: Array, log_weights: Array | None, results: Array) -> tuple[int, float]:
+        """As `advance`, for n rows' log-densities (n, K), and if they vary the edges' log-weights (n, E).
 
-        Return n and the log-likelihood so far; or the first row that fails, and its log-normaliser. If that
-        is row 0, the smoother is as it was.
+        `results` comes as zeros. Return n and the log-likelihood so far; or the first row that fails, and its
+        log-normaliser. If that is row 0, the smoother is as it was.
         """
-        weights = self._constant_weights if weights is None else weights
+        weights = self._constant_weights if log_weights is None else edge_weights(self.chain, log_weights)
         assert weights is not None
         done, total = fixed_lag(
             *self._edges,
@@ -80,18 +95,80 @@ class FixedLagSmoother(FilterState):
             self.n_rows, self.log_likelihood = self.n_rows + done, total
         return done, total
 
+    def _cells_a_row(self) -> int:
+        """What `_advance_by` holds for each row, besides the results."""
+        return self.chain.size if self.lag else 1
+
+    def _advance_by(self, fill: Filler, problem: Problem, run: slice, results: Array) -> None:
+        """Take in a run of the problem's rows, whose `results` these are, in one forward pass."""
+        size, surprise = self.chain.n_emitters, results[:, -1]
+        tables, log_likelihood = self._filter(fill, problem, run, results[:, :size], surprise)
+        np.subtract(0.0, surprise, out=surprise)
+        if tables.log_filtered is None:
+            results[:, size:-1] = results[:, :size]
+        else:
+            self._smooth(problem, run, tables.log_filtered, results[:, size:-1])
+        assert tables.last is not None
+        self.log_probabilities[:] = tables.last[0]
+        self.n_rows, self.log_likelihood = self.n_rows + len(results), self.log_likelihood + log_likelihood
+
+    def _filter(
+        self,
+        fill: Filler,
+        problem: Problem,
+        run: slice,
+        filtered: Array,
+        log_normalizers: Array,
+        groups: Array | None = None,
+    ) -> tuple[ForwardTables, float]:
+        """The tables of a run of rows, which include the two given, and its log-likelihood."""
+        tables = ForwardTables(
+            log_normalizers=log_normalizers,
+            filtered=filtered,
+            log_filtered=np.empty((len(filtered), self.chain.size)) if self.lag else None,
+            last=np.empty((1, self.chain.size)),
+            groups=groups,
+        )
+        with going_on(
+            Problem(problem.rows, self.chain, problem.emission), run, self.log_probabilities
+        ) as own:
+            return tables, fill(own, tables)
+
+    def _smooth(self, problem: Problem, run: slice, log_filters: Array, smoothed: Array) -> None:
+        """Fill `smoothed` (n, K) from a run's `log_filters` (n, S), and bring `backward_weights` up to date."""
+        (order, offsets, sources), chain, held = self.chain.incoming, self.chain, self.lag + 1
+        latest = self.backward_weights[np.arange(self.n_rows, self.n_rows + held) % held].T
+        before, work = self.log_probabilities, aligned(chain.size, 2 * ROW_MULTIPLE)
+        for rows in blocks(problem, run.start, run.stop, len(order) // 2):
+            own, count = slice(rows.start - run.start, rows.stop - run.start), rows.stop - rows.start
+            table = _as_table(log_filters[own])
+            earlier = aligned(*table.shape)
+            earlier[:, 0], earlier[:, 1:], before = before, table[:, :-1], log_filters[own.stop - 1]
+            if chain.varies:
+                log_weights = columns(problem.log_transitions_into(rows)[:, order])
+            else:
+                log_weights = chain.log_probabilities[order]
+            weights = aligned(len(order), held + table.shape[1])
+            weights[:, :held] = latest
+            backward_weights_of(offsets, sources, log_weights, earlier, weights, held)
+            latest = weights[:, count : count + held]
+            normalise(LOG, table)
+            smooth_rows(offsets, sources, weights, held, self.lag, table, work)
+            add_rows(table, chain.emitters, by_state := np.zeros((chain.n_emitters, table.shape[1])))
+            smoothed[own] = by_state.T[:count]
+        smoothed[: max(self.lag - self.n_rows, 0)] = np.nan
+        self.backward_weights[(np.arange(held) + self.n_rows + len(smoothed)) % held] = latest.T
+
     def recent(self) -> Array:
         """(at most lag + 1, K): the latest rows' probabilities, oldest first, given all rows so far."""
         offsets, sources, emits = self._edges
         smoothed = np.empty((min(self.n_rows, self.lag + 1), self.chain.n_emitters))
-        later = np.exp(self.log_probabilities)
+        work = np.exp([self.log_probabilities] * 2).T  # its columns take turns
         for back in range(len(smoothed)):
             if back:
-                weights = self.backward_weights[(self.n_rows - back) % (self.lag + 1)]
-                earlier = np.empty_like(later)
-                step_back(offsets, sources, weights, later, earlier)
-                later = earlier
-            smoothed[-1 - back] = np.bincount(emits, later)
+                weights, slot = self.backward_weights.T, (self.n_rows - back) % (self.lag + 1)
+                step_back(ONE_ROW, offsets, sources, weights, slot, work, 1 - back % 2, back % 2)
+            smoothed[-1 - back] = np.bincount(emits, work[:, back % 2])
         return smoothed
 
     def switch_to(self, chain: Chain) -> None:
@@ -106,15 +183,15 @@ class FixedLagSmoother(FilterState):
         self.backward_weights = np.ascontiguousarray(by_edge[:, chain.incoming.order])
         self._start_on(chain)
         if self.n_rows:
-            self._vectors[0] = -np.inf
-            self._vectors[0, states] = log_probabilities
+            self.log_probabilities[:] = -np.inf
+            self.log_probabilities[states] = log_probabilities
 
     def restore(
         self, n_rows: int, log_likelihood: float, log_probabilities: Array, backward_weights: Array
     ) -> None:
         """Take over these attributes of a smoother on the same chain; a ValueError if they cannot be that."""
         self.n_rows, self.log_likelihood = n_rows, log_likelihood
-        self._vectors[0] = log_probabilities.reshape(self.chain.size)
+        self.log_probabilities[:] = log_probabilities.reshape(self.chain.size)
         self.backward_weights = backward_weights.reshape(self.backward_weights.shape)
         sums_to_one = abs(np.exp(np.minimum(self.log_probabilities, 1.0)).sum() - 1) < 1e-6
         if not (sums_to_one and ((backward_weights >= 0) & (backward_weights <= 1)).all()):
@@ -132,19 +209,57 @@ class GrowingSmoother(FixedLagSmoother):
         super().__init__(chain_of(transitions), lag)
         self._transitions, self._chain_of = transitions, chain_of
 
-    def _blocks(self, problem: Problem) -> Iterator[slice]:
+    def _start_on(self, chain: Chain) -> None:
+        super()._start_on(chain)
+        # Group 2 k + 1 has the last ages of state k, those that call for growth; group 2 k has its others.
+        to_come = np.bincount(chain.emits)[chain.emits] - _ranks(chain.emits)
+        self._groups = (2 * chain.emits + (to_come <= 1 + _ROWS_BETWEEN_GROWTH)).astype(np.uint32)
+
+    def _blocks(self, problem: Problem, stop: int) -> Iterator[slice]:
         """Blocks that end where a check is due."""
         begin = 0
-        while begin < len(problem.rows):
-            stop = min(begin + _ROWS_BETWEEN_GROWTH - self.n_rows % _ROWS_BETWEEN_GROWTH, len(problem.rows))
-            yield slice(begin, stop)
-            begin = stop
+        while begin < stop:
+            end = min(begin + _ROWS_BETWEEN_GROWTH - self.n_rows % _ROWS_BETWEEN_GROWTH, stop)
+            yield slice(begin, end)
+            begin = end
 
-    def take(self, log_densities: Array, results: Array, weights: Array | None = None) -> tuple[int, float]:
-        """`weights` are not read: they are constant, and those of a smaller chain may be out of date."""
-        while self.n_rows % _ROWS_BETWEEN_GROWTH == 0 and self._grow(np.exp(self._vectors[0])):
-            pass
-        return super().take(log_densities, results)
+    def take(self, log_densities: Array, log_weights: Array | None, results: Array) -> tuple[int, float]:
+        if self.n_rows % _ROWS_BETWEEN_GROWTH == 0:
+            while self._grow_for(np.bincount(self._groups, np.exp(self.log_probabilities))[None]):
+                pass
+        return super().take(log_densities, log_weights, results)
+
+    def _cells_a_row(self) -> int:
+        """At least enough to keep a run short, as it is filtered again if the chain proves too small."""
+        return max(super()._cells_a_row() + 2 * self.chain.n_emitters, _LEAST_GROWING_CELLS)
+
+    def _filter(
+        self,
+        fill: Filler,
+        problem: Problem,
+        run: slice,
+        filtered: Array,
+        log_normalizers: Array,
+        groups: Array | None = None,
+    ) -> tuple[ForwardTables, float]:
+        """The run is filtered again on a larger chain, until no row of it calls for growth."""
+        by_group = np.empty((len(filtered), 2 * filtered.shape[1]), order="F")
+        while True:
+            found = super()._filter(fill, problem, run, by_group, log_normalizers, self._groups)
+            if not self._grow_for(by_group):
+                np.add(by_group[:, ::2], by_group[:, 1::2], out=filtered)
+                return found
+
+    def _grow_for(self, by_group: Array) -> bool:
+        """`_grow`, for the largest share that each state's last ages have in the rows of `by_group` (n, 2 K)."""
+        young, old = by_group[:, ::2], by_group[:, 1::2]
+        if not (old > _NEGLIGIBLE_SHARE * young).any():
+            return False
+        shares, sizes = divide(old, young + old).max(axis=0), np.bincount(self.chain.emits)
+        mass, stops = np.zeros(self.chain.size), sizes.cumsum()
+        mass[stops - sizes] = 1 - shares
+        mass[stops - 1] += shares
+        return self._grow(mass)
 
     def grow_to(self, sizes: Array) -> None:
         """Grow until each of the model's K states has `sizes[k]` chain states, or can have no more."""
@@ -165,6 +280,13 @@ class GrowingSmoother(FixedLagSmoother):
         self._transitions = transitions
         self._move_to(new, states, edges)
         return True
+
+
+def _as_table(rows: Array) -> Array:
+    """A copy of (n, S) as (S, n), padded with zeros for the lanes."""
+    table = aligned(rows.shape[1], len(rows) + -len(rows) % ROW_MULTIPLE)
+    table[:, : len(rows)], table[:, len(rows) :] = rows.T, 0.0
+    return table
 
 
 def _ranks(groups: Array) -> Array:

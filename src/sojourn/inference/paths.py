@@ -11,6 +11,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.common.checks import require_count
 from sojourn.inference import sequential
+from sojourn.inference.forward_tables import Filler, ForwardTables, fill_row_by_row
 from sojourn.inference.problem import Problem
 from sojourn.kernels import backward_paths
 
@@ -22,7 +23,9 @@ def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
     ones from there on. A heap of such detours yields each path once, for the price of tracing it.
     """
     count = _checked_count(count, problem)
-    table = _ForwardTable(problem, maximise=True)
+    table, forward = _ForwardTable(problem), sequential.LogFilter(problem, maximise=True)
+    totals = [forward.advance(rows, filtered=table.scores[rows]).sum() for rows in sequential.blocks(problem)]
+    best_score = math.fsum([*totals, table.scores[table.is_last].max(axis=1).sum()])
     n_rows = len(problem.rows)
     paths: list[Array] = []
     losses: list[float] = []
@@ -44,15 +47,17 @@ def best_paths(problem: Problem, count: int) -> list[tuple[Array, float]]:
         if rank + 1 < len(states):
             heapq.heappush(detours, (losses[parent] + float(regrets[rank + 1]), parent, back, rank + 1))
     return [
-        (table.as_model_states(path), table.best_score - loss)
-        for path, loss in zip(paths, losses, strict=True)
+        (table.as_model_states(path), best_score - loss) for path, loss in zip(paths, losses, strict=True)
     ]
 
 
-def sample_paths(problem: Problem, count: int, rng: np.random.Generator) -> Array:
-    """(count, T): independent draws, by filtering forward and sampling backward."""
+def sample_paths(
+    problem: Problem, count: int, rng: np.random.Generator, fill: Filler = fill_row_by_row
+) -> Array:
+    """(count, T): independent draws, by filtering forward with `fill` and sampling backward."""
     count = _checked_count(count, problem)
-    table = _ForwardTable(problem, maximise=False)
+    table = _ForwardTable(problem)
+    fill(problem, ForwardTables(log_filtered=table.scores))
     paths = np.empty((count, len(problem.rows)), np.int32)
     for block, edges in table.backward(len(problem.rows), count):
         uniforms = rng.random((block.stop - block.start, count))
@@ -69,22 +74,17 @@ def _checked_count(given: object, problem: Problem) -> int:
 
 
 class _ForwardTable:
-    """`scores` (T, chain states) holds the log-filter of every row, or with `maximise` Viterbi's scores.
+    """`scores` (T, chain states) is to be filled with the log-filter of every row, or Viterbi's scores.
 
     A choice's regret is the log-probability that it loses against the best choice in the same row.
     """
 
-    def __init__(self, problem: Problem, maximise: bool) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
         chain, n_rows = self.chain, len(rows)
         limits.require(n_rows * chain.size, limits.RESULT_CELLS, "scores (rows times states)")
         self.scores, self.is_last = np.empty((n_rows, chain.size)), rows.is_last
         self.listed = np.empty(chain.size, np.int32), np.empty(chain.size)
-        forward = sequential.LogFilter(problem, maximise=maximise)
-        totals = [
-            forward.advance(block, filtered=self.scores[block]).sum() for block in sequential.blocks(problem)
-        ]
-        self.best_score = math.fsum([*totals, self.scores[self.is_last].max(axis=1).sum()])
 
     @cached_property
     def _constant_logs(self) -> Array:

@@ -1,7 +1,6 @@
 """The driver of the row-by-row recursion, which also names the row at which a pass fails."""
 
 import math
-from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
@@ -10,7 +9,7 @@ from sojourn.common.arrays import Array, slices
 from sojourn.errors import DataError, ImpossibleSequenceError
 from sojourn.inference.problem import Problem
 from sojourn.kernels.chain import Chain
-from sojourn.kernels.log_filter import log_filter
+from sojourn.kernels.log_filter import AHEAD, HELD, log_filter, move, pair_weights, vectors_for
 
 _BLOCK_CELLS, _FEWEST_ROWS = 1 << 17, 16
 _NOT_KEPT = np.empty(0)
@@ -27,28 +26,35 @@ def blocks(problem: Problem, begin: int = 0, stop: int | None = None, extra_cell
 
 def edge_weights(chain: Chain, log_weights: Array) -> Array:
     """From the edges' log-weights (n, E), the weights beside their logs (n, 2, E) that the kernels take."""
-    incoming = log_weights[:, chain.incoming.order]
-    weights = np.empty((len(incoming), 2, incoming.shape[1]))
-    weights[:, 0], weights[:, 1] = np.exp(incoming), incoming
+    order = chain.incoming.order
+    weights = np.empty((len(log_weights), 2, len(order)))
+    pair_weights(order, np.ascontiguousarray(log_weights, float), weights)
     return weights
 
 
 class FilterState:
     """The filter after the latest row, with its chain laid out as the row-by-row kernels take it."""
 
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: Chain, log_probabilities: Array | None = None) -> None:
         self._start_on(chain)
+        if log_probabilities is not None:
+            self.log_probabilities[:] = log_probabilities
 
     def _start_on(self, chain: Chain) -> None:
         self.chain = chain
         self._edges = chain.incoming.offsets, chain.incoming.others, chain.emitters
         self._constant_weights = None if chain.varies else edge_weights(chain, chain.log_probabilities[None])
-        self._vectors = np.array([chain.log_start] * 3)  # the filter, and two rows of scratch
+        self._vectors = vectors_for(chain.log_start)
 
     @property
     def log_probabilities(self) -> Array:
         """(S,): log P(chain state | rows so far) in the latest row, or the start. Later rows overwrite it."""
-        return np.asarray(self._vectors[0])
+        return self._vectors[HELD, : self.chain.size]
+
+    def predict(self, problem: Problem, row: int) -> Array:
+        """(S,): log P(chain state | rows so far) in the next row, which is this one of `problem`."""
+        move(*self._edges[:2], self._weights_into(problem, slice(row, row + 1))[0], self._vectors, _NOT_KEPT)
+        return self._vectors[AHEAD, : self.chain.size].copy()
 
     def _weights_into(self, problem: Problem, rows: slice) -> Array:
         if self._constant_weights is not None:
@@ -67,7 +73,7 @@ class LogFilter(FilterState):
     def advance(self, rows: slice, predicted: Array | None = None, filtered: Array | None = None) -> Array:
         """Pass one of `blocks`, which begins a sequence or follows the last. Return its log-normalisers.
 
-        `predicted` (n, K) takes log P(state | rows before), and `filtered` (n, S) takes
+        `predicted` (n, S) takes log P(chain state | rows before), and `filtered` (n, S) takes
         log P(chain state | rows so far). An impossible row is an error.
         """
         problem = self.problem
@@ -89,20 +95,6 @@ class LogFilter(FilterState):
         if done < len(log_normalizers):
             fail(problem, rows.start + done, log_normalizers[done])
         return log_normalizers
-
-    def predictions(self) -> Iterator[tuple[slice, Array]]:
-        """Pass all rows. Yield each block of them, with log P(state | rows before) as (n, K)."""
-        for rows in blocks(self.problem, extra_cells=self.chain.n_emitters):
-            predicted = np.empty((rows.stop - rows.start, self.chain.n_emitters))
-            self.advance(rows, predicted=predicted)
-            yield rows, predicted
-
-    def last_rows(self) -> Iterator[Array]:
-        """Pass all rows. Yield log P(chain state | the sequence), (S,), for the last row of each sequence."""
-        for begin, stop in zip(self.problem.rows.begins, self.problem.rows.stops, strict=True):
-            for rows in blocks(self.problem, begin, stop):
-                self.advance(rows)
-            yield self.log_probabilities.copy()
 
 
 def fail(problem: Problem, row: int, log_normalizer: float, cause: str = NO_PATH) -> NoReturn:

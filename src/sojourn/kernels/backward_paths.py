@@ -77,10 +77,10 @@ def trace_random(
             if following != listed:
                 count = choices(offsets, sources, logs, table[row], following, states, scores)
                 listed, best, total = following, -math.inf, 0.0
-                for score in scores[:count]:
-                    best = max(best, score)
                 for at in range(count):
-                    total += math.exp(scores[at] - best)
+                    best = max(best, scores[at])
+                for at in range(count):
+                    total += 1.0 if scores[at] == best else math.exp(scores[at] - best)
                     scores[at] = total
             wanted, chosen = (1 - uniforms[step, draw]) * scores[count - 1], 0
             while scores[chosen] < wanted:

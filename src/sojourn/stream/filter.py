@@ -12,12 +12,14 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, FloatArray
 from sojourn.common.checks import require_count
 from sojourn.data.types import ByRow, PandasSeries, SequenceData
+from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.inference.fixed_lag import FixedLagSmoother, GrowingSmoother
 from sojourn.inference.problem import Rows
 from sojourn.kernels.chain import Chain
 from sojourn.model import HMM, require_model
-from sojourn.stream.rows import History, Row, RowReader
+from sojourn.stream.plain_rows import History
+from sojourn.stream.rows import Row, RowReader, as_history
 from sojourn.transitions.base import Transitions
 
 _FORMAT = "sojourn filter 1"
@@ -59,7 +61,7 @@ class Filter:
 
     # A subclass may use `_advance`, `_switch_to`, `log_filter` and these two attributes.
     _takes_shortcuts = True
-    """If False, every row goes through `_advance`, and the chain does not grow."""
+    """If False, every row goes through `_advance` and is filtered on its own, and the chain does not grow."""
     _CHANGED_IN_PLACE: tuple[str, ...] = ("_smoother",)
     """The attributes that are copied before an update, so that an error can put them back."""
 
@@ -71,7 +73,7 @@ class Filter:
             if self._takes_shortcuts and model.transitions.grows
             else FixedLagSmoother(model.chain, lag)
         )
-        self._history: History = []
+        self._history: History = ()
         self._use(model)
 
     def _use(self, model: HMM) -> None:
@@ -156,10 +158,11 @@ class Filter:
             (array([0.37, 0.63]), 3.03)
         """
         # The shortcut for one plain row. If that fails, the long way finds the error to raise.
-        if self._takes_shortcuts and (log_densities := self._reader.quick_log_densities(x)) is not None:
-            size = self._n_states
+        if self._takes_shortcuts and (scored := self._reader.score_plain_row(x, self._history)):
+            (log_densities, log_weights, history), size = scored, self._n_states
             results = np.zeros((1, 2 * size + 1))
-            if self._smoother.take(log_densities, results)[0]:
+            if self._smoother.take(log_densities, log_weights, results)[0]:
+                self._history = history
                 return Update(results[0, :size], results[0, size:-1], results.item(-1))
         before = copy(self)
         try:
@@ -175,11 +178,9 @@ class Filter:
         rows, self._history = self._reader.prepare(data, self._history)
         n_rows, size = len(rows), self._n_states
         limits.require(n_rows * (2 * size + 1), limits.RESULT_CELLS, "results (rows times states)")
-        results = np.zeros((n_rows, 2 * size + 1))
+        results = np.empty((n_rows, 2 * size + 1), order="F")
         self._advance(rows, results)
         if is_row:
-            if self._takes_shortcuts and self._reader.remembers:
-                self._reader.remember(x, rows)
             return Update(results[0, :size], results[0, size:-1], results.item(-1))
         surprise = data.tabulate(results[:, -1], ["surprise"])
         return Update(
@@ -189,8 +190,9 @@ class Filter:
         )
 
     def _advance(self, rows: Rows, results: Array) -> None:
-        """Take in n prepared rows. `results` (n, 2 K + 1) comes as zeros, and takes `Update`'s fields."""
-        self._smoother.advance(self._model.problem(rows), results)
+        """Take in n prepared rows. `results` (n, 2 K + 1) takes `Update`'s fields."""
+        fill = choose_engine().forward_tables if self._takes_shortcuts else None
+        self._smoother.advance(self._model.problem(rows), results, fill)
 
     def snapshot(self) -> dict[str, Any]:
         """Save the filter's position.
@@ -213,7 +215,7 @@ class Filter:
             "log_likelihood": self.log_likelihood,
             "log_probabilities": [None if value == -np.inf else value for value in self.log_filter.tolist()],
             "origins": smoother.backward_weights.ravel().tolist(),
-            "tail": [list(cells) for cells in self._history],
+            "tail": self._reader.by_column(self._history),
         }
         if isinstance(smoother, GrowingSmoother):
             snapshot["chain_states"] = np.bincount(smoother.chain.emits).tolist()
@@ -263,10 +265,11 @@ class Filter:
             np.array([-np.inf if value is None else value for value in snapshot["log_probabilities"]], float),
             np.array(snapshot["origins"], float),
         )
-        self._history = [list(cells) for cells in snapshot["tail"]]
+        tail = [list(cells) for cells in snapshot["tail"]]
         depth = min(self._reader.depth, self.n_rows)
-        if list(map(len, self._history)) != ([depth] * self._reader.width if depth else []):
+        if list(map(len, tail)) != ([depth] * self._reader.width if depth else []):
             raise ValueError(f"it must hold the latest {depth} rows")
+        self._history = as_history(tail)
 
 
 def _chain_under(model: HMM, transitions: Transitions) -> Chain:

@@ -9,22 +9,17 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data import frames
 from sojourn.data.cells import as_cells
-from sojourn.data.column import Column, is_missing
+from sojourn.data.column import Column, is_missing, plain
 from sojourn.data.labels import state_codes
 from sojourn.data.sequences import Sequences
+from sojourn.emissions.schema import default_names
 from sojourn.errors import DataError
-from sojourn.inference.fixed_lag import block_for_one_row
 from sojourn.inference.problem import Rows
 from sojourn.model import HMM
+from sojourn.stream.plain_rows import CELLS, History, PlainRows, follows_schema
 
 Row: TypeAlias = float | str | np.generic | Array | Sequence[object] | Mapping[str, object] | None
 """One row: a number or a symbol, None if it is missing, or a cell for each column."""
-
-History: TypeAlias = list[list[Any]]
-"""The latest cells of each column, as plain values with None for missing ones."""
-
-_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
-_MOST_REMEMBERED = 1 << 14  # log-densities of discrete values
 
 
 class RowReader:
@@ -32,7 +27,7 @@ class RowReader:
 
     def __init__(self, model: HMM) -> None:
         emission, covariates = model.emission, model.transitions.covariate_names()
-        self._model, self._n_states, schema = model, model.n_states, emission.column_schema
+        self._model, schema = model, emission.column_schema
         self._names = model.columns or (schema.inputs and tuple(dict.fromkeys(schema.inputs + covariates)))
         self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(covariates)
         # With a row before it, a row's covariates are checked as those of a move.
@@ -40,36 +35,43 @@ class RowReader:
         symbols = (symbol for support in schema.supports if isinstance(support, tuple) for symbol in support)
         self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)
 
-        # For `quick_log_densities`, which serves only rows that need no earlier ones.
-        self.remembers = not self.depth and emission.is_discrete
-        self._remembered: dict[object, Array] = {}
-        takes_numbers = not self.depth and schema.is_plain and emission.n_columns == self.width
-        self._block = block_for_one_row(self.width) if takes_numbers else None
+        # Cells without names are taken in the model's order, where the model itself would take them so.
+        takes_unnamed = model.columns or (self.depth and self._names) or not (self._names or covariates)
+        self._plain_names = self._names or tuple(default_names(self.width))
+        self._for_named = self._plain_rows(self._plain_names)
+        self._for_unnamed = self._for_named if takes_unnamed else None
 
-    def quick_log_densities(self, x: Any) -> Array | None:
-        """(1, K) in very few calls, if `x` is a remembered value or a row of plain numbers; else None."""
-        kind, block = type(x), self._block
-        if kind in _NUMBERS or kind is str or kind is np.str_:
-            if self.remembers:
-                return self._remembered.get(x)
-            if block is None or self.width != 1 or kind not in _NUMBERS:
-                return None
-        elif block is None or self.width == 1:
-            return None
-        elif kind is np.ndarray:
-            if x.shape != (self.width,) or x.dtype.kind not in "iuf":
-                return None
-        elif not (kind in (list, tuple) and len(x) == self.width and _NUMBERS.issuperset(map(type, x))):
-            return None
-        block[0] = x
-        log_densities = np.array(self._model.emission.log_density(block)[:1], float, order="C")
-        return log_densities if log_densities.shape == (1, self._n_states) else None
+    def _plain_rows(self, names: tuple[str, ...]) -> PlainRows | None:
+        emission, covariates = self._model.emission, self._model.transitions.covariate_names()
+        schema = emission.column_schema
+        n_read = len(schema.inputs or set(names) - set(covariates))
+        fits = len(names) == self.width and {*schema.inputs, *covariates} <= set(names)
+        if fits and emission.n_columns in (None, n_read) and follows_schema(emission):
+            return PlainRows(self._model, names, self.depth)
+        return None
 
-    def remember(self, x: object, prepared: Rows) -> None:
-        """Keep the log-densities of the row `x` for next time, if it is one value. Only if `remembers`."""
-        is_value = (type(x) in _NUMBERS or isinstance(x, str)) and x == x  # NaN could never be found again
-        if is_value and len(self._remembered) * self._n_states < _MOST_REMEMBERED:
-            self._remembered[x] = self._model.problem(prepared).log_densities(slice(1))
+    def score_plain_row(self, x: Any, history: History) -> tuple[Array, Array | None, History] | None:
+        """`PlainRows.score`, if `x` is one row in a plain form; else None, and `read` must take it."""
+        kind, rows = type(x), self._for_unnamed
+        if kind in CELLS:
+            is_chunk = isinstance(x, str) and len(x) != 1 and not self._has_words
+            cells = () if is_chunk else (x,)
+        elif kind is dict:
+            if not self._names and (names := tuple(x)) != self._plain_names:
+                self._plain_names, self._for_named = names, self._plain_rows(names)
+            cells, rows = tuple([x[name] for name in self._plain_names if name in x]), self._for_named
+        elif self.width == 1:
+            return None
+        elif kind is list or kind is tuple:
+            cells = tuple(x) if len(x) == self.width else ()
+        elif kind is np.ndarray and x.shape == (self.width,) and x.dtype.kind in "iuf":
+            cells = tuple(x.tolist())
+        else:
+            return None
+        try:
+            return rows.score(cells, history) if rows and len(cells) == self.width else None
+        except OverflowError:  # a whole number beyond any float
+            return None
 
     def read(self, x: Any) -> tuple[Sequences, bool]:
         """The data, and whether they were one bare row and not a chunk."""
@@ -109,9 +111,10 @@ class RowReader:
             data = data.select(self._names)
         if data.n_columns != self.width:
             raise DataError(f"the model expects {self.width} columns, but the data have {data.n_columns}")
-        columns, n_earlier = list(data.columns), len(history[0]) if history else 0
+        columns, n_earlier = list(data.columns), len(history) // self.width
         if n_earlier:
-            columns = [column.behind(_column(cells)) for cells, column in zip(history, columns, strict=True)]
+            earlier = (_column(cells) for cells in self.by_column(history))
+            columns = [column.behind(before) for before, column in zip(earlier, columns, strict=True)]
         joined = Sequences(dict(zip(self._names or data.names or range(self.width), columns, strict=True)))
         try:
             rows = self._model.prepare(joined)
@@ -120,8 +123,19 @@ class RowReader:
         rows = rows.pieces(np.array([n_earlier]), np.array([data.n_rows]))
         if data.labels is not None:
             rows = replace(rows, labels=state_codes(data.labels, self._model.states))
-        latest = [map(column.cell, range(joined.n_rows)[-self.depth :]) for column in columns]
-        return rows, [[None if is_missing(cell) else cell for cell in cells] for cells in latest]
+        latest = range(joined.n_rows)[-self.depth :]
+        return rows, as_history([list(map(column.cell, latest)) for column in columns])
+
+    def by_column(self, history: History) -> list[list[Any]]:
+        """The cells of each column, oldest first, as plain values with None for missing ones."""
+        cells = [None if is_missing(cell) else plain(cell) for cell in history]
+        return [cells[column :: self.width][::-1] for column in range(self.width if cells else 0)]
+
+
+def as_history(columns: list[list[Any]]) -> History:
+    """The reverse of `RowReader.by_column`."""
+    rows = list(zip(*columns, strict=True))
+    return tuple(np.nan if is_missing(cell) else cell for row in reversed(rows) for cell in row)
 
 
 def _is_cell(value: Any) -> bool:

@@ -11,6 +11,8 @@ from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.kernels.chain import Chain
 
+_ROUNDING = 1e-9  # in the total probability of the moves out of a state
+
 
 class Propagation:
     """The `steps` rows after a sequence's last, each conditional on the sequence lasting so long.
@@ -53,7 +55,8 @@ class Propagation:
     def _next_rows(self, block: Array, step: int) -> Array:
         """The row that follows each row of a block: its lags and covariates, and NaN for what is modelled."""
         rows = np.full(block.shape, np.nan, order="F")
-        rows[:, self.lagged] = block[:, self._lagged_from]
+        for position, source in zip(self.lagged, self._lagged_from, strict=True):
+            rows[:, position] = block[:, source]
         for position, values in self._given.items():
             rows[:, position] = values[step]
         return rows
@@ -96,24 +99,27 @@ class Propagation:
             means.append(current @ by_chain_state)
         return np.array(means)
 
-    def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """For each step, the values (count, D) of `count` futures, and their weights (count,).
+    def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array | None]]:
+        """For each step, the values (count, D) of `count` futures, and their weights (count,) or None.
 
         No future ends: it is weighted by its relative chance of lasting so long. If none can, the steps stop.
         """
         chain, (order, offsets, targets) = self._chain, self._chain.outgoing
-        states, weights = rng.choice(chain.size, count, p=self._filtered), np.ones(count)
-        block = np.repeat(self._last_row, count, axis=0)
+        offsets, targets = offsets.astype(np.intp), targets.astype(np.intp)
+        states = np.repeat(np.arange(chain.size), rng.multinomial(count, self._filtered))
+        block, weights = np.broadcast_to(self._last_row, (count, self._last_row.size)), None
         for step, transitions in enumerate(self._transitions()):
-            # One running sum over all edges, in which those that leave a state span `low` to `high`.
+            # One running sum over all edges, in which those that leave a state span `lasting` from `low`.
             cumulative = np.append(0.0, transitions[order].cumsum())
-            low, high = cumulative[offsets[states]], cumulative[offsets[states + 1]]
-            weights = weights * (high - low)
-            if not weights.any():
-                return
-            weights /= weights.max()
-            edges = cumulative.searchsorted(low + (high - low) * rng.random(count), side="right") - 1
+            low, lasting = cumulative[offsets[:-1]], np.diff(cumulative[offsets])
+            own = lasting.take(states)
+            if weights is not None or np.abs(lasting - 1).max() > _ROUNDING:
+                weights = own if weights is None else weights * own
+                if not weights.any():
+                    return
+                weights = weights / weights.max()
+            edges = cumulative.searchsorted(low.take(states) + own * rng.random(count), side="right") - 1
             states, block = targets.take(edges, mode="clip"), self._next_rows(block, step)
-            values = self._emission.sample(chain.emits[states], block, rng).reshape(count, -1)
+            values = self._emission.sample(chain.emits.take(states), block, rng).reshape(count, -1)
             block[:, self._modelled] = values
             yield values, weights

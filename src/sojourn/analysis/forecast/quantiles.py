@@ -1,46 +1,87 @@
-"""Quantiles of any distribution whose tails can be computed, by bisection down to the last bit."""
+"""Quantiles of any distribution whose tails can be computed, by narrowing a bracket down to rounding."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from sojourn.common.arrays import Array, log
 
 _FARTHEST = 1e300
+_ROUNDING = 2e-15  # in log-odds
 _SIGN = np.int64(-(2**63))
 
+Excess: TypeAlias = Callable[[Array, Array], Array]
+"""For values, and the numbers of their distributions: the log-odds of P(X <= value), less the level's."""
 
-def invert(log_tails: Callable[[Array], Array], levels: Array) -> Array:
+
+def invert(log_tails: Callable[[Array, Array], Array], levels: Array) -> Array:
     """For each of n distributions, the least x with P(X <= x) >= its level; NaN if the tails are NaN.
 
-    `log_tails` gives the log-probabilities (3, n) below, at and above n values.
+    `log_tails(values, which)` gives the log-probabilities (3, m) below, at and above m values, each under the
+    distribution whose number is in `which`.
     """
-    log_odds = log(levels) - log(1 - levels)
+    quantiles, log_odds = np.full(len(levels), np.nan), log(levels) - log(1 - levels)
+    known = np.flatnonzero(~np.isnan(log_tails(np.ones(len(levels)), np.arange(len(levels)))[0]))
 
-    def excess(values: Array) -> Array:
-        """The log-odds of P(X <= value), less those of the level."""
-        below, at, above = log_tails(values)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.logaddexp(below, at) - above - log_odds)
+    def excess(values: Array, which: Array) -> Array:
+        below, at, above = log_tails(values, known[which])
+        with np.errstate(invalid="ignore"):  # a cdf that is NaN below its support counts as 0 there
+            return np.asarray(np.fmax(np.logaddexp(below, at) - above - log_odds[known[which]], -np.inf))
 
-    low, high = np.full(len(levels), -1.0), np.ones(len(levels))
-    if (unknown := np.isnan(excess(high))).all():
-        return np.full(len(levels), np.nan)
-    while (short := (excess(high) < 0) & (high < _FARTHEST)).any():
-        high[short] *= 16
-    while (over := (excess(low) >= 0) & (low > -_FARTHEST)).any():
-        low[over] *= 16
-    return np.where(unknown, np.nan, _bisect(excess, low, high))
+    ends, excesses = _bracket(excess, len(known))
+    _narrow(excess, ends, excesses)
+    quantiles[known] = ends[1]
+    return quantiles
 
 
-def _bisect(excess: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """The least floats with no negative excess. Halving their bits finds a count, or a zero, exactly."""
-    low, high = _ranked(low.view(np.int64)), _ranked(high.view(np.int64))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)  # the mean, without overflow
-        reached = excess(_ranked(middle).view(float)) >= 0
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return _ranked(high).view(float)
+def _bracket(excess: Excess, count: int) -> tuple[Array, Array]:
+    """(2, n): values below each quantile and values not below it; and (2, n), their excesses."""
+    ends, excesses = np.repeat([[-1.0], [1.0]], count, axis=1), np.empty((2, count))
+    is_open = np.ones((2, count), bool)
+    while is_open.any():
+        excesses[is_open] = excess(ends[is_open], is_open.nonzero()[1])
+        is_open = np.array([excesses[0] >= 0, excesses[1] < 0]) & (np.abs(ends) < _FARTHEST)
+        # An end that proves to be on the wrong side serves as the other.
+        ends[::-1][is_open], excesses[::-1][is_open] = ends[is_open], excesses[is_open]
+        ends[is_open] *= 16
+    return ends, excesses
+
+
+def _narrow(excess: Excess, ends: Array, excesses: Array) -> None:
+    """Move the ends together until no float lies between them, or their excesses differ only by rounding."""
+    while True:
+        is_open = (np.nextafter(ends[0], np.inf) < ends[1]) & (excesses[0] < 0) & (excesses[1] >= 0)
+        which = np.flatnonzero(is_open & (excesses[1] > excesses[0] + _ROUNDING))
+        if not len(which):
+            return
+        probes = _probes(*ends[:, which], *excesses[:, which])
+        inside = (probes > ends[0, which]) & (probes < ends[1, which])
+        found = np.zeros(probes.shape)
+        found[inside] = excess(probes[inside], which[inside.nonzero()[1]])
+        for values, excess_there in zip(probes, found, strict=True):
+            is_closer = (values > ends[0, which]) & (values < ends[1, which])
+            moved = (excess_there[is_closer] >= 0).astype(int), which[is_closer]
+            ends[moved], excesses[moved] = values[is_closer], excess_there[is_closer]
+
+
+def _probes(low: Array, high: Array, low_excess: Array, high_excess: Array) -> Array:
+    """(5, n): where to look next.
+
+    Two values lie on either side of a linear interpolation, by about its error, which closes in on a smooth
+    quantile in a few rounds. The nearest whole number and the float before it find a count, or a zero,
+    exactly. Halving the bits ends any search within 64 rounds.
+    """
+    width, rise = high - low, high_excess - low_excess
+    with np.errstate(all="ignore"):
+        guess = low + width * np.where(rise < np.inf, -low_excess / rise, 0.5)
+        margin = width * np.minimum(np.maximum(rise, _ROUNDING / rise) / 8, 0.25)
+    margin, whole = np.maximum(margin, np.spacing(np.abs(guess))), np.rint(guess) + 0.0
+    first, last = _ranked(low.view(np.int64)), _ranked(high.view(np.int64))
+    middle = (first >> 1) + (last >> 1) + (first & last & 1)  # the mean, without overflow
+    return np.array(
+        [guess - margin, guess + margin, np.nextafter(whole, -np.inf), whole, _ranked(middle).view(float)]
+    )
 
 
 def _ranked(bits: Array) -> Array:

@@ -153,9 +153,12 @@ def forecast(
     width = model.n_states + len(columns.in_block) * (len(levels) + 2)
     limits.require(len(data) * steps * width, limits.RESULT_CELLS, "forecast values")
     given = _future_covariates(model, covariates, len(data), steps)
+    last_rows = predictor.last_rows()
     with data.locating_errors():
         _require_last_values(predictor)
-    summary = ForecastSummary(predictor, list(_futures(predictor, given, steps)), levels, draws, rng)
+    summary = ForecastSummary(
+        predictor, list(_futures(predictor, last_rows, given, steps)), levels, draws, rng
+    )
 
     shape = (len(summary.mean),) if len(columns.modelled) == 1 else summary.mean.shape
     return Forecast(
@@ -219,10 +222,12 @@ def _require_last_values(predictor: Predictor) -> None:
         raise DataError(f"column {name!r} {cause}, but {need}", max(row, first))
 
 
-def _futures(predictor: Predictor, covariates: dict[str, Array], steps: int) -> Iterator[Propagation]:
+def _futures(
+    predictor: Predictor, last_rows: Array, covariates: dict[str, Array], steps: int
+) -> Iterator[Propagation]:
     """One for each sequence."""
     problem, of_transitions = predictor.problem, predictor.model.transitions.covariate_names()
-    for sequence, filtered in enumerate(predictor.last_rows()):
+    for sequence, filtered in enumerate(last_rows):
         last_row = problem.rows.values[problem.rows.stops[sequence] - 1]
         given = {name: values[sequence] for name, values in covariates.items()}
         yield Propagation(

@@ -15,6 +15,8 @@ from sojourn.emissions.base import as_numbers
 from sojourn.inference.sequential import blocks
 from sojourn.parameters.constraints import wrapped
 
+_CELLS_TO_SEARCH = 8  # for each state, in the search for one quantile
+
 
 class ForecastSummary:
     """The steps of all `futures`, stacked.
@@ -70,17 +72,23 @@ class ForecastSummary:
     def _exact_quantiles(self, column: int) -> Array:
         """(levels, rows), NaN where a regressor is not known. A circle is cut opposite its mean."""
         result = np.empty((len(self._levels), len(self._block)))
-        for cells in blocks(self._predictor.problem, 0, result.size):
+        for cells in blocks(
+            self._predictor.problem, 0, result.size, extra_cells=_CELLS_TO_SEARCH * self.states.shape[1]
+        ):
             which, rows = np.divmod(np.arange(cells.start, cells.stop), len(self._block))
-            levels, block, log_states = self._levels[which], self._block[rows], log(self.states[rows])
-            tails = partial(self._predictor.log_tails, block=block, column=column, log_states=log_states)
+            levels, tails = self._levels[which], partial(self._log_tails, column, rows)
             if self._is_angle[column]:
                 centre = self.mean[rows, column]
-                skipped = np.exp(tails(wrapped(np.nan_to_num(centre) + np.pi))[0])
+                skipped = np.exp(tails(wrapped(np.nan_to_num(centre) + np.pi), np.arange(len(rows)))[0])
                 result[which, rows] = centre + wrapped(invert(tails, (levels + skipped) % 1) - centre)
             else:
                 result[which, rows] = invert(tails, levels)
         return result
+
+    def _log_tails(self, column: int, rows: Array, values: Array, which: Array) -> Array:
+        """`Predictor.log_tails` of each value, in the row `rows[which]`."""
+        rows = rows[which]
+        return self._predictor.log_tails(values, self._block[rows], column, log(self.states[rows]))
 
     def _add_symbols(self, column: int, symbols: tuple[Symbol, ...]) -> None:
         """Record the probabilities of a column's symbols; if they are numbers, its mean and quantiles too."""
@@ -98,7 +106,7 @@ class ForecastSummary:
             found = np.sort(values)[reached.argmax(axis=2)]
             self.quantiles[..., column] = np.where(reached.any(axis=2), found, np.nan)
 
-    def _draws(self, needed: Array) -> Iterator[tuple[int, Array, Array]]:
+    def _draws(self, needed: Array) -> Iterator[tuple[int, Array, Array | None]]:
         """Each row's number, draws and their weights, for the sequences in which any row is needed."""
         for number, future in enumerate(self._futures):
             first = number * future.steps
@@ -118,5 +126,12 @@ class ForecastSummary:
             for d in np.flatnonzero(needed[row]):
                 cells, centre = values[:, d], self.mean[row, d]
                 cells = centre + wrapped(cells - centre) if self._is_angle[d] else cells
-                found = np.quantile(cells, self._levels, weights=weights, method="inverted_cdf")
-                self.quantiles[:, row, d] = found
+                self.quantiles[:, row, d] = _quantiles_of(cells, weights, self._levels)
+
+
+def _quantiles_of(draws: Array, weights: Array | None, levels: Array) -> Array:
+    """The least draws at which the share so far reaches each level; NaN if any draw is."""
+    if weights is not None:
+        return np.asarray(np.quantile(draws, levels, weights=weights, method="inverted_cdf"))
+    ordered = np.sort(draws)  # far quicker than np.quantile
+    return np.where(np.isnan(ordered[-1]), np.nan, ordered[np.ceil(levels * len(draws)).astype(int) - 1])

@@ -13,9 +13,11 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Counting, Engine, Expectations, Item, Marginals, Result, first_of_largest
 from sojourn.engine.cpu import pool
 from sojourn.engine.cpu.block import Block
+from sojourn.engine.cpu.forward_tables import TableFiller
 from sojourn.engine.cpu.speculate import Job, Sweep
 from sojourn.engine.cpu.underflow import run_exactly
 from sojourn.errors import SojournError
+from sojourn.inference.forward_tables import ForwardTables
 from sojourn.inference.problem import Problem
 from sojourn.inference.sequential import fail
 
@@ -60,6 +62,12 @@ class Threads(Engine):
         job = Job(lambda block: block.scatter(block.filtered_probabilities(), result), ("filtered",))
         self._run(problem.without_end(), job)
         return result
+
+    def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
+        filler = TableFiller(problem, tables)
+        log_likelihood = self._run(problem, filler.job)[0]
+        filler.finish()
+        return log_likelihood
 
     def smoothed(self, problem: Problem) -> Array:
         result = _table_for(problem)
