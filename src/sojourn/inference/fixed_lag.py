@@ -10,11 +10,11 @@ from sojourn.common.arrays import Array, divide
 from sojourn.inference.forward_tables import Filler, ForwardTables, going_on, row_slices
 from sojourn.inference.problem import Problem
 from sojourn.inference.sequential import FilterState, blocks, edge_weights, fail
-from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
+from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.fixed_lag import ONE_ROW, backward_weights_of, fixed_lag, smooth_rows, step_back
 from sojourn.kernels.interleave import add_rows
-from sojourn.kernels.state_tables import LOG, normalise
+from sojourn.kernels.state_tables import LOG, as_table, normalise
 from sojourn.transitions.base import Transitions
 
 _FEWEST_TO_FILL = 2048  # rows; with fewer, an engine's fixed costs outweigh what its lanes gain
@@ -141,11 +141,11 @@ class FixedLagSmoother(FilterState):
         before, work = self.log_probabilities, aligned(chain.size, 2 * ROW_MULTIPLE)
         for rows in blocks(problem, run.start, run.stop, len(order) // 2):
             own, count = slice(rows.start - run.start, rows.stop - run.start), rows.stop - rows.start
-            table = _as_table(log_filters[own])
+            table = as_table(log_filters[own])
             earlier = aligned(*table.shape)
             earlier[:, 0], earlier[:, 1:], before = before, table[:, :-1], log_filters[own.stop - 1]
             if chain.varies:
-                log_weights = columns(problem.log_transitions_into(rows)[:, order])
+                log_weights = as_table(problem.log_transitions_into(rows))[order]
             else:
                 log_weights = chain.log_probabilities[order]
             weights = aligned(len(order), held + table.shape[1])
@@ -280,13 +280,6 @@ class GrowingSmoother(FixedLagSmoother):
         self._transitions = transitions
         self._move_to(new, states, edges)
         return True
-
-
-def _as_table(rows: Array) -> Array:
-    """A copy of (n, S) as (S, n), padded with zeros for the lanes."""
-    table = aligned(rows.shape[1], len(rows) + -len(rows) % ROW_MULTIPLE)
-    table[:, : len(rows)], table[:, len(rows) :] = rows.T, 0.0
-    return table
 
 
 def _ranks(groups: Array) -> Array:

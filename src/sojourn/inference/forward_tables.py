@@ -12,8 +12,8 @@ from sojourn.common.arrays import Array, slices
 from sojourn.errors import DataError
 from sojourn.inference.problem import Problem, Rows
 from sojourn.inference.sequential import FilterState, LogFilter, blocks
-from sojourn.kernels.buffers import columns
-from sojourn.kernels.state_tables import LOG, add_logs_by_group, normalise
+from sojourn.kernels.buffers import aligned
+from sojourn.kernels.state_tables import LOG, add_logs_by_group, as_table, normalise
 
 _SLICE_CELLS = 1 << 22
 
@@ -49,17 +49,18 @@ def fill_row_by_row(problem: Problem, tables: ForwardTables) -> float:
     """The `Filler` that needs no engine."""
     forward, size, log_likelihood = LogFilter(problem), problem.chain.size, 0.0
     groups = problem.chain.emitters if tables.groups is None else tables.groups
-    for rows in blocks(problem, extra_cells=2 * size):
+    for rows in blocks(problem, extra_cells=size):
         count = rows.stop - rows.start
-        predicted, filtered = np.empty((2, count, size))
+        predicted = None if tables.log_predicted is None else aligned(count, size)
+        filtered = aligned(count, size)
         log_normalizers = forward.advance(rows, predicted, filtered)
         log_likelihood += float(log_normalizers.sum())
         if tables.log_normalizers is not None:
             tables.log_normalizers[rows] = log_normalizers
-        if tables.log_predicted is not None:
-            tables.log_predicted[rows] = add_logs_by_group(columns(predicted), groups).T[:count]
+        if tables.log_predicted is not None and predicted is not None:
+            tables.log_predicted[rows] = add_logs_by_group(as_table(predicted), groups).T[:count]
         if tables.filtered is not None:
-            normalise(LOG, by_group := add_logs_by_group(columns(filtered), groups))
+            normalise(LOG, by_group := add_logs_by_group(as_table(filtered), groups))
             tables.filtered[rows] = by_group.T[:count]
         if tables.log_filtered is not None:
             tables.log_filtered[rows] = filtered
@@ -87,24 +88,28 @@ def row_slices(rows: Rows, cells: int, begin: int = 0) -> Iterator[slice]:
         begin = stop
 
 
-@contextmanager
-def going_on(problem: Problem, run: slice, log_filter: Array | None) -> Iterator[Problem]:
-    """One of `row_slices` as a problem of its own, without end weights. Errors inside name `problem`'s rows.
-
-    `log_filter` (S,) is that of the row before the run, or None if the run begins a sequence.
-    """
-    rows, chain = problem.rows, problem.chain.without_end
-    if log_filter is not None:
-        chain = replace(chain, log_start=FilterState(chain, log_filter).predict(problem, run.start))
+def rows_in(rows: Rows, run: slice) -> Rows:
+    """A run of the rows, with no copy. Its first row begins a sequence, and its last ends one."""
     inner = rows.stops[slice(*rows.stops.searchsorted([run.start + 1, run.stop]))]
-    own = Rows(
+    return Rows(
         rows.values[run],
         np.append(inner, run.stop) - run.start,
         rows.titles,
         None if rows.covariates is None else rows.covariates[run],
         None if rows.labels is None else rows.labels[run],
     )
+
+
+@contextmanager
+def going_on(problem: Problem, run: slice, log_filter: Array | None) -> Iterator[Problem]:
+    """One of `row_slices` as a problem of its own, without end weights. Errors inside name `problem`'s rows.
+
+    `log_filter` (S,) is that of the row before the run, or None if the run begins a sequence.
+    """
+    chain = problem.chain.without_end
+    if log_filter is not None:
+        chain = replace(chain, log_start=FilterState(chain, log_filter).predict(problem, run.start))
     try:
-        yield Problem(own, chain, problem.emission)
+        yield Problem(rows_in(problem.rows, run), chain, problem.emission)
     except DataError as error:
         raise type(error)(error.cause, run.start + (error.row or 0)) from None

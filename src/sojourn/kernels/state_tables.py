@@ -21,6 +21,13 @@ from sojourn.kernels.simd.semirings import Log, Scaled, Semiring
 SCALED, LOG = Scaled((0,) * ROW_MULTIPLE), Log((0,) * ROW_MULTIPLE)
 
 
+def as_table(rows: Array) -> Array:
+    """A copy of (n, states) as (states, n), padded with zeros for the lanes."""
+    table = aligned(rows.shape[1], len(rows) + -len(rows) % ROW_MULTIPLE)
+    table[:, : len(rows)], table[:, len(rows) :] = rows.T, 0.0
+    return table
+
+
 def add_logs_by_group(logs: Array, groups: Array) -> Array:
     """(G, n): the log of each group's total. `groups` (states,) numbers them from 0, as uint32."""
     n_groups = int(groups.max()) + 1
@@ -46,6 +53,14 @@ def _add_logs_by_group(logs: Array, groups: Array, totals: Array, shares: Array)
         for group in range(len(totals)):
             peak = load_numbers(LOG, totals, group, row)
             store(totals, group, row, peak + to_log(load(SCALED, shares, group, 0)))
+
+
+@kernel
+def take_logs(table: Array, logs: Array) -> None:
+    """Fill `logs`, which may be `table`, with the logarithms of a table in `Scaled`."""
+    for state in range(len(table)):
+        for row in range(0, table.shape[1], ROW_MULTIPLE):
+            store(logs, state, row, to_log(load(SCALED, table, state, row)))
 
 
 @kernel

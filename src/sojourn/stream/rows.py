@@ -14,6 +14,7 @@ from sojourn.data.labels import state_codes
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.schema import default_names
 from sojourn.errors import DataError
+from sojourn.inference.forward_tables import rows_in
 from sojourn.inference.problem import Rows
 from sojourn.model import HMM
 from sojourn.stream.plain_rows import CELLS, History, PlainRows, follows_schema
@@ -120,7 +121,7 @@ class RowReader:
             rows = self._model.prepare(joined)
         except DataError as error:
             raise type(error)(error.cause, None if error.row is None else error.row - n_earlier) from None
-        rows = rows.pieces(np.array([n_earlier]), np.array([data.n_rows]))
+        rows = rows_in(rows, slice(n_earlier, joined.n_rows))
         if data.labels is not None:
             rows = replace(rows, labels=state_codes(data.labels, self._model.states))
         latest = range(joined.n_rows)[-self.depth :]

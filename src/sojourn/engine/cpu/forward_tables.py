@@ -7,16 +7,16 @@ on, is made afresh from the prediction for that row, in logs.
 
 import numpy as np
 
-from sojourn.common.arrays import Array, slices
+from sojourn.common.arrays import Array, log, slices
 from sojourn.engine.cpu.block import Block
 from sojourn.engine.cpu.speculate import Job
 from sojourn.inference.forward_tables import ForwardTables
 from sojourn.inference.problem import Problem
-from sojourn.kernels.buffers import aligned, columns
+from sojourn.kernels.buffers import aligned
 from sojourn.kernels.interleave import add_rows
 from sojourn.kernels.log_filter import observe_rows, vectors_for
 from sojourn.kernels.simd.semirings import Log
-from sojourn.kernels.state_tables import LOG, SCALED, add_logs_by_group, normalise
+from sojourn.kernels.state_tables import LOG, SCALED, add_logs_by_group, as_table, normalise, take_logs
 
 _BLOCK_CELLS = 1 << 17
 
@@ -51,9 +51,11 @@ class TableFiller:
         if self._last is not None:
             self._keep_last_predictions(block, self._last, in_logs)
         if tables.log_predicted is not None:
-            block.scatter(_as_logs(self._by_group(block.predicted, in_logs), in_logs), tables.log_predicted)
+            predicted = self._by_group(block.predicted, in_logs)
+            block.scatter(predicted if in_logs else _logs(predicted, predicted), tables.log_predicted)
         if tables.log_filtered is not None:
-            block.scatter(_as_logs(block.filtered, in_logs), tables.log_filtered)
+            spare = block.filtered if tables.filtered is None else aligned(*block.filtered.shape)
+            block.scatter(block.filtered if in_logs else _logs(block.filtered, spare), tables.log_filtered)
         if tables.filtered is not None:
             normalise(LOG if in_logs else SCALED, by_group := self._by_group(block.filtered, in_logs))
             block.scatter(by_group, tables.filtered)
@@ -73,14 +75,15 @@ class TableFiller:
         places = np.zeros((len(rows), 1), np.int32)  # each row's column in the block, counted from 1
         block.scatter(np.arange(1.0, block.n + 1)[None], places)
         found = places[np.maximum(rows.stops - 2, 0), 0]
-        last[found > 0] = _as_logs(block.predicted[:, found[found > 0] - 1], in_logs).T
+        predicted = block.predicted[:, found[found > 0] - 1].T
+        last[found > 0] = predicted if in_logs else log(predicted)
 
     def finish(self) -> None:
         """Fill in each sequence's first prediction and last filter."""
         tables, rows, chain = self._tables, self._problem.rows, self._problem.chain
         if tables.log_predicted is not None:
             tables.log_predicted[1:] = tables.log_predicted[:-1]  # a block has them beside the row before
-            start = add_logs_by_group(columns(chain.log_start[None]), self._groups)[:, 0]
+            start = add_logs_by_group(as_table(chain.log_start[None]), self._groups)[:, 0]
             tables.log_predicted[rows.begins] = start
         if self._last is None:
             return
@@ -98,6 +101,6 @@ def _log_densities(problem: Problem, rows: Array) -> Array:
     return Problem(own, problem.chain, problem.emission).log_densities(slice(None))
 
 
-def _as_logs(table: Array, in_logs: bool) -> Array:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return table if in_logs else np.log(table, out=aligned(*table.shape))
+def _logs(table: Array, out: Array) -> Array:
+    take_logs(table, out)
+    return out

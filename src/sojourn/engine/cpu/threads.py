@@ -13,6 +13,7 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Counting, Engine, Expectations, Item, Marginals, Result, first_of_largest
 from sojourn.engine.cpu import pool
 from sojourn.engine.cpu.block import Block
+from sojourn.engine.cpu.chunking import plan_for
 from sojourn.engine.cpu.forward_tables import TableFiller
 from sojourn.engine.cpu.speculate import Job, Sweep
 from sojourn.engine.cpu.underflow import run_exactly
@@ -64,6 +65,9 @@ class Threads(Engine):
         return result
 
     def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
+        # Too many ages of stays for the lanes. Old ones underflow, and in logs one lane is the slower way.
+        if not problem.chain.is_plain and plan_for(problem).lanes == 1:
+            return super().forward_tables(problem, tables)
         filler = TableFiller(problem, tables)
         log_likelihood = self._run(problem, filler.job)[0]
         filler.finish()
