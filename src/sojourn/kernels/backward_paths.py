@@ -7,14 +7,18 @@ them, or one for the move out of each row of data. A sequence's last row include
 import math
 
 from sojourn.common.arrays import Array
-from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.jit import inlined, kernel
+from sojourn.kernels.simd.lanes import exp, numbers, sum_of_lanes
+from sojourn.kernels.simd.semirings import Scaled
 from sojourn.kernels.simd.transition_layouts import TIE
 
 Edges = tuple[Array, Array, Array]
 
+_ONE_LANE = Scaled((0,))  # its `exp` is compiled in place, and a call would cost as much again
 
-@kernel
-def choices(
+
+@inlined
+def _choices(
     offsets: Array, sources: Array, logs: Array, held: Array, following: int, states: Array, scores: Array
 ) -> int:
     """List the states that may come before `following` (-1: the end), and their scores. Return the count."""
@@ -27,6 +31,9 @@ def choices(
         states[count], scores[count] = sources[edge], held[sources[edge]] + logs[edge]
         count += 1
     return count
+
+
+choices = kernel(_choices)
 
 
 @kernel
@@ -48,7 +55,7 @@ def trace_best(
     offsets, sources, weights = edges
     for row in range(stop - 1, first - 1, -1):
         logs, following = weights[min(row - first, len(weights) - 1)], -1 if is_last[row] else path[row + 1]
-        count = choices(offsets, sources, logs, table[row], following, states, scores)
+        count = _choices(offsets, sources, logs, table[row], following, states, scores)
         best, second, chosen = -math.inf, -math.inf, 0
         for score in scores[:count]:
             best, second = max(best, score), max(second, min(best, score))
@@ -75,12 +82,12 @@ def trace_random(
         for draw in range(len(paths)):
             following = -1 if is_last[row] else paths[draw, row + 1]
             if following != listed:
-                count = choices(offsets, sources, logs, table[row], following, states, scores)
+                count = _choices(offsets, sources, logs, table[row], following, states, scores)
                 listed, best, total = following, -math.inf, 0.0
                 for at in range(count):
                     best = max(best, scores[at])
                 for at in range(count):
-                    total += 1.0 if scores[at] == best else math.exp(scores[at] - best)
+                    total += sum_of_lanes(exp(numbers(_ONE_LANE, scores[at] - best)))
                     scores[at] = total
             wanted, chosen = (1 - uniforms[step, draw]) * scores[count - 1], 0
             while scores[chosen] < wanted:

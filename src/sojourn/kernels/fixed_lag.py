@@ -13,7 +13,7 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.buffers import ROW_MULTIPLE
 from sojourn.kernels.log_filter import AHEAD, HELD, SCALED, exponentiate, log_filter
 from sojourn.kernels.simd.jit import kernel
-from sojourn.kernels.simd.lanes import inverse, load, rough_sum, store, to_probability, zero
+from sojourn.kernels.simd.lanes import inverse, load, rough_sum, significant, store, to_probability, zero
 from sojourn.kernels.simd.semirings import Log, Scaled
 
 ONE_ROW = Scaled((0,))
@@ -38,9 +38,9 @@ def step_back(
     for state in range(len(offsets) - 1):
         store(work, state, earlier, zero(lanes))
     for state in range(len(offsets) - 1):
-        mass = load(lanes, work, state, later)
+        mass = significant(load(lanes, work, state, later))  # products of tiny numbers are very slow
         for edge in range(offsets[state], offsets[state + 1]):
-            share = load(lanes, weights, edge, row) * mass
+            share = significant(load(lanes, weights, edge, row)) * mass
             store(work, sources[edge], earlier, load(lanes, work, sources[edge], earlier) + share)
 
 

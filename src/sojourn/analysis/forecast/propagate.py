@@ -10,6 +10,7 @@ from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.futures import draw_moves
 
 _ROUNDING = 1e-9  # in the total probability of the moves out of a state
 
@@ -105,21 +106,19 @@ class Propagation:
         No future ends: it is weighted by its relative chance of lasting so long. If none can, the steps stop.
         """
         chain, (order, offsets, targets) = self._chain, self._chain.outgoing
-        offsets, targets = offsets.astype(np.intp), targets.astype(np.intp)
+        offsets = offsets.astype(np.intp)
         states = np.repeat(np.arange(chain.size), rng.multinomial(count, self._filtered))
         block, weights = np.broadcast_to(self._last_row, (count, self._last_row.size)), None
         for step, transitions in enumerate(self._transitions()):
-            # One running sum over all edges, in which those that leave a state span `lasting` from `low`.
             cumulative = np.append(0.0, transitions[order].cumsum())
-            low, lasting = cumulative[offsets[:-1]], np.diff(cumulative[offsets])
-            own = lasting.take(states)
+            lasting = np.diff(cumulative[offsets])
             if weights is not None or np.abs(lasting - 1).max() > _ROUNDING:
-                weights = own if weights is None else weights * own
+                weights = lasting[states] if weights is None else weights * lasting[states]
                 if not weights.any():
                     return
                 weights = weights / weights.max()
-            edges = cumulative.searchsorted(low.take(states) + own * rng.random(count), side="right") - 1
-            states, block = targets.take(edges, mode="clip"), self._next_rows(block, step)
-            values = self._emission.sample(chain.emits.take(states), block, rng).reshape(count, -1)
+            draw_moves(offsets, targets, cumulative, rng.random(count), states)
+            block, emitting = self._next_rows(block, step), states if chain.is_plain else chain.emits[states]
+            values = self._emission.sample(emitting, block, rng).reshape(count, -1)
             block[:, self._modelled] = values
             yield values, weights
