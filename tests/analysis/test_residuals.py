@@ -33,8 +33,32 @@ def test_agrees_with_the_likelihoods_of_all_next_states(model):
 def test_sequences_begin_afresh_however_the_rows_are_cut(monkeypatch):
     parts = [MODEL.sample(n, seed=n)[0] for n in (30, 1, 45)]
     alone = np.concatenate([sj.residuals(MODEL, part) for part in parts])
-    monkeypatch.setattr("sojourn.inference.sequential._BLOCK_CELLS", 13)
-    assert_allclose(sj.residuals(MODEL, parts), alone, atol=1e-12)
+    monkeypatch.setattr("sojourn.analysis.residuals._BLOCK_CELLS", 13)
+    for cells in (3, 60, 100):
+        monkeypatch.setattr("sojourn.inference.forward_tables._SLICE_CELLS", cells)
+        assert_allclose(sj.residuals(MODEL, parts), alone, atol=1e-12)
+
+
+@pytest.mark.parametrize("model", CHAINS.values(), ids=CHAINS)
+def test_slices_carry_the_filter_and_name_the_row_of_an_error(monkeypatch, model):
+    x = np.array([0.3, 2.5, np.nan, 1.1, -90, 3.0, 70, 1.0, 0.2])
+    data, future = (
+        with_covariates(model, x),
+        {"u": [0.0, 1.0]} if model.transitions.covariate_names() else None,
+    )
+    whole, ahead = sj.residuals(model, data), sj.forecast(model, data, 2, covariates=future)
+    monkeypatch.setattr("sojourn.inference.forward_tables._SLICE_CELLS", 4)
+    assert_allclose(sj.residuals(model, data), whole, rtol=1e-11)
+    assert_allclose(sj.forecast(model, data, 2, covariates=future).probabilities, ahead.probabilities)
+    x[7] = np.inf
+    with pytest.raises(sj.DataError, match="row 7"):
+        sj.residuals(model, with_covariates(model, x))
+
+
+def test_a_far_tail_in_long_data_rests_on_a_state_that_underflowed():
+    model, x = sj.HMM(np.eye(2), sj.Gaussian([0, 100], [1, 1])), np.r_[0.0, np.full(30_000, 50.0), 100.0]
+    tail = np.logaddexp(-5000 + np.log(0.5), special.log_ndtr(-100))
+    assert_allclose(sj.residuals(model, x)[-1], -special.ndtri_exp(tail), rtol=1e-11)
 
 
 @pytest.mark.parametrize("z", [-1e6, -40, -9, 9, 40, 1e6])

@@ -11,6 +11,8 @@ from reference import by_enumeration, by_recursion, salted_rows
 import sojourn as sj
 from sojourn import functional
 from sojourn.engine.cpu import chunking
+from sojourn.inference import paths
+from sojourn.inference.forward_tables import ForwardTables
 
 ENGINES = {"one thread": sj.Threads(1), "three threads": sj.Threads(3), "plain": PlainEngine()}
 
@@ -54,6 +56,69 @@ def test_every_kind_of_transitions_takes_the_same_em_step(engine, name):
     ours, plain = (sj.fit(x, model, max_iter=1, tol=0, engine=own) for own in (engine, PlainEngine()))
     assert_allclose(ours.history, plain.history, rtol=1e-9)
     assert_allclose(model.smooth(x, engine=engine), model.smooth(x, engine=PlainEngine()), atol=1e-10)
+
+
+def logs_by_recursion(problem):
+    """For each row: the chain states' log-predictions and log-filter, and the log-normaliser."""
+    chain, rows = problem.chain, problem.rows
+    log_densities, found = problem.log_densities(slice(None))[:, chain.emits], []
+    for row in range(len(rows)):
+        predicted = chain.log_start
+        if row not in rows.begins:
+            moves = np.full((chain.size, chain.size), -np.inf)
+            moves[chain.sources, chain.targets] = problem.log_transitions_into(slice(row, row + 1))[0]
+            predicted = np.logaddexp.reduce(found[-1][1][:, None] + moves)
+        joint = predicted + log_densities[row] + (chain.log_end if rows.is_last[row] else 0)
+        found.append((predicted, joint - np.logaddexp.reduce(joint), np.logaddexp.reduce(joint)))
+    return map(np.array, zip(*found, strict=True))
+
+
+def assert_forward_tables(engine, problem):
+    (predicted, filtered, normalizers), chain = logs_by_recursion(problem), problem.chain
+    n_rows, size = len(problem.rows), chain.n_emitters
+    tables = ForwardTables(
+        np.empty(n_rows),
+        np.empty((n_rows, size)),
+        None if chain.log_end.any() else np.empty((n_rows, size)),
+        np.empty((n_rows, chain.size)),
+        np.empty((len(problem.rows.stops), chain.size)),
+    )
+    assert_allclose(engine.forward_tables(problem, tables), normalizers.sum(), rtol=1e-12)
+    assert_allclose(tables.log_normalizers, normalizers, rtol=1e-11, atol=1e-11)
+    by_state = np.array([np.logaddexp.reduce(predicted[:, chain.emits == k], axis=1) for k in range(size)]).T
+    assert_allclose(normalised(tables.log_predicted), normalised(by_state), rtol=1e-11, atol=1e-10)
+    assert_allclose(np.exp(normalised(tables.log_filtered)), np.exp(filtered), atol=1e-11)
+    assert_allclose(tables.last, filtered[problem.rows.is_last], rtol=1e-11, atol=1e-10)
+    if tables.filtered is not None:
+        assert_allclose(tables.filtered, np.exp(filtered) @ np.eye(size)[chain.emits], atol=1e-11)
+
+
+def normalised(logs):
+    return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_forward_tables_for_every_kind_of_transitions(engine, name):
+    model = case(name).model(levels(gap=2.5))
+    x = [draw(model, length, seed=length)[0] for length in (1, 200, 2, 9)]
+    assert_forward_tables(engine, model.problem(model.prepare(sj.Sequences(x))))
+
+
+@pytest.mark.parametrize(
+    "matrix", [np.eye(2), [[0.9, 0.1], [0, 1]], [[0.9, 0.1], [0.2, 0.8]], [[1, 1e-200]] * 2]
+)
+def test_predictions_and_last_filters_are_exact_below_any_float(engine, matrix):
+    model = sj.HMM(matrix, sj.Gaussian([0, 50], [1, 1]))
+    x = [np.repeat([50.0, 0.0, 50.0], [70, 140, 60]), np.zeros(1), np.array([25.0, 25.0, 0.0])]
+    assert_forward_tables(engine, model.problem(model.prepare(sj.Sequences(x))))
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_drawn_paths_do_not_depend_on_the_engine(engine, name):
+    model = case(name).model(levels())
+    problem = model.problem(model.prepare(sj.Sequences([draw(model, n, seed=n)[0] for n in (150, 1, 4)])))
+    ours = paths.sample_paths(problem, 20, np.random.default_rng(0), engine.forward_tables)
+    assert_array_equal(ours, paths.sample_paths(problem, 20, np.random.default_rng(0)))
 
 
 def test_labels_are_certain_and_ties_go_to_the_lowest_state(engine):

@@ -1,6 +1,7 @@
 """Filtering and fixed-lag smoothing of one sequence whose rows arrive over time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from sojourn.transitions.base import Transitions
 
 _FEWEST_TO_FILL = 2048  # rows; with fewer, an engine's fixed costs outweigh what its lanes gain
 _ROWS_BETWEEN_GROWTH = 8
-_LEAST_GROWING_CELLS = 128
+_LEAST_GROWING_CELLS = 128  # for each row of a slice, which makes it 32,768 rows at most
 _NEGLIGIBLE_SHARE = 1e-15  # of a state's mass; no chain grows for less
 
 
@@ -55,9 +56,9 @@ class FixedLagSmoother(FilterState):
         begin = 0 if self.n_rows else 1  # so that every run has a filter to go on from
         self._advance_row_by_row(problem, begin, results)
         while begin < len(results):
-            run = next(row_slices(problem.rows, self._cells_a_row(), begin))  # the chain may have grown
-            self._advance_by(fill, problem, run, results[run])
-            begin = run.stop
+            run = next(row_slices(problem.rows, self._cells_a_row(), begin))
+            if self._advance_by(fill, problem, run, results[run]):
+                begin = run.stop
         return None
 
     def _advance_row_by_row(self, problem: Problem, stop: int, results: Array) -> None:
@@ -99,43 +100,29 @@ class FixedLagSmoother(FilterState):
         """What `_advance_by` holds for each row, besides the results."""
         return self.chain.size if self.lag else 1
 
-    def _advance_by(self, fill: Filler, problem: Problem, run: slice, results: Array) -> None:
-        """Take in a run of the problem's rows, whose `results` these are, in one forward pass."""
-        size, surprise = self.chain.n_emitters, results[:, -1]
-        tables, log_likelihood = self._filter(fill, problem, run, results[:, :size], surprise)
+    def _advance_by(self, fill: Filler, problem: Problem, run: slice, results: Array) -> bool:
+        """Take in a run of the problem's rows, whose `results` these are. False if it must be tried again."""
+        size, surprise, last = self.chain.n_emitters, results[:, -1], np.empty((1, self.chain.size))
+        log_filters = np.empty((len(results), self.chain.size)) if self.lag else None
+        tables = ForwardTables(surprise, filtered=results[:, :size], log_filtered=log_filters, last=last)
+        with going_on(replace(problem, chain=self.chain), run, self.log_probabilities) as own:
+            if (log_likelihood := self._fill(fill, own, tables)) is None:
+                return False
         np.subtract(0.0, surprise, out=surprise)
-        if tables.log_filtered is None:
+        if log_filters is None:
             results[:, size:-1] = results[:, :size]
         else:
-            self._smooth(problem, run, tables.log_filtered, results[:, size:-1])
-        assert tables.last is not None
-        self.log_probabilities[:] = tables.last[0]
+            self._smooth(problem, run, log_filters, results[:, size:-1])
+        self.log_probabilities[:] = last[0]
         self.n_rows, self.log_likelihood = self.n_rows + len(results), self.log_likelihood + log_likelihood
+        return True
 
-    def _filter(
-        self,
-        fill: Filler,
-        problem: Problem,
-        run: slice,
-        filtered: Array,
-        log_normalizers: Array,
-        groups: Array | None = None,
-    ) -> tuple[ForwardTables, float]:
-        """The tables of a run of rows, which include the two given, and its log-likelihood."""
-        tables = ForwardTables(
-            log_normalizers=log_normalizers,
-            filtered=filtered,
-            log_filtered=np.empty((len(filtered), self.chain.size)) if self.lag else None,
-            last=np.empty((1, self.chain.size)),
-            groups=groups,
-        )
-        with going_on(
-            Problem(problem.rows, self.chain, problem.emission), run, self.log_probabilities
-        ) as own:
-            return tables, fill(own, tables)
+    def _fill(self, fill: Filler, problem: Problem, tables: ForwardTables) -> float | None:
+        """The log-likelihood; or None if the chain proved too small, and has grown."""
+        return fill(problem, tables)
 
     def _smooth(self, problem: Problem, run: slice, log_filters: Array, smoothed: Array) -> None:
-        """Fill `smoothed` (n, K) from a run's `log_filters` (n, S), and bring `backward_weights` up to date."""
+        """Fill `smoothed` (n, K) from a run's `log_filters` (n, S), and renew `backward_weights`."""
         (order, offsets, sources), chain, held = self.chain.incoming, self.chain, self.lag + 1
         latest = self.backward_weights[np.arange(self.n_rows, self.n_rows + held) % held].T
         before, work = self.log_probabilities, aligned(chain.size, 2 * ROW_MULTIPLE)
@@ -153,7 +140,8 @@ class FixedLagSmoother(FilterState):
             backward_weights_of(offsets, sources, log_weights, earlier, weights, held)
             latest = weights[:, count : count + held]
             normalise(LOG, table)
-            smooth_rows(offsets, sources, weights, held, self.lag, table, work)
+            too_early = max(self.lag - self.n_rows - own.start, 0)
+            smooth_rows(offsets, sources, weights, self.lag, too_early, table, work)
             add_rows(table, chain.emitters, by_state := np.zeros((chain.n_emitters, table.shape[1])))
             smoothed[own] = by_state.T[:count]
         smoothed[: max(self.lag - self.n_rows, 0)] = np.nan
@@ -233,25 +221,14 @@ class GrowingSmoother(FixedLagSmoother):
         """At least enough to keep a run short, as it is filtered again if the chain proves too small."""
         return max(super()._cells_a_row() + 2 * self.chain.n_emitters, _LEAST_GROWING_CELLS)
 
-    def _filter(
-        self,
-        fill: Filler,
-        problem: Problem,
-        run: slice,
-        filtered: Array,
-        log_normalizers: Array,
-        groups: Array | None = None,
-    ) -> tuple[ForwardTables, float]:
-        """The run is filtered again on a larger chain, until no row of it calls for growth."""
-        by_group = np.empty((len(filtered), 2 * filtered.shape[1]), order="F")
-        while True:
-            found = super()._filter(fill, problem, run, by_group, log_normalizers, self._groups)
-            if not self._grow_for(by_group):
-                np.add(by_group[:, ::2], by_group[:, 1::2], out=filtered)
-                return found
+    def _fill(self, fill: Filler, problem: Problem, tables: ForwardTables) -> float | None:
+        by_group = np.empty((len(problem.rows), 2 * self.chain.n_emitters), order="F")
+        log_likelihood = fill(problem, tables._replace(filtered=by_group, groups=self._groups))
+        np.add(by_group[:, ::2], by_group[:, 1::2], out=tables.filtered)
+        return None if self._grow_for(by_group) else log_likelihood
 
     def _grow_for(self, by_group: Array) -> bool:
-        """`_grow`, for the largest share that each state's last ages have in the rows of `by_group` (n, 2 K)."""
+        """`_grow`, for the largest share that each state's last ages have in any row of (n, 2 K)."""
         young, old = by_group[:, ::2], by_group[:, 1::2]
         if not (old > _NEGLIGIBLE_SHARE * young).any():
             return False

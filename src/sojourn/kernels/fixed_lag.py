@@ -103,8 +103,12 @@ def fixed_lag(
 
 @kernel
 def _add_by_state(probabilities: Array, emits: Array, totals: Array) -> None:
+    total = 0.0  # of a run of chain states that emit alike
     for state in range(len(emits)):
-        totals[emits[state]] += probabilities[state]
+        total += probabilities[state]
+        if state + 1 == len(emits) or emits[state + 1] != emits[state]:
+            totals[emits[state]] += total
+            total = 0.0
 
 
 @kernel
@@ -135,18 +139,19 @@ def backward_weights_of(
 
 @kernel
 def smooth_rows(
-    offsets: Array, sources: Array, weights: Array, first: int, lag: int, table: Array, work: Array
+    offsets: Array, sources: Array, weights: Array, lag: int, n_skipped: int, table: Array, work: Array
 ) -> None:
     """Turn the filters of n rows, `table` (S, n), into the smoothed probabilities of the rows `lag` earlier.
 
-    `weights` and `first` are as for `backward_weights_of`. `work` is (S, 2 ROW_MULTIPLE).
+    The first `n_skipped` rows need not be done. `weights` (E, lag + 1 + n) has those of the lag + 1 rows
+    before these too. `work` is (S, 2 ROW_MULTIPLE).
     """
-    for row in range(0, table.shape[1], ROW_MULTIPLE):
+    for row in range(n_skipped - n_skipped % ROW_MULTIPLE, table.shape[1], ROW_MULTIPLE):
         later, earlier = 0, ROW_MULTIPLE
         for state in range(len(table)):
             store(work, state, later, load(_ROWS, table, state, row))
         for back in range(lag):
-            step_back(_ROWS, offsets, sources, weights, first + row - back, work, later, earlier)
+            step_back(_ROWS, offsets, sources, weights, lag + 1 + row - back, work, later, earlier)
             later, earlier = earlier, later
         for state in range(len(table)):
             store(table, state, row, load(_ROWS, work, state, later))

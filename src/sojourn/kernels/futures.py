@@ -8,8 +8,8 @@ from sojourn.kernels.simd.jit import kernel
 def draw_moves(offsets: Array, targets: Array, cumulative: Array, uniforms: Array, states: Array) -> None:
     """Replace each of `states` (n,) by the target of one of its edges. A state without any stays.
 
-    `offsets`, which are signed, and `targets` are the chain's E edges, grouped by source. `cumulative` (E + 1,) is the running sum
-    of their weights, from 0.
+    `offsets`, which are signed, and `targets` are the chain's E edges, grouped by source. `cumulative`
+    (E + 1,) is the running sum of their weights, from 0.
     """
     for future in range(len(states)):
         first, stop = offsets[states[future]], offsets[states[future] + 1]

@@ -105,7 +105,7 @@ def _best_move(offsets: Array, sources: Array, log_weights: Array, held: Array, 
 
 @kernel
 def pair_weights(order: Array, log_weights: Array, weights: Array) -> None:
-    """Fill `weights` (n, 2, E) as `log_filter` takes them, from those columns of `log_weights`, in `order`."""
+    """Fill `weights` (n, 2, E) as `log_filter` takes them, from the columns `order` of `log_weights`."""
     for row in range(len(weights)):
         for edge in range(len(order)):
             weights[row, 1, edge] = log_weights[row, order[edge]]
@@ -161,7 +161,7 @@ def move(offsets: Array, sources: Array, moves: Array, vectors: Array, shares: A
 
 @kernel
 def observe_rows(logs: Array, log_densities: Array, emits: Array, vectors: Array) -> None:
-    """Turn predictions `logs` (n, S) into filters, given the rows' log-densities (n, K). `vectors` is scratch."""
+    """Turn predictions `logs` (n, S) into filters, given log-densities (n, K). `vectors` is scratch."""
     for row in range(len(logs)):
         for state in range(len(emits)):
             vectors[AHEAD, state] = logs[row, state]

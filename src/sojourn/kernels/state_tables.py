@@ -38,7 +38,7 @@ def add_logs_by_group(logs: Array, groups: Array) -> Array:
 
 @kernel
 def _add_logs_by_group(logs: Array, groups: Array, totals: Array, shares: Array) -> None:
-    """Each group is summed relative to its own largest term, so one that is far below the rest stays exact."""
+    """Each group is summed relative to its own largest term, so one far below the rest stays exact."""
     for row in range(0, logs.shape[1], ROW_MULTIPLE):
         for group in range(len(totals)):
             store(totals, group, row, zero(LOG))

@@ -52,7 +52,7 @@ def _with_share(tails: Array, side: int, row: int, share: Array) -> Array:
 
 @kernel
 def lesser_tail(tails: Array, uniforms: Array, lesser: Array) -> None:
-    """Fill `lesser` (2, n) with the log of the lesser tail, and with 1 for the lower tail or -1 for the upper.
+    """Fill `lesser` (2, n) with the log of the lesser tail, and with 1 if it is the lower, or else -1.
 
     `uniforms` (1, n) has the share of the probability at each value that counts as below it.
     """

@@ -61,7 +61,7 @@ class Filter:
 
     # A subclass may use `_advance`, `_switch_to`, `log_filter` and these two attributes.
     _takes_shortcuts = True
-    """If False, every row goes through `_advance` and is filtered on its own, and the chain does not grow."""
+    """If False, every row goes through `_advance`, none goes to an engine, and the chain does not grow."""
     _CHANGED_IN_PLACE: tuple[str, ...] = ("_smoother",)
     """The attributes that are copied before an update, so that an error can put them back."""
 

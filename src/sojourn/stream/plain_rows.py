@@ -6,13 +6,14 @@ Only what is sure to be right is read here. Any other row, and any that proves i
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.data.column import Alphabet
+from sojourn.data.column import Alphabet, Symbol
 from sojourn.emissions.base import Emission
 from sojourn.model import HMM
 
@@ -27,6 +28,11 @@ _MOST_REMEMBERED = 1 << 14  # log-densities of discrete rows
 def _picker(places: list[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
     """Picks a tuple of the cells in these places."""
     return itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+
+
+@lru_cache(maxsize=8)  # a model may have many symbols, and thousands of filters
+def _codes_of(symbols: tuple[Symbol, ...]) -> dict[Any, int]:
+    return Alphabet(symbols).positions
 
 
 def follows_schema(emission: Emission) -> bool:
@@ -49,7 +55,7 @@ class PlainRows:
         self._pick_block = _picker([lag * len(names) + place[name] for name, lag in schema.in_block])
         self._pick_covariates = _picker([place[name] for name in covariates]) if covariates else None
         self._codes = [
-            (schema.position(name), Alphabet(support).positions)
+            (schema.position(name), _codes_of(support))
             for name, support in zip(schema.modelled, schema.supports, strict=True)
             if isinstance(support, tuple)
         ]
@@ -58,7 +64,7 @@ class PlainRows:
         self._remembered: dict[tuple[Any, ...], Array] = {}
 
     def score(self, cells: tuple[Any, ...], history: History) -> tuple[Array, Array | None, History] | None:
-        """The row's log-densities (1, K), the edges' log-weights (1, E) if they vary, and the next history."""
+        """Its log-densities (1, K), the edges' log-weights (1, E) if they vary, and the next history."""
         if len(history) < self._n_held:
             return None
         if not _NUMBERS.issuperset(map(type, cells)):

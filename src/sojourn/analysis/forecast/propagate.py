@@ -45,6 +45,7 @@ class Propagation:
             if not lag and name not in columns.modelled
         }
         self.lagged = [position for position, (_, lag) in enumerate(columns.in_block) if lag]
+        self._unlagged = [position for position, (_, lag) in enumerate(columns.in_block) if not lag]
         self._lagged_from = [columns.position(name, lag - 1) for name, lag in columns.in_block if lag]
 
     def _transitions(self) -> Iterator[Array]:
@@ -55,7 +56,8 @@ class Propagation:
 
     def _next_rows(self, block: Array, step: int) -> Array:
         """The row that follows each row of a block: its lags and covariates, and NaN for what is modelled."""
-        rows = np.full(block.shape, np.nan, order="F")
+        rows = np.empty(block.shape, order="F")
+        rows[:, self._unlagged] = np.nan
         for position, source in zip(self.lagged, self._lagged_from, strict=True):
             rows[:, position] = block[:, source]
         for position, values in self._given.items():
