@@ -10,6 +10,9 @@ from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.futures import draw_moves
+
+_ROUNDING = 1e-9  # in the total probability of the moves out of a state
 
 
 class Propagation:
@@ -42,6 +45,7 @@ class Propagation:
             if not lag and name not in columns.modelled
         }
         self.lagged = [position for position, (_, lag) in enumerate(columns.in_block) if lag]
+        self._unlagged = [position for position, (_, lag) in enumerate(columns.in_block) if not lag]
         self._lagged_from = [columns.position(name, lag - 1) for name, lag in columns.in_block if lag]
 
     def _transitions(self) -> Iterator[Array]:
@@ -52,8 +56,10 @@ class Propagation:
 
     def _next_rows(self, block: Array, step: int) -> Array:
         """The row that follows each row of a block: its lags and covariates, and NaN for what is modelled."""
-        rows = np.full(block.shape, np.nan, order="F")
-        rows[:, self.lagged] = block[:, self._lagged_from]
+        rows = np.empty(block.shape, order="F")
+        rows[:, self._unlagged] = np.nan
+        for position, source in zip(self.lagged, self._lagged_from, strict=True):
+            rows[:, position] = block[:, source]
         for position, values in self._given.items():
             rows[:, position] = values[step]
         return rows
@@ -96,24 +102,25 @@ class Propagation:
             means.append(current @ by_chain_state)
         return np.array(means)
 
-    def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-        """For each step, the values (count, D) of `count` futures, and their weights (count,).
+    def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array | None]]:
+        """For each step, the values (count, D) of `count` futures, and their weights (count,) or None.
 
         No future ends: it is weighted by its relative chance of lasting so long. If none can, the steps stop.
         """
         chain, (order, offsets, targets) = self._chain, self._chain.outgoing
-        states, weights = rng.choice(chain.size, count, p=self._filtered), np.ones(count)
-        block = np.repeat(self._last_row, count, axis=0)
+        offsets = offsets.astype(np.intp)
+        states = np.repeat(np.arange(chain.size), rng.multinomial(count, self._filtered))
+        block, weights = np.broadcast_to(self._last_row, (count, self._last_row.size)), None
         for step, transitions in enumerate(self._transitions()):
-            # One running sum over all edges, in which those that leave a state span `low` to `high`.
             cumulative = np.append(0.0, transitions[order].cumsum())
-            low, high = cumulative[offsets[states]], cumulative[offsets[states + 1]]
-            weights = weights * (high - low)
-            if not weights.any():
-                return
-            weights /= weights.max()
-            edges = cumulative.searchsorted(low + (high - low) * rng.random(count), side="right") - 1
-            states, block = targets.take(edges, mode="clip"), self._next_rows(block, step)
-            values = self._emission.sample(chain.emits[states], block, rng).reshape(count, -1)
+            lasting = np.diff(cumulative[offsets])
+            if weights is not None or np.abs(lasting - 1).max() > _ROUNDING:
+                weights = lasting[states] if weights is None else weights * lasting[states]
+                if not weights.any():
+                    return
+                weights = weights / weights.max()
+            draw_moves(offsets, targets, cumulative, rng.random(count), states)
+            block, emitting = self._next_rows(block, step), states if chain.is_plain else chain.emits[states]
+            values = self._emission.sample(emitting, block, rng).reshape(count, -1)
             block[:, self._modelled] = values
             yield values, weights

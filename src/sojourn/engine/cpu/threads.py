@@ -13,9 +13,12 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Counting, Engine, Expectations, Item, Marginals, Result, first_of_largest
 from sojourn.engine.cpu import pool
 from sojourn.engine.cpu.block import Block
+from sojourn.engine.cpu.chunking import plan_for
+from sojourn.engine.cpu.forward_tables import TableFiller
 from sojourn.engine.cpu.speculate import Job, Sweep
 from sojourn.engine.cpu.underflow import run_exactly
 from sojourn.errors import SojournError
+from sojourn.inference.forward_tables import ForwardTables
 from sojourn.inference.problem import Problem
 from sojourn.inference.sequential import fail
 
@@ -60,6 +63,15 @@ class Threads(Engine):
         job = Job(lambda block: block.scatter(block.filtered_probabilities(), result), ("filtered",))
         self._run(problem.without_end(), job)
         return result
+
+    def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
+        # Too many ages of stays for the lanes. Old ones underflow, and in logs one lane is the slower way.
+        if not problem.chain.is_plain and plan_for(problem).lanes == 1:
+            return super().forward_tables(problem, tables)
+        filler = TableFiller(problem, tables)
+        log_likelihood = self._run(problem, filler.job)[0]
+        filler.finish()
+        return log_likelihood
 
     def smoothed(self, problem: Problem) -> Array:
         result = _table_for(problem)
