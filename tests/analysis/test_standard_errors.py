@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from families import FAMILIES
+from gradients import Bells, CountingEngine
 from scipy.stats import norm
 
 import sojourn as sj
@@ -69,6 +70,11 @@ def test_every_family_matches_second_differences(name):
 def test_every_kind_of_transitions_matches_second_differences(transitions):
     columns = ["y", "z"] if transitions.covariate_names() else None
     check_against_differences(*fitted(sj.HMM(transitions, NORMAL, columns=columns), 40, 25))
+
+
+def test_a_family_without_a_gradient_matches_second_differences():
+    plain = type("Plain", (sj.Gaussian,), {})([0.0, 3.0], [1.0, 2.0])
+    check_against_differences(*fitted(sj.HMM(MATRIX, plain), n_rows=600))
 
 
 def test_the_federal_funds_rate_matches_stata(shared_data):
@@ -199,4 +205,54 @@ def test_bad_requests_are_named():
     with pytest.raises(sj.SojournError, match="level is 95"):
         sj.standard_errors(model, data, level=95)
     with pytest.raises(sj.SojournError, match="parameters for standard errors are too many"):
-        sj.standard_errors(sj.HMM(np.full((30, 30), 1 / 30), sj.Poisson(np.ones(30))), [1])
+        sj.standard_errors(sj.HMM(np.full((71, 71), 1 / 71), sj.Poisson(np.ones(71))), [1])
+    plain = type("Plain", (sj.Poisson,), {})(np.ones((1, 501)))
+    with pytest.raises(sj.SojournError, match="501 parameters for standard errors without a gradient"):
+        sj.standard_errors(sj.HMM([[1]], plain), np.ones((2, 501)))
+
+
+def test_the_work_is_an_e_step_for_each_parameter():
+    model, data = fitted(
+        sj.HMM(MATRIX, Bells([[0.0], [3.0]], [[1.0], [1.5]]), start="stationary"), n_rows=3000
+    )
+    engine = CountingEngine()
+    assert sj.standard_errors(model, data, engine=engine).at_maximum
+    assert engine.calls["expectations"] <= model.n_parameters + 3
+    assert engine.calls["log_likelihood"] == 0
+
+
+def test_many_parameters_take_few_calls_of_a_function():
+    x = np.random.default_rng(0).normal(size=(100, 300)) * np.logspace(-20, 20, 300)
+    errors = sj.standard_errors(sj.HMM([[1]], Bells([x.mean(axis=0)], [x.std(axis=0)])), x)
+    calls = []
+
+    def read(model):
+        calls.append(model)
+        return np.r_[model.emission.centre[0], model.emission.width[0]]
+
+    found = errors.estimate(read)
+    assert found.error == pytest.approx(np.r_[x.std(axis=0) / 100**0.5, x.std(axis=0) / 200**0.5], rel=1e-4)
+    assert found.upper[:300] == pytest.approx(x.mean(axis=0) + norm.isf(0.025) * found.error[:300], rel=1e-6)
+    assert len(calls) < 40
+
+
+def test_values_found_together_are_those_found_alone():
+    matrix = 0.7 * np.eye(3) + 0.1
+    model, data = fitted(sj.HMM(matrix, Bells([[0.0], [2.0], [5.0]], np.ones((3, 1)))), n_rows=600)
+    errors = sj.standard_errors(model, data)
+
+    def read(model):
+        centre = model.emission.centre.ravel()
+        return np.r_[centre[:2], centre[1] - centre[2], model.transitions.matrix[1], model.start, 7.0]
+
+    together = errors.estimate(read)
+    axes = errors._information.axes
+    rises = [read(errors._moved(1e-3 * each)) - read(errors._moved(-1e-3 * each)) for each in axes]
+    known = together.note == ""
+    assert known.tolist() == [True] * 6 + [False] * 4
+    assert together.error[known] == pytest.approx(np.linalg.norm(rises, axis=0)[known] / 2e-3, rel=1e-3)
+    for i in np.flatnonzero(known):
+        alone = errors.estimate(lambda model, i=i: read(model)[i])
+        assert [each[i] for each in together[:4]] == pytest.approx(
+            [each.item() for each in alone[:4]], rel=1e-3
+        )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.analysis.information import STEP, Information
+from sojourn.analysis.delta import DeltaMethod
+from sojourn.analysis.information import Information
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.data.types import PartitionedData
@@ -19,6 +20,7 @@ from sojourn.learn.gradient import Objective
 from sojourn.learn.init.initial_models import initial_sample
 from sojourn.learn.run import RunOptions
 from sojourn.learn.template import check_priors, read_settings
+from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, require_model
 from sojourn.parameters.constraints import Angle
@@ -26,8 +28,6 @@ from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
-
-MOST_PARAMETERS = 500
 
 _TINY = 1e-290  # below it, a number is only a stand-in for zero
 _NOTES = {
@@ -133,25 +133,20 @@ class StandardErrors(Mapping[str, Array]):
         def at(step: Array) -> Array:
             return np.ravel(read(self._moved(step))).astype(float)
 
-        def slopes(directions: Array, base: Array | float = 0.0) -> Array:
-            rises = [at(base + STEP * each) - at(base - STEP * each) for each in directions]
-            return np.reshape(rises, (len(directions), value.size)) / (2 * STEP)
-
         with np.errstate(all="ignore"):
-            by_axis = slopes(information.axes)
+            delta = DeltaMethod(at, information.scales, self.model.free(self._settings))
+            axes, outward = delta.split(information.axes), information.outward
+            by_axis = delta.slopes(axes)
             error, note = _norms(by_axis), np.full(value.size, "", "U12")
             # On the boundary, what is left of a value's error is less than a step further out would change.
-            outward = information.outward
-            left = _norms(slopes(information.axes, outward)) if outward.any() else error
+            left = _norms(delta.slopes(axes, outward)) if outward.any() else error
             note[~(left > np.abs(at(outward) - at(outward / 2)) + _TINY)] = "boundary"
             nudged = np.ravel(read(_with_given_values_nudged(self.model, self._settings)))
             note[(note != "") & ~np.isclose(nudged, value.ravel(), rtol=1e-9, equal_nan=True)] = "fixed"
-            note[_norms(slopes(information.flat)) > error / 3 + _TINY] = "undetermined"
+            note[_norms(delta.slopes(delta.split(information.flat))) > error / 3 + _TINY] = "undetermined"
             error[note != ""] = np.nan
-            ends = np.full((2, value.size), np.nan)
-            for i in np.flatnonzero(note == ""):
-                step = width * (by_axis[:, i] / error[i]) @ information.axes
-                ends[:, i] = np.sort([at(-step)[i], value.flat[i], at(step)[i]])[::2]
+            below, above = delta.either_way(axes, width * by_axis / error, note == "")
+            ends = np.where(note == "", np.sort([below, value.ravel(), above], axis=0)[::2], np.nan)
         return Estimate(value, *(each.reshape(value.shape) for each in (error, *ends, note)))
 
     @cached_property
@@ -228,7 +223,7 @@ def standard_errors(
     """The uncertainty of a fitted model's parameters, from the observed information.
 
     Args:
-        model: A model at a maximum of the likelihood, with at most 500 free parameters.
+        model: A model at a maximum of the likelihood, with at most 5,000 free parameters.
         x: The data that it was fitted to, in any form that `fit` takes.
         level: The coverage of the confidence intervals.
         fixed: As given to that fit.
@@ -251,7 +246,10 @@ def standard_errors(
     partitions, chosen = resolve(x, engine)
     settings = read_settings(model, fixed, priors or {}, has_labels=partitions.schema().labels is not None)
     check_priors(model, settings)
-    limits.require(model.count_free(settings), MOST_PARAMETERS, "parameters for standard errors")
+    what = "parameters for standard errors"
+    limits.require(model.count_free(settings), limits.ERROR_PARAMETERS, what)
+    n_differenced = count_differenced(model, settings)
+    limits.require(n_differenced, limits.ERROR_DIFFERENCED, f"{what} without a gradient method")
     with partitions.locating_errors(), single_threaded_blas():
         data = TrainingSet(partitions.mapped(model.prepare), model)
         settings = settings.with_constants(

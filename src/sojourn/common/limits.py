@@ -5,7 +5,9 @@ from sojourn.errors import SojournError
 DENSE_STATES = 4096
 CHAIN_STATES = 1_000_000
 PARAMETERS = 200_000_000
-DIRECT_PARAMETERS = 2000
+DIRECT_PARAMETERS, ERROR_PARAMETERS = 200_000, 5000
+# Of those, in components without a `gradient`, where each one costs two more passes over the data.
+DIRECT_DIFFERENCED, ERROR_DIFFERENCED = 2000, 500
 RESULT_CELLS = 2_000_000_000
 TRELLIS_CELLS = 50_000_000
 

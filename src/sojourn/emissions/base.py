@@ -65,7 +65,9 @@ class Emission(Component):
         """A new emission with the unset parameters filled, roughly. Every fit begins with this call."""
         raise self._lacks("guess", "fitting needs one")
 
-    # Optional for an author. So is `mean`, (K,) or (K, D), which gives forecasts exact means.
+    # Optional for an author. So is `mean`, (K,) or (K, D), which gives forecasts exact means. And so is
+    # `gradient(statistics)`, which spares standard errors and direct maximisation their differences: by path,
+    # each parameter's derivative of `sum(weights * log_density(block))`, in the parameter's shape.
 
     is_discrete = False
     """Whether `log_density` gives probabilities of whole numbers."""

@@ -7,6 +7,7 @@ from sojourn.common.arrays import Array
 from sojourn.errors import DataError
 from sojourn.learn.gradient import Objective
 from sojourn.learn.run import Iterate, Run, RunOptions
+from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 
@@ -18,8 +19,10 @@ class LBFGSRun(Run):
     """L-BFGS in rounds, each with fresh scales. It has converged when a whole round gains less than `tol`."""
 
     def __init__(self, model: HMM, data: TrainingSet, options: RunOptions) -> None:
-        n_free = model.count_free(options.settings)
-        limits.require(n_free, limits.DIRECT_PARAMETERS, "parameters for direct maximisation")
+        n_free, what = model.count_free(options.settings), "parameters for direct maximisation"
+        limits.require(n_free, limits.DIRECT_PARAMETERS, what)
+        n_differenced = count_differenced(model, options.settings)
+        limits.require(n_differenced, limits.DIRECT_DIFFERENCED, f"{what} without a gradient method")
         super().__init__(model, data, options)
         self.converged = n_free == 0
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.parameters import registry
 from sojourn.parameters.constraints import Real
@@ -241,6 +241,17 @@ class Component:
             begin = stop
         return self.with_values(values)
 
+    def pull_back(
+        self, gradient: Mapping[str, Array], settings: FitSettings = NO_SETTINGS, like: Self | None = None
+    ) -> Array:
+        """The chain rule: from derivatives by the parameters at these paths, to one by `to_vector`."""
+        pulled = []
+        for own, other in zip(self.free(settings), (like or self).free(settings), strict=True):
+            if own.path not in gradient or np.shape(gradient[own.path]) != own.value.shape:
+                raise ModelError(f"gradient must give {own.path!r} an array of shape {own.value.shape}")
+            pulled.append(own.constraint.pull_back(np.asarray(gradient[own.path]), own.value, other.value))
+        return np.concatenate([[], *pulled])
+
     @property
     def has_gradient(self) -> bool:
         """Whether it has a `gradient` method of its own, as do its children. Otherwise differences serve.
@@ -249,7 +260,8 @@ class Component:
         """
         kind = type(self)
         is_own = "gradient" in vars(kind) or kind.__module__.startswith("sojourn.")
-        return is_own and hasattr(self, "gradient") and all(c.has_gradient for c in self.children().values())
+        is_method = callable(getattr(kind, "gradient", None))  # and not a parameter of that name
+        return is_own and is_method and all(child.has_gradient for child in self.children().values())
 
     def log_prior(self, settings: FitSettings) -> float:
         """The log-density of the priors, here and in the children, up to a constant."""
@@ -263,6 +275,19 @@ class Component:
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         """The log-density of one parameter's prior. The default suits `FitSettings.estimate_rows`."""
         return log_dirichlet(settings.pseudo_counts(self, name), getattr(self, name))
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        """The derivative of `log_prior` by this component's own parameters, leaving out those it ignores."""
+        names = (name for name in settings.priors if name in self.declared())
+        return {name: divide(settings.pseudo_counts(self, name), getattr(self, name)) for name in names}
+
+    @property
+    def has_prior_gradient(self) -> bool:
+        """Whether `prior_gradient` was written for this class's priors. Otherwise differences serve."""
+        methods = {"log_prior", "_log_prior", "prior_gradient"}
+        return next(
+            "prior_gradient" in vars(base) for base in type(self).__mro__ if methods & vars(base).keys()
+        )
 
 
 def log_dirichlet(pseudo_counts: Array, probabilities: Array) -> float:

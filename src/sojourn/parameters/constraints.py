@@ -8,6 +8,7 @@ from sojourn.common.arrays import Array, divide, log
 from sojourn.errors import ModelError
 
 _LARGEST_LOG = 700.0
+_STEP = 1e-4  # for differences of `unpack`
 
 
 def refuse(name: str, value: Array, bad: Array, why: str) -> None:
@@ -40,6 +41,12 @@ class Real:
         6
     """
 
+    def __init_subclass__(cls) -> None:
+        # An inherited chain rule would be that of another `unpack`.
+        maker = next(base for base in cls.__mro__ if {"unpack", "pull_back"} & vars(base).keys())
+        if "pull_back" not in vars(maker):
+            cls.pull_back = _pull_back_by_differences  # type: ignore[method-assign, assignment]
+
     @property
     def has_units(self) -> bool:
         """Whether the vector holds the values themselves, rather than logarithms, logits or angles."""
@@ -62,6 +69,25 @@ class Real:
         """The inverse of `pack`."""
         return vector.reshape(like.shape)
 
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        """The chain rule: from a derivative by each entry of `value`, to one by its packed vector.
+
+        A subclass that defines `unpack` and not this gets it from differences of `unpack`.
+        """
+        return gradient.ravel()
+
+
+def _pull_back_by_differences(constraint: Real, gradient: Array, value: Array, like: Array) -> Array:
+    vector = constraint.pack(value, like)
+    pulled = np.empty(len(vector))
+    for i, step in enumerate(_STEP * np.maximum(1, _STEP * np.abs(vector))):
+        up, down = vector.copy(), vector.copy()
+        up[i] += step
+        down[i] -= step
+        rise = constraint.unpack(up, like) - constraint.unpack(down, like)
+        pulled[i] = np.sum(gradient * rise, where=rise != 0) / (up[i] - down[i])
+    return pulled
+
 
 def wrapped(angle: Array) -> Array:
     """The same direction, between -pi and pi."""
@@ -78,6 +104,9 @@ class Angle(Real):
 
     def unpack(self, vector: Array, like: Array) -> Array:
         return wrapped(vector).reshape(like.shape)
+
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        return gradient.ravel()
 
 
 @dataclass(frozen=True)
@@ -106,6 +135,9 @@ class Positive(Real):
 
     def unpack(self, vector: Array, like: Array) -> Array:
         return _exp(vector).reshape(like.shape)
+
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        return np.ravel(gradient * value)
 
 
 @dataclass(frozen=True)
@@ -141,6 +173,10 @@ class Probability(Real):
         value = like.copy()
         value[self._free(like)] = 1 / (1 + _exp(-vector))
         return value
+
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        # A large logit rounds to a probability of 1, where the gradient need not be finite.
+        return np.asarray(np.where(value < 1, gradient, 0.0) * value * (1 - value))[self._free(like)]
 
 
 class Simplex(Real):
@@ -184,6 +220,11 @@ class Simplex(Real):
         logs[self._free(like)[0]] = vector
         odds = np.where(like > 0, _exp(logs - logs.max(axis=-1, keepdims=True)), 0.0)
         return divide(odds, odds.sum(axis=-1, keepdims=True))
+
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        """Rows of `value` may be scaled to another sum, as those of a matrix with end probabilities are."""
+        by_log, shares = gradient * value, divide(value, value.sum(axis=-1, keepdims=True))
+        return np.asarray((by_log - shares * by_log.sum(axis=-1, keepdims=True))[self._free(like)[0]])
 
 
 def _rounding_slack(rows: Array) -> Array:
@@ -233,6 +274,14 @@ class Covariance(Real):
         factor = np.where(np.eye(size, dtype=bool), 1.0, free) * diagonal
         return np.asarray(factor @ factor.swapaxes(-1, -2))
 
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        size, factor = value.shape[-1], np.linalg.cholesky(value)
+        by_factor = (gradient + gradient.swapaxes(-1, -2)) @ factor
+        by_log_diagonal = (by_factor * factor).sum(axis=-1, keepdims=True)  # it scales a whole row
+        diagonal = factor.diagonal(axis1=-2, axis2=-1)[..., None]
+        free = np.where(np.eye(size, dtype=bool), by_log_diagonal, by_factor * diagonal)
+        return np.asarray(free[..., *np.tril_indices(size)].ravel())
+
 
 @dataclass(frozen=True)
 class Tied(Real):
@@ -270,3 +319,7 @@ class Tied(Real):
 
     def unpack(self, vector: Array, like: Array) -> Array:
         return np.broadcast_to(self.inner.unpack(vector, self._shared(like)), like.shape).copy()
+
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        total = gradient.sum(axis=self.axis, keepdims=True)
+        return self.inner.pull_back(total, self._shared(value), self._shared(like))

@@ -34,7 +34,6 @@ from sojourn.plot.forecast import fan
 from sojourn.plot.recursions import heat_map, trellis
 
 _MOST_COLUMNS, _MOST_STAYS, _STEPS_AHEAD = 6, 200, 12
-_MOST_WORK = 5e8  # for intervals: rows, times states, times parameters squared
 _WIDE, _HALF, _DPI = 10.0, (5.0, 3.3), 150
 
 _PAGE = """<!doctype html>
@@ -178,8 +177,6 @@ def _timelines(
 
 
 def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
-    if data.n_rows * model.chain.size * model.n_parameters**2 > _MOST_WORK:
-        raise SojournError("they would take long at this size; `sojourn errors` computes them")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         errors = standard_errors(model, data)

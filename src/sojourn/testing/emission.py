@@ -3,6 +3,7 @@
 import pathlib
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,16 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, as_numbers, log_sum, require_emission
+from sojourn.engine.choice import choose_engine
 from sojourn.errors import ModelError, SojournError
 from sojourn.files.model_file import load, save
+from sojourn.inference.problem import Rows
 from sojourn.learn.fit import fit
-from sojourn.learn.run import halve_step, part_way
+from sojourn.learn.gradient import Objective
+from sojourn.learn.run import RunOptions, halve_step, part_way
+from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 
 __all__ = ["check_emission"]
 
@@ -23,6 +28,7 @@ _PROPOSALS, _BINS = 60_000, 60
 _MISSING_SHARE = 0.1
 _MOST_STEPS, _TRIES = 500, 8
 _SETTLED, _NEAR_MAXIMUM = 1e-4, 0.05  # gains in log-likelihood
+_STEP, _SLOPE_TOLERANCE = 1e-4, 1e-3  # for differences, in the scales of `Objective`
 
 
 def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> None:
@@ -30,7 +36,8 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
 
     It draws `n_rows` from the instance, and checks that the density sums to one, missing cells are integrated
     out, statistics add, no EM step falls, updates reach the maximum and recover the parameters, states can be
-    reordered, the model survives saving, a fit needs no starting values, and any cdf and mean suit the draws.
+    reordered, the model survives saving, a fit needs no starting values, any cdf and mean suit the draws,
+    and any gradient is that of the density.
 
     Args:
         emission: An instance of the family, with a value for every parameter.
@@ -52,6 +59,9 @@ def check_emission(emission: Emission, n_rows: int = 3000, seed: int = 0) -> Non
         require(np.array_equal(ready.to_vector(), emission.to_vector()), "guess changes values that are set")
         _check_statistics_add(ready, block, rng, data)
         _check_updates(ready, block, sample.weights, data)
+        if emission.has_gradient:
+            rows = replace(sample.model.prepare(Sequences(sample.data)), values=np.ascontiguousarray(block))
+            check_gradient(sample.model, rows, data)
     _check_reordering(emission, sample.block)
     check_saving(sample.model, sample.data)
     _check_fitting(emission, sample)
@@ -238,6 +248,23 @@ def _check_reordering(emission: Emission, block: Array) -> None:
     order = np.roll(np.arange(emission.n_states or 1), 1)
     moved = emission.reorder(order).log_density(block)
     require(np.allclose(moved, emission.log_density(block)[:, order]), "reordering states changes densities")
+
+
+def check_gradient(model: HMM, rows: Rows, data: str) -> None:
+    """The components' own gradients must match differences. `data` describes the rows in an error."""
+    given = model, TrainingSet.of_rows(rows, model), RunOptions(NO_SETTINGS, choose_engine())
+    plain = Objective(*given, by_differences=True)
+    expected = plain.at_origin(_STEP)[1]
+    try:
+        found = Objective(*given).at_origin(_STEP)[1]
+    except ModelError as error:
+        raise AssertionError(str(error)) from error
+    paths = [item.path for item in model.free() for _ in range(item.n_free)]
+    for path, own, other, scale in zip(paths, found, expected, plain.scales, strict=True):
+        require(
+            abs(own - other) <= _SLOPE_TOLERANCE * (1 / scale + abs(other)),
+            f"the gradient by {path} is wrong with {data}: unconstrained, {own:.6g} and not {other:.6g}",
+        )
 
 
 def check_saving(model: HMM, data: Any) -> None:

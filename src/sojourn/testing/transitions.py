@@ -13,7 +13,7 @@ from sojourn.learn.fit import fit
 from sojourn.learn.run import Iterate, halve_step, part_way
 from sojourn.model import HMM
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
-from sojourn.testing.emission import check_saving, require
+from sojourn.testing.emission import check_gradient, check_saving, require
 from sojourn.transitions.base import Transitions
 
 _GAP = 10.0  # between the states' means, in standard deviations: the data all but show the states
@@ -35,7 +35,7 @@ def check_transitions(transitions: Transitions, n_states: int = 3, n_rows: int =
         AssertionError: It names the first of these to fail: the chain's moves sum to one; `guess` leaves
             given values alone; no EM step falls; updates reach the maximum and recover the parameters; fixed
             parameters stay; states can be reordered; the model survives saving; a fit needs no starting
-            values.
+            values; any gradient is that of the chain.
 
     Examples:
         >>> from sojourn.testing import check_transitions
@@ -65,6 +65,8 @@ def check_transitions(transitions: Transitions, n_states: int = 3, n_rows: int =
     )
     check_saving(model, data)
     _check_fitting(model, data)
+    if transitions.has_gradient:
+        check_gradient(model, model.prepare(data), "a free start")
 
 
 class _EM:

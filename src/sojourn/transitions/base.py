@@ -89,6 +89,11 @@ class Transitions(WithEnd):
         """
         raise NotImplementedError
 
+    # Optional: `gradient(statistics, start_counts, end_counts)` spares standard errors and direct
+    # maximisation their differences. It gives, by name, each parameter's derivative of the chain's
+    # `moves @ log_weights + start_counts @ log_start + end_counts @ log_end`, with the K start probabilities
+    # held still. It must be linear in the counts: a stationary start passes some that are negative.
+
     # Optional: results and summaries.
 
     @property

@@ -63,6 +63,10 @@ class Dense(Transitions):
             end=self.estimate_end(settings, counts.sum(axis=1), end_counts),
         )
 
+    def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
+        counts = statistics.reshape(self.matrix.shape)
+        return {"matrix": divide(counts, self.matrix)} | self.end_gradient(counts.sum(axis=1), end_counts)
+
     def guess(
         self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
@@ -75,6 +79,9 @@ class Dense(Transitions):
             return super()._log_prior(name, settings)
         going_on = divide(self.matrix, self.matrix.sum(axis=1, keepdims=True))
         return log_dirichlet(settings.pseudo_counts(self, name), going_on)
+
+    # Scaling a row adds only a constant to its Dirichlet prior.
+    prior_gradient = Transitions.prior_gradient
 
     def expected_durations(self) -> Array:
         return divide(1.0, 1 - self.matrix.diagonal(), np.inf)

@@ -60,6 +60,12 @@ class WithEnd(Component):
         going_on, stopping = np.stack([move_counts, end_counts]) + self._end_pseudo_counts(settings)
         return divide(stopping, np.where(going_on + stopping > NO_DATA, going_on + stopping, 0), self.end)
 
+    def end_gradient(self, move_counts: Array, end_counts: Array) -> dict[str, Array]:
+        """For `gradient`: its entry for any `end`, from the same counts as `estimate_end` takes."""
+        if self.end is None:
+            return {}
+        return {"end": divide(end_counts, self.end) - divide(move_counts, 1 - self.end)}
+
     def guess_end(self, n_states: int) -> Array | None:
         """For `guess`: the `end` that a fit begins with."""
         return np.full(n_states, _INITIAL_END) if self._has_end and self.end is None else self.end
@@ -74,3 +80,7 @@ class WithEnd(Component):
             return super()._log_prior(name, settings)
         counts = self._end_pseudo_counts(settings)
         return float((counts * log(np.where(counts > 0, [1 - self.end, self.end], 1))).sum())
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        of_end = {} if self.end is None else self.end_gradient(*self._end_pseudo_counts(settings))
+        return super().prior_gradient(settings) | of_end

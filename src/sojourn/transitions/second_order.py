@@ -99,6 +99,13 @@ class SecondOrder(Transitions):
             ),
         )
 
+    def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
+        size = len(self.moves)
+        counts = statistics.reshape(size, -1, size).swapaxes(0, 1)
+        of_first = {"first_move": divide(counts[size], self.first_move)} if self._has_first_move else {}
+        of_end = self.end_gradient(counts.sum(axis=(0, 2)), end_counts.reshape(size, -1).sum(axis=1))
+        return {"moves": divide(counts[:size], self.moves)} | of_first | of_end
+
     def guess(
         self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:

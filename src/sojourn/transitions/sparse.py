@@ -58,6 +58,11 @@ class EdgeProbabilities(Real):
         odds = np.exp(np.maximum(logs - self._peaks(logs), _LEAST_LOG)) * (like > 0)
         return divide(odds, np.bincount(self.sources, odds)[self.sources])
 
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        by_log = gradient * value
+        totals = np.bincount(self.sources, by_log)[self.sources]
+        return np.asarray((by_log - value * totals)[self._free(like)[0]])
+
 
 @built_in
 class Sparse(Transitions):
@@ -180,6 +185,10 @@ class Sparse(Transitions):
         return self.replace(
             moves=moves, end=self.estimate_end(settings, self._by_source(statistics), end_counts)
         )
+
+    def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
+        of_end = self.end_gradient(self._by_source(statistics), end_counts)
+        return {"moves": divide(statistics, self.moves)} | of_end
 
     def guess(
         self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings

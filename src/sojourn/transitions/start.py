@@ -1,19 +1,19 @@
 """The distribution of a sequence's first state: free, stationary or uniform.
 
 A kind of start defines `probabilities`. One with parameters, or one that follows from the transitions, also
-defines `m_step`.
+defines `m_step` and `gradient`.
 """
 
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, ArrayLike
+from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.component import Component
 from sojourn.parameters.constraints import Simplex
-from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter
 from sojourn.transitions.base import Transitions, keep_possible
 
@@ -40,6 +40,13 @@ class Start(Component):
         """The new start and transitions. `settings` are those of the whole model."""
         own = settings.child("transitions")
         return self, model.transitions.update(expected.transitions, expected.end_counts, own)
+
+    def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
+        """By path, the derivatives of EM's objective by the start and by transitions that have a `gradient`.
+
+        `statistics` are those of the model's transitions.
+        """
+        return _of_transitions(model, statistics, expected.start_counts, expected.end_counts)
 
     def chain(self, model: "HMM") -> Chain:
         """The model's transitions, beginning with this start, as the kernels see them."""
@@ -75,9 +82,13 @@ class FreeStart(Start):
     def m_step(
         self, model: "HMM", expected: "Expectations", settings: FitSettings
     ) -> tuple[Self, Transitions]:
-        counts = np.bincount(model.chain.emits, expected.start_counts, model.n_states)
+        counts = _first_states(model, expected)
         start = keep_possible(settings.estimate_rows(self, "start", counts), self.start)
         return self.replace(start=start), super().m_step(model, expected, settings)[1]
+
+    def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
+        own = divide(_first_states(model, expected), self.start)
+        return {"start": own} | super().gradient(model, statistics, expected)
 
     def with_probabilities(self, probabilities: Array) -> Self:
         return self.replace(start=probabilities)
@@ -115,6 +126,14 @@ class StationaryStart(Start):
             settings.child("transitions"),
         )
 
+    def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
+        """The first rows enter as pseudo-counts of moves that have the same gradient."""
+        chain = model.chain
+        moves = chain.probabilities / np.bincount(chain.sources, chain.probabilities)[chain.sources]
+        counts = expected.transition_counts + moves * model.equilibrium.start_gradient(expected.start_counts)
+        statistics = model.transitions.statistics(None, counts)
+        return _of_transitions(model, statistics, np.zeros(chain.size), expected.end_counts)
+
     def chain(self, model: "HMM") -> Chain:
         return model.equilibrium.chain
 
@@ -123,6 +142,18 @@ class StationaryStart(Start):
 
     def adapt(self, transitions: Transitions) -> Transitions:
         return transitions.for_start(stationary=True)
+
+
+def _first_states(model: "HMM", expected: "Expectations") -> Array:
+    """(K,): the expected number of sequences that begin in each of the model's states."""
+    return np.bincount(model.chain.emits, expected.start_counts, model.n_states)
+
+
+def _of_transitions(
+    model: "HMM", statistics: Any, start_counts: Array, end_counts: Array
+) -> dict[str, Array]:
+    gradient = model.transitions.gradient(statistics, start_counts, end_counts)  # type: ignore[attr-defined]
+    return prefixed("transitions", gradient)
 
 
 def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_states: int) -> Start:
