@@ -44,7 +44,7 @@ class Information:
         edges = _Edges(objective, fitted.objective, gradient)
         edges.probe(1.0)  # about the most that a curvature can be, as hiding the states only lowers it
         products = np.zeros((len(scales),) * 2)
-        for i in np.flatnonzero(edges.outward == 0):
+        for i in np.flatnonzero(edges.outward == 0).tolist():
             products[i] = _product_along_coordinate(objective, gradient, i)
         edges.probe(products.diagonal() * scales)
         inside = edges.outward == 0
@@ -74,7 +74,7 @@ class _Edges:
         # A step of 1 in a logarithm is most of the way to zero, and beyond it a parabola says nothing.
         trusted = np.where(self._objective.has_units, FAR, 1 / np.minimum(scales, 1))
         loss = trusted * (curvatures * trusted / 2 - 2 * np.abs(self._gradient * scales))
-        for i in np.flatnonzero(~(loss > _CLEAR_LOSS) & ~self._is_probed):
+        for i in np.flatnonzero(~(loss > _CLEAR_LOSS) & ~self._is_probed).tolist():
             step = _along(i, self._reach)
             self.gains[:, i] = [_value_after(self._objective, way) - self._height for way in (step, -step)]
             self._is_probed[i] = True

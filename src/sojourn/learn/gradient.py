@@ -101,7 +101,7 @@ class Objective:
         log_likelihood, expected = self.data.expectations(
             here, self.options.engine, of_emission.collect, of_chain.collect
         )
-        collected = (
+        collected: tuple[Any, ...] = (
             expected.emission,
             expected.transitions,
             *(own.collect(None, np.zeros(0)) for own in of_priors),
