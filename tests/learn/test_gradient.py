@@ -3,7 +3,7 @@
 import chains
 import numpy as np
 import pytest
-from families import drawn, every_family
+from families import FAMILIES, FULL, drawn, every_family
 from gradients import Bells, CountingEngine
 from numpy.testing import assert_allclose
 
@@ -122,6 +122,11 @@ def test_ends_with_each_start_and_what_is_fixed(start, fixed):
         (sj.Dense(MATRIX, end=[0.1, 0.05]), BELLS, {"matrix": 3, "end": 2, "start": 4}),
         (sj.Sparse(MATRIX), sj.Poisson([1, 4]), {"moves": 3, "rate": sj.Prior(2, 5)}),
         (MATRIX, sj.Gaussian([0, 3], [1, 2]), {"mean": sj.Prior(1, 2), "variance": sj.Prior(3, 4)}),
+        (MATRIX, FAMILIES["spherical"], {"mean": sj.Prior(1, [2, 3]), "variance": sj.Prior(3, 4)}),
+        (MATRIX, FAMILIES["full"], {"mean": sj.Prior(1, 2), "covariance": sj.Prior(FULL[1], 4)}),
+        (MATRIX, FAMILIES["tied"], {"covariance": sj.Prior(FULL[1], 4)}),
+        (MATRIX, FAMILIES["bernoulli"], {"p": sj.Prior(0.3, 4)}),
+        (MATRIX, FAMILIES["zero Poisson"], {"zero": sj.Prior(0.3, 4), "rate": sj.Prior(2, 5)}),
         (MATRIX, sj.Categorical([[0.7, 0.3, 0], [0.1, 0.2, 0.7]], smoothing=2), {}),
         (
             MATRIX,
