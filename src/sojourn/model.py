@@ -397,9 +397,10 @@ class HMM(Component):
             >>> model.sample_paths([0, 4, 11], 100, seed=0).shape
             (100, 3)
         """
-        rng, query = random_generator(seed), Query(self, x)
-        with query.problem(choose_engine()) as problem:
-            return np.asarray(query.data.put_back(paths.sample_paths(problem, count, rng).T).T)
+        rng, query, engine = random_generator(seed), Query(self, x), choose_engine()
+        with query.problem(engine) as problem:
+            drawn = paths.sample_paths(problem, count, rng, engine.forward_tables)
+        return np.asarray(query.data.put_back(drawn.T).T)
 
     def trellis(self, x: SequenceData) -> Trellis:
         """Every table of the forward, backward and Viterbi recursions.

@@ -10,6 +10,7 @@ from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.univariate import (
     FLAGS,
     InCellForm,
+    beta_prior_gradient,
     distinct,
     flag_gradient,
     log_beta_prior,
@@ -85,3 +86,6 @@ class Bernoulli(InCellForm, separable_states=True):
 
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         return log_beta_prior(settings.priors[name], self.p)
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        return {"p": beta_prior_gradient(settings.priors["p"], self.p)}

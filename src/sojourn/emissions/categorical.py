@@ -168,6 +168,10 @@ class Categorical(Emission, separable_states=True):
         own = log_dirichlet(self._smoothing_counts, self.probabilities) if self.smoothing else 0.0
         return own + super().log_prior(settings)
 
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        counts = self._smoothing_counts + settings.pseudo_counts(self, "probabilities")
+        return {"probabilities": divide(counts, self.probabilities)}
+
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """Symbols are in the order in which the model lists them."""
         return log_cdf.by_code(self._tails, values.astype(np.intp))

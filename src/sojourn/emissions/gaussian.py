@@ -140,6 +140,20 @@ class Gaussian(GaussianNoise, separable_states=True):
             return -0.5 * float((to_prior**2 / self.variance).sum())
         return -0.5 * float(np.einsum("ki,kij,kj->", to_prior, self._correlated.precisions, to_prior))
 
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        gradient = super().prior_gradient(settings)
+        if not (prior := settings.priors.get("mean")):
+            return gradient
+        root = np.sqrt(prior.weight)
+        to_prior = root * (prior.value - self.mean)
+        if self.is_diagonal:
+            pull = to_prior / self.variance
+            name, by_spread = "variance", pull**2
+        else:
+            pull = np.einsum("kij,kj->ki", self._correlated.precisions, to_prior)
+            name, by_spread = "covariance", _outer(pull, pull)
+        return {"mean": root * pull, name: gradient.get(name, 0.0) + by_spread / 2}
+
 
 def _outer(left: Array, right: Array) -> Array:
     return np.asarray(left[:, :, None] * right[:, None, :])

@@ -77,3 +77,7 @@ class Poisson(InCellForm, separable_states=True):
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         prior = settings.priors[name]
         return float(np.sum(prior.weight * (times_log(np.asarray(prior.value), self.rate) - self.rate)))
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        prior = settings.priors["rate"]
+        return {"rate": np.multiply(prior.weight, divide(prior.value, self.rate) - 1)}

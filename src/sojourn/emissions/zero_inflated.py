@@ -12,6 +12,7 @@ from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.emissions.shared.univariate import (
     FLAGS,
     Univariate,
+    beta_prior_gradient,
     flag_gradient,
     log_beta_prior,
     representatives,
@@ -177,6 +178,10 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
 
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         return log_beta_prior(settings.priors[name], self.zero)
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        prior = settings.priors.get("zero")
+        return {"zero": beta_prior_gradient(prior, self.zero)} if prior else {}
 
 
 def _without_zeros(block: Array) -> Array:

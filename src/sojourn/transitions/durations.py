@@ -37,6 +37,9 @@ class AtLeastOne(Positive):
     def unpack(self, vector: Array, like: Array) -> Array:
         return 1 + super().unpack(vector, like)
 
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        return super().pull_back(gradient, value - 1, like)
+
 
 _DURATION = {"duration": Parameter(AtLeastOne(), "state")}
 _FAMILIES = {
@@ -237,9 +240,7 @@ class Durations(Transitions):
     def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
         """The derivative of the expected log-probability of the moves and ends, by each parameter."""
         moves, ends, counts = self._tally(statistics, end_counts)
-        found = {"matrix": divide(moves, self.matrix)}
-        if self.end is not None:
-            found["end"] = divide(ends, self.end) - divide(moves.sum(axis=1), 1 - self.end)
+        found = {"matrix": divide(moves, self.matrix)} | self.end_gradient(moves.sum(axis=1), ends)
         if self.family == "free":
             return found | self._gradient_free(np.array(counts))
         states = zip(self.duration - 1, self._shapes(), counts, strict=True)

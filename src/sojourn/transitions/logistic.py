@@ -49,6 +49,9 @@ class AgainstStaying(Real):
         value[~np.eye(len(like), dtype=bool)] = vector.reshape(-1, *like.shape[2:])
         return value
 
+    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
+        return self.pack(gradient, like)
+
 
 @built_in
 class Logistic(Transitions):
@@ -167,9 +170,7 @@ class Logistic(Transitions):
         """The derivative of the expected log-probability of the moves and ends, by each parameter."""
         moments, gradient, _ = statistics
         found = {"intercept": gradient[..., 0], "slopes": gradient[..., 1:]}
-        if self.end is not None:
-            found["end"] = divide(end_counts, self.end) - divide(moments[:, 0, 0], 1 - self.end)
-        return found
+        return found | self.end_gradient(moments[:, 0, 0], end_counts)
 
     def update(
         self, statistics: tuple[Array, Array, Array], end_counts: Array, settings: FitSettings

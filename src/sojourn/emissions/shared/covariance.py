@@ -282,3 +282,20 @@ class GaussianNoise(Emission):
         trace = (np.linalg.inv(spread) * prior.value).sum(axis=(1, 2))
         terms = prior.weight * (np.linalg.slogdet(spread)[1] + trace)[:, None, None]
         return -0.5 * float(terms[0].sum() if self.structure == "tied" else terms.sum())
+
+    def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
+        name = "variance" if self.is_diagonal else "covariance"
+        if not (prior := settings.priors.get(name)):
+            return {}
+        spread = getattr(self, name)
+        if self.is_diagonal:
+            gradient = 0.5 * np.multiply(prior.weight, np.divide(prior.value, spread) - 1) / spread
+            counted = np.arange(spread.shape[1]) == 0 if self.structure == "spherical" else True
+            return {name: gradient * counted}
+        inverse = np.linalg.inv(spread)
+        weights = np.multiply(prior.weight, np.ones((len(spread), 1, 1))).sum(axis=(1, 2), keepdims=True)
+        if self.structure == "tied":
+            weights[1:] = 0
+        return {
+            name: 0.5 * weights * (inverse @ np.broadcast_to(prior.value, spread.shape) @ inverse - inverse)
+        }

@@ -177,3 +177,9 @@ def log_beta_prior(prior: Prior, p: Array) -> float:
     """The log-density, up to a constant, of a prior on probabilities that stand alone."""
     share = np.asarray(prior.value)
     return float(np.sum(prior.weight * (times_log(share, p) + times_log(1 - share, 1 - p))))
+
+
+def beta_prior_gradient(prior: Prior, p: Array) -> Array:
+    """The derivative of `log_beta_prior` by each probability."""
+    share = np.asarray(prior.value)
+    return np.asarray(prior.weight * (divide(share, p) - divide(1 - share, 1 - p)))
