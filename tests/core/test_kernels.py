@@ -62,7 +62,11 @@ def test_distances(seed, n, size, width):
     rng = np.random.default_rng(seed)
     block, terms = with_gaps(rng, (n, width)), rng.normal(size=(size, width, 3))
     cells = terms[..., 2] + terms[..., 1] * (block[:, None] - terms[..., 0]) ** 2
-    assert_allclose(mahalanobis.weighted_squares(block, terms), np.nansum(cells, axis=2), atol=1e-11)
+    assert_allclose(
+        mahalanobis.weighted_squares(block, mahalanobis.Squares(terms, terms[..., 2].sum(axis=1))),
+        np.nansum(cells, axis=2),
+        atol=1e-11,
+    )
 
     block, whiteners = np.nan_to_num(block), np.tril(rng.normal(size=(size, width, width)))
     centres, constants = terms[..., 0], terms[:, 0, 1]

@@ -89,7 +89,9 @@ def test_tight_states_far_apart_keep_their_digits():
     centres, offsets = np.array([[1e9], [-1e9], [0.0]]), np.arange(-8.0, 9)[:, None] * 2.0**-20
     terms = np.stack([centres, np.full((3, 1), -(2.0**40) / 3), np.zeros((3, 1))], axis=2)
     for k, centre in enumerate(centres):
-        found = mahalanobis.weighted_squares(centre + offsets, terms)[:, k]
+        found = mahalanobis.weighted_squares(
+            centre + offsets, mahalanobis.Squares(terms, terms[..., 2].sum(axis=1))
+        )[:, k]
         assert_allclose(found, -(np.arange(-8, 9) ** 2) / 3, rtol=1e-15)
         sums = moments.centred_moments(centre + offsets, np.ones((17, 3)), centres)[:, k, 0]
         assert sums.tolist() == [17, 0, (offsets**2).sum()]
@@ -114,7 +116,7 @@ def test_log_squares_and_their_moments(seed, n, n_states, size):
 
 def test_a_block_of_the_wrong_width_is_refused():
     with pytest.raises(ValueError, match=r"shape \(4, 2\), not \(4, 3\)"):
-        mahalanobis.weighted_squares(np.zeros((4, 3)), np.zeros((1, 2, 3)))
+        mahalanobis.weighted_squares(np.zeros((4, 3)), mahalanobis.Squares(np.zeros((1, 2, 3)), np.zeros(1)))
 
 
 def test_divide_broadcasts_alike_with_and_without_zeros():

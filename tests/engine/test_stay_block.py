@@ -36,7 +36,15 @@ def test_a_block_gives_what_the_general_one_does(name, n_chunks, consecutive):
     edges = np.sort([0, len(problem.rows), *rng.choice(np.arange(1, 500), n_chunks - 1, replace=False)])
     entries = np.log(rng.dirichlet(np.ones(problem.chain.size), n_chunks))
     ours, general = (
-        kind(problem, edges[:-1], np.diff(edges), False, consecutive) for kind in (StayBlock, Block)
+        kind(
+            problem,
+            edges[:-1],
+            np.diff(edges),
+            1 if consecutive or len(edges) == 2 else 8,
+            False,
+            consecutive,
+        )
+        for kind in (StayBlock, Block)
     )
     assert StayBlock.suits(problem.chain)
 

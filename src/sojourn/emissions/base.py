@@ -10,6 +10,7 @@ from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.errors import DataError, ModelError
+from sojourn.kernels.emission.mahalanobis import Squares
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings, lent_settings
 
@@ -235,6 +236,10 @@ class Emission(Component):
 
     def log_table(self) -> Array | None:
         """(K, V + 2), if `log_density` is no more than a look-up in it, as `kernels.lookup` describes."""
+        return None
+
+    def squares(self) -> Squares | None:
+        """The coefficients, if `log_density` is no more than `weighted_squares`: a recursion computes that."""
         return None
 
     def expectation(self, block: Array) -> Array:

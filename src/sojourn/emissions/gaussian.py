@@ -8,7 +8,7 @@ from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, resolved
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
-from sojourn.kernels.emission.mahalanobis import weighted_squares
+from sojourn.kernels.emission.mahalanobis import Squares, weighted_squares
 from sojourn.kernels.emission.moments import centred_moments
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
@@ -59,11 +59,11 @@ class Gaussian(GaussianNoise, separable_states=True):
         return self.is_diagonal or self.mean.shape[1] == 1
 
     @derived
-    def _terms(self) -> Array:
+    def _squares(self) -> Squares:
         terms, variance = np.empty((*self.mean.shape, 3)), self.variance
         terms[..., 0], terms[..., 1] = self.mean, -0.5 / variance
         terms[..., 2] = -0.5 * (_LOG_TAU + np.log(variance))
-        return terms
+        return Squares(terms, np.add.reduce(terms[..., 2], axis=1))
 
     @derived
     def _correlated(self) -> LinearGaussian:
@@ -71,8 +71,12 @@ class Gaussian(GaussianNoise, separable_states=True):
 
     def log_density(self, block: Array) -> Array:
         if self._is_cellwise:
-            return weighted_squares(block, self._terms)
+            return weighted_squares(block, self._squares)
         return self._correlated.log_density(block)
+
+    def squares(self) -> Squares | None:
+        # A subclass with its own density is more than that.
+        return self._squares if self._is_cellwise and type(self).log_density is Gaussian.log_density else None
 
     def statistics(self, block: Array, weights: Array) -> Moments:
         """Weights, and first and second moments about the present means, where no digits cancel."""

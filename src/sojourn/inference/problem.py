@@ -10,6 +10,8 @@ from sojourn.common.arrays import Array, ranges, slices
 from sojourn.emissions.base import Emission, refuse_cells
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.emission.lookup import as_entries
+from sojourn.kernels.emission.mahalanobis import Squares
 from sojourn.kernels.simd.semirings import Semiring
 
 _SMALL_TABLE = 256  # codes
@@ -143,13 +145,19 @@ class Problem:
         )
         return Problem(backwards, self.chain.reversed(), self.emission)
 
+    @property
+    def squares(self) -> Squares | None:
+        """The emission's, if it has them and they suit the rows and the chain. Kernels check no bounds."""
+        squares, shape = self.emission.squares(), (self.chain.n_emitters, self.rows.values.shape[1])
+        return squares if squares is not None and squares.terms.shape[:2] == shape else None
+
     def density_table(self, semiring: Semiring) -> Array | None:
-        """The rows of a `DensityTable`, if the emission has one and it is no larger than the data."""
+        """The table of a `DensityTable`, if the emission has one and it is no larger than the data."""
         logs = self.emission.log_table()
         if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
             return None
         if type(semiring) not in self._tables:
             peaks = logs.max(axis=0)
             peaks[peaks == -np.inf] = 0.0
-            self._tables[type(semiring)] = np.vstack([semiring.encode(logs - peaks), peaks]).T.copy()
+            self._tables[type(semiring)] = as_entries(np.vstack([semiring.encode(logs - peaks), peaks]))
         return self._tables[type(semiring)]

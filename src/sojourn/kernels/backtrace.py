@@ -24,14 +24,17 @@ def backtrace(
 ) -> None:
     """Follow the best path back through each chunk, into `path` (1, n).
 
-    `boundary` (1, chunks) brings the state in the row after each chunk, and takes away its first.
+    `boundary` (1, chunks) brings the state in the row after each chunk, and takes away its first. `emits`
+    may be empty if the chain's states are the model's.
     """
     width, n_chunks = len(semiring.lanes), boundary.shape[1]
     steps = len(marks) // n_chunks
     for first in range(0, n_chunks, width):
         states = given = load_numbers(semiring, boundary, 0, first)
         for row in range((first + width) * steps - width, first * steps - 1, -width):
-            states = where(flagged(semiring, marks, row, ENDS_CHUNK), given, states)
+            enters = flagged(semiring, marks, row, ENDS_CHUNK)
+            if any_lane(enters):
+                states = where(enters, given, states)
             states = best_source(semiring, moves, scores, row, states, scratch[0])
             ends = flagged(semiring, marks, row, ENDS_SEQUENCE)
             if any_lane(ends):
@@ -41,5 +44,7 @@ def backtrace(
                     last = where(best - TIE > score, last, j)
                     best = maximum(best, score)
                 states = where(ends, last, states)
-            store(path, 0, row, gather(semiring, emits, states, 0))
+            store(
+                path, 0, row, numbers(semiring, gather(semiring, emits, states, 0)) if len(emits) else states
+            )
         store(boundary, 0, first, states)

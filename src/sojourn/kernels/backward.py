@@ -24,7 +24,7 @@ from sojourn.kernels.simd.lanes import (
     minimum,
     numbers,
     one,
-    prefetch,
+    prefetch_lanes,
     scatter_add,
     significant,
     store,
@@ -71,7 +71,7 @@ def backward(
                     given = from_log(semiring, load_numbers(semiring, boundary, j, first))
                     store(later, j, 0, where(enters, given, load(semiring, later, j, 0)))
             for j in range(n_states):
-                prefetch(predicted, j, row - 32)
+                prefetch_lanes(semiring, predicted, j, row, -1)
                 quotient = load(semiring, later, j, 0) * inverse(load(semiring, predicted, j, row))
                 store(ratio, j, 0, quotient)
                 store(predicted, j, row, quotient)
@@ -94,8 +94,8 @@ def backward(
                     total += load(semiring, filtered, j, row) * load(semiring, pulled, j, 0)
                 scale = inverse(total)
             for j in range(n_states):
-                prefetch(filtered, j, row - 32)
-                prefetch(smoothed, j, row - 32)
+                prefetch_lanes(semiring, filtered, j, row, -1)
+                prefetch_lanes(semiring, smoothed, j, row, -1)
                 mass = significant(load(semiring, filtered, j, row) * scale * load(semiring, pulled, j, 0))
                 store(later, j, 0, mass)
                 store(smoothed, j, row, minimum(to_probability(mass), 1.0))

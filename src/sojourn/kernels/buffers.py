@@ -1,5 +1,6 @@
 """Arrays in the form that kernels take: a row for each state or column, holding the n rows of a block."""
 
+import math
 import sys
 import threading
 
@@ -46,11 +47,15 @@ def _lined_up(size: int) -> Array:
 _pool = _Pool()
 
 
-def aligned(height: int, n: int) -> Array:
-    """An uninitialised (height, n) array that begins on a cache line, so that no vector straddles two."""
-    if height * n < _WORTH_ALIGNING and n != _LINE:
-        return np.empty((height, n))
-    return _pool.take(height * n).reshape(height, n)
+def aligned(*shape: int) -> Array:
+    """An uninitialised array that begins on a cache line, so that no vector straddles two.
+
+    A small one is not worth that, unless its rows are whole vectors that a recursion uses at every step.
+    """
+    size = math.prod(shape)
+    if size < _WORTH_ALIGNING and (len(shape) < 3 or shape[-1] < _LINE):
+        return np.empty(shape)
+    return _pool.take(size).reshape(shape)
 
 
 def columns(block: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from sojourn.common.arrays import Array, log
 from sojourn.kernels.buffers import aligned
 from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Scaled, Semiring
-from sojourn.kernels.simd.transition_layouts import TILE, DenseTiles, SparseEdges
+from sojourn.kernels.simd.tiles import ACROSS, tile_sizes
+from sojourn.kernels.simd.transition_layouts import DenseTiles, GroupedEdges, Moves, SparseEdges
 from sojourn.kernels.softmax import Softmax
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
@@ -206,33 +207,79 @@ class Chain:
             self._laid_out[key] = semiring.encode(self.log_start), semiring.encode(self.log_end)
         return self._laid_out[key]  # type: ignore[no-any-return]
 
-    def moves(
-        self, semiring: Semiring, by_row: Array | None, reverse: bool = False
-    ) -> DenseTiles | SparseEdges:
-        """The edges in their quicker layout. If they vary, `by_row` (E, n) has their encoded weights."""
+    @cached_property
+    def padded_emitters(self) -> Array:
+        """`emitters`, and zeros up to a whole group of a lone chunk's states."""
+        return np.append(self.emitters, np.zeros(-self.size % ACROSS, np.uint32))
+
+    @cached_property
+    def is_dense(self) -> bool:
+        return not self.varies and len(self.possible) * _TILE_ADVANTAGE >= self.size**2
+
+    def moves(self, semiring: Semiring, by_row: Array | None, reverse: bool = False) -> Moves:
+        """The edges in their quickest layout. If they vary, `by_row` (E, n) has their encoded weights."""
         if by_row is not None:
             order, offsets, others = self.outgoing if reverse else self.incoming
             return SparseEdges(offsets, others, rows_in_order(by_row, order))
-        key = type(semiring), reverse
+        key = type(semiring), len(semiring.lanes), reverse
         if key not in self._laid_out:
-            is_dense = len(self.possible) * _TILE_ADVANTAGE >= self.size**2
-            lay_out = self._tiles if is_dense and not isinstance(semiring, Log) else self.edges
-            self._laid_out[key] = lay_out(semiring, reverse)
+            if self.is_dense and not isinstance(semiring, Log):
+                self._laid_out[key] = self._tiles(semiring, reverse)
+            else:
+                edges = self.edges(semiring, reverse)
+                self._laid_out[key] = _grouped(edges, semiring) if len(semiring.lanes) == 1 else edges
         return self._laid_out[key]  # type: ignore[no-any-return]
 
     def _tiles(self, semiring: Semiring, reverse: bool) -> DenseTiles:
-        padded = np.full((self.size, self.size + -self.size % TILE), -np.inf)
+        size, (wide, narrow) = self.size, tile_sizes(len(semiring.lanes))
+        n_wide, n_narrow = _fewest_tiles(size, wide, narrow)
+        split = n_wide * wide
+        matrix = np.full((size, split + n_narrow * narrow), 0.0 if isinstance(semiring, Scaled) else -np.inf)
         cells = (self.targets, self.sources) if reverse else (self.sources, self.targets)
-        padded[cells] = self.log_probabilities
-        encoded = semiring.encode(padded)
-        panels = encoded.reshape(self.size, -1, TILE).swapaxes(0, 1)
-        n_traced = self.size if isinstance(semiring, MaxPlus) else 0  # only the traceback reads `into`
-        return DenseTiles(panels.copy(), encoded.T[:n_traced].copy())
+        matrix[cells] = self._encoded(semiring)
+        n_traced = size if isinstance(semiring, MaxPlus) else 0  # only the traceback reads `into`
+        return DenseTiles(
+            matrix[:, :split].reshape(size, n_wide, wide).swapaxes(0, 1).copy(),
+            matrix[:, split:].reshape(size, n_narrow, narrow).swapaxes(0, 1).copy(),
+            matrix.T[:n_traced].copy(),
+        )
+
+    def _encoded(self, semiring: Semiring) -> Array:
+        """(E,): the edges' weights in the semiring."""
+        if isinstance(semiring, Scaled) and self.min_transition > FLOOR:
+            return self.probabilities
+        return semiring.encode(self.log_probabilities)
 
     def edges(self, semiring: Semiring, reverse: bool) -> SparseEdges:
         """The edges as sparse rows, however many there are."""
         order, offsets, others = self.outgoing if reverse else self.incoming
-        return SparseEdges(offsets, others, semiring.encode(self.log_probabilities[order]))
+        return SparseEdges(offsets, others, self._encoded(semiring)[order])
+
+
+@cache
+def _fewest_tiles(size: int, wide: int, narrow: int) -> tuple[int, int]:
+    """The numbers of wide and of narrow tiles that cover the states soonest.
+
+    A tile of under eight registers' worth takes as long as a larger one, as each sum waits for its last.
+    """
+    most = -(-size // wide)
+    ways = (
+        (n_wide, max(-((n_wide * wide - size) // narrow), 0)) for n_wide in range(most, max(most - 4, -1), -1)
+    )
+    return min(ways, key=lambda way: way[0] * wide + way[1] * max(narrow, wide * 2 // 3))
+
+
+def _grouped(edges: SparseEdges, semiring: Semiring) -> GroupedEdges:
+    """The same edges, for a lone chunk."""
+    firsts = edges.offsets.astype(np.intp)
+    counts = np.diff(firsts)
+    targets = np.repeat(np.arange(len(counts)), counts)
+    offsets = np.append(0, np.maximum.reduceat(counts, np.arange(0, len(counts), ACROSS)).cumsum())
+    cells = offsets[targets // ACROSS] + np.arange(len(targets)) - firsts[targets], targets % ACROSS
+    sources = np.zeros((offsets[-1], ACROSS), np.uint32)
+    weights = np.full(sources.shape, 0.0 if isinstance(semiring, Scaled) else -np.inf)
+    sources[cells], weights[cells] = edges.sources, edges.weights
+    return GroupedEdges(offsets.astype(np.uintp), sources, weights)
 
 
 def rows_in_order(table: Array, order: Array) -> Array:

@@ -7,51 +7,91 @@ that ends early is padded with copies of its last row.
 `spans` (2, chunks) holds the numbers of each chunk's first and last rows.
 """
 
+from typing import Any
+
+import numpy as np
+from numba import types
+
 from sojourn.common.arrays import Array
 from sojourn.kernels.buffers import ROW_MULTIPLE
-from sojourn.kernels.simd.jit import brief_kernel, inlined, kernel
-from sojourn.kernels.simd.lanes import any_lane, flagged, gather, load, minimum, prefetch, scatter, store
+from sojourn.kernels.emission.lookup import entry_for
+from sojourn.kernels.simd.jit import brief_kernel, chosen_by_type, inlined, kernel
+from sojourn.kernels.simd.lanes import any_lane, flagged, prefetch
 from sojourn.kernels.simd.semirings import Scaled
 
 ENDS_SEQUENCE, ENDS_CHUNK, BEGINS_SEQUENCE = 1, 2, 4
 
+_CELLS_AT_ONCE = 64  # of one lane, so that the lines that all lanes share stay in the first cache
 _MARKS = Scaled((0,) * ROW_MULTIPLE)
 
 
+@inlined
+def _prefetch_rows(values: Array, begin: int, count: int) -> None:
+    """The processor cannot follow a stream for each lane."""
+    if values.shape[1] == 1 or values.strides[0] > values.strides[1]:
+        for cell in range(0, count * values.shape[1], 8):
+            prefetch(values, begin, cell)
+    else:
+        for column in range(values.shape[1]):
+            for row in range(begin, begin + count, 8):
+                prefetch(values, row + 8, column)
+
+
 @kernel
-def interleave(semiring: Scaled, values: Array, spans: Array, block: Array) -> None:
-    """Copy the chunks of `values` (rows, columns) into `block` (columns, n), converting their type."""
-    width, steps = len(semiring.lanes), block.shape[1] // spans.shape[1]
+def interleave(values: Array, spans: Array, width: int, n_codes: int | None, block: Array) -> None:
+    """Copy the chunks of `values` (rows, columns) into `block` (columns, n), converting their type.
+
+    Given `n_codes`, each cell becomes its entry in a table for so many codes.
+    """
+    steps, at_once = block.shape[1] // spans.shape[1], max(_CELLS_AT_ONCE // len(block), 2)
     for first in range(0, spans.shape[1], width):
-        begins, lasts = load(semiring, spans, 0, first), load(semiring, spans, 1, first)
-        for step in range(steps):
-            rows, row = minimum(begins + step, lasts), first * steps + step * width
-            for column in range(len(block)):
-                prefetch(block, column, row + 32)
-                store(block, column, row, gather(semiring, values, rows, column))
+        for step in range(0, steps, at_once):
+            count = min(at_once, steps - step)
+            for lane in range(width):
+                begin, last = spans[0, first + lane] + step, spans[1, first + lane]
+                top, n_real = first * steps + step * width + lane, min(count, last + 1 - begin)
+                _prefetch_rows(values, begin + at_once, at_once)
+                for column in range(len(block)):
+                    prefetch(block, column, top + (width + lane) * at_once)
+                    for i in range(n_real):
+                        cell = _converted(values[np.uintp(begin + i), column], n_codes)
+                        block[column, np.uintp(top + i * width)] = cell
+                for i in range(max(n_real, 0), count):
+                    for column in range(len(block)):
+                        block[column, top + i * width] = _converted(values[last, column], n_codes)
+
+
+@chosen_by_type
+def _converted(cell: Any, n_codes: Any) -> Any:
+    if isinstance(n_codes, types.NoneType):
+        return lambda cell, n_codes: cell
+    return lambda cell, n_codes: entry_for(cell, n_codes)
 
 
 @kernel
-def deinterleave(semiring: Scaled, block: Array, spans: Array, values: Array) -> None:
-    """Copy `block` (columns, n) back to `values`: backwards, so that real rows overwrite their padding."""
-    width, steps = len(semiring.lanes), block.shape[1] // spans.shape[1]
-    for first in range(spans.shape[1] - width, -1, -width):
-        begins, lasts = load(semiring, spans, 0, first), load(semiring, spans, 1, first)
-        for step in range(steps - 1, -1, -1):
-            rows, row = minimum(begins + step, lasts), first * steps + step * width
-            for column in range(len(block)):
-                prefetch(block, column, row - 32)
-                scatter(values, rows, column, load(semiring, block, column, row))
+def deinterleave(block: Array, spans: Array, width: int, values: Array) -> None:
+    """Copy `block` (columns, n) back to `values`, without its padding."""
+    steps, at_once = block.shape[1] // spans.shape[1], max(_CELLS_AT_ONCE // len(block), 4)
+    for first in range(0, spans.shape[1], width):
+        for step in range(0, steps, at_once):
+            for lane in range(width):
+                begin, last = spans[0, first + lane] + step, spans[1, first + lane]
+                top, n_real = first * steps + step * width + lane, min(at_once, last + 1 - begin)
+                _prefetch_rows(values, begin + at_once, at_once)
+                for column in range(len(block)):
+                    prefetch(block, column, top + (width + lane) * at_once)
+                    for i in range(n_real):
+                        values[np.uintp(begin + i), column] = block[column, np.uintp(top + i * width)]
 
 
 @brief_kernel
 def lay_out(stops: Array, begins: Array, lengths: Array, width: int, spans: Array, marks: Array) -> None:
-    """Fill `spans`, and flag the rows that begin or end a sequence or chunk. Spare lanes repeat one row."""
+    """Fill `spans`, and flag the rows that begin or end a sequence or chunk. Spare lanes are all padding."""
     steps = len(marks) // spans.shape[1]
     for row in range(len(marks)):
         marks[row] = 0
     for spare in range(len(begins), spans.shape[1]):
-        spans[0, spare] = spans[1, spare] = begins[0]
+        spans[0, spare], spans[1, spare] = begins[0] + 1, begins[0]
     for chunk in range(len(begins)):
         begin, last, lane = begins[chunk], lengths[chunk] - 1, chunk % width
         spans[0, chunk], spans[1, chunk] = begin, begin + last

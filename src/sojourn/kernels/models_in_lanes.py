@@ -8,8 +8,8 @@ import math
 
 from sojourn.common.arrays import Array
 from sojourn.kernels.backward import backward
+from sojourn.kernels.densities import LogDensities
 from sojourn.kernels.forward import FAILED, forward
-from sojourn.kernels.simd.density_layouts import LogDensities
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
     exp,
@@ -44,6 +44,7 @@ def expect_in_lanes(
     tables: Array,
     vectors: Array,
     matrices: Array,
+    strip: Array,
     scratch: Array,
 ) -> bool:
     """The E-step of one group of models, on n rows. Return False, with nothing changed, if it needs logs.
@@ -57,8 +58,8 @@ def expect_in_lanes(
             which the rows are impossible.
         counts: (R K, K) takes the expected moves.
         log_likelihoods: (R, 1) takes each model's.
-        tables, vectors, matrices, scratch: Room for (3, K, n lanes), (4, K, lanes), (3, K K, lanes), and what
-            `forward` needs.
+        tables, vectors, matrices: Room for (3, K, n lanes), (4, K, lanes) and (3, K K, lanes).
+        strip, scratch: As for `forward`.
     """
     width, size = len(semiring.lanes), len(emits)
     densities, filtered, ratios = tables[0], tables[1], tables[2]
@@ -101,6 +102,7 @@ def expect_in_lanes(
         filtered,
         ratios,
         scores[:0],
+        strip,
         scratch,
     )
     if outcome == FAILED:

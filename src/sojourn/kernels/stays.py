@@ -25,19 +25,18 @@ import numpy as np
 from sojourn.common.arrays import Array, divide
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.interleave import BEGINS_SEQUENCE, ENDS_CHUNK, ENDS_SEQUENCE
-from sojourn.kernels.simd.density_layouts import DensityTable, LogDensities, density_of, read_row
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
     any_lane,
     assume,
     coarse_log,
-    fine_part,
     flagged,
     from_log,
     inverse,
     load,
     minimum,
     one,
+    rescaling,
     significant,
     store,
     sum_of_lanes,
@@ -87,7 +86,7 @@ def _step(
     lanes: Scaled,
     stays: Stays,
     underflow: UnderflowPolicy,
-    densities: LogDensities | DensityTable,
+    densities: Array,
     marks: Array,
     row: int,
     before: Array,
@@ -100,11 +99,10 @@ def _step(
     over that row's total; and the scale for this row, which is the same unless a sequence or chunk has ended.
     """
     offsets, staying, leaving, matrix, start, end = stays
-    size, n_states, relative, left = len(start), len(matrix), scratch[0], scratch[1]
-    shift, entries = read_row(lanes, densities, row, relative)
+    size, n_states, left = len(start), len(matrix), scratch[1]
     total, scale = zero(lanes), load(lanes, before, size + n_states + 1, 0)
     for k in range(n_states):
-        factor = density_of(lanes, densities, k, entries, relative) * scale
+        factor = load(lanes, densities, k, row) * scale
         arrived = stayed = gone = zero(lanes)
         for age in range(offsets[k], offsets[k + 1]):
             mass = load(lanes, before, age, 0) * factor
@@ -134,7 +132,7 @@ def _step(
     store(after, size + n_states, 0, scale)
     scale = where(flagged(lanes, marks, row, ENDS_CHUNK), 0.0, where(is_last, 1.0, scale))
     store(after, size + n_states + 1, 0, scale)  # padding carries no mass
-    return shift, total
+    return load(lanes, densities, n_states, row), total
 
 
 @inlined
@@ -148,7 +146,7 @@ def forward(
     lanes: Scaled,
     stays: Stays,
     underflow: UnderflowPolicy,
-    densities: LogDensities | DensityTable,
+    densities: Array,
     marks: Array,
     follows_on: bool,
     boundary: Array,
@@ -160,6 +158,7 @@ def forward(
     """Filter the chunks of a block. The arguments are those of `kernels.forward`, with V = S + K + 2, and:
 
     Args:
+        densities: One strip for the whole block.
         segment: The number of steps from one saved vector to the next, in each group of lanes.
         saved: (segments, V, lanes), filled unless it is empty.
         scratch: (4, V, lanes).
@@ -180,7 +179,7 @@ def forward(
             row = first * steps + step * width
             shift, total = _step(lanes, stays, underflow, densities, marks, row, before, after, scratch)
             running += shift + coarse_log(product * total)
-            product = fine_part(product * total)
+            product = product * total * rescaling(product * total)
 
             is_done = flagged(lanes, marks, row, ENDS_CHUNK)
             if any_lane(is_done):
@@ -238,7 +237,7 @@ def backward(
     lanes: Scaled,
     stays: Stays,
     underflow: UnderflowPolicy,
-    densities: LogDensities | DensityTable,
+    densities: Array,
     marks: Array,
     boundary: Array,
     saved: Array,

@@ -12,8 +12,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.engine.base import Expectations
-from sojourn.engine.cpu.chunking import LANES
-from sojourn.engine.cpu.stacked import StackedRows
+from sojourn.engine.cpu.stacked import LANES, StackedRows
 from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun, extrapolated
 from sojourn.learn.run import BROKEN, Iterate, RunOptions

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sojourn.engine.cpu.chunking import LANES
+from sojourn.engine.cpu.stacked import LANES
 from sojourn.learn.defaults import smoothing_priors
 from sojourn.learn.em import EMRun
 from sojourn.learn.init.initial_models import Guess, Initialiser

@@ -1,27 +1,30 @@
 """One block: a few chunks side by side, their densities, and the kernels run on them."""
 
 import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sojourn.common.arrays import Array, divide
-from sojourn.engine.cpu.chunking import LANES
+from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.inference.problem import Problem
 from sojourn.kernels import interleave
 from sojourn.kernels.backtrace import backtrace
 from sojourn.kernels.backward import backward, count_edges, count_edges_by_sequence
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.chain import rows_in_order
-from sojourn.kernels.density_table import tabulate
+from sojourn.kernels.densities import Densities, DensityTable, LogDensities, SquaredDistances, strip_shape
 from sojourn.kernels.emission.lookup import tally
 from sojourn.kernels.emission.moments import products
 from sojourn.kernels.forward import BOUNDED, FAILED, forward
 from sojourn.kernels.simd import semirings
-from sojourn.kernels.simd.density_layouts import DensityTable, LogDensities
 from sojourn.kernels.simd.semirings import Log, MaxPlus, Scaled, Semiring, UnderflowPolicy
-from sojourn.kernels.simd.transition_layouts import TILE, DenseTiles
+from sojourn.kernels.simd.transition_layouts import PADDING, DenseTiles, GroupedEdges
 
 _NOT_KEPT = np.empty((0, 0))
+_NO_EMITTERS = np.empty(0, np.uint32)
+_MANY_STATES = 24  # from which BLAS multiplies tables faster than `products`
 _LOG_FLOOR = math.log(semirings.FLOOR)
 
 
@@ -38,50 +41,56 @@ class Block:
     filtered = predicted = smoothed = log_normalizers = path = _NOT_KEPT
 
     def __init__(
-        self, problem: Problem, begins: Array, lengths: Array, maximises: bool, consecutive: bool = False
+        self, problem: Problem, begins: Array, lengths: Array, width: int, maximises: bool, consecutive: bool
     ) -> None:
         self.problem, self.chain, rows = problem, problem.chain, problem.rows
-        self.n_chunks, self.consecutive = len(begins), consecutive
-        self.width = 1 if self.n_chunks == 1 or consecutive else LANES
-        self._numbers = Scaled((0,) * self.width)  # the tag for moving plain numbers
+        self.n_chunks, self.width, self.consecutive = len(begins), width, consecutive
+        self._numbers = Scaled((0,) * width)
         self.semiring = MaxPlus(self._numbers.lanes) if maximises else self._numbers
 
-        self._n_lanes = math.ceil(self.n_chunks / self.width) * self.width
+        self._n_lanes = self.n_chunks + -self.n_chunks % width
         # The steps are an odd multiple of the unit, so that the states' rows fall in different cache sets.
-        unit = max(ROW_MULTIPLE // self.width, 1)
+        unit = ROW_MULTIPLE // width
         self._n_steps = (math.ceil(max(lengths.tolist()) / unit) | 1) * unit
         self.n = self._n_steps * self._n_lanes
-        self._marks, self._spans = np.empty(self.n, np.uint8), np.empty((2, self._n_lanes))
-        interleave.lay_out(rows.stops, begins, lengths, self.width, self._spans, self._marks)
+        self._marks, self._spans = np.empty(self.n, np.uint8), np.empty((2, self._n_lanes), np.intp)
+        interleave.lay_out(rows.stops, begins, lengths, width, self._spans, self._marks)
 
-        self.values = self._gather(rows.values, self._spans).T
         self.covariates = None
         if (covariates := rows.finite_covariates) is not None:
             # The move out of a row is governed by the covariates of the row after it.
             self.covariates = self._gather(covariates, np.minimum(self._spans + 1, len(covariates) - 1)).T
-        padded = self.chain.size + TILE
-        self._scratch = aligned(3 * padded, self.width).reshape(3, padded, self.width)
+        self._scratch = aligned(3, self.chain.size + PADDING, width)
         self._densities = self._find_densities()
 
-    def _find_densities(self) -> LogDensities | DensityTable:
-        if (table := self.problem.density_table(self.semiring)) is not None:
-            return DensityTable(self.values.T, table)
-        labels = self.problem.rows.labels
+    @cached_property
+    def values(self) -> Array:
+        """(n, D): the block that the emission sees."""
+        return self._gather(self.problem.rows.values, self._spans).T
+
+    def _find_densities(self) -> Densities:
+        problem, labels = self.problem, self.problem.rows.labels
+        if (table := problem.density_table(self.semiring)) is not None:
+            entries = np.empty((1, self.n), np.uint32)
+            interleave.interleave(
+                _read_only(problem.rows.values), self._spans, self.width, len(table) - 2, entries
+            )
+            return DensityTable(entries[0], table)
         if labels is not None:
             labels = self._gather(labels[:, None], self._spans)[0]
-        log_densities = LogDensities(columns(self.problem.log_densities_of(self.values, labels)))
-        return log_densities if self.width > 1 else tabulate(self.semiring, log_densities)
+        elif (squares := problem.squares) is not None:
+            return SquaredDistances(self.values.T, squares)
+        return LogDensities(columns(problem.log_densities_of(self.values, labels)))
 
     def _gather(self, values: Array, spans: Array) -> Array:
         """From the problem's (T, columns) to this block's (columns, n)."""
-        table, source = aligned(values.shape[1], self.n), np.asarray(values).view()
-        source.flags.writeable = False  # so that one compiled kernel serves writable and read-only data
-        interleave.interleave(self._numbers, source, spans, table)
+        table = aligned(values.shape[1], self.n)
+        interleave.interleave(_read_only(values), spans, self.width, None, table)
         return table
 
     def scatter(self, table: Array, values: Array) -> None:
         """Write this block's (columns, n) into its rows of `values` (T, columns)."""
-        interleave.deinterleave(self._numbers, table, self._spans, values)
+        interleave.deinterleave(table, self._spans, self.width, values)
 
     def _in_lanes(self, vectors: Array) -> Array:
         """(chain states, lanes), with no mass in the spare lanes."""
@@ -116,7 +125,7 @@ class Block:
             underflow,
             start,
             end,
-            chain.emitters,
+            chain.padded_emitters,
             self._densities,
             self._marks,
             self.consecutive,
@@ -125,6 +134,7 @@ class Block:
             self.filtered,
             self.predicted,
             self.log_normalizers,
+            aligned(*strip_shape(chain.n_emitters)),
             self._scratch,
         )
         return outcome, boundary, log_likelihoods
@@ -138,14 +148,21 @@ class Block:
         end, marks, scratch = chain.ends(semiring)[1], self._marks, self._scratch
         if isinstance(semiring, MaxPlus):
             states, self.path = boundary.argmax(axis=0)[None].astype(float), aligned(1, self.n)
+            emits = _NO_EMITTERS if chain.is_plain else chain.emitters
             backtrace(
-                semiring, self._moves, end, chain.emitters, marks, states, self.filtered, self.path, scratch
+                semiring, self._incoming(), end, emits, marks, states, self.filtered, self.path, scratch
             )
             return np.where(states.T[: self.n_chunks] == np.arange(chain.size), 0.0, -np.inf)
         self.smoothed = aligned(chain.size, self.n) if keep_filtered else self.filtered
         moves = chain.moves(semiring, self._by_row, reverse=True)
         backward(semiring, moves, end, marks, boundary, self.filtered, self.predicted, self.smoothed, scratch)
         return boundary.T[: self.n_chunks]
+
+    def _incoming(self) -> Any:
+        """The moves, in a layout that lists the edges into each state."""
+        return (
+            self.chain.edges(self.semiring, False) if isinstance(self._moves, GroupedEdges) else self._moves
+        )
 
     def filtered_probabilities(self) -> Array:
         """After `forward`: (K, n), P(state | rows so far)."""
@@ -173,10 +190,14 @@ class Block:
         """After `backward`: the expected moves along each edge, (E,); or (n, E), if their weights vary."""
         chain, ratios = self.chain, self.predicted
         if isinstance(self._moves, DenseTiles):
-            pairs = products(self.filtered.T, ratios.T)
+            if chain.size < _MANY_STATES:
+                pairs = products(self.filtered.T, ratios.T)
+            else:
+                with single_threaded_blas():
+                    pairs = self.filtered @ ratios.T
             return np.asarray(pairs[chain.sources, chain.targets] * chain.probabilities)
         found = aligned(len(chain.possible), self.n if chain.varies else 1)
-        count_edges(self.semiring, self._moves, self.filtered, ratios, found)
+        count_edges(self.semiring, self._incoming(), self.filtered, ratios, found)
         counts = self._by_edge(found)
         return counts.T if chain.varies else counts[:, 0]
 
@@ -214,3 +235,10 @@ class Block:
         totals = np.zeros((2, self.chain.size))
         interleave.sum_at_ends(self.smoothed, self._marks, totals)
         return totals
+
+
+def _read_only(values: Array) -> Array:
+    """A view, so that one compiled kernel serves writable and read-only data."""
+    view = np.asarray(values).view()
+    view.flags.writeable = False
+    return view

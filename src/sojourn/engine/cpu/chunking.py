@@ -1,7 +1,7 @@
 """Cutting stacked rows into chunks, and grouping chunks into blocks.
 
 A chunk is a run of consecutive rows for one lane: several short sequences, or part of a long one. Its length
-is chosen so that a block of LANES chunks, with its densities, fits the cache, and the chunks fill an even
+is chosen so that a block with a chunk in each lane, with its densities, fits the cache, and the chunks fill an even
 number of blocks. A chunk ends with a sequence where it can. Where it does not, there is a cut, and
 `speculate` carries the recursions across it.
 
@@ -17,7 +17,10 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.inference.problem import Problem
 
-LANES, FEWEST_LANES_USED = 8, 3
+FEWEST_LANES_USED = 4
+
+# A step on few states is short, and waits for the step before; twice the lanes give it more to do meanwhile.
+_LANES, _LANES_AT_FEW_STATES, _FEW_STATES = 8, 16, 4
 
 _BLOCK_CELLS = 1 << 19  # values and densities: few enough for the cache, and enough to outweigh Python
 _LONGEST, _SHORTEST_CUT = 16384, 512
@@ -117,13 +120,14 @@ def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_
     if cells > _MOST_STATES_IN_LANES:
         length = max(_SERIAL_BLOCK_CELLS // cells, 32)
         return _cut(stops, length, length, lanes=1)
+    lanes = _LANES_AT_FEW_STATES if n_edges <= _FEW_STATES**2 and n_states <= _FEW_STATES else _LANES
     work = n_rows * (n_edges + (16 + n_columns) * n_states)
-    most = min(max(_BLOCK_CELLS // (LANES * cells), 2 * _SHORTEST_CUT), _LONGEST)
-    n_blocks = math.ceil(n_rows / (LANES * most))
+    most = min(max(_BLOCK_CELLS // (lanes * cells), 2 * _SHORTEST_CUT), _LONGEST)
+    n_blocks = math.ceil(n_rows / (lanes * most))
     if n_blocks > 1 or work > _WORTH_A_THREAD:
         n_blocks += n_blocks % 2
-    length = math.ceil(n_rows / (LANES * n_blocks))
-    return _cut(stops, length, max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST, LANES)
+    length = math.ceil(n_rows / (lanes * n_blocks))
+    return _cut(stops, length, max(length, _SHORTEST_CUT) if work > _WORTH_CUTTING else _LONGEST, lanes)
 
 
 def _cut(stops: Array, length: int, longest: int, lanes: int) -> Plan:

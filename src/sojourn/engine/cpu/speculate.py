@@ -114,9 +114,11 @@ class Sweep:
 
     def block(self, chunks: Array, consecutive: bool = False) -> Block:
         plan = self.plan
-        return self.kind(
-            self.problem, plan.begins[chunks], plan.lengths[chunks], self.job.maximises, consecutive
-        )
+        return self._block_of(plan.begins[chunks], plan.lengths[chunks], consecutive)
+
+    def _block_of(self, begins: Array, lengths: Array, consecutive: bool = False) -> Block:
+        width = 1 if consecutive or len(begins) == 1 else self.plan.lanes
+        return self.kind(self.problem, begins, lengths, width, self.job.maximises, consecutive)
 
     def _tasks(self, chunks: Array) -> list[list[Array]]:
         """The chunks' lane groups, shared among tasks that each run on one thread."""
@@ -178,13 +180,11 @@ class Sweep:
         warm_up, cut_rows = int(factor * plan.warm_up), plan.begins[after_cuts]
         if not knows_entries:
             lengths = np.minimum(cut_rows, warm_up)
-            before = self.kind(self.problem, cut_rows - lengths, lengths, job.maximises)
+            before = self._block_of(cut_rows - lengths, lengths)
             uniform = np.full((len(after_cuts), size), -np.log(size))
             self.entries[after_cuts] = before.forward(uniform, (), self.underflow)[0]
         if job.backward:
-            after = self.kind(
-                self.problem, cut_rows, np.minimum(plan.lengths[after_cuts], warm_up), job.maximises
-            )
+            after = self._block_of(cut_rows, np.minimum(plan.lengths[after_cuts], warm_up))
             exits, _ = after.forward(self.entries[after_cuts], job.keep, self.underflow)
             self.smoothed_after[after_cuts - 1] = after.backward(exits, keep_filtered=False)
 

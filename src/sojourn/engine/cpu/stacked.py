@@ -8,13 +8,15 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.emissions.base import Emission
 from sojourn.engine.base import Engine, Expectations
-from sojourn.engine.cpu.chunking import LANES
 from sojourn.inference.problem import Rows, ruled_out_by
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
+from sojourn.kernels.densities import strip_shape
 from sojourn.kernels.interleave import ENDS_CHUNK, ENDS_SEQUENCE
 from sojourn.kernels.models_in_lanes import expect_in_lanes
 from sojourn.kernels.simd.semirings import Log, Scaled
-from sojourn.kernels.simd.transition_layouts import TILE
+from sojourn.kernels.simd.transition_layouts import PADDING
+
+LANES = 8
 
 _SCALED, _LOG = Scaled((0,) * LANES), Log((0,) * LANES)
 _WORTH_A_THREAD = 8000  # rows times states
@@ -26,6 +28,7 @@ class _Room(NamedTuple):
     tables: Array
     vectors: Array
     matrices: Array
+    strip: Array
     scratch: Array
 
 
@@ -79,10 +82,13 @@ class StackedRows:
         try:
             return self._rooms.pop()
         except IndexError:
-            size, n = self._size, len(self._marks)
-            shapes = (3, size, n), (4, size, LANES), (3, size * size, LANES), (3, size + TILE, LANES)
+            size = self._size
             return _Room(
-                *(aligned(count * height, n).reshape(count, height, n) for count, height, n in shapes)
+                aligned(3, size, len(self._marks)),
+                aligned(4, size, LANES),
+                aligned(3, size * size, LANES),
+                aligned(*strip_shape(size)),
+                aligned(3, size + PADDING, LANES),
             )
 
 

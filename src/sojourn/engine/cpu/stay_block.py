@@ -9,6 +9,7 @@ from sojourn.engine.cpu.block import Block
 from sojourn.kernels import stays
 from sojourn.kernels.buffers import aligned
 from sojourn.kernels.chain import Chain
+from sojourn.kernels.densities import fill_whole
 from sojourn.kernels.simd.semirings import LOWER_BOUND, SAFE, UnderflowPolicy
 
 _MOST_STATES, _MOST_EDGES = 1 << 13, 1 << 18  # beyond which a block's vectors would take too much memory
@@ -31,8 +32,7 @@ class StayBlock(Block):
         )
 
     def _vectors(self, count: int) -> Array:
-        height = self.chain.size + self.chain.n_emitters + 2
-        return aligned(count * height, self.width).reshape(count, height, self.width)
+        return aligned(count, self.chain.size + self.chain.n_emitters + 2, self.width)
 
     def forward(
         self, entries: Array, keep: tuple[str, ...] = (), underflow: UnderflowPolicy = LOWER_BOUND
@@ -41,7 +41,9 @@ class StayBlock(Block):
         self._segment = math.isqrt(self.n // self.width)  # which takes the least memory
         n_segments = math.ceil(self._n_steps / self._segment) * self._n_lanes // self.width
         self._saved = self._vectors(n_segments if keep else 0)
-        self._inputs = self._numbers, self.chain.stays, underflow, self._densities, self._marks
+        densities = aligned(self.chain.n_emitters + 2, self.n)
+        fill_whole(self._numbers, self._densities, densities)
+        self._inputs = self._numbers, self.chain.stays, underflow, densities, self._marks
         boundary, log_likelihoods = self._in_lanes(entries), np.zeros((1, self._n_lanes))
         stays.forward(
             *self._inputs,

@@ -5,7 +5,7 @@ one instruction in three, but loses as many digits as the centre is larger than 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,49 +14,80 @@ from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
 from sojourn.kernels.emission.residuals import WIDE, checked_columns, residual
 from sojourn.kernels.simd.elementary import magnitude
 from sojourn.kernels.simd.jit import inlined, kernel
-from sojourn.kernels.simd.lanes import any_lane, equal, is_nan, load, numbers, prefetch, store, where, zero
+from sojourn.kernels.simd.lanes import (
+    any_lane,
+    assume,
+    equal,
+    is_nan,
+    load,
+    numbers,
+    prefetch,
+    store,
+    where,
+    zero,
+)
 
 
-def weighted_squares(block: Array, terms: Array) -> Array:
-    """(n, K): the sum, over the cells present, of `constant + factor * (cell - centre)^2`.
+class Squares(NamedTuple):
+    """For each state, the sum over the cells present of `constant + factor * (cell - centre)^2`."""
 
-    `terms` is (K, D, 3) and holds centre, factor and constant.
-    """
-    held = checked_columns(block, len(block), terms.shape[1])
-    result = aligned(len(terms), held.shape[1])
-    _weighted_squares(held, terms, np.zeros(len(terms)), result)
+    terms: Array
+    """(K, D, 3): centre, factor and constant."""
+    constants: Array
+    """(K,): the sum of each state's."""
+
+
+def weighted_squares(block: Array, squares: Squares) -> Array:
+    """(n, K)."""
+    held = checked_columns(block, len(block), squares.terms.shape[1])
+    result = aligned(len(squares.terms), held.shape[1])
+    _weighted_squares(held, squares, result)
     return result.T[: len(block)]
 
 
 @kernel
-def _weighted_squares(block: Array, terms: Array, constants: Array, result: Array) -> None:
-    """The sums of two states fill the registers. An odd last state is paired with itself."""
-    for k in range(len(terms)):
-        for d in range(len(block)):
-            constants[k] += terms[k, d, 2]
-    for row in range(0, block.shape[1], ROW_MULTIPLE):
+def _weighted_squares(block: Array, squares: Squares, result: Array) -> None:
+    fill_squares(block, squares, 0, block.shape[1], result)
+
+
+@inlined
+def fill_squares(block: Array, squares: Squares, begin: int, count: int, result: Array) -> None:
+    """Fill `result[:K, :count]` for the rows from `begin`. The sums of two states fill the registers."""
+    terms, constants = squares
+    assume(terms.shape[2] == 3)
+    total = zero(WIDE)
+    for at in range(0, count, ROW_MULTIPLE):
+        row = begin + at
         for d in range(len(block)):
             prefetch(block, d, row + 2 * ROW_MULTIPLE)
             prefetch(block, d, row + 2 * ROW_MULTIPLE + 8)
-        for k in range(0, len(terms), 2):
-            other = min(k + 1, len(terms) - 1)
-            total, other_total = numbers(WIDE, constants[k]), numbers(WIDE, constants[other])
+        for k in range(1, len(terms), 2):
+            total, other_total = numbers(WIDE, constants[k - 1]), numbers(WIDE, constants[k])
             for d in range(len(block)):
                 cells = load(WIDE, block, d, row)
-                offset = cells - terms[k, d, 0]
-                total += offset * terms[k, d, 1] * offset
-                offset = cells - terms[other, d, 0]
-                other_total += offset * terms[other, d, 1] * offset
-            store(result, k, row, total)
-            store(result, other, row, other_total)
-        if any_lane(is_nan(load(WIDE, result, 0, row))):  # a missing cell shows in every state
+                total += _square(cells, terms, k - 1, d)
+                other_total += _square(cells, terms, k, d)
+            store(result, k - 1, at, total)
+            store(result, k, at, other_total)
+        if len(terms) % 2:
+            total = numbers(WIDE, constants[len(terms) - 1])
+            for d in range(len(block)):
+                total += _square(load(WIDE, block, d, row), terms, len(terms) - 1, d)
+            store(result, len(terms) - 1, at, total)
+        if any_lane(is_nan(total)):  # a missing cell shows in every state
             for k in range(len(terms)):
                 total = zero(WIDE)
                 for d in range(len(block)):
-                    offset = load(WIDE, block, d, row) - terms[k, d, 0]
-                    total += where(is_nan(offset), 0.0, offset * terms[k, d, 1] * offset + terms[k, d, 2])
-                whole = load(WIDE, result, k, row)
-                store(result, k, row, where(is_nan(whole), total, whole))
+                    cells = load(WIDE, block, d, row)
+                    total += where(is_nan(cells), 0.0, _square(cells, terms, k, d) + terms[k, d, 2])
+                whole = load(WIDE, result, k, at)
+                store(result, k, at, where(is_nan(whole), total, whole))
+
+
+@inlined
+def _square(cells: Any, terms: Array, k: int, d: int) -> Any:
+    offset = cells - terms[k, d, 0]
+    return offset * terms[k, d, 1] * offset
 
 
 def whitened_squares(

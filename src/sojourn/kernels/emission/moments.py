@@ -9,9 +9,10 @@ from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.emission.residuals import WIDE, checked_columns, residual
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import any_lane, is_nan, load, numbers, store, sum_of_lanes, where, zero
+from sojourn.kernels.simd.processor import REGISTER
 from sojourn.kernels.simd.semirings import Scaled
 
-_EIGHT, _FOUR = Scaled((0,) * 8), Scaled((0,) * 4)
+_EIGHT, _REGISTER = Scaled((0,) * 8), Scaled((0,) * REGISTER)
 _ROWS_AT_ONCE = 512
 _ROWS_OF_TERMS = 240  # few enough for the cache, and no power of two, which would put all terms in one set
 
@@ -31,18 +32,18 @@ def _products(left: Array, right: Array, result: Array) -> None:
         stop = min(first + _ROWS_AT_ONCE, left.shape[1])
         for i in range(0, len(left), 4):
             for j in range(0, len(right), 3):
-                a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = zero(_FOUR)
-                for row in range(first, stop, 4):
-                    x0 = load(_FOUR, right, j, row)
-                    x1 = load(_FOUR, right, min(j + 1, last_j), row)
-                    x2 = load(_FOUR, right, min(j + 2, last_j), row)
-                    y = load(_FOUR, left, i, row)
+                a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = zero(_REGISTER)
+                for row in range(first, stop, REGISTER):
+                    x0 = load(_REGISTER, right, j, row)
+                    x1 = load(_REGISTER, right, min(j + 1, last_j), row)
+                    x2 = load(_REGISTER, right, min(j + 2, last_j), row)
+                    y = load(_REGISTER, left, i, row)
                     a0, a1, a2 = a0 + y * x0, a1 + y * x1, a2 + y * x2
-                    y = load(_FOUR, left, min(i + 1, last_i), row)
+                    y = load(_REGISTER, left, min(i + 1, last_i), row)
                     b0, b1, b2 = b0 + y * x0, b1 + y * x1, b2 + y * x2
-                    y = load(_FOUR, left, min(i + 2, last_i), row)
+                    y = load(_REGISTER, left, min(i + 2, last_i), row)
                     c0, c1, c2 = c0 + y * x0, c1 + y * x1, c2 + y * x2
-                    y = load(_FOUR, left, min(i + 3, last_i), row)
+                    y = load(_REGISTER, left, min(i + 3, last_i), row)
                     d0, d1, d2 = d0 + y * x0, d1 + y * x1, d2 + y * x2
                 sums = (a0, a1, a2, b0, b1, b2, c0, c1, c2, d0, d1, d2)
                 for cell in range(12):

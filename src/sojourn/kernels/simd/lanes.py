@@ -14,6 +14,7 @@ from numba.core.types.containers import BaseNamedTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sojourn.kernels.simd import llvm_math
+from sojourn.kernels.simd.jit import inlined
 from sojourn.kernels.simd.llvm_math import Vector
 from sojourn.kernels.simd.semirings import ARITHMETIC, Scaled
 
@@ -42,7 +43,7 @@ _held_as_vector(Lanes, ir.DoubleType())
 _held_as_vector(Mask, ir.IntType(1))
 
 
-def _lanes_among(kinds: Any) -> Any:
+def lanes_among(kinds: Any) -> Any:
     """The type of the first argument that is a `Lanes` or a semiring."""
     for kind in kinds:
         if isinstance(kind, Lanes):
@@ -68,11 +69,11 @@ def _define(name: Any, arity: int, emit: Callable[..., Any], result: Callable[[L
     """Define `name(*arguments)` in Numba as `emit(arithmetic, *vectors)`. A semiring tag arrives as zeros."""
 
     def infer(*kinds: Any) -> Any:
-        lanes = _lanes_among(kinds)
+        lanes = lanes_among(kinds)
         return None if lanes is None else result(lanes)
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = _lanes_among(signature.args)
+        lanes = lanes_among(signature.args)
         arithmetic: Any = ARITHMETIC[lanes.semiring]
 
         def vector(kind: Any, value: Any) -> Vector:
@@ -92,7 +93,7 @@ def _define(name: Any, arity: int, emit: Callable[..., Any], result: Callable[[L
     return name
 
 
-def _primitive(result: Callable[[Lanes], Any] = _same) -> Callable[[Callable[..., Any]], Any]:
+def primitive(result: Callable[[Lanes], Any] = _same) -> Callable[[Callable[..., Any]], Any]:
     return lambda emit: _define(emit, emit.__code__.co_argcount - 1, emit, result)
 
 
@@ -103,115 +104,121 @@ _define(operator.sub, 2, lambda arithmetic, a, b: a - b)
 _define(operator.gt, 2, lambda arithmetic, a, b: a > b, _mask)
 
 
-@_primitive()
+@primitive()
 def zero(arithmetic: Any, semiring: Vector) -> Any:
     """Probability zero in every lane."""
     return semiring
 
 
-@_primitive()
+@primitive()
 def one(arithmetic: Any, semiring: Vector) -> Any:
     return semiring.constant(arithmetic.one)
 
 
-@_primitive(_ordinary)
+@primitive(_ordinary)
 def numbers(arithmetic: Any, semiring: Vector, value: Vector) -> Any:
     """`value` as ordinary numbers, in as many lanes as `semiring` has."""
     return value
 
 
-@_primitive()
+@primitive()
 def inverse(arithmetic: Any, x: Vector) -> Any:
     """One over x, and zero for zero."""
     return arithmetic.inverse(x)
 
 
-@_primitive()
+@primitive()
 def rough_sum(arithmetic: Any, a: Vector, b: Vector) -> Any:
     """The sum where that is cheap, and otherwise the larger term: enough to rescale by."""
     return arithmetic.rough_plus(a, b)
 
 
-@_primitive(_ordinary)
+@primitive()
+def rescaling(arithmetic: Any, x: Vector) -> Any:
+    """A cheap factor that brings x near 1 with no rounding: for probabilities, a power of two."""
+    return arithmetic.rescaling(x)
+
+
+@primitive(_ordinary)
 def coarse_log(arithmetic: Any, x: Vector) -> Any:
-    """The cheap part of a logarithm: `to_log(x)` is `coarse_log(x) + to_log(fine_part(x))`."""
+    """The cheap part of a logarithm: `to_log(x)` is `coarse_log(x) + to_log(x * rescaling(x))`."""
     return arithmetic.coarse_log(x)
 
 
-@_primitive()
-def fine_part(arithmetic: Any, x: Vector) -> Any:
-    return arithmetic.fine_part(x)
-
-
-@_primitive()
+@primitive()
 def from_log(arithmetic: Any, semiring: Vector, x: Vector) -> Any:
     return arithmetic.from_log(x)
 
 
-@_primitive(_ordinary)
+@primitive(_ordinary)
 def to_log(arithmetic: Any, x: Vector) -> Any:
     return arithmetic.to_log(x)
 
 
-@_primitive(_ordinary)
+@primitive(_ordinary)
 def to_probability(arithmetic: Any, x: Vector) -> Any:
     return arithmetic.to_probability(x)
 
 
-@_primitive()
+@primitive()
 def significant(arithmetic: Any, x: Vector) -> Any:
     """A probability, or zero if it is so small that the semiring's floor may be all there is to it."""
     return arithmetic.significant(x)
 
 
-@_primitive(_ordinary)
+@primitive(_ordinary)
 def unsafe_part(arithmetic: Any, x: Vector) -> Any:
     """Positive where x is a sum too small for the semiring to have got it right, and zero elsewhere."""
     return arithmetic.unsafe_part(x)
 
 
-@_primitive(_mask)
+@primitive(_mask)
 def is_far(arithmetic: Any, x: Vector) -> Any:
     """Where x is a logarithm so far below 0 that the terms behind it were rounded away."""
     return arithmetic.is_far(x)
 
 
-@_primitive()
+@primitive()
 def exp(arithmetic: Any, x: Vector) -> Any:
     return llvm_math.exp(x)
 
 
-@_primitive()
+@primitive()
 def maximum(arithmetic: Any, a: Vector, b: Vector) -> Any:
     return a.maximum(b)
 
 
-@_primitive()
+@primitive()
 def minimum(arithmetic: Any, a: Vector, b: Vector) -> Any:
     return a.minimum(b)
 
 
-@_primitive()
+@primitive()
 def where(arithmetic: Any, mask: Vector, if_true: Vector, if_false: Vector) -> Any:
     return mask.choose(if_true, if_false)
 
 
-@_primitive(_mask)
+@primitive(_mask)
 def equal(arithmetic: Any, a: Vector, b: Vector) -> Any:
     return a.equals(b)
 
 
-@_primitive(_mask)
+@primitive(_mask)
 def is_nan(arithmetic: Any, x: Vector) -> Any:
     return x.is_nan()
 
 
-@_primitive(lambda lanes: types.float64)
+@primitive(lambda lanes: types.float64)
 def sum_of_lanes(arithmetic: Any, x: Vector) -> Any:
     return x.sum()
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> Any:
+@primitive(lambda lanes: types.float64)
+def rough_sum_of_lanes(arithmetic: Any, x: Vector) -> Any:
+    return x.fold(arithmetic.rough_plus)
+
+
+def address_of(context: Any, builder: Any, kind: Any, array: Any, indices: Any) -> Any:
     # Loops over states are often short, and unrolling them costs more than it saves.
     builder.function.attributes.add("optsize")
     held = context.make_array(kind)(context, builder, array)
@@ -219,7 +226,12 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, indices: Any) ->
 
 
 def _addresses(context: Any, builder: Any, kind: Any, array: Any, rows: Any, column: Any) -> list[Any]:
-    return [_address(context, builder, kind, array, [row, column]) for row in Vector(builder, rows).indices()]
+    """`rows` are in lanes, or in a tuple of unsigned integers."""
+    if isinstance(rows.type, ir.VectorType):
+        numbers = Vector(builder, rows).indices()
+    else:
+        numbers = [builder.zext(row, column.type) for row in cgutils.unpack_tuple(builder, rows)]
+    return [address_of(context, builder, kind, array, [row, column]) for row in numbers]
 
 
 def _cells_and_addresses(context: Any, builder: Any, kind: Any, arguments: Any) -> list[Any]:
@@ -248,10 +260,10 @@ def _any_lane(typing_context: Any, mask: Any) -> Any:
 
 def _load(typing_context: Any, semiring: Any, array: Any, row: Any, column: Any) -> Any:
     """The numbers from `array[row, column]` onwards; of a 1-D array, `array[row]` in every lane."""
-    lanes = _lanes_among([semiring])
+    lanes = lanes_among([semiring])
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, arguments[1], arguments[2:])
+        address = address_of(context, builder, array, arguments[1], arguments[2:])
         if array.ndim == 1:
             return Vector.filled(builder, builder.load(address), lanes.width).value
         return builder.load(builder.bitcast(address, context.get_value_type(lanes).as_pointer()), align=8)
@@ -267,7 +279,7 @@ def _load_numbers(typing_context: Any, semiring: Any, array: Any, row: Any, colu
 
 def _store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, arguments[0], arguments[1:3])
+        address = address_of(context, builder, array, arguments[0], arguments[1:3])
         builder.store(arguments[3], builder.bitcast(address, arguments[3].type.as_pointer()), align=8)
 
     return types.void(array, types.intp, types.intp, value), emit
@@ -283,7 +295,28 @@ def _gather(typing_context: Any, semiring: Any, array: Any, rows: Any, column: A
         ]
         return Vector.of(builder, cells).value
 
-    return _lanes_among([semiring])(semiring, array, rows, types.intp), emit
+    return lanes_among([semiring])(semiring, array, rows, types.intp), emit
+
+
+def _gather_pair(typing_context: Any, semiring: Any, array: Any, rows: Any, column: Any) -> Any:
+    """`gather` of a column and of the next, in four lanes, for little more than the cost of one."""
+    result = types.UniTuple(lanes_among([semiring]), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def shuffled(left: Any, right: Any, order: list[int]) -> Any:
+            return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), 4)(order))
+
+        pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
+        a, b, c, d = (
+            builder.load(builder.bitcast(at, pair), align=8)
+            for at in _addresses(context, builder, array, *arguments[1:])
+        )
+        even, odd = shuffled(a, c, [0, 1, 2, 3]), shuffled(b, d, [0, 1, 2, 3])
+        return context.make_tuple(
+            builder, result, [shuffled(even, odd, [i, i + 4, i + 2, i + 6]) for i in (0, 1)]
+        )
+
+    return result(semiring, array, rows, types.intp), emit
 
 
 def _scatter(typing_context: Any, array: Any, rows: Any, column: Any, value: Any) -> Any:
@@ -308,11 +341,11 @@ def _scatter_add(typing_context: Any, array: Any, rows: Any, column: Any, value:
 
 def _flagged(typing_context: Any, semiring: Any, flags: Any, position: Any, bits: Any) -> Any:
     """Which of the bytes from `flags[position]` onwards have one of `bits` set."""
-    width = _lanes_among([semiring]).width
+    width = lanes_among([semiring]).width
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         several = ir.VectorType(ir.IntType(8), width)
-        address = _address(context, builder, flags, arguments[1], arguments[2:])
+        address = address_of(context, builder, flags, arguments[1], arguments[2:])
         loaded = builder.load(builder.bitcast(address, several.as_pointer()), align=1)
         chosen = builder.and_(loaded, Vector.filled(builder, arguments[3], width).value)
         return builder.icmp_unsigned("!=", chosen, several(None))
@@ -325,7 +358,7 @@ def _prefetch(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(
-            _address(context, builder, array, arguments[0], arguments[1:]), cgutils.voidptr_t
+            address_of(context, builder, array, arguments[0], arguments[1:]), cgutils.voidptr_t
         )
         integer = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, integer, integer, integer])
@@ -342,7 +375,17 @@ load = intrinsic(_load)
 load_numbers = intrinsic(_load_numbers)
 store = intrinsic(_store)
 gather = intrinsic(_gather)
+gather_pair = intrinsic(_gather_pair)
 scatter = intrinsic(_scatter)
 scatter_add = intrinsic(_scatter_add)
 flagged = intrinsic(_flagged)
 prefetch = intrinsic(_prefetch)
+
+
+@inlined
+def prefetch_lanes(semiring: Any, array: Any, state: int, row: int, direction: int) -> None:
+    """`prefetch` what a recursion will load from a table a few steps on, in the direction 1 or -1."""
+    width = len(semiring.lanes)
+    prefetch(array, state, row + direction * max(4 * width, 32))
+    if width > 8:
+        prefetch(array, state, row + direction * 4 * width + 8)

@@ -4,7 +4,7 @@ This code runs while a kernel compiles: each operator on a `Vector` emits one in
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -96,11 +96,16 @@ class Vector:
         return Vector(self.builder, self.builder.bitcast(bits, ir.VectorType(_INT64, self.width))).lanes()
 
     def sum(self) -> Any:
-        """Add the lanes pairwise, in the same order on every processor."""
+        return self.fold(Vector.__add__)
+
+    def fold(self, combine: Callable[["Vector", "Vector"], "Vector"]) -> Any:
+        """Combine the lanes pairwise, in the same order on every processor."""
         if self.width == 1:
             return self.lanes()[0]
         lanes, half = self.lanes(), self.width // 2
-        return (Vector.of(self.builder, lanes[:half]) + Vector.of(self.builder, lanes[half:])).sum()
+        return combine(Vector.of(self.builder, lanes[:half]), Vector.of(self.builder, lanes[half:])).fold(
+            combine
+        )
 
     def on_bits(self, instruction: str, other: "Vector | int") -> "Vector":
         """Apply an integer instruction to the bit patterns."""
@@ -127,7 +132,8 @@ def exp_in_range(x: Vector) -> Vector:
     rounded = x * math.log2(math.e) + _ROUNDER
     remainder = (rounded - _ROUNDER) * -math.log(2) + x
     square = remainder * remainder
-    even, odd = _polynomial(square, _PADE[::2]), _polynomial(square, _PADE[1::2]) * remainder
+    even = ((square * _PADE[6] + _PADE[4]) * square + _PADE[2]) * square + _PADE[0]
+    odd = ((square * _PADE[5] + _PADE[3]) * square + _PADE[1]) * remainder
     return ((even + odd) / (even - odd)).on_bits("add", rounded.on_bits("shl", 52))
 
 
@@ -140,6 +146,16 @@ def _log_near_one(excess: Vector) -> Vector:
     """log(1 + excess) for 1 + excess between the roots of 1/2 and 2."""
     s = excess / (excess + 2.0)
     return s * _polynomial(s * s, [2 / (2 * power + 1) for power in range(10)])
+
+
+def log_of_binade(x: Vector) -> Vector:
+    """n log 2, for the n with 2^n <= x < 2^(n + 1). For zero, n is -1023."""
+    return (x.on_bits("lshr", 52).on_bits("or_", x.constant(2.0**52)) - (2.0**52 + 1023)) * math.log(2)
+
+
+def inverse_of_binade(x: Vector) -> Vector:
+    """2^-n, for the same n."""
+    return x.constant(2.0**1023).on_bits("sub", x.on_bits("and_", x.constant(math.inf)))
 
 
 def split(x: Vector) -> tuple[Vector, Vector]:

@@ -73,6 +73,8 @@ class ScaledArithmetic:
     plus = rough_plus = staticmethod(Vector.__add__)
     times = staticmethod(Vector.__mul__)
     to_log = staticmethod(llvm_math.log)
+    coarse_log = staticmethod(llvm_math.log_of_binade)
+    rescaling = staticmethod(llvm_math.inverse_of_binade)
 
     @staticmethod
     def inverse(x: Vector) -> Vector:
@@ -81,14 +83,6 @@ class ScaledArithmetic:
     @staticmethod
     def from_log(x: Vector) -> Vector:
         return (x > -math.inf).choose(llvm_math.exp_in_range(x.maximum(math.log(FLOOR))), 0.0)
-
-    @staticmethod
-    def coarse_log(x: Vector) -> Vector:
-        return llvm_math.split(x)[0]
-
-    @staticmethod
-    def fine_part(x: Vector) -> Vector:
-        return (x > 0.0).choose(llvm_math.split(x)[1], 0.0)
 
     @staticmethod
     def to_probability(x: Vector) -> Vector:
@@ -125,12 +119,11 @@ class LogArithmetic:
         return x
 
     to_log = coarse_log = significant = from_log
+    rescaling = inverse
 
     @staticmethod
     def unsafe_part(x: Vector) -> Vector:
         return x.constant(0.0)
-
-    fine_part = unsafe_part
 
     @staticmethod
     def is_far(x: Vector) -> Vector:

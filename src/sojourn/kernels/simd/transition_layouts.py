@@ -7,31 +7,39 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.simd.jit import chosen_by_type
 from sojourn.kernels.simd.lanes import (
     assume,
+    equal,
     gather,
     load,
     load_numbers,
     maximum,
     numbers,
-    prefetch,
+    prefetch_lanes,
     store,
     sum_of_lanes,
     where,
     zero,
 )
 from sojourn.kernels.simd.semirings import MaxPlus, Semiring
+from sojourn.kernels.simd.tiles import ACROSS, multiply_narrow, multiply_wide
 
-TILE = 4
+PADDING = 4 * ACROSS
+"""The most states past the last that a move may write."""
 
 # Paths with the same factors in another order differ by rounding alone. They tie, and the lowest state wins.
 TIE = 1e-12
 
 _ONE_LANE = MaxPlus((0,))
+_FEW_STATES = 4  # among which choosing by masks is quicker than looking up
 
 
 class DenseTiles(NamedTuple):
-    """A dense matrix, twice: `panels[p, i, c]` and `into[j, i]` lead from state i to state j = TILE p + c."""
+    """A dense matrix, its columns cut into `wide` and then `narrow` panels (panels, S, `tile_sizes`).
 
-    panels: Array
+    For the traceback, `into[j, i]` also leads from state i to state j.
+    """
+
+    wide: Array
+    narrow: Array
     into: Array
 
 
@@ -46,96 +54,80 @@ class SparseEdges(NamedTuple):
     weights: Array
 
 
+class GroupedEdges(NamedTuple):
+    """Sparse rows for a lone chunk, whose states go in groups of ACROSS.
+
+    Lines `offsets[g]` to `offsets[g + 1]` of `sources` and `weights` each hold an edge into every state of
+    group g, with a weight of zero where a state has no more.
+    """
+
+    offsets: Array
+    sources: Array
+    weights: Array
+
+
 class LaneMatrices(NamedTuple):
     """A dense matrix for each lane: `weights[j K + i, lane]` leads from state i to state j."""
 
     weights: Array
 
 
-Moves = DenseTiles | SparseEdges | LaneMatrices
-
-
-def _move_by_tiles(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-    panels = moves.panels
-    assume(panels.shape[2] == TILE)
-    for p in range(panels.shape[0]):
-        a = b = c = d = zero(semiring)
-        for i in range(panels.shape[1]):
-            mass = load(semiring, before, i, 0)
-            a += mass * panels[p, i, 0]
-            b += mass * panels[p, i, 1]
-            c += mass * panels[p, i, 2]
-            d += mass * panels[p, i, 3]
-        store(after, TILE * p, 0, a)
-        store(after, TILE * p + 1, 0, b)
-        store(after, TILE * p + 2, 0, c)
-        store(after, TILE * p + 3, 0, d)
-
-
-def _move_alone_by_tiles(across: Semiring) -> Any:
-    """A lone chunk leaves the lanes free for a panel's states. Panels past the last repeat it."""
-
-    def move_alone(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-        panels, last = moves.panels, len(moves.panels) - 1
-        assume(panels.shape[2] == TILE)
-        for p in range(0, len(panels), 4):
-            q, r, s = min(p + 1, last), min(p + 2, last), min(p + 3, last)
-            a = b = c = d = zero(across)
-            for i in range(panels.shape[1]):
-                a += load(across, panels[p], i, 0) * before[i, 0]
-                b += load(across, panels[q], i, 0) * before[i, 0]
-                c += load(across, panels[r], i, 0) * before[i, 0]
-                d += load(across, panels[s], i, 0) * before[i, 0]
-            store(after, TILE * p, 0, a)
-            store(after, TILE * q, 0, b)
-            store(after, TILE * r, 0, c)
-            store(after, TILE * s, 0, d)
-
-    return move_alone
-
-
-def _move_by_edges(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-    offsets, sources, weights = moves
-    for j in range(len(offsets) - 1):
-        total = zero(semiring)
-        for edge in range(offsets[j], offsets[j + 1]):
-            total += load(semiring, before, sources[edge], 0) * load(semiring, weights, edge, row)
-        store(after, j, 0, total)
-
-
-def _move_by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-    weights, size = moves.weights, len(before) - TILE
-    assume(weights.shape[1] == len(semiring.lanes))
-    for j in range(size):
-        total = zero(semiring)
-        for i in range(size):
-            total += load(semiring, before, i, 0) * load(semiring, weights, j * size + i, 0)
-        store(after, j, 0, total)
+Moves = DenseTiles | SparseEdges | GroupedEdges | LaneMatrices
 
 
 @chosen_by_type
 def move(semiring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
-    """after[j] = sum over i of before[i] * weight(i, j). `after` is padded to whole tiles."""
-    if moves.instance_class is SparseEdges:
-        return _move_by_edges
-    if moves.instance_class is LaneMatrices:
-        return _move_by_lanes
-    return (
-        _move_by_tiles
-        if len(semiring.types[0]) > 1
-        else _move_alone_by_tiles(semiring.instance_class((0,) * TILE))
-    )
+    """after[j] = sum over i of before[i] * weight(i, j). Both are (S + PADDING, lanes)."""
+    across = semiring.instance_class((0,) * ACROSS)
+
+    def by_tiles(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
+        multiply_wide(semiring, before, moves.wide, after, 0)
+        multiply_narrow(semiring, before, moves.narrow, after, len(moves.wide) * moves.wide.shape[2])
+
+    def by_edges(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
+        offsets, sources, weights = moves
+        for j in range(len(offsets) - 1):
+            total = zero(semiring)
+            for edge in range(offsets[j], offsets[j + 1]):
+                total += load(semiring, before, sources[edge], 0) * load(semiring, weights, edge, row)
+            store(after, j, 0, total)
+
+    def by_groups(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
+        offsets, sources, weights = moves
+        assume(sources.shape[1] == ACROSS and weights.shape[1] == ACROSS)
+        for group in range(len(offsets) - 1):
+            total = zero(across)
+            for line in range(offsets[group], offsets[group + 1]):
+                own = sources[line, 0], sources[line, 1], sources[line, 2], sources[line, 3]
+                total += gather(across, before, own, 0) * load(across, weights, line, 0)
+            store(after, ACROSS * group, 0, total)
+
+    def by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
+        weights, size = moves.weights, len(before) - PADDING
+        assume(weights.shape[1] == len(semiring.lanes))
+        for j in range(size):
+            total = zero(semiring)
+            for i in range(size):
+                total += load(semiring, before, i, 0) * load(semiring, weights, j * size + i, 0)
+            store(after, j, 0, total)
+
+    versions = {DenseTiles: by_tiles, SparseEdges: by_edges, GroupedEdges: by_groups, LaneMatrices: by_lanes}
+    return versions[moves.instance_class]
 
 
 def _source_by_tiles(
     semiring: Semiring, moves: Any, scores: Array, row: int, states: Any, scratch: Array
 ) -> Any:
-    best, chosen = numbers(semiring, -math.inf), numbers(semiring, 0.0)
+    into, best, chosen = moves.into, numbers(semiring, -math.inf), numbers(semiring, 0.0)
     for i in range(len(scores) - 1, -1, -1):
-        prefetch(scores, i, row - 32)
-        score = load_numbers(semiring, scores, i, row) + numbers(
-            semiring, gather(semiring, moves.into, states, i)
-        )
+        prefetch_lanes(semiring, scores, i, row, -1)
+        if len(scores) <= _FEW_STATES and len(semiring.lanes) > 1:
+            weight = numbers(semiring, into[0, i])
+            for j in range(1, len(scores)):
+                weight = where(equal(states, j), into[j, i], weight)
+        else:
+            weight = numbers(semiring, gather(semiring, into, states, i))
+        score = load_numbers(semiring, scores, i, row) + weight
         chosen = where(best - TIE > score, chosen, i)
         best = maximum(best, score)
     return chosen
