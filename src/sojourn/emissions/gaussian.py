@@ -10,12 +10,11 @@ from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, reso
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
 from sojourn.kernels.emission.mahalanobis import Squares, weighted_squares
 from sojourn.kernels.emission.moments import centred_moments
+from sojourn.kernels.estimates import finish_normal_terms
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
 from sojourn.parameters.registry import built_in
-
-_LOG_TAU = np.log(2 * np.pi)
 
 Moments = tuple[Array, Array, Array]
 
@@ -60,10 +59,10 @@ class Gaussian(GaussianNoise, separable_states=True):
 
     @derived
     def _squares(self) -> Squares:
-        terms, variance = np.empty((*self.mean.shape, 3)), self.variance
-        terms[..., 0], terms[..., 1] = self.mean, -0.5 / variance
-        terms[..., 2] = -0.5 * (_LOG_TAU + np.log(variance))
-        return Squares(terms, np.add.reduce(terms[..., 2], axis=1))
+        squares = Squares(np.empty((*self.mean.shape, 3)), np.empty(len(self.mean)))
+        squares.terms[..., 0], squares.terms[..., 1] = self.mean, self.variance
+        finish_normal_terms(*squares)
+        return squares
 
     @derived
     def _correlated(self) -> LinearGaussian:

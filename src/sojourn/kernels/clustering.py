@@ -10,7 +10,7 @@ from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import load, minimum, store, where, zero
 from sojourn.kernels.simd.semirings import Scaled
 
-_ITERATIONS = 8
+_ITERATIONS = 5
 _DECIMALS = 1e6
 _WIDE = Scaled((0,) * ROW_MULTIPLE)
 

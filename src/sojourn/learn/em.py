@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from sojourn.learn import collapse
 from sojourn.learn.run import Iterate, Run, RunOptions, halve_step, part_way
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
+from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings
+
+Part = TypeVar("Part", bound=Component)
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
 _TRIES = 11
-_PLAIN_STEPS_FIRST = 10  # early gains say little about the rate of convergence
+_PLAIN_STEPS_FIRST = 4  # early gains say little about the rate of convergence
 _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 
 
@@ -39,12 +42,24 @@ def extrapolated(steps: Sequence[HMM], lengths: Array, like: HMM, settings: FitS
 
     `like` has the structural zeros.
     """
-    values, length = {}, lengths[:, None]
-    for item, *along in zip(*(model.free(settings) for model in (like, *steps)), strict=True):
-        a, b, c = (item.constraint.pack(own.value, item.value).reshape(len(length), -1) for own in along)
-        vector = a + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
-        values[item.path] = item.constraint.unpack(vector.ravel(), item.value)
-    return steps[-1].with_values(values)
+    weights = np.array([(1 - lengths) ** 2, 2 * lengths * (1 - lengths), lengths**2])
+    return _combined(steps, weights, like, settings)
+
+
+def _combined(steps: Sequence[Part], weights: Array, like: Part, settings: FitSettings) -> Part:
+    """The last of some components, with each free parameter the weighted sum of theirs."""
+    last, changes = steps[-1], {}
+    for name, parameter in like.declared().items():
+        if name not in settings.fixed:
+            values = [getattr(step, name) for step in steps]
+            changes[name] = parameter.constraint.combine(values, weights, getattr(like, name))
+    if children := like.children():
+        each = [step.children() for step in steps]
+        for name, child in children.items():
+            own = settings if child.is_inline else settings.child(name)
+            children[name] = _combined([family[name] for family in each], weights, child, own)
+        last = last.with_children(children)
+    return last.replace(**changes) if changes else last
 
 
 class EMRun(Run):

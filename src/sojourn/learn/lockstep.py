@@ -21,7 +21,7 @@ from sojourn.model import HMM
 from sojourn.parameters.estimation import FitSettings
 
 # Costs, in the time that an E-step takes for one row and state.
-_PYTHON_ALONE, _PYTHON_TOGETHER = 80_000, 40_000
+_PYTHON_ALONE, _PYTHON_TOGETHER = 130_000, 40_000
 _MOST_WORK = 150_000  # of one model, which bounds a stack's memory too
 _MOST_STATES = 16
 

@@ -67,10 +67,11 @@ class Search:
         if self._defers_start:
             models = [_made_stationary(run) for run in self._contenders(finalists)]
             finalists = self._on_all_rows(models, 3 if self._is_long else self.options.max_iter)
-        for run in finalists:  # the race has a looser tolerance
-            run.data, run.options, run.converged = self.data, self.options, False
-        if not (self._is_long or self._defers_start):
-            self._track.advance(finalists[:1], self.options.max_iter)
+        if self._track.is_rough or self._defers_start:
+            for run in finalists:
+                run.converged = False
+        for run in finalists:
+            run.data, run.options = self.data, self.options
         return finalists
 
     def _improve(self, finalists: list[EMRun]) -> list[EMRun]:

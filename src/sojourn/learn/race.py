@@ -16,7 +16,7 @@ from sojourn.model import HMM
 
 _ROUGH_TOLERANCE, _PARAMETERS_FOR_IT = 1e-3, 200  # more parameters creep for longer, and get a looser one
 _SAME_PLACE = 50  # tolerances, within which two runs seem to have found the same optimum
-_FIRST_HEAT, _SECOND_HEAT, _SHARE_KEPT = 8, 24, 1 / 3
+_FIRST_HEAT, _LATER_HEATS, _SHARE_KEPT = 7, 8, 1 / 3  # in iterations
 _RECENT, _HORIZON = 4, 100  # a run is given up if its recent pace would not catch up in so many iterations
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
@@ -33,14 +33,16 @@ class Track:
         )
         self.tolerance = _ROUGH_TOLERANCE * max(1, skeleton.count_free(options.settings) / _PARAMETERS_FOR_IT)
         self.real_gain = _SAME_PLACE * self.tolerance
-        self.options = replace(options, tol=options.tol and max(options.tol, self.tolerance))
         self._lockstep = Lockstep(skeleton, rows, options) if suits_lockstep(skeleton, rows) else None
+        # In lockstep the leader's last steps cost nothing, while it waits for the others.
+        self.is_rough = not (self._lockstep and is_whole)
+        self.options = replace(options, tol=options.tol and max(options.tol, self.is_rough * self.tolerance))
         chain = skeleton.chain
         self._work = len(rows) * (len(chain.sources) + (16 + rows.values.shape[1]) * chain.size)
         self.runs: list[EMRun] = []
 
     def begin(self, guesses: Iterable[Guess]) -> list[EMRun]:
-        """A run from each guess, with a looser tolerance than the fit's."""
+        """A run from each guess."""
         initialiser, rng = self.initialiser, self.options.rng
         if self._lockstep is None:
             runs = self._each(self._begin, [initialiser.model(guess, rng) for guess in guesses])
@@ -74,18 +76,23 @@ class Track:
         return list(map(function, items))
 
     def race(self, guesses: Iterable[Guess], n_finalists: int, to_beat: float = -math.inf) -> list[EMRun]:
-        """The best few runs from these guesses, best first; less any that will not beat that score."""
-        runs, iterations = self.begin(guesses), _FIRST_HEAT
-        while True:
-            self.advance(runs, iterations)
-            n_kept = round(len(runs) * _SHARE_KEPT)
-            runs = self.best_distinct(runs, max(n_finalists, n_kept))
-            if iterations > _FIRST_HEAT:
-                best = max([to_beat, *(run.rank_key[1] for run in runs[:1] if not run.is_collapsed)])
-                runs = [run for run in runs if _may_reach(run, best)]
-            if not any(run.goes_on(self.options.max_iter) for run in runs):
-                break
-            iterations = max(_SECOND_HEAT, 2 * iterations)
+        """The best few runs from these guesses, best first. Any that will not beat that score stops early."""
+        runs, max_iter = self.begin(guesses), self.options.max_iter
+        self.advance(runs, iterations := _FIRST_HEAT)
+        going = runs = self.best_distinct(runs, max(n_finalists, round(len(runs) * _SHARE_KEPT)))
+        while going := [run for run in going if run.goes_on(max_iter)]:
+            iterations += max(_LATER_HEATS, iterations // 2)
+            self.advance(going, iterations)
+            runs = self.best_distinct(runs, len(runs))
+            leader, best = runs[0], -math.inf if runs[0].is_collapsed else runs[0].rank_key[1]
+            # Costly runs are halved again; those in lockstep share a vector, and may as well go on.
+            going = [
+                run
+                for run in runs[
+                    : None if self._lockstep else max(n_finalists, round(len(going) * _SHARE_KEPT))
+                ]
+                if _may_reach(run, (to_beat if run is leader else max(to_beat, best)) + self.real_gain)
+            ]
         # Collapse may show only late. Then those that were left behind get their chance.
         if runs and all(run.is_collapsed for run in runs):
             for run in ranked(run for run in self.runs if run not in runs):
@@ -105,9 +112,9 @@ class Track:
 
 
 def _may_reach(run: EMRun, score: float) -> bool:
-    """Whether a run has ended, or gains quickly enough to reach a score."""
+    """Whether a run gains quickly enough to reach a score."""
     recent = run.history[-_RECENT - 1 :]
-    return run.converged or run.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
+    return run.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
 
 
 def ranked(runs: Iterable[EMRun]) -> list[EMRun]:

@@ -6,7 +6,7 @@ M-steps treat each state on its own, so one call updates all R models, and Pytho
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -93,34 +93,36 @@ class Stack:
 
     @cached_property
     def _long_run(self) -> LongRun:
-        size, matrix = self.model.n_states, self.model.transitions.matrix
-        assert isinstance(matrix, np.ndarray)
-        edges = np.arange(matrix.size)
-        sources, columns = np.divmod(edges, size)
-        return LongRun(sources, edges // size**2 * size + columns, matrix.ravel(), (self.count, size))
+        shape = self.count, self.model.n_states
+        return LongRun(*_complete_graphs(*shape), np.array(self.model.transitions.matrix).ravel(), shape)
 
     def probabilities(self) -> Array:
         """(R K, K + 2): each state's moves, then its start and its end probability."""
-        model = self.model
-        result = np.empty((self.count * model.n_states, model.n_states + 2))
-        result[:, :-2], result[:, -1] = model.transitions.matrix, 1.0 if model.end is None else model.end
-        starts = result.reshape(self.count, model.n_states, -1)[..., -2]
-        starts[:] = self._long_run.start if model.is_stationary else model.start
+        model, size = self.model, self.model.n_states
+        result = np.empty((self.count * size, size + 2))
+        result[:, :size], result[:, -1] = model.transitions.matrix, 1.0 if model.end is None else model.end
+        start = self._long_run.start if model.is_stationary else model.start
+        result[:, size] = start.ravel() if start.ndim == 2 else start[0]  # a uniform one is not stacked
         return result
 
     def m_step(self, expected: Expectations, settings: FitSettings) -> "Stack":
         """As `em.m_step`, given `self.settings`. A stationary start takes one undamped step."""
         model, counts, initial = self.model, expected.transition_counts, self.model.initial
         if model.is_stationary:
-            long_run = self._long_run
-            counts, imagined = long_run.pseudo_counts(expected.start_counts, counts, damping=0.0)
-            counts = counts + imagined[long_run.sources] * long_run.moves
+            counts = self._long_run.pseudo_counts(expected.start_counts, counts, 0.0)[0]
         stepped = model.replace(
             initial=initial.from_counts(expected.start_counts.reshape(self.count, -1), settings),
             transitions=model.transitions.update(counts, expected.end_counts, settings.child("transitions")),
             emission=model.emission.m_step(expected.emission, settings.child("emission")),
         )
         return Stack(stepped, self.count)
+
+
+@lru_cache(maxsize=64)
+def _complete_graphs(count: int, size: int) -> tuple[Array, Array]:
+    """The sources and targets of a stack's moves, in the order of its matrix."""
+    sources, columns = np.divmod(np.arange(count * size * size), size)
+    return sources, sources - sources % size + columns
 
 
 def _combined(parts: Sequence[Part], combine: Callable[[list[Array]], Array]) -> Part:

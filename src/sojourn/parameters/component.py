@@ -70,7 +70,10 @@ class Component:
         attributes = vars(self)
         attributes.pop("_derived", None)
         for name, value in values.items():
-            attributes[name] = _read_only(value) if isinstance(value, np.ndarray) else value
+            if isinstance(value, np.ndarray):
+                value = value.view()
+                value.setflags(write=False)
+            attributes[name] = value
 
     def _display_name(self, name: str) -> str:
         """What to call a parameter in an error."""
@@ -297,12 +300,6 @@ def log_dirichlet(pseudo_counts: Array, probabilities: Array) -> float:
 
 def _begins_with(steps: tuple[str, ...], name: str) -> bool:
     return any(name == ".".join(steps[:stop]) for stop in range(1, len(steps) + 1))
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _written(value: object) -> str:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sojourn.common.arrays import Array, divide, log
+from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 
 _LARGEST_LOG = 700.0
+_SMALLEST = np.exp(-_LARGEST_LOG)
 _STEP = 1e-4  # for differences of `unpack`
 
 
@@ -23,11 +24,11 @@ def _entry(name: str, index: tuple[np.intp, ...]) -> str:
 
 
 def _exp(vector: Array) -> Array:
-    return np.asarray(np.exp(np.clip(vector, -_LARGEST_LOG, _LARGEST_LOG)))
+    return np.asarray(np.exp(np.minimum(np.maximum(vector, -_LARGEST_LOG), _LARGEST_LOG)))
 
 
 def _log(value: Array) -> Array:
-    return np.asarray(np.maximum(log(value), -_LARGEST_LOG))
+    return np.asarray(np.log(np.maximum(value, _SMALLEST)))
 
 
 class Real:
@@ -75,6 +76,20 @@ class Real:
         A subclass that defines `unpack` and not this gets it from differences of `unpack`.
         """
         return gradient.ravel()
+
+    def combine(self, values: list[Array], weights: Array, like: Array) -> Array:
+        """The weighted sum of V values, taken among the unconstrained numbers.
+
+        `weights` is (V, R): a column for each of R equal slices along the values' first axis.
+        """
+        packed = np.array([self.pack(value, like) for value in values])
+        return self.unpack(_weighted_sum(packed, weights), like)
+
+
+def _weighted_sum(values: Array, weights: Array) -> Array:
+    """The first value plus the weighted steps from it, which keeps its digits. The weights sum to 1."""
+    by_slice = values.reshape(*weights.shape, -1)
+    return np.asarray(by_slice[0] + np.add.reduce((by_slice - by_slice[0]) * weights[..., None])).ravel()
 
 
 def _pull_back_by_differences(constraint: Real, gradient: Array, value: Array, like: Array) -> Array:
@@ -219,6 +234,12 @@ class Simplex(Real):
         logs = np.zeros(like.shape)
         logs[self._free(like)[0]] = vector
         odds = np.where(like > 0, _exp(logs - logs.max(axis=-1, keepdims=True)), 0.0)
+        return divide(odds, odds.sum(axis=-1, keepdims=True))
+
+    def combine(self, values: list[Array], weights: Array, like: Array) -> Array:
+        """Logarithms serve as well as the packed log-odds, and take less work."""
+        logs = _weighted_sum(_log(np.array(values)), weights).reshape(like.shape)
+        odds = _exp(logs - logs.max(axis=-1, keepdims=True)) * (like > 0)
         return divide(odds, odds.sum(axis=-1, keepdims=True))
 
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.kernels.estimates import normalised_rows
 from sojourn.parameters.parameter import Prior
 
 if TYPE_CHECKING:
@@ -67,14 +68,14 @@ class FitSettings:
             weight = np.add(weight, prior.weight)
         return divide(total, weight, old, above=NO_DATA)
 
-    def estimate_rows(self, owner: "Component", name: str, counts: Array) -> Array:
-        """As `estimate`, for probabilities that sum to 1 along the last axis."""
+    def estimate_rows(self, owner: "Component", name: str, counts: Array, least: float = 0.0) -> Array:
+        """As `estimate`, for probabilities that sum to 1 along the last axis. None falls below `least`."""
         old: Array = getattr(owner, name)
         if name in self.fixed:
             return old
         if name in self.priors:
             counts = np.maximum(counts + self.pseudo_counts(owner, name), 0)
-        return divide(counts, counts.sum(axis=-1, keepdims=True), old, above=NO_DATA)
+        return normalised_rows(counts, old, NO_DATA, least)
 
     def pseudo_counts(self, owner: "Component", name: str) -> Array:
         """What the prior adds to the counts behind a parameter's probabilities. It never revives a zero.

@@ -14,6 +14,9 @@ from sojourn.transitions.ends import WithEnd
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+POSSIBLE = float(np.finfo(float).tiny)
+"""What a probability that has underflowed is raised to: only the user's zeros forbid a move."""
+
 
 class MoveTable(NamedTuple):
     """A table in a summary, with a row for each state moved from and a column for each state moved to."""
@@ -209,9 +212,9 @@ class Transitions(WithEnd):
         return name if name == "end" else f"transitions.{name}"
 
     def _estimate_rows(self, settings: FitSettings, name: str, counts: Array) -> Array:
-        return keep_possible(settings.estimate_rows(self, name, counts), getattr(self, name))
+        return settings.estimate_rows(self, name, counts, POSSIBLE)
 
 
 def keep_possible(new: Array, old: Array) -> Array:
-    """`new`, with the least positive number where it has underflowed: only the user's zeros forbid a move."""
-    return np.where(old > 0, np.maximum(new, np.finfo(float).tiny), new)
+    """`new`, but at least POSSIBLE wherever `old` was positive."""
+    return np.where(old > 0, np.maximum(new, POSSIBLE), new)

@@ -60,10 +60,8 @@ class Dense(Transitions):
 
     def update(self, statistics: Array, end_counts: Array, settings: FitSettings) -> Self:
         counts = statistics.reshape(self.matrix.shape)
-        return self.replace(
-            matrix=self._estimate_rows(settings, "matrix", counts),
-            end=self.estimate_end(settings, counts.sum(axis=1), end_counts),
-        )
+        end = None if self.end is None else self.estimate_end(settings, counts.sum(axis=1), end_counts)
+        return self.replace(matrix=self._estimate_rows(settings, "matrix", counts), end=end)
 
     def gradient(self, statistics: Array, start_counts: Array, end_counts: Array) -> dict[str, Array]:
         counts = statistics.reshape(self.matrix.shape)

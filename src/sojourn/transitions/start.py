@@ -15,7 +15,7 @@ from sojourn.parameters.component import Component
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter
-from sojourn.transitions.base import Transitions, keep_possible
+from sojourn.transitions.base import POSSIBLE, Transitions
 
 if TYPE_CHECKING:
     from sojourn.engine.base import Expectations
@@ -85,7 +85,7 @@ class FreeStart(Start):
         return self.start
 
     def from_counts(self, counts: Array, settings: FitSettings) -> Self:
-        return self.replace(start=keep_possible(settings.estimate_rows(self, "start", counts), self.start))
+        return self.replace(start=settings.estimate_rows(self, "start", counts, POSSIBLE))
 
     def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
         own = divide(_first_states(model, expected), self.start)

@@ -7,12 +7,18 @@ import numpy as np
 from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
-from sojourn.kernels.stationary import relative_values, remove_states
+from sojourn.kernels.stationary import (
+    add_pseudo_counts,
+    edge_gradient,
+    first_row_rewards,
+    relative_values,
+    remove_states,
+)
 from sojourn.parameters.estimation import FitSettings
 from sojourn.transitions.base import Transitions
 
 _MOST_DENSE_STATES = 150
-_MOST_STEPS = 40
+_MOST_STEPS, _FEW_SEQUENCES = 40, 1.5
 _LOG_UNDERFLOW = -750.0  # what a probability of 0 scores, so that a count of 0 there adds nothing
 _NO_GAIN, _LITTLE_MORE = 1e-13, 1e-4  # as shares of the objective, and of what has been gained already
 _TOO_WEAK = "there is no single stationary distribution: the states are too weakly connected"
@@ -37,27 +43,26 @@ class LongRun:
 
     def start_gradient(self, start_counts: Array) -> Array:
         """(E,): the derivative of `start_counts @ log(start)` by each edge's probability, centred by row."""
-        sources, counts = self.sources, start_counts.reshape(self.start.shape)
-        ahead = self._relative_values(divide(counts, self.start) - counts.sum(axis=1, keepdims=True)).ravel()
-        rise = ahead[self.targets] - ahead[sources]
-        usual = np.bincount(sources, self.moves * rise)
-        return np.asarray(self.start.ravel()[sources] * (rise - usual[sources]))
+        rewards, gradient = np.empty(self.start.shape), np.empty(len(self.moves))
+        first_row_rewards(self.start, start_counts.reshape(rewards.shape).copy(), rewards)
+        values, usual = self._relative_values(rewards).ravel(), np.zeros(rewards.size)
+        edge_gradient(self.sources, self.targets, self.moves, self.start.ravel(), values, usual, gradient)
+        return gradient
 
     def pseudo_counts(self, start_counts: Array, move_counts: Array, damping: float) -> tuple[Array, Array]:
-        """What makes the ordinary update heed the first rows too.
+        """Counts with which the ordinary update heeds the first rows too.
+
+        They have the gradient of the moves and first rows together. Moves are also imagined from each state,
+        in proportion to the present probabilities. Those have no gradient: they keep the counts positive
+        and, with `damping`, shorten the step.
 
         Returns:
-            (E,) counts that have the gradient of the moves and first rows together, and may be negative; and
-            (R S,) how many moves to imagine from each state, in proportion to the present probabilities.
-            Those have no gradient: they keep counts positive and, with `damping`, shorten the step.
+            The counts (E,), and the moves (R S,) that they imagine from each state.
         """
-        gradient, moves = self.start_gradient(start_counts), self.moves
-        counts = move_counts + moves * gradient
-        wanted = -2 * np.minimum(divide(counts, moves), 0)
-        if damping:
-            wanted += damping * np.abs(gradient) * (moves > 0)
-        imagined = np.zeros(self.start.size)
-        np.maximum.at(imagined, self.sources, wanted)
+        counts, imagined = np.array(move_counts, float), np.zeros(self.start.size)
+        add_pseudo_counts(
+            self.sources, self.moves, self.start_gradient(start_counts), damping, counts, imagined
+        )
         return counts, imagined
 
 
@@ -74,7 +79,8 @@ class StationaryDistribution:
             raise ModelError(f"there is no stationary distribution: state {state} always ends the sequence")
         _require_one_closed_set(chain)
         self.transitions, self._moves = transitions, chain.probabilities / going_on[chain.sources]
-        self._long_run = LongRun(chain.sources, chain.targets, self._moves, (1, chain.size))
+        ends = (np.array(own, np.intp) for own in (chain.sources, chain.targets))
+        self._long_run = LongRun(*ends, self._moves, (1, chain.size))
         self.chain = chain.with_start(self._long_run.start[0])
 
     def start_gradient(self, start_counts: Array) -> Array:
@@ -86,20 +92,15 @@ class StationaryDistribution:
     ) -> Transitions:
         """The transitions that best explain the moves and the first rows together.
 
-        The ordinary update is repeated on `LongRun.pseudo_counts`, with more damping where it overshoots.
+        The ordinary update is repeated on `LongRun.pseudo_counts`, with more damping where it overshoots. One
+        first row weighs so little that one update serves.
         """
         here, damping, n_states = self, 0.0, self.chain.n_emitters
+        if start_counts.sum() < _FEW_SEQUENCES:
+            return self._proposal(start_counts, move_counts, end_counts, settings, damping)[0]
         first = best = self._score(start_counts, move_counts, end_counts, settings)
         for _ in range(_MOST_STEPS):
-            chain = here.chain
-            counts, imagined = here._long_run.pseudo_counts(start_counts, move_counts, damping)
-            end = 0.0 if here.transitions.end is None else chain.end
-            imagined = divide(imagined, np.subtract(1, end))
-            proposal = here.transitions.update(
-                np.maximum(counts + imagined[chain.sources] * chain.probabilities, 0),
-                end_counts + imagined * end,
-                settings,
-            )
+            proposal, counts = here._proposal(start_counts, move_counts, end_counts, settings, damping)
             try:
                 there = StationaryDistribution(proposal, n_states)
             except ModelError:
@@ -114,6 +115,21 @@ class StationaryDistribution:
                 break
             damping = damping / 2 if gain > promised / 3 else max(4 * damping, 0.25)
         return here.transitions
+
+    def _proposal(
+        self,
+        start_counts: Array,
+        move_counts: Array,
+        end_counts: Array,
+        settings: FitSettings,
+        damping: float,
+    ) -> tuple[Transitions, Array]:
+        """The ordinary update on pseudo-counts; and those counts (E,), less the imagined moves."""
+        counts, imagined = self._long_run.pseudo_counts(start_counts, move_counts, damping)
+        if self.transitions.end is not None:  # as many ends are imagined as go with those moves
+            end_counts = end_counts + divide(imagined * self.chain.end, 1 - self.chain.end)
+        updated = self.transitions.update(counts, end_counts, settings)
+        return updated, counts - imagined[self.chain.sources] * self._moves
 
     def _score(
         self, start_counts: Array, move_counts: Array, end_counts: Array, settings: FitSettings
@@ -149,10 +165,8 @@ def _require_one_closed_set(chain: Chain) -> None:
 
 
 def _by_removal(sources: Array, targets: Array, moves: Array, shape: tuple[int, int]) -> Solution:
-    size = shape[1]
-    flows, orders, start = np.zeros((*shape, size)), np.empty(shape, np.intp), np.empty(shape)
-    flows.reshape(-1, size)[sources, targets % size], orders[:] = moves, np.arange(size)
-    if not remove_states(flows, orders, start):
+    flows, orders, start = np.zeros((*shape, shape[1])), np.empty(shape, np.intp), np.empty(shape)
+    if not remove_states(sources, targets, moves, flows, orders, start):
         raise ModelError(_TOO_WEAK)
 
     def values(rewards: Array) -> Array:

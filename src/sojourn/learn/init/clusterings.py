@@ -76,11 +76,9 @@ def by_rank(features: Features, n_states: int, rng: np.random.Generator) -> Arra
     """Random shares of the order along a random direction. Outliers cannot distort it."""
     along = features.values @ rng.standard_normal(features.values.shape[1])
     stops = rng.standard_gamma(4.0, n_states).cumsum()
-    states = np.empty(len(along), np.intp)
-    states[along.argsort(kind="stable")] = stops.searchsorted(
-        np.arange(len(along)) * (stops[-1] / len(along))
+    return np.asarray(
+        np.sort(along)[(stops[:-1] * ((len(along) - 1) / stops[-1])).astype(int)].searchsorted(along)
     )
-    return states
 
 
 def by_context(features: Features, n_states: int, rng: np.random.Generator) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
+from sojourn.kernels.buffers import aligned
 from sojourn.learn.collapse import rows_by_level
 from sojourn.learn.init import subsample
 from sojourn.learn.init.clusterings import CLUSTERINGS, Features, by_context, by_value
@@ -143,7 +144,9 @@ class Initialiser:
 
     def stack(self, guesses: Sequence[Guess], rng: np.random.Generator) -> Stack:
         """The models that fit some guesses, if the skeleton `can_stack`."""
-        weights, count = np.concatenate([guess.weights for guess in guesses], dtype=float).T, len(guesses)
+        count, size = len(guesses), self.template.n_states
+        weights = aligned(count * size, len(self.block)).T
+        np.concatenate([guess.weights for guess in guesses], out=weights.T)
         weights += _TRACE
         unset, like = (Stack.of_copies(model, count).model for model in (self.template, self.skeleton))
         emission = unset.emission.initialise(self.block, weights, rng, self._initial_settings)
@@ -178,7 +181,7 @@ class Initialiser:
             weights.T.reshape(len(guesses), size, -1),
         )
         if len(weights) > 1 and (shown := [r for r, guess in enumerate(guesses) if guess.shows_moves]):
-            counts = by_guess[shown, :, :-1] @ by_guess[shown, :, 1:].swapaxes(1, 2)
+            counts = np.array([by_guess[r, :, :-1] @ by_guess[r, :, 1:].T for r in shown])
             counted = counts / counts.sum(axis=2, keepdims=True)
             matrices[shown] = (1 - _RANDOM_MOVES) * counted + _RANDOM_MOVES * matrices[shown]
         return model.replace(transitions=model.transitions.replace(matrix=matrices.reshape(-1, size)))
