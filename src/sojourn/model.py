@@ -546,11 +546,12 @@ class HMM(Component):
         rows = Rows(
             self.emission.prepare(observed),
             data.stops,
-            [column.title for column in observed.columns],
+            observed.titles,
             data.select(names).numbers().astype(float) if names else None,
             None if data.labels is None else state_codes(data.labels, self.states),
         )
-        rows.check_covariates([data.column(name).title for name in names])
+        if names:
+            rows.check_covariates([data.column(name).title for name in names])
         return rows
 
     def columns_read(self, data: Sequences) -> Sequences:

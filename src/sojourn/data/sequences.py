@@ -60,21 +60,23 @@ class Sequences:
         if self.n_rows == 0:
             raise DataError("the data are empty: there are no rows")
         self.lengths = read_lengths(own_lengths if lengths is None else lengths, self.n_rows)
-        self.stops = self.lengths.cumsum()
+        self.stops = self.lengths.cumsum() if len(self.lengths) > 1 else self.lengths.copy()
         self.labels = None if labels is None else read_labels(labels, self.lengths)
-        if sort:
+        if sort and indexes:
             self._sort_by(indexes)
 
     @classmethod
     def of(cls, data: Any) -> "Sequences":
         """The data as `Sequences`, which they may be already."""
+        if isinstance(data, Sequences):
+            return data
         if isinstance(data, frames.DaskTable) or frames.is_dask_frame(data):
             raise SojournError(
                 "these sequences are in a Dask frame, which only fit, select, log_likelihood, "
                 "log_likelihoods and decode can read, given engine=client; for anything else, held-out rows "
                 "included, call the frame's compute() first"
             )
-        return data if isinstance(data, Sequences) else cls(data)
+        return cls(data)
 
     @overload
     @classmethod
@@ -171,6 +173,9 @@ class Sequences:
 
     def _read(self, data: Any) -> tuple[Any, list[Any]]:
         """Take in the cells. Return the lengths, if the form of `data` gives them, and any pandas indexes."""
+        if type(data) is np.ndarray and data.dtype.char in "dl" and data.dtype.isnative and data.ndim < 3:
+            self._read_array(data)  # the commonest form, which the tests below would delay
+            return None, []
         several = isinstance(data, list | tuple) and len(data) > 0
         if (
             isinstance(data, Iterator)
@@ -248,6 +253,13 @@ class Sequences:
     @property
     def n_columns(self) -> int:
         return len(self.columns) if self._matrix is None else int(self._matrix.shape[1])
+
+    @property
+    def titles(self) -> list[str]:
+        """What to call each column in a message."""
+        if self._columns is None:
+            return [column_title(i, self.names) for i in range(self.n_columns)]
+        return [column.title for column in self._columns]
 
     @property
     def columns(self) -> list[Column]:

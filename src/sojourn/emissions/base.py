@@ -13,6 +13,7 @@ from sojourn.errors import DataError, ModelError
 from sojourn.kernels.emission.mahalanobis import Squares
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings, lent_settings
+from sojourn.parameters.parameter import derived
 
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
@@ -174,8 +175,12 @@ class Emission(Component):
 
         Whatever a row needs from its neighbours, such as a lag, is put into the row here.
         """
-        require_columns(self, data, self.n_columns)
+        require_columns(self, data, self._known_columns)
         return data.numbers()
+
+    @derived
+    def _known_columns(self) -> int | None:
+        return self.n_columns
 
     def scored_rows(self, values: Array) -> Array:
         """Which prepared rows add to the likelihood. BIC counts them."""
@@ -239,7 +244,7 @@ class Emission(Component):
         return None
 
     def squares(self) -> Squares | None:
-        """The coefficients, if `log_density` is no more than `weighted_squares`: a recursion computes that."""
+        """The coefficients, if `log_density` is only `weighted_squares`, which a recursion computes."""
         return None
 
     def expectation(self, block: Array) -> Array:

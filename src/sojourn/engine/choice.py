@@ -4,11 +4,13 @@ from sojourn.engine.base import Engine
 from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import SojournError
 
+_EVERY_CORE = Threads()
+
 
 def choose_engine(given: object = None) -> Engine:
     """The engine that was given, or by default every core of this machine."""
     if given is None:
-        return Threads()
+        return _EVERY_CORE
     if isinstance(given, Engine):
         return given
     if isinstance(given, str) and given == "cuda":

@@ -5,7 +5,17 @@ import math
 from sojourn.common.arrays import Array
 from sojourn.kernels.interleave import ENDS_CHUNK, ENDS_SEQUENCE
 from sojourn.kernels.simd.jit import kernel
-from sojourn.kernels.simd.lanes import any_lane, flagged, gather, load_numbers, maximum, numbers, store, where
+from sojourn.kernels.simd.lanes import (
+    any_lane,
+    equal,
+    flagged,
+    gather,
+    load_numbers,
+    maximum,
+    numbers,
+    store,
+    where,
+)
 from sojourn.kernels.simd.semirings import MaxPlus
 from sojourn.kernels.simd.transition_layouts import TIE, DenseTiles, SparseEdges, best_source
 
@@ -24,13 +34,16 @@ def backtrace(
 ) -> None:
     """Follow the best path back through each chunk, into `path` (1, n).
 
-    `boundary` (1, chunks) brings the state in the row after each chunk, and takes away its first. `emits`
-    may be empty if the chain's states are the model's.
+    `boundary` (S, chunks) brings the state in the row after each chunk, and takes away its first, as the
+    log-probabilities 0 and -inf. `emits` may be empty if the chain's states are the model's.
     """
     width, n_chunks = len(semiring.lanes), boundary.shape[1]
     steps = len(marks) // n_chunks
     for first in range(0, n_chunks, width):
-        states = given = load_numbers(semiring, boundary, 0, first)
+        given = numbers(semiring, 0.0)
+        for j in range(len(end) - 1, -1, -1):
+            given = where(load_numbers(semiring, boundary, j, first) > -math.inf, j, given)
+        states = given
         for row in range((first + width) * steps - width, first * steps - 1, -width):
             enters = flagged(semiring, marks, row, ENDS_CHUNK)
             if any_lane(enters):
@@ -47,4 +60,5 @@ def backtrace(
             store(
                 path, 0, row, numbers(semiring, gather(semiring, emits, states, 0)) if len(emits) else states
             )
-        store(boundary, 0, first, states)
+        for j in range(len(end)):
+            store(boundary, j, first, where(equal(states, j), numbers(semiring, 0.0), -math.inf))

@@ -1,8 +1,9 @@
 """A Markov chain as the kernels see it: numbered states and weighted edges, laid out on demand."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,16 @@ from sojourn.common.arrays import Array, log
 from sojourn.kernels.buffers import aligned
 from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Scaled, Semiring
 from sojourn.kernels.simd.tiles import ACROSS, tile_sizes
-from sojourn.kernels.simd.transition_layouts import DenseTiles, GroupedEdges, Moves, SparseEdges
+from sojourn.kernels.simd.transition_layouts import DenseTiles, GroupedEdges, Moves, SparseEdges, fill_tiles
 from sojourn.kernels.softmax import Softmax
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
 _TILE_ADVANTAGE = 4
+_MOST_STATES_REMEMBERED = 300
+
+# Cached values, by what they depend on. Every EM step makes a chain, and need not work them out again.
+_OF_THE_GRAPH = "emitters", "padded_emitters", "n_emitters", "is_plain"
+_OF_THE_WEIGHTS = "probabilities", "possible"
 
 
 class SortedEdges(NamedTuple):
@@ -74,15 +80,17 @@ class Chain:
             >>> sj.Chain.complete(np.log([0.5, 0.5]), np.log([[0.9, 0.1], [0.2, 0.8]])).targets
             array([0, 1, 0, 1])
         """
-        states = np.arange(len(log_start))
-        return Chain(
-            log_start,
-            np.zeros(len(states)) if log_end is None else log_end,
-            states,
-            np.repeat(states, len(states)),
-            np.tile(states, len(states)),
-            log_matrix if callable(log_matrix) else log_matrix.ravel(),
+        graph = _complete_graph(len(log_start))
+        log_weights = log_matrix if callable(log_matrix) else log_matrix.ravel()
+        log_end = np.zeros(graph.size) if log_end is None else log_end
+        return Chain(log_start, log_end, graph.emits, graph.sources, graph.targets, log_weights)._knowing(
+            graph
         )
+
+    def _knowing(self, other: "Chain", names: tuple[str, ...] = _OF_THE_GRAPH) -> "Chain":
+        """This chain, with the cached values of these names that it has in common with another."""
+        vars(self).update({name: vars(other)[name] for name in names if name in vars(other)})
+        return self
 
     @property
     def size(self) -> int:
@@ -126,7 +134,7 @@ class Chain:
 
     def with_start(self, start: Array) -> "Chain":
         """The same chain, beginning in its states with these probabilities."""
-        return replace(self, log_start=log(start))
+        return replace(self, log_start=log(start))._knowing(self, _OF_THE_GRAPH + _OF_THE_WEIGHTS)
 
     @cached_property
     def without_end(self) -> "Chain":
@@ -142,19 +150,24 @@ class Chain:
         """The numbers of the edges that can be taken."""
         if self.varies:
             return np.arange(len(self.sources))
-        return np.flatnonzero(self.log_probabilities > -np.inf)
+        return (self.log_probabilities > -np.inf).nonzero()[0]
 
     @cached_property
     def least_log_probability(self) -> float:
         """That of the least likely edge that can be taken; -inf if they vary."""
-        return -np.inf if self.varies else float(self.log_probabilities[self.possible].min(initial=0.0))
+        if self.varies:
+            return -np.inf
+        logs = self.log_probabilities
+        return float(
+            np.minimum.reduce(logs if len(self.possible) == len(logs) else logs[self.possible], initial=0)
+        )
 
     @cached_property
     def min_transition(self) -> float:
         """The least probability of a move between any two states, as `Scaled` holds it."""
         if len(self.possible) < self.size**2:
             return FLOOR
-        return max(float(np.exp(self.least_log_probability)), FLOOR)
+        return max(math.exp(self.least_log_probability), FLOOR)
 
     @cached_property
     def incoming(self) -> SortedEdges:
@@ -204,7 +217,8 @@ class Chain:
         """The start and end weights in the semiring."""
         key = type(semiring)
         if key not in self._laid_out:
-            self._laid_out[key] = semiring.encode(self.log_start), semiring.encode(self.log_end)
+            both = semiring.encode(np.array([self.log_start, self.log_end]))
+            self._laid_out[key] = both[0], both[1]
         return self._laid_out[key]  # type: ignore[no-any-return]
 
     @cached_property
@@ -233,16 +247,16 @@ class Chain:
     def _tiles(self, semiring: Semiring, reverse: bool) -> DenseTiles:
         size, (wide, narrow) = self.size, tile_sizes(len(semiring.lanes))
         n_wide, n_narrow = _fewest_tiles(size, wide, narrow)
-        split = n_wide * wide
-        matrix = np.full((size, split + n_narrow * narrow), 0.0 if isinstance(semiring, Scaled) else -np.inf)
-        cells = (self.targets, self.sources) if reverse else (self.sources, self.targets)
-        matrix[cells] = self._encoded(semiring)
         n_traced = size if isinstance(semiring, MaxPlus) else 0  # only the traceback reads `into`
-        return DenseTiles(
-            matrix[:, :split].reshape(size, n_wide, wide).swapaxes(0, 1).copy(),
-            matrix[:, split:].reshape(size, n_narrow, narrow).swapaxes(0, 1).copy(),
-            matrix.T[:n_traced].copy(),
+        tiles = DenseTiles(
+            np.empty((n_wide, size, wide)), np.empty((n_narrow, size, narrow)), np.empty((n_traced, size))
         )
+        ends = (self.targets, self.sources) if reverse else (self.sources, self.targets)
+        zero = 0.0 if isinstance(semiring, Scaled) else -math.inf
+        fill_tiles(
+            *(np.array(own, np.intp) for own in ends), np.array(self._encoded(semiring), float), zero, tiles
+        )
+        return tiles
 
     def _encoded(self, semiring: Semiring) -> Array:
         """(E,): the edges' weights in the semiring."""
@@ -254,6 +268,24 @@ class Chain:
         """The edges as sparse rows, however many there are."""
         order, offsets, others = self.outgoing if reverse else self.incoming
         return SparseEdges(offsets, others, self._encoded(semiring)[order])
+
+
+def _complete_graph(size: int) -> Chain:
+    """A complete chain without weights, in which all that follows from the graph has been worked out."""
+    return (_remembered_graph if size <= _MOST_STATES_REMEMBERED else _remembered_graph.__wrapped__)(size)
+
+
+@lru_cache(maxsize=32)
+def _remembered_graph(size: int) -> Chain:
+    states = np.arange(size)
+    graph = Chain(
+        np.zeros(size), np.zeros(size), states, states.repeat(size), np.tile(states, size), np.zeros(0)
+    )
+    for shared in (graph.emits, graph.sources, graph.targets):
+        shared.setflags(write=False)
+    for name in _OF_THE_GRAPH:
+        getattr(graph, name)
+    return graph
 
 
 @cache

@@ -210,11 +210,10 @@ def forward(
 
                 if not is_in_logs(semiring) and any_lane(numbers(semiring, least_safe) > total):
                     unsafe = _replace_tiny(semiring, underflow, prior)
-                    if any_lane(unsafe > 0.0):
-                        if any_lane(where(flagged(semiring, marks, row, ENDS_SEQUENCE), 0.0, unsafe) > 0.0):
-                            if math.isnan(underflow.stand_in):
-                                return FAILED
-                            outcome = BOUNDED
+                    if any_lane(where(flagged(semiring, marks, row, ENDS_SEQUENCE), 0.0, unsafe) > 0.0):
+                        if math.isnan(underflow.stand_in):
+                            return FAILED
+                        outcome = BOUNDED
 
                 shift = load_numbers(semiring, strip, shifts, at)
                 is_end = any_lane(flagged(semiring, marks, row, ENDS_SEQUENCE | ENDS_CHUNK))

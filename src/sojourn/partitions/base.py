@@ -76,6 +76,9 @@ class InMemory(Partitions):
             return iter([function(self.whole)])
         return (function(self.whole, argument) for argument in only.values())
 
+    def path(self, decode: Callable[[Any], Path]) -> Path:
+        return decode(self.whole)
+
     def mapped(self, function: Callable[[Any], Any]) -> "InMemory":
         return InMemory(function(self.whole))
 

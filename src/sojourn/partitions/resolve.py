@@ -23,6 +23,8 @@ def resolve(x: Any, engine: object) -> tuple[Partitions, Engine]:
 
     A Dask client says where the data lie: each of its workers then runs the default engine.
     """
+    if engine is None and type(x) in (np.ndarray, Sequences):
+        return InMemory(Sequences.of(x)), choose_engine()
     client = engine if is_client(engine) else None
     chosen = choose_engine(None if client else engine)
     if isinstance(x, Partitions):

@@ -120,20 +120,21 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
     @property
     def model_(self) -> HMM:
         """The native model with the present attributes."""
-        values = self._values(self._letters)
-        if missing := [letter.title for code, letter in self._letters.items() if code not in values]:
-            raise NotFittedError(
-                f"this {type(self).__name__} has no {', '.join(missing)}: fit it, or assign them"
-            )
         # Arrays may have been changed in place, so their contents decide whether the last model still holds.
-        source = [
-            self.n_components,
-            self._settings(),
-            tuple(getattr(self, "feature_names_in_", ())),
-            *((v.shape, v.tobytes()) for v in values.values()),
-        ]
+        given = vars(self)
+        source = [self.n_components, self._settings(), tuple(given.get("feature_names_in_", ()))]
+        for letter in self._letters.values():
+            value = getattr(self, letter.attribute, None)
+            if not (type(value) is np.ndarray and value.dtype == float):
+                value = as_floats(letter.attribute, value)
+            source += value.shape, value.tobytes()
         known = _MODELS.get(self)
         if known is None or known[0] != source:
+            values = self._values(self._letters)
+            if missing := [letter.title for code, letter in self._letters.items() if code not in values]:
+                raise NotFittedError(
+                    f"this {type(self).__name__} has no {', '.join(missing)}: fit it, or assign them"
+                )
             known = _MODELS[self] = source, self._build(values, self._width(values, None))
         return known[1]
 

@@ -26,6 +26,8 @@ def read_rows(estimator: Any, X: Any, lengths: Any, groups: Any, reset: bool) ->
 
 def holds_sequences(X: Any) -> bool:
     """Whether the items of X are tables, rather than rows."""
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        return X.ndim == 3 and len(X) > 0
     is_listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim > 0)
     return is_listed and len(X) > 0 and np.ndim(X[0]) == 2
 

@@ -1,7 +1,6 @@
 """One block: a few chunks side by side, their densities, and the kernels run on them."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,12 +60,15 @@ class Block:
             # The move out of a row is governed by the covariates of the row after it.
             self.covariates = self._gather(covariates, np.minimum(self._spans + 1, len(covariates) - 1)).T
         self._scratch = aligned(3, self.chain.size + PADDING, width)
+        self._values: Array | None = None
         self._densities = self._find_densities()
 
-    @cached_property
+    @property
     def values(self) -> Array:
-        """(n, D): the block that the emission sees."""
-        return self._gather(self.problem.rows.values, self._spans).T
+        """(n, D): the block that the emission sees. A table of densities does without it."""
+        if self._values is None:
+            self._values = self._gather(self.problem.rows.values, self._spans).T
+        return self._values
 
     def _find_densities(self) -> Densities:
         problem, labels = self.problem, self.problem.rows.labels
@@ -94,6 +96,8 @@ class Block:
 
     def _in_lanes(self, vectors: Array) -> Array:
         """(chain states, lanes), with no mass in the spare lanes."""
+        if self.n_chunks == self._n_lanes:
+            return vectors.T.copy()
         lanes = np.empty((self.chain.size, self._n_lanes))
         lanes[:, : self.n_chunks], lanes[:, self.n_chunks :] = vectors.T, -np.inf
         return lanes
@@ -147,12 +151,11 @@ class Block:
         chain, semiring, boundary = self.chain, self.semiring, self._in_lanes(after)
         end, marks, scratch = chain.ends(semiring)[1], self._marks, self._scratch
         if isinstance(semiring, MaxPlus):
-            states, self.path = boundary.argmax(axis=0)[None].astype(float), aligned(1, self.n)
-            emits = _NO_EMITTERS if chain.is_plain else chain.emitters
+            self.path, emits = aligned(1, self.n), _NO_EMITTERS if chain.is_plain else chain.emitters
             backtrace(
-                semiring, self._incoming(), end, emits, marks, states, self.filtered, self.path, scratch
+                semiring, self._incoming(), end, emits, marks, boundary, self.filtered, self.path, scratch
             )
-            return np.where(states.T[: self.n_chunks] == np.arange(chain.size), 0.0, -np.inf)
+            return boundary.T[: self.n_chunks]
         self.smoothed = aligned(chain.size, self.n) if keep_filtered else self.filtered
         moves = chain.moves(semiring, self._by_row, reverse=True)
         backward(semiring, moves, end, marks, boundary, self.filtered, self.predicted, self.smoothed, scratch)
@@ -240,5 +243,5 @@ class Block:
 def _read_only(values: Array) -> Array:
     """A view, so that one compiled kernel serves writable and read-only data."""
     view = np.asarray(values).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -1,15 +1,15 @@
 """Cutting stacked rows into chunks, and grouping chunks into blocks.
 
 A chunk is a run of consecutive rows for one lane: several short sequences, or part of a long one. Its length
-is chosen so that a block with a chunk in each lane, with its densities, fits the cache, and the chunks fill an even
-number of blocks. A chunk ends with a sequence where it can. Where it does not, there is a cut, and
-`speculate` carries the recursions across it.
+is chosen so that a block's tables fit the cache, and the chunks fill an even number of blocks. A chunk ends
+with a sequence where it can. Where it does not, there is a cut, and `speculate` carries the recursions
+across it.
 
 A plan depends on the data's shape and the model's size, never on the number of threads.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from sojourn.common.arrays import Array
 from sojourn.inference.problem import Problem
 
 FEWEST_LANES_USED = 4
+MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in order
 
 # A step on few states is short, and waits for the step before; twice the lanes give it more to do meanwhile.
 _LANES, _LANES_AT_FEW_STATES, _FEW_STATES = 8, 16, 4
@@ -30,7 +31,7 @@ _SERIAL_BLOCK_CELLS = 1 << 21
 _WORTH_CUTTING, _WORTH_A_THREAD = 400_000, 3_000_000  # in multiplications
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Plan:
     """Chunk i covers `lengths[i]` rows from `begins[i]`: part of a sequence, or one or more whole ones.
 
@@ -60,11 +61,23 @@ class Plan:
 
     def lane_groups(self, chunks: Array) -> list[Array]:
         """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""
+        if len(chunks) == 1:
+            return [chunks]
         ordered = chunks[np.argsort(-self.lengths[chunks], kind="stable")]
         left_over = len(ordered) % self.lanes
         together = len(ordered) - left_over if left_over < FEWEST_LANES_USED else len(ordered)
         groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
-        return groups + list(ordered[together:, None])
+        return [*map(np.sort, groups), *ordered[together:, None]]
+
+    def tasks(self, chunks: Array) -> list[list[Array]]:
+        """The chunks' lane groups, shared among tasks that each run on one thread."""
+        groups = self.lane_groups(chunks)
+        size = max(math.ceil(len(groups) / MOST_TASKS), 1)
+        return [groups[first : first + size] for first in range(0, len(groups), size)]
+
+    @cached_property
+    def all_tasks(self) -> list[list[Array]]:
+        return self.tasks(np.arange(len(self.begins)))
 
     def in_order(self, only_cut: bool) -> tuple[list[Array], list[Array]]:
         """All chunks, or `only_cut` ones, in groups such that none comes before the one that it follows.
@@ -90,15 +103,11 @@ class Plan:
         return np.bincount(self.cuts, minlength=len(self.begins)) > 0
 
     @cached_property
-    def all_chunks(self) -> Array:
-        return np.arange(len(self.begins))
-
-    @cached_property
     def waves(self) -> list[Array]:
         """The chunks by depth: those that follow no cut, then the ones after those, and so on."""
-        anchors = self.all_chunks.copy()
+        anchors = np.arange(len(self.begins))
         anchors[self.cuts + 1] = 0
-        depth = self.all_chunks - np.maximum.accumulate(anchors)
+        depth = np.arange(len(anchors)) - np.maximum.accumulate(anchors)
         return np.split(np.argsort(depth, kind="stable"), np.bincount(depth).cumsum()[:-1])
 
 
@@ -111,7 +120,8 @@ def plan_for(problem: Problem, by_stays: bool = False) -> Plan:
     size, memory = (chain.n_emitters, int(np.bincount(chain.emits).max())) if by_stays else (chain.size, 0)
     key = size, len(chain.sources), chain.varies, memory
     if key not in rows.plans:
-        rows.plans[key] = replace(_make_plan(rows.stops, rows.values.shape[1], *key[:3]), memory=memory)
+        rows.plans[key] = _make_plan(rows.stops, rows.values.shape[1], *key[:3])
+        rows.plans[key].memory = memory
     return rows.plans[key]  # type: ignore[no-any-return]
 
 
@@ -132,8 +142,10 @@ def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_
 
 def _cut(stops: Array, length: int, longest: int, lanes: int) -> Plan:
     """Chunks of about `length` rows. One of over twice `longest` is cut into equal ones of at most that."""
-    # First, runs of whole sequences: up to the first end at or past each multiple of the length.
     n_rows = int(stops[-1])
+    if len(stops) == 1 and n_rows <= 2 * longest:
+        return Plan(np.zeros(1, np.intp), stops, np.zeros(0, np.intp), lanes)
+    # First, runs of whole sequences: up to the first end at or past each multiple of the length.
     run_stops = stops[stops.searchsorted(np.minimum(np.arange(length, n_rows + length, length), n_rows))]
     run_lengths = run_stops - np.concatenate(([0], run_stops[:-1]))
     n_chunks = np.where(run_lengths > 2 * longest, (run_lengths + longest - 1) // longest, run_lengths > 0)

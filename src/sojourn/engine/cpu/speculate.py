@@ -29,15 +29,14 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.engine.base import Engine, add
 from sojourn.engine.cpu.block import Block
-from sojourn.engine.cpu.chunking import plan_for
+from sojourn.engine.cpu.chunking import MOST_TASKS, plan_for
 from sojourn.engine.cpu.in_order import Turn, map_in_order
 from sojourn.engine.cpu.pool import unless_stopped
 from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.inference.problem import Problem
+from sojourn.kernels.guesses import find_wrong
 from sojourn.kernels.simd.semirings import USE_LOGS, UnderflowPolicy
 
-_AGREEMENT = 1e-12
-_MOST_TASKS = 64  # bounds the memory for statistics that wait to be added in order
 _REPAIRS_PER_CHUNK = 2
 # Best paths merge sooner than sums agree; and a wrong guess costs most in a job that sums both ways.
 _VITERBI_WARM_UP, _BACKWARD_WARM_UP = 0.75, 1.25
@@ -89,7 +88,8 @@ class Sweep:
         self.plan, self.kind = plan_for(problem, by_stays), StayBlock if by_stays else Block
         n_chunks = len(self.plan.begins)
         vectors = np.zeros((4, n_chunks, problem.chain.size))
-        self.entries, self.exits, self.smoothed_first, self.smoothed_after = vectors
+        self.entries, self.exits = vectors[0], vectors[1]
+        self.smoothed_first, self.smoothed_after = vectors[2], vectors[3]
         self.entries[:] = problem.chain.log_start
         self.log_likelihoods = np.zeros(n_chunks)
         self.was_bounded = False
@@ -97,12 +97,12 @@ class Sweep:
 
     @property
     def is_possible(self) -> bool:
-        return bool(np.isfinite(self.log_likelihoods).all())
+        return math.isfinite(np.add.reduce(self.log_likelihoods))
 
     def run(self) -> "Sweep":
         """Fill `log_likelihoods`; and if those are finite, the job's output or its `total`."""
         if not len(self.plan.cuts):
-            self.total = reduce(add, self._run_tasks(self._tasks(self.plan.all_chunks), self.job))
+            self.total = reduce(add, self._run_tasks(self.plan.all_tasks, self.job))
             return self
         may_guess = self.plan.lanes > 1
         if may_guess and self.problem.chain.is_irreducible and self._speculate(knows_entries=False):
@@ -113,21 +113,17 @@ class Sweep:
         return self
 
     def block(self, chunks: Array, consecutive: bool = False) -> Block:
-        plan = self.plan
-        return self._block_of(plan.begins[chunks], plan.lengths[chunks], consecutive)
+        plan, own = self.plan, _as_index(chunks)
+        return self._block_of(plan.begins[own], plan.lengths[own], consecutive)
 
     def _block_of(self, begins: Array, lengths: Array, consecutive: bool = False) -> Block:
         width = 1 if consecutive or len(begins) == 1 else self.plan.lanes
         return self.kind(self.problem, begins, lengths, width, self.job.maximises, consecutive)
 
-    def _tasks(self, chunks: Array) -> list[list[Array]]:
-        """The chunks' lane groups, shared among tasks that each run on one thread."""
-        groups = self.plan.lane_groups(chunks)
-        size = max(math.ceil(len(groups) / _MOST_TASKS), 1)
-        return [groups[first : first + size] for first in range(0, len(groups), size)]
-
     def _run_tasks(self, tasks: list[list[Array]], job: Job) -> list[Any]:
         """Run each task's lane groups from their present vectors. Return each task's statistics."""
+        if len(tasks) == 1 == len(tasks[0]):
+            return [self._run_block(tasks[0][0], job)]
         run = partial(self._run_block, job=job)
         return self.engine.map(lambda task: reduce(add, map(run, unless_stopped(task))), tasks)
 
@@ -142,35 +138,41 @@ class Sweep:
 
     def _forward(self, block: Block, chunks: Array, job: Job) -> bool:
         """Run a block forward from its entries. Return whether its rows are possible."""
-        self.exits[chunks], log_likelihoods = block.forward(self.entries[chunks], job.keep, self.underflow)
-        self.log_likelihoods[chunks] = log_likelihoods
+        own = _as_index(chunks)
+        self.exits[own], log_likelihoods = block.forward(self.entries[own], job.keep, self.underflow)
+        self.log_likelihoods[own] = log_likelihoods
         if block.was_bounded:
             self.was_bounded = True
         return math.isfinite(sum(log_likelihoods.tolist()))
 
     def _backward(self, block: Block, chunks: Array) -> None:
         # Counting moves needs the filtered table too, so only then is it not overwritten.
-        self.smoothed_first[chunks] = block.backward(self.smoothed_after[chunks], self.job.reduces)
+        own = _as_index(chunks)
+        self.smoothed_first[own] = block.backward(self.smoothed_after[own], self.job.reduces)
 
     def _speculate(self, knows_entries: bool) -> bool:
         """Guess, run, check and repair. Return False if the repairs would cost too much."""
-        job, tasks = self.job, self._tasks(self.plan.all_chunks)
+        job, tasks = self.job, self.plan.all_tasks
         self.engine.map(partial(self._guess, knows_entries), self.plan.warm_up_groups)
         totals = self._run_tasks(tasks, job)
 
-        is_repaired = np.zeros(len(self.log_likelihoods), bool)
-        if not knows_entries and not self._repair(_FORWARD, job.forward_half(), is_repaired):
+        repaired: set[int] = set()
+        if not knows_entries and not self._repair(_FORWARD, job.forward_half(), repaired):
             return False
         if job.backward and self.is_possible:
-            self._run_tasks(self._tasks(np.flatnonzero(is_repaired)), job)
-            if not self._repair(_BACKWARD, job, is_repaired):
+            if repaired:
+                self._run_tasks(self.plan.tasks(np.array(sorted(repaired))), job)
+            if not self._repair(_BACKWARD, job, repaired):
                 return False
-        if job.reduces:  # a task's statistics are added in a fixed order, so it runs again as a whole
-            stale = [number for number, task in enumerate(tasks) if is_repaired[np.concatenate(task)].any()]
-            fresh = self._run_tasks([tasks[number] for number in stale], job)
-            for number, total in zip(stale, fresh, strict=True):
+        if job.reduces and repaired:  # a task's statistics are added in a fixed order, so it runs again whole
+            stale = [
+                number for number, task in enumerate(tasks) if repaired.intersection(np.concatenate(task))
+            ]
+            for number, total in zip(
+                stale, self._run_tasks([tasks[number] for number in stale], job), strict=True
+            ):
                 totals[number] = total
-            self.total = reduce(add, totals)
+        self.total = reduce(add, totals)
         return True
 
     def _guess(self, knows_entries: bool, after_cuts: Array) -> None:
@@ -181,30 +183,30 @@ class Sweep:
         if not knows_entries:
             lengths = np.minimum(cut_rows, warm_up)
             before = self._block_of(cut_rows - lengths, lengths)
-            uniform = np.full((len(after_cuts), size), -np.log(size))
+            uniform = np.full((len(after_cuts), size), -math.log(size))
             self.entries[after_cuts] = before.forward(uniform, (), self.underflow)[0]
         if job.backward:
             after = self._block_of(cut_rows, np.minimum(plan.lengths[after_cuts], warm_up))
             exits, _ = after.forward(self.entries[after_cuts], job.keep, self.underflow)
             self.smoothed_after[after_cuts - 1] = after.backward(exits, keep_filtered=False)
 
-    def _repair(self, step: int, job: Job, is_repaired: Array) -> bool:
-        """Run chunks again until each has taken the vector that its neighbour gives, and mark them."""
+    def _repair(self, step: int, job: Job, repaired: set[int]) -> bool:
+        """Run chunks again until each has taken the vector that its neighbour gives, and note them."""
         if step == _FORWARD:
-            senders, actual, guessed, differ = self.plan.cuts, self.exits, self.entries, _predictions_differ
+            senders, actual, guessed = self.plan.cuts, self.exits, self.entries
         else:
             senders, actual, guessed = self.plan.cuts + 1, self.smoothed_first, self.smoothed_after
-            differ = _probabilities_differ
-        is_sender = np.bincount(senders, minlength=len(is_repaired)) > 0
-        budget = _REPAIRS_PER_CHUNK * len(is_repaired)
+        all_senders, budget = senders, _REPAIRS_PER_CHUNK * len(actual)
         while True:
-            wrong = senders[differ(actual[senders], guessed[senders + step])] + step
+            wrong = np.empty_like(senders)
+            wrong = wrong[: find_wrong(actual, guessed, senders, step, wrong)]
             budget -= len(wrong)
             if not len(wrong) or budget < 0:
                 return not len(wrong)
-            guessed[wrong], is_repaired[wrong] = actual[wrong - step], True
-            self._run_tasks(self._tasks(wrong), job)
-            senders = wrong[is_sender[wrong]]  # only their vectors can have changed
+            guessed[wrong] = actual[wrong - step]
+            repaired.update(wrong.tolist())
+            self._run_tasks(self.plan.tasks(wrong), job)
+            senders = np.intersect1d(wrong, all_senders, assume_unique=True)  # only theirs can have changed
 
     def _forward_in_order(self) -> None:
         """Find every true entry. A job with no backward pass is done on the way."""
@@ -237,20 +239,14 @@ class Sweep:
                 self._backward(block, chunks)
             return self.job.collect(block)
 
-        for first in range(0, len(groups), _MOST_TASKS):
-            batch = groups[first : first + _MOST_TASKS]
+        for first in range(0, len(groups), MOST_TASKS):
+            batch = groups[first : first + MOST_TASKS]
             totals = map_in_order(self.engine, partial(run, batch), batch, _BACKWARD)
             self.total = reduce(add, totals, self.total)
 
 
-def _predictions_differ(actual: Array, guessed: Array) -> Array:
-    """Entry by entry and relatively, as a state that is unlikely now may be needed later."""
-    with np.errstate(invalid="ignore"):
-        apart = np.abs(actual - guessed)
-    possible = actual.max(axis=1) > -np.inf  # past an impossible row there is nothing to get right
-    return np.asarray(possible & ~((apart <= _AGREEMENT) | (actual == guessed)).all(axis=1))
-
-
-def _probabilities_differ(actual: Array, guessed: Array) -> Array:
-    """Absolutely, as the backward pass never amplifies an error."""
-    return np.asarray(~(np.abs(np.exp(actual) - np.exp(guessed)) <= _AGREEMENT).all(axis=1))
+def _as_index(chunks: Array) -> Array | slice:
+    """A slice if that will do, which NumPy takes several times as fast."""
+    numbers = chunks.tolist()
+    is_run = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    return slice(numbers[0], numbers[-1] + 1) if is_run else chunks

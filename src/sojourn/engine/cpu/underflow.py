@@ -41,8 +41,8 @@ _AGREEMENT = 1e-6
 def run_exactly(problem: Problem, job: Job, engine: Engine) -> Sweep:
     """The finished job: between the bounds if they may serve and do, and otherwise with logs where needed."""
     # A `StayBlock` has no filters or log-normalisers to give.
-    is_plain_sum = job.keep == (("filtered", "predicted") if job.backward else ())
-    by_stays = is_plain_sum and not job.maximises and StayBlock.suits(problem.chain)
+    is_plain_sum = not job.maximises and job.keep == (("filtered", "predicted") if job.backward else ())
+    by_stays = is_plain_sum and StayBlock.suits(problem.chain)
     if (by_stays or _may_bound(problem, job)) and (
         bounded := _between_bounds(problem, job, engine, by_stays)
     ):

@@ -40,7 +40,7 @@ class Scaled(NamedTuple):
 
     @staticmethod
     def encode(logs: Array) -> Array:
-        return np.where(logs > -np.inf, np.exp(np.maximum(logs, math.log(FLOOR))), 0.0)
+        return np.asarray(np.exp(np.maximum(logs, math.log(FLOOR))) * (logs > -np.inf))
 
 
 class Log(NamedTuple):
