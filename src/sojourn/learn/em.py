@@ -19,6 +19,7 @@ Part = TypeVar("Part", bound=Component)
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
 _TRIES = 11
+_RECENT, _HORIZON = 3, 40  # iterations
 _PLAIN_STEPS_FIRST = 4  # early gains say little about the rate of convergence
 _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 
@@ -107,6 +108,11 @@ class EMRun(Run):
     @property
     def is_collapsed(self) -> bool:
         return self.rank_key[0] < 0
+
+    def may_reach(self, score: float) -> bool:
+        """Whether its recent pace would bring it to this score before long."""
+        recent = self.history[-_RECENT - 1 :]
+        return self.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
 
     def take_step(self, iterate: Iterate, max_iter: int) -> bool:
         """Make a plain step's result the next iteration, unless it falls. Return whether it was taken."""

@@ -22,7 +22,7 @@ _SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER = 12_000, 100
 _RESTARTS, _RESTARTS_AT_MANY_STATES, _MANY_STATES = 24, 12, 10  # among many, variations do more than restarts
 _FINALISTS = 3
 _FEW_STATES, _AGREEING = 3, 3  # among so few states, so many runs that agree on the best are trusted
-_RUGGED = 10.0  # in log-likelihood: an optimum this close to the best suggests that there are more
+_AGREEMENT, _RUGGED = 0.3, 10.0  # in log-likelihood; another optimum within the second suggests still more
 _CELLS_PER_TRY, _MOST_TRIES, _MOST_ROUNDS = 400, 64, 16
 _START_WORTH, _CONTENDERS = 3.0, 8  # how far behind a contender may be in log-likelihood, and how many
 
@@ -95,11 +95,14 @@ class Search:
     def _patience(self, leader: EMRun) -> int:
         """How many variations may fail in a row: more if optima lie close together in long data."""
         size, (health, best) = self._initialiser.template.n_states, leader.rank_key
-        gaps = [best - run.rank_key[1] for run in self.runs if run.rank_key[0] == health]
-        n_agreeing = sum(gap <= self._track.real_gain for gap in gaps)
+        rivals = [run for run in self.runs if run.rank_key[0] == health]
         if size <= _FEW_STATES:
+            n_agreeing = sum(run.rank_key[1] > best - _AGREEMENT for run in rivals)
             return 0 if n_agreeing >= _AGREEING and not leader.is_collapsed else LANES
-        if size < _MANY_STATES and any(self._track.real_gain < gap < _RUGGED for gap in gaps):
+        is_rugged = any(
+            run.rank_key[1] > best - _RUGGED and not run.may_reach(best - _AGREEMENT) for run in rivals
+        )
+        if is_rugged and size < _MANY_STATES:
             return max(LANES, min(len(self._track.data) * size // _CELLS_PER_TRY, _MOST_TRIES))
         return LANES
 

@@ -17,7 +17,6 @@ from sojourn.model import HMM
 _ROUGH_TOLERANCE, _PARAMETERS_FOR_IT = 1e-3, 200  # more parameters creep for longer, and get a looser one
 _SAME_PLACE = 50  # tolerances, within which two runs seem to have found the same optimum
 _FIRST_HEAT, _LATER_HEATS, _SHARE_KEPT = 7, 8, 1 / 3  # in iterations
-_RECENT, _HORIZON = 4, 100  # a run is given up if its recent pace would not catch up in so many iterations
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
 
@@ -80,19 +79,16 @@ class Track:
         runs, max_iter = self.begin(guesses), self.options.max_iter
         self.advance(runs, iterations := _FIRST_HEAT)
         going = runs = self.best_distinct(runs, max(n_finalists, round(len(runs) * _SHARE_KEPT)))
-        while going := [run for run in going if run.goes_on(max_iter)]:
+        while going := [
+            run for run in going if run.goes_on(max_iter) and run.may_reach(to_beat + self.real_gain)
+        ]:
             iterations += max(_LATER_HEATS, iterations // 2)
             self.advance(going, iterations)
-            runs = self.best_distinct(runs, len(runs))
-            leader, best = runs[0], -math.inf if runs[0].is_collapsed else runs[0].rank_key[1]
+            leader, *others = runs = self.best_distinct(runs, len(runs))
+            best = -math.inf if leader.is_collapsed else leader.rank_key[1]
             # Costly runs are halved again; those in lockstep share a vector, and may as well go on.
-            going = [
-                run
-                for run in runs[
-                    : None if self._lockstep else max(n_finalists, round(len(going) * _SHARE_KEPT))
-                ]
-                if _may_reach(run, (to_beat if run is leader else max(to_beat, best)) + self.real_gain)
-            ]
+            others = others if self._lockstep else others[: max(n_finalists, len(going) // 3) - 1]
+            going = [leader, *(run for run in others if run.may_reach(best + self.real_gain))]
         # Collapse may show only late. Then those that were left behind get their chance.
         if runs and all(run.is_collapsed for run in runs):
             for run in ranked(run for run in self.runs if run not in runs):
@@ -109,12 +105,6 @@ class Track:
             if not kept or abs(kept[-1].rank_key[1] - run.rank_key[1]) > self.real_gain:
                 kept.append(run)
         return kept[:count]
-
-
-def _may_reach(run: EMRun, score: float) -> bool:
-    """Whether a run gains quickly enough to reach a score."""
-    recent = run.history[-_RECENT - 1 :]
-    return run.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
 
 
 def ranked(runs: Iterable[EMRun]) -> list[EMRun]:
