@@ -115,7 +115,10 @@ class Checkpointer:
                 f"{self.file} cannot be resumed: its model now scores {run.current.objective:.6f}, not "
                 f"{last_e_step.objective:.6f}, so the family's code has changed or keeps more than numbers"
             )
-        run.recent, run.current, run.max_step = recent, recent[-1], saved["reach"]
+        run.current = recent[-1]
+        if momentum := saved.get("momentum"):  # version 1 had none, and begins with a plain step
+            run.streak, run.is_extrapolated = momentum["streak"], momentum["is_extrapolated"]
+            run.last_m_step = momentum["from"] and _restored(skeleton, momentum["from"], options.settings)
         run.history, run.converged, run.n_iterations = saved["history"], saved["converged"], saved["made"]
         return run
 
@@ -134,12 +137,16 @@ class Checkpointer:
 
 def _written(run: EMRun) -> dict[str, Any]:
     """All that a run needs to go on exactly as it would have."""
-    iterates = run.last_e_step, *run.recent
+    iterates = run.last_e_step, run.current
     return {
         "history": run.history,
         "converged": run.converged,
         "made": run.n_iterations,
-        "reach": run.max_step,
+        "momentum": {
+            "streak": run.streak,
+            "is_extrapolated": run.is_extrapolated,
+            "from": run.last_m_step and _numbers(run.last_m_step),
+        },
         "points": [[_numbers(each.model), each.log_likelihood, each.objective] for each in iterates],
     }
 

@@ -1,8 +1,11 @@
-"""EM: the M-step, and a run of Baum-Welch steps accelerated by SQUAREM (Varadhan and Roland, 2008)."""
+"""EM: the M-step, and a run of Baum-Welch steps with momentum.
 
-import math
-from collections.abc import Sequence
-from typing import Self, TypeVar
+Each step begins beyond the last M-step's model, by a growing share of the move from the one before. A step
+that falls is dropped, and the momentum starts again (O'Donoghue and Candès, 2015). Where plain EM would need
+n steps, this needs a few times the root of n. It has no length to choose, and so no units.
+"""
+
+from typing import Self
 
 import numpy as np
 
@@ -12,15 +15,11 @@ from sojourn.learn import collapse
 from sojourn.learn.run import Iterate, Run, RunOptions, halve_step, part_way
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings
-
-Part = TypeVar("Part", bound=Component)
 
 _ROUNDING = 1e-13  # a fall below this share of the log-likelihood is noise
 _TRIES = 11
 _RECENT, _HORIZON = 3, 40  # iterations
-_PLAIN_STEPS_FIRST = 4  # early gains say little about the rate of convergence
 _STEPS_BEFORE_WIDENING = 6  # the states settle sooner on a small chain
 
 
@@ -38,43 +37,22 @@ def occupancy(model: HMM, expected: Expectations) -> Array:
     return np.bincount(chain.emits, visits)
 
 
-def extrapolated(steps: Sequence[HMM], lengths: Array, like: HMM, settings: FitSettings) -> HMM:
-    """SQUAREM's point beyond three plain steps. `lengths` has an entry for each model, if these are stacks.
-
-    `like` has the structural zeros.
-    """
-    weights = np.array([(1 - lengths) ** 2, 2 * lengths * (1 - lengths), lengths**2])
-    return _combined(steps, weights, like, settings)
-
-
-def _combined(steps: Sequence[Part], weights: Array, like: Part, settings: FitSettings) -> Part:
-    """The last of some components, with each free parameter the weighted sum of theirs."""
-    last, changes = steps[-1], {}
-    for name, parameter in like.declared().items():
-        if name not in settings.fixed:
-            values = [getattr(step, name) for step in steps]
-            changes[name] = parameter.constraint.combine(values, weights, getattr(like, name))
-    if children := like.children():
-        each = [step.children() for step in steps]
-        for name, child in children.items():
-            own = settings if child.is_inline else settings.child(name)
-            children[name] = _combined([family[name] for family in each], weights, child, own)
-        last = last.with_children(children)
-    return last.replace(**changes) if changes else last
-
-
 class EMRun(Run):
     """With a tolerance of 0, every iteration is a plain EM step.
 
     It makes its own steps in `advance`. `lockstep` makes them for many runs, and hands each its result.
+
+    Attributes:
+        streak: The steps that have gained since the momentum last started.
+        last_m_step: The model that the M-step before the latest E-step gave, if the run is alone.
     """
 
     skips_last_e_step = False
     """Set it on a run that will never go past its `max_iter`, whose last model need only be scored."""
 
     def __init__(self, model: HMM | Iterate, data: TrainingSet, options: RunOptions) -> None:
-        self.recent: list[Iterate] = []  # the latest three at most, joined by plain steps
-        self.max_step = 4.0  # of SQUAREM
+        self.streak, self.is_extrapolated = 0, False
+        self.last_m_step: HMM | None = None
         self._judged: tuple[Iterate, tuple[int, float]] | None = None
         super().__init__(model, data, options)
         self._may_widen = isinstance(model, HMM)  # a stack's chain never does
@@ -82,7 +60,7 @@ class EMRun(Run):
             pass
 
     def move_to(self, model: HMM) -> None:
-        self.recent = []
+        self.streak, self.last_m_step = 0, None
         super().move_to(model)
 
     def go_on_alone(self) -> Self:
@@ -114,56 +92,60 @@ class EMRun(Run):
         recent = self.history[-_RECENT - 1 :]
         return self.rank_key[1] + _HORIZON * max(recent[-1] - recent[0], 0) / _RECENT >= score
 
-    def take_step(self, iterate: Iterate, max_iter: int) -> bool:
-        """Make a plain step's result the next iteration, unless it falls. Return whether it was taken."""
-        before = self.current
-        if not iterate.objective >= self._least_objective():
-            return False
+    @property
+    def momentum(self) -> float:
+        """The share of the last move by which the next step should go beyond its M-step."""
+        return self.streak / (self.streak + 1) if self.options.tol > 0 else 0.0
+
+    def take_step(self, iterate: Iterate | None, is_extrapolated: bool, max_iter: int) -> bool:
+        """Make a step's result the next iteration, unless it falls. Return whether it was taken."""
+        before, overshot = self.current, False
+        if iterate is None or not iterate.objective >= self._least_objective():
+            self.streak = 0
+            if iterate is None or is_extrapolated or not (overshot := self._has_passed_floor()):
+                return False
+            while len(self.history) > 1 and self.history[-1] > iterate.log_likelihood:
+                self.history.pop()
         self._accept(iterate)
-        self.converged = self._is_level_with(before)
-        self._end_step(max_iter)
-        return True
-
-    def step_length(self) -> float:
-        """SQUAREM's, from the ratio of the last two gains, which has no units; or 0 for a plain step."""
-        if not (self.options.tol > 0 and self.n_iterations >= _PLAIN_STEPS_FIRST and len(self.recent) == 3):
-            return 0.0
-        first, second, third = self.recent
-        gain, next_gain = second.objective - first.objective, third.objective - second.objective
-        if not (gain > 0 and next_gain > 0):
-            return 0.0
-        rate = math.sqrt(next_gain / gain)
-        length = min(1 / (1 - rate), self.max_step) if rate < 1 else self.max_step
-        return length if length >= 2 else 0.0
-
-    def take_extrapolation(self, landed: Iterate | None, length: float, max_iter: int) -> bool:
-        """Make the step from an extrapolated point the next iteration, if it gains. Say whether it does."""
-        if landed is None or not landed.objective > self.current.objective:
-            self.recent, self.max_step = [self.current], max(2.0, length / 4)
-            return False
-        if length == self.max_step:
-            self.max_step *= 4
-        self.recent = []
-        self._accept(landed)
-        self._end_step(max_iter)
-        return True
-
-    def _iterate(self, max_iter: int) -> None:
-        self.go_on_alone()
-        if (length := self.step_length()) and self.take_extrapolation(self._leap(length), length, max_iter):
-            return
-        is_last = self.n_iterations + 1 == max_iter
-        self.take_step(self._step(with_expectations=not (is_last and self.skips_last_e_step)), max_iter)
-
-    def _accept(self, iterate: Iterate) -> None:
-        super()._accept(iterate)
-        self.recent = [*self.recent[-2:], iterate]
-
-    def _end_step(self, max_iter: int) -> None:
+        # Momentum can hide a gain, so only a plain step shows convergence.
+        is_level = self._is_level_with(before)
+        self.converged = is_level and not (is_extrapolated or overshot)
+        self.streak, self.is_extrapolated = 0 if is_level else self.streak + 1, is_extrapolated
         is_due = self.converged or self.n_iterations + 1 >= min(max_iter, _STEPS_BEFORE_WIDENING)
         if is_due and self._may_widen:
             self._widen()
         self._end_iteration()
+        return True
+
+    def _has_passed_floor(self) -> bool:
+        """Whether an extrapolation may have taken a spread below its floor, and so scored too well."""
+        settings = self.options.settings.child("emission")
+        return self.is_extrapolated and bool((self.model.emission.share_at_floor(settings) > 0).any())
+
+    def settle(self) -> Self:
+        """End on a model that keeps to the floors, with the run's own E-step."""
+        if self.go_on_alone()._has_passed_floor():
+            self.move_to(m_step(self.model, self.expectations, self.options.settings))
+            self.is_extrapolated = False
+        return self
+
+    def _iterate(self, max_iter: int) -> None:
+        here, settings = self.go_on_alone().current, self.options.settings
+        with_expectations = not (self.skips_last_e_step and self.n_iterations + 1 == max_iter)
+        target, before = m_step(here.model, self.expectations, settings), self.last_m_step
+        self.last_m_step = target
+        if before and self.momentum:
+            with np.errstate(all="ignore"):
+                beyond = target.extrapolated(before, np.array([[self.momentum]]), settings)
+            if self.take_step(self._try(beyond), True, max_iter):
+                return
+
+        def attempt(share: float) -> Iterate | None:
+            return self._try(part_way(here.model, target, share, settings), with_expectations)
+
+        # A Newton step within the M-step can fall, and is then shortened.
+        least = -np.inf if self._has_passed_floor() else self._least_objective()
+        self.take_step(halve_step(attempt, least, _TRIES) or here, False, max_iter)
 
     def _widen(self) -> bool:
         """Let the transitions enlarge their chain. If the likelihood then falls, the history restarts."""
@@ -178,23 +160,3 @@ class EMRun(Run):
 
     def _least_objective(self) -> float:
         return self.current.objective - _ROUNDING * (abs(self.current.objective) + len(self.data))
-
-    def _step(self, with_expectations: bool) -> Iterate:
-        """An EM step, shortened if it falls, as a Newton step within the M-step can."""
-        here, settings = self.current, self.options.settings
-        target = m_step(here.model, self.expectations, settings)
-
-        def attempt(share: float) -> Iterate | None:
-            return self._try(part_way(here.model, target, share, settings), with_expectations)
-
-        return halve_step(attempt, self._least_objective(), _TRIES) or here
-
-    def _leap(self, length: float) -> Iterate | None:
-        """An extrapolation, and a plain step from there, which restores the floors and stabilises."""
-        settings = self.options.settings
-        steps = self.recent[1].model, self.model, m_step(self.model, self.expectations, settings)
-        with np.errstate(all="ignore"):
-            far = self._try(extrapolated(steps, np.array([length]), steps[-1], settings))
-            return (
-                self._try(m_step(far.model, far.expectations, settings)) if far and far.expectations else None
-            )

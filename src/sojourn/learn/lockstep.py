@@ -1,7 +1,7 @@
 """Advancing many EM runs on small data together, with one E-step and one M-step on a `Stack` for all.
 
-The runs are ordinary `EMRun`s, which judge each step as they would alone. But they step, and extrapolate, at
-the same times, and none shortens a step: one whose step falls is left to go on alone.
+The runs are ordinary `EMRun`s, which judge each step as they would alone. But none shortens a step: one
+whose plain step falls is left to go on alone.
 """
 
 import math
@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sojourn.common.arrays import Array
 from sojourn.engine.base import Expectations
 from sojourn.engine.cpu.stacked import LANES, StackedRows
 from sojourn.inference.problem import Rows
-from sojourn.learn.em import EMRun, extrapolated
+from sojourn.learn.em import EMRun
 from sojourn.learn.run import BROKEN, Iterate, RunOptions
 from sojourn.learn.stack import Stack, can_stack
 from sojourn.model import HMM
@@ -63,8 +62,9 @@ class _Scored:
 class _Member(Iterate):
     """One model of a scored stack. Its model and counts are cut out only if they are asked for."""
 
-    def __init__(self, scored: _Scored, number: int) -> None:
-        self.scored, self.number = scored, number
+    def __init__(self, scored: _Scored, number: int, m_step: Stack) -> None:
+        """`m_step` is the stack that was scored, as it was before any extrapolation."""
+        self.scored, self.number, self.m_step = scored, number, m_step
         self.log_likelihood, self.objective = scored.log_likelihoods[number], scored.objectives[number]
 
     has_e_step, has_statistics = True, False
@@ -98,74 +98,51 @@ class Lockstep:
         """Where a run from each of the models begins. One that is impossible scores -inf."""
         with np.errstate(all="ignore"):
             scored = self._score(stack)
-        return [_Member(scored, number) for number in range(stack.count)]
+        return [_Member(scored, number, stack) for number in range(stack.count)]
 
     def _score(self, stack: Stack) -> _Scored:
         return _Scored(stack, self._rows, self._settings, self._has_prior)
 
     def advance(self, runs: list[EMRun], max_iter: int) -> None:
         """Advance the runs towards `max_iter` iterations, for as long as they are quicker together."""
-        members = {run: run.current for run in runs if isinstance(run.current, _Member)}
+        runs = [run for run in runs if isinstance(run.current, _Member) and run.goes_on(max_iter)]
         with np.errstate(all="ignore"), suppress(*BROKEN):  # then each goes on alone, and takes more care
-            following = {
-                run: (member.scored.stepped, member.number)
-                for run, member in members.items()
-                if run.goes_on(max_iter)
-            }
-            while self._are_quicker_together(len(following)):
-                following = self._advance(list(following), Stack.of_members([*following.values()]), max_iter)
+            while self._are_quicker_together(len(runs)):
+                runs = self._advance(runs, max_iter)
 
     def _are_quicker_together(self, count: int) -> bool:
         together = _PYTHON_TOGETHER + self._work * LANES * math.ceil(count / LANES)
         return together < count * (_PYTHON_ALONE + self._work)
 
-    def _advance(self, runs: list[EMRun], stack: Stack, max_iter: int) -> dict[EMRun, tuple[Stack, int]]:
-        """Go on from each run's next plain step, until so many runs have ended that it pays to regroup.
-
-        Returns:
-            The runs that are left, each with the model of its next plain step.
-        """
-        going, before = list(enumerate(runs)), None
+    def _advance(self, runs: list[EMRun], max_iter: int) -> list[EMRun]:
+        """Go on until so many runs have ended that it pays to regroup. Return the rest."""
+        count, going = len(runs), list(enumerate(runs))
+        if count not in self._skeletons:
+            self._skeletons[count] = Stack.of_copies(self._skeleton, count).model
+        members: list[_Member] = [run.current for run in runs]  # type: ignore[misc]
+        before = Stack.of_members([(member.m_step, member.number) for member in members])
+        target = Stack.of_members([(member.scored.stepped, member.number) for member in members])
         while True:
-            scored = self._score(stack)
+            momenta = [run.momentum for run in runs]
+            shares, like = np.array(momenta)[:, None], self._skeletons[count]
+            beyond = (
+                target.model.extrapolated(before.model, shares, self._settings, like)
+                if any(momenta)
+                else None
+            )
+            scored = self._score(target if beyond is None else Stack(beyond, count))
+            dropped = [
+                number
+                for number, run in going
+                if not run.take_step(_Member(scored, number, target), momenta[number] > 0, max_iter)
+            ]
             going = [
                 (number, run)
                 for number, run in going
-                if run.take_step(_Member(scored, number), max_iter) and run.goes_on(max_iter)
+                if run.goes_on(max_iter) and (momenta[number] or number not in dropped)
             ]
-            if not going:
-                return {}
-            before, second, stack = stack, before, scored.stepped
-            if second is None:
-                continue
-            lengths = {number: run.step_length() for number, run in going}
-            if any(lengths.values()):
-                stack = self._extrapolate((second, before, stack), going, lengths, max_iter)
-                going, before = [(number, run) for number, run in going if run.goes_on(max_iter)], None
-            if 2 * len(going) <= len(runs) or (len(going) - 1) // LANES < (len(runs) - 1) // LANES:
-                return {run: (stack, number) for number, run in going}
-
-    def _extrapolate(
-        self,
-        steps: tuple[Stack, ...],
-        going: list[tuple[int, EMRun]],
-        lengths: dict[int, float],
-        max_iter: int,
-    ) -> Stack:
-        """SQUAREM, from three plain steps of which the last is not yet scored. Return the next plain step."""
-        plain = steps[-1]
-        if plain.count not in self._skeletons:
-            self._skeletons[plain.count] = Stack.of_copies(self._skeleton, plain.count).model
-        each: Array = np.array([lengths.get(number) or 1.0 for number in range(plain.count)])
-        models, like = [stack.model for stack in steps], self._skeletons[plain.count]
-        try:
-            far = self._score(Stack(extrapolated(models, each, like, self._settings), plain.count))
-            landed = self._score(far.stepped)
-        except BROKEN:
-            return plain
-        following = [(landed.stepped, number) for number in range(plain.count)]
-        for number, run in going:
-            member = _Member(landed, number) if far.objectives[number] > -math.inf else None
-            if not run.take_extrapolation(member, lengths[number], max_iter):
-                following[number] = plain, number
-        return Stack.of_members(following)
+            if 2 * len(going) <= count or (len(going) - 1) // LANES < (count - 1) // LANES:
+                return [run for _, run in going]
+            before, target = target, scored.stepped
+            if dropped:  # those take the plain step instead
+                target = Stack.of_members([(before if r in dropped else target, r) for r in range(count)])

@@ -16,7 +16,7 @@ from sojourn.model import HMM
 
 _ROUGH_TOLERANCE, _PARAMETERS_FOR_IT = 1e-3, 200  # more parameters creep for longer, and get a looser one
 _SAME_PLACE = 50  # tolerances, within which two runs seem to have found the same optimum
-_FIRST_HEAT, _LATER_HEATS, _SHARE_KEPT = 7, 8, 1 / 3  # in iterations
+_FIRST_HEAT, _LATER_HEATS, _SHARE_KEPT = 6, 6, 1 / 3  # in iterations
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
 

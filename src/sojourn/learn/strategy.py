@@ -84,7 +84,7 @@ def _by_em(
         if checkpointer:  # it resumes with the run's own E-step, and must get the same bits
             run.go_on_alone()
     save(only_if_due=True)
-    best = finish(state.finalists, options.max_iter).go_on_alone()
+    best = finish(state.finalists, options.max_iter).settle()
     save(only_if_due=False)
     return best, state.histories()
 

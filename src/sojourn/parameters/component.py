@@ -244,6 +244,24 @@ class Component:
             begin = stop
         return self.with_values(values)
 
+    def extrapolated(
+        self, before: Self, shares: Array, settings: FitSettings, like: Self | None = None
+    ) -> Self:
+        """A copy whose free parameters go on from `before` through these, as `Real.extrapolate` has it."""
+        like, changes = like or self, {}
+        for name, parameter in self.declared().items():
+            if name not in settings.fixed:
+                values = getattr(before, name), getattr(self, name)
+                changes[name] = parameter.constraint.extrapolate(*values, shares, getattr(like, name))
+        if not (children := self.children()):
+            return self.replace(**changes)
+        earlier, likes = before.children(), like.children()
+        for name, child in children.items():
+            own = settings if child.is_inline else settings.child(name)
+            children[name] = child.extrapolated(earlier[name], shares, own, likes[name])
+        moved = self.with_children(children)
+        return moved.replace(**changes) if changes else moved
+
     def pull_back(
         self, gradient: Mapping[str, Array], settings: FitSettings = NO_SETTINGS, like: Self | None = None
     ) -> Array:

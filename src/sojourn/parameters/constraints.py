@@ -6,9 +6,11 @@ import numpy as np
 
 from sojourn.common.arrays import Array, divide
 from sojourn.errors import ModelError
+from sojourn.kernels.emission.cholesky import is_definite
+from sojourn.kernels.estimates import normalised_rows
 
 _LARGEST_LOG = 700.0
-_SMALLEST = np.exp(-_LARGEST_LOG)
+_SMALLEST = float(np.exp(-_LARGEST_LOG))
 _STEP = 1e-4  # for differences of `unpack`
 
 
@@ -43,10 +45,11 @@ class Real:
     """
 
     def __init_subclass__(cls) -> None:
-        # An inherited chain rule would be that of another `unpack`.
-        maker = next(base for base in cls.__mro__ if {"unpack", "pull_back"} & vars(base).keys())
-        if "pull_back" not in vars(maker):
-            cls.pull_back = _pull_back_by_differences  # type: ignore[method-assign, assignment]
+        # An inherited chain rule or shortcut would be that of another `unpack`.
+        for name, general in (("pull_back", _pull_back_by_differences), ("extrapolate", Real.extrapolate)):
+            maker = next(base for base in cls.__mro__ if {"unpack", name} & vars(base).keys())
+            if name not in vars(maker):
+                setattr(cls, name, general)
 
     @property
     def has_units(self) -> bool:
@@ -77,19 +80,17 @@ class Real:
         """
         return gradient.ravel()
 
-    def combine(self, values: list[Array], weights: Array, like: Array) -> Array:
-        """The weighted sum of V values, taken among the unconstrained numbers.
+    def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
+        """A value beyond `after`, by a share of the step from `before` among the unconstrained numbers.
 
-        `weights` is (V, R): a column for each of R equal slices along the values' first axis.
+        `shares` (R, 1) has one for each of R equal slices along the values' first axis.
         """
-        packed = np.array([self.pack(value, like) for value in values])
-        return self.unpack(_weighted_sum(packed, weights), like)
+        vector = _beyond(self.pack(before, like), self.pack(after, like), shares)
+        return self.unpack(vector, like)
 
 
-def _weighted_sum(values: Array, weights: Array) -> Array:
-    """The first value plus the weighted steps from it, which keeps its digits. The weights sum to 1."""
-    by_slice = values.reshape(*weights.shape, -1)
-    return np.asarray(by_slice[0] + np.add.reduce((by_slice - by_slice[0]) * weights[..., None])).ravel()
+def _beyond(before: Array, after: Array, shares: Array) -> Array:
+    return np.asarray(after + ((after - before).reshape(len(shares), -1) * shares).reshape(after.shape))
 
 
 def _pull_back_by_differences(constraint: Real, gradient: Array, value: Array, like: Array) -> Array:
@@ -236,11 +237,10 @@ class Simplex(Real):
         odds = np.where(like > 0, _exp(logs - logs.max(axis=-1, keepdims=True)), 0.0)
         return divide(odds, odds.sum(axis=-1, keepdims=True))
 
-    def combine(self, values: list[Array], weights: Array, like: Array) -> Array:
-        """Logarithms serve as well as the packed log-odds, and take less work."""
-        logs = _weighted_sum(_log(np.array(values)), weights).reshape(like.shape)
-        odds = _exp(logs - logs.max(axis=-1, keepdims=True)) * (like > 0)
-        return divide(odds, odds.sum(axis=-1, keepdims=True))
+    def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
+        """Ratios serve as well as the packed log-odds, and take less work."""
+        factors = (after / np.maximum(before, _SMALLEST)).reshape(len(shares), -1) ** shares
+        return normalised_rows(after * factors.reshape(after.shape), after, 0.0, _SMALLEST)
 
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
         """Rows of `value` may be scaled to another sum, as those of a matrix with end probabilities are."""
@@ -294,6 +294,12 @@ class Covariance(Real):
         diagonal = _exp(2 * free.diagonal(axis1=-2, axis2=-1))[..., None] ** 0.5
         factor = np.where(np.eye(size, dtype=bool), 1.0, free) * diagonal
         return np.asarray(factor @ factor.swapaxes(-1, -2))
+
+    def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
+        """A straight line spares the factoring. A matrix that it would halve in some direction stays put."""
+        beyond, size = _beyond(before, after, shares), after.shape[-1]
+        is_safe = is_definite((beyond - after / 2).reshape(-1, size, size), 0.0)
+        return np.where(is_safe.reshape(*after.shape[:-2], 1, 1), beyond, after)
 
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
         size, factor = value.shape[-1], np.linalg.cholesky(value)
