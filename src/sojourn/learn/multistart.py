@@ -23,6 +23,7 @@ _RESTARTS, _RESTARTS_AT_MANY_STATES, _MANY_STATES = 24, 12, 10  # among many, va
 _FINALISTS = 3
 _FEW_STATES, _AGREEING = 3, 3  # among so few states, so many runs that agree on the best are trusted
 _AGREEMENT, _RUGGED = 0.3, 10.0  # in log-likelihood; another optimum within the second suggests still more
+_SLOW = 150  # iterations; so flat an optimum is seldom the only one
 _CELLS_PER_TRY, _MOST_TRIES, _MOST_ROUNDS = 400, 64, 16
 _START_WORTH, _CONTENDERS = 3.0, 8  # how far behind a contender may be in log-likelihood, and how many
 
@@ -72,6 +73,8 @@ class Search:
                 run.converged = False
         for run in finalists:
             run.data, run.options = self.data, self.options
+        if not (self._track.is_rough or self._defers_start):
+            self._track.advance(finalists[:1], self.options.max_iter)
         return finalists
 
     def _improve(self, finalists: list[EMRun]) -> list[EMRun]:
@@ -99,7 +102,7 @@ class Search:
         if size <= _FEW_STATES:
             n_agreeing = sum(run.rank_key[1] > best - _AGREEMENT for run in rivals)
             return 0 if n_agreeing >= _AGREEING and not leader.is_collapsed else LANES
-        is_rugged = any(
+        is_rugged = leader.n_iterations > _SLOW or any(
             run.rank_key[1] > best - _RUGGED and not run.may_reach(best - _AGREEMENT) for run in rivals
         )
         if is_rugged and size < _MANY_STATES:

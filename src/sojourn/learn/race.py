@@ -17,6 +17,7 @@ from sojourn.model import HMM
 _ROUGH_TOLERANCE, _PARAMETERS_FOR_IT = 1e-3, 200  # more parameters creep for longer, and get a looser one
 _SAME_PLACE = 50  # tolerances, within which two runs seem to have found the same optimum
 _FIRST_HEAT, _LATER_HEATS, _SHARE_KEPT = 6, 6, 1 / 3  # in iterations
+_LONGEST_RACE = 200  # iterations
 _WORTH_THREADS = 1_000_000  # multiplications in an E-step; below it, threads only queue for the interpreter
 
 
@@ -76,14 +77,14 @@ class Track:
 
     def race(self, guesses: Iterable[Guess], n_finalists: int, to_beat: float = -math.inf) -> list[EMRun]:
         """The best few runs from these guesses, best first. Any that will not beat that score stops early."""
-        runs, max_iter = self.begin(guesses), self.options.max_iter
+        runs, max_iter = self.begin(guesses), min(self.options.max_iter, _LONGEST_RACE)
         self.advance(runs, iterations := _FIRST_HEAT)
         going = runs = self.best_distinct(runs, max(n_finalists, round(len(runs) * _SHARE_KEPT)))
         while going := [
             run for run in going if run.goes_on(max_iter) and run.may_reach(to_beat + self.real_gain)
         ]:
             iterations += max(_LATER_HEATS, iterations // 2)
-            self.advance(going, iterations)
+            self.advance(going, min(iterations, max_iter))
             leader, *others = runs = self.best_distinct(runs, len(runs))
             best = -math.inf if leader.is_collapsed else leader.rank_key[1]
             # Costly runs are halved again; those in lockstep share a vector, and may as well go on.

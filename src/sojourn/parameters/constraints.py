@@ -11,6 +11,7 @@ from sojourn.kernels.estimates import normalised_rows
 
 _LARGEST_LOG = 700.0
 _SMALLEST = float(np.exp(-_LARGEST_LOG))
+_LEAST_EXTRAPOLATED = 1e-20  # a smaller probability changes no likelihood, and would be slow to come back
 _STEP = 1e-4  # for differences of `unpack`
 
 
@@ -240,7 +241,7 @@ class Simplex(Real):
     def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
         """Ratios serve as well as the packed log-odds, and take less work."""
         factors = (after / np.maximum(before, _SMALLEST)).reshape(len(shares), -1) ** shares
-        return normalised_rows(after * factors.reshape(after.shape), after, 0.0, _SMALLEST)
+        return normalised_rows(after * factors.reshape(after.shape), after, 0.0, _LEAST_EXTRAPOLATED)
 
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
         """Rows of `value` may be scaled to another sum, as those of a matrix with end probabilities are."""
