@@ -13,6 +13,7 @@ import sojourn as sj
 
 JOBS = ("likelihood", "viterbi", "smoothing", "em")
 EM_STEPS = 3
+_PREDICT = {}
 
 
 def sojourn(workload, model, x, lengths):
@@ -84,7 +85,13 @@ def dynamax(workload, model, x, lengths):
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoother
+    from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoother, inference
+
+    # XLA copies the transpose in dynamax's `A.T @ probs` at every step. At 256 states the copy's stride makes
+    # it fight over a few cache sets, and on some processors the filter is then ten times too slow.
+    inference._predict = _PREDICT.setdefault("usual", inference._predict)
+    if model.n_states % 128 == 0:
+        inference._predict = lambda probabilities, matrix: probabilities @ matrix
 
     emission, symbols = model.emission, workload.kind == "symbols"
     own = (emission.probabilities,) if symbols else (emission.mean, emission.variance)

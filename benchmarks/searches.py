@@ -53,7 +53,8 @@ REAL = {
     "letters-2": (letters, sj.Categorical, 2, -55175.143),
 }
 SIMULATED = {
-    "symbols-8": lambda rng: simulated(rng, 10_000, 0, sj.Categorical(rng.dirichlet(np.full(20, 0.3), 8))),
+    "symbols-8": lambda rng: simulated(rng, 10_000, 0, sj.Categorical(rng.dirichlet(np.full(30, 0.1), 8))),
+    "blurred-8": lambda rng: simulated(rng, 10_000, 0, sj.Categorical(rng.dirichlet(np.full(20, 0.3), 8))),
     "marks-15": lambda rng: simulated(rng, 40_000, 0.9, sj.Bernoulli(rng.beta(0.4, 0.8, (15, 9)))),
     "counts-20": lambda rng: simulated(rng, 10_000, 0.9, sj.Poisson(rng.gamma(1, 1.5, (20, 20)))),
     "gaussian-30": lambda rng: simulated(

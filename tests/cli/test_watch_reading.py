@@ -170,7 +170,7 @@ def test_the_symbols_are_looked_through_once(monkeypatch):
     seen = []
     monkeypatch.setattr(column, "_as_number", seen.append)
     for word in words:
-        live.update(word)
+        live.update([word])
     assert seen == words
 
 

@@ -119,17 +119,17 @@ def test_a_bad_row_that_was_sent_has_its_local_place(client, start):
 
 
 def test_a_killed_worker_changes_nothing(client, events, start, assert_same_fit, monkeypatch):
-    expected, run = sj.fit(sequences(events), start, **STEPS), sj.learn.em.EMRun._step
+    expected, run = sj.fit(sequences(events), start, **STEPS), sj.learn.em.EMRun._iterate
     killed = []
 
-    def step(self, **options):
+    def step(self, max_iter):
         if len(self.history) == 3:
             holder = client.who_has(self.data.partitions.futures[:1]).popitem()[1][0]
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[-1], signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
-        return run(self, **options)
+        return run(self, max_iter)
 
-    monkeypatch.setattr(sj.learn.em.EMRun, "_step", step)
+    monkeypatch.setattr(sj.learn.em.EMRun, "_iterate", step)
     for x in (sequences(dd.from_pandas(events, 3)), sequences(events)):
         assert_same_fit(sj.fit(x, start, **STEPS, engine=client), expected)
         client.wait_for_workers(2, timeout=60)  # its nanny starts another

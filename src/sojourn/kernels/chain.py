@@ -251,11 +251,9 @@ class Chain:
         tiles = DenseTiles(
             np.empty((n_wide, size, wide)), np.empty((n_narrow, size, narrow)), np.empty((n_traced, size))
         )
-        ends = (self.targets, self.sources) if reverse else (self.sources, self.targets)
+        sources, targets = np.array([self.sources, self.targets], np.intp)[:: -1 if reverse else 1]
         zero = 0.0 if isinstance(semiring, Scaled) else -math.inf
-        fill_tiles(
-            *(np.array(own, np.intp) for own in ends), np.array(self._encoded(semiring), float), zero, tiles
-        )
+        fill_tiles(sources, targets, np.array(self._encoded(semiring), float), zero, tiles)
         return tiles
 
     def _encoded(self, semiring: Semiring) -> Array:

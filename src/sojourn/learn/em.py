@@ -66,9 +66,9 @@ class EMRun(Run):
     def go_on_alone(self) -> Self:
         """Make the run's own E-step, if its last was made in lockstep."""
         if not self.current.has_statistics:
-            converged = self.converged
+            kept = self.converged, self.history[-1]
             self.move_to(self.model)
-            self.converged = converged
+            self.converged, self.history[-1] = kept
         return self
 
     @property
@@ -127,6 +127,7 @@ class EMRun(Run):
         if self.go_on_alone()._has_passed_floor():
             self.move_to(m_step(self.model, self.expectations, self.options.settings))
             self.is_extrapolated = False
+        self.history[-1] = self.current.log_likelihood
         return self
 
     def _iterate(self, max_iter: int) -> None:

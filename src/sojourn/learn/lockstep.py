@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sojourn.common.arrays import Array
 from sojourn.engine.base import Expectations
 from sojourn.engine.cpu.stacked import LANES, StackedRows
 from sojourn.inference.problem import Rows
@@ -54,9 +55,9 @@ class _Scored:
         return self.stack.m_step(self.expected, self.stack.settings(self._settings))
 
     @cached_property
-    def is_at_floor(self) -> list[bool]:
+    def is_at_floor(self) -> Array:
         share = self.stack.model.emission.share_at_floor(self._settings.child("emission"))
-        return list((share > 0).reshape(self.stack.count, -1).any(axis=1).tolist())
+        return np.asarray((share > 0).reshape(self.stack.count, -1).any(axis=1))
 
 
 class _Member(Iterate):
@@ -81,7 +82,7 @@ class _Member(Iterate):
         return Expectations(None, moves, starts, moves, ends)
 
     def may_be_at_floor(self) -> bool:
-        return self.scored.is_at_floor[self.number]
+        return bool(self.scored.is_at_floor[self.number])
 
 
 class Lockstep:

@@ -30,7 +30,7 @@ def can_stack(model: HMM) -> bool:
     items, transitions = list(model.emission.walk()), model.transitions
     if type(transitions) not in (Dense, LeftToRight) or not (items and model.emission.can_select_states):
         return False
-    if model.is_stationary and not (transitions.end is None and np.all(transitions.matrix)):  # type: ignore[arg-type]
+    if model.is_stationary and not (transitions.end is None and np.all(transitions.matrix)):
         return False
     return all(
         item.axes[:1] == ("state",) and not (isinstance(item.constraint, Tied) and item.constraint.axis == 0)
@@ -64,7 +64,8 @@ class Stack:
 
         def chosen(arrays: list[Array]) -> Array:
             whole = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-            return whole.reshape(total, -1).take(numbers, axis=0).reshape(-1, *whole.shape[1:])
+            each, *rest = len(whole) // total, *whole.shape[1:]
+            return whole.reshape(total, each, *rest).take(numbers, axis=0).reshape(len(numbers) * each, *rest)
 
         return Stack(_combined([stack.model for stack in firsts], chosen), len(members))
 

@@ -124,7 +124,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         given = vars(self)
         source = [self.n_components, self._settings(), tuple(given.get("feature_names_in_", ()))]
         for letter in self._letters.values():
-            value = getattr(self, letter.attribute, None)
+            value: Any = getattr(self, letter.attribute, None)
             if not (type(value) is np.ndarray and value.dtype == float):
                 value = as_floats(letter.attribute, value)
             source += value.shape, value.tobytes()

@@ -79,8 +79,8 @@ class StationaryDistribution:
             raise ModelError(f"there is no stationary distribution: state {state} always ends the sequence")
         _require_one_closed_set(chain)
         self.transitions, self._moves = transitions, chain.probabilities / going_on[chain.sources]
-        ends = (np.array(own, np.intp) for own in (chain.sources, chain.targets))
-        self._long_run = LongRun(*ends, self._moves, (1, chain.size))
+        sources, targets = np.array([chain.sources, chain.targets], np.intp)
+        self._long_run = LongRun(sources, targets, self._moves, (1, chain.size))
         self.chain = chain.with_start(self._long_run.start[0])
 
     def start_gradient(self, start_counts: Array) -> Array:

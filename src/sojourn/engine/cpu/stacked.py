@@ -56,7 +56,7 @@ class StackedRows:
             emission: One of R K states. The sums by state have as many.
         """
         size = self._size
-        by_state = np.require(emission.log_density(self._block).T, float, "CW")
+        by_state = np.ascontiguousarray(emission.log_density(self._block).T)
         if self._ruled_out is not None:
             by_state.reshape(-1, *self._ruled_out.shape)[:] += self._ruled_out
         counts, scores = np.empty((len(by_state), size)), np.empty((len(by_state) // size, 1))

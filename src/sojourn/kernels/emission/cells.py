@@ -143,11 +143,12 @@ def _log_densities(
         for k in range(len(result)):
             total = _linear_sum(form, found, k)
             if any_lane(is_nan(total)):
-                total = zero(WIDE)
+                linear, total = total, zero(WIDE)
                 for d in range(len(block)):
                     valid = load(WIDE, found, 3 * d + 2, 0) > 0.0
                     first = where(valid, load(WIDE, found, 3 * d, 0), 1.0)
                     total += where(valid, term(form, first, load(WIDE, found, 3 * d + 1, 0), k, d), 0.0)
+                total = where(is_nan(linear), total, linear)  # so that no row depends on its neighbours
             total += shared
             store(result, k, row, total + load(WIDE, result, k, row) if adds else total)
     return True

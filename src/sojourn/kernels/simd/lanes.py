@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.types.containers import BaseNamedTuple
+from numba.core.types.containers import BaseNamedTuple, UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sojourn.kernels.simd import llvm_math
@@ -300,7 +300,7 @@ def _gather(typing_context: Any, semiring: Any, array: Any, rows: Any, column: A
 
 def _gather_pair(typing_context: Any, semiring: Any, array: Any, rows: Any, column: Any) -> Any:
     """`gather` of a column and of the next, in four lanes, for little more than the cost of one."""
-    result = types.UniTuple(lanes_among([semiring]), 2)
+    result = UniTuple(lanes_among([semiring]), 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def shuffled(left: Any, right: Any, order: list[int]) -> Any:

@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sojourn.common.arrays import Array
 from sojourn.kernels.simd.jit import chosen_by_type, kernel
 from sojourn.kernels.simd.lanes import (
@@ -55,11 +53,11 @@ def fill_tiles(sources: Array, targets: Array, weights: Array, zero: float, tile
     for j in range(len(into)):
         for i in range(len(into)):
             into[j, i] = zero
-    split = np.uint32(len(wide) * wide.shape[2])
+    split = len(wide) * wide.shape[2]
     for edge in range(len(weights)):
-        i, j = sources[edge], np.uint32(targets[edge])
-        panels, column = (wide, j) if j < split else (narrow, np.uint32(j - split))
-        panel = np.uint32(column // np.uint32(panels.shape[2]))
+        i, j = sources[edge], targets[edge]
+        panels, column = (wide, j) if j < split else (narrow, j - split)
+        panel = column // panels.shape[2]
         panels[panel, i, column - panel * panels.shape[2]] = weights[edge]
         if len(into):
             into[j, i] = weights[edge]

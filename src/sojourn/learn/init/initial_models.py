@@ -125,8 +125,8 @@ class Initialiser:
         levels = rows_by_level(self.skeleton.emission, self.sample, settings)[: size - 1]
         if not len(levels) or self.sample.labels is not None:
             return []
-        states, rest = levels.argmax(axis=0), ~levels.any(axis=0)
-        if rest.any():
+        states, rest = levels.argmax(axis=0), np.flatnonzero(~levels.any(axis=0))
+        if len(rest):
             features = self.features(rng).of_rows(rest)
             states[rest] = len(levels) + by_value(features, size - len(levels), rng)
         return [Guess(_in_time_order(states, self._position, size) == self._states)]
