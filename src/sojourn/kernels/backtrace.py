@@ -1,10 +1,11 @@
 """The second half of Viterbi. The forward pass kept scores, not pointers; each pointer is found on demand."""
 
 import math
+from typing import Any
 
 from sojourn.common.arrays import Array
 from sojourn.kernels.interleave import ENDS_CHUNK, ENDS_SEQUENCE
-from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
     any_lane,
     equal,
@@ -18,6 +19,17 @@ from sojourn.kernels.simd.lanes import (
 )
 from sojourn.kernels.simd.semirings import MaxPlus
 from sojourn.kernels.simd.transition_layouts import TIE, DenseTiles, SparseEdges, best_source
+
+
+@inlined
+def _best_state(semiring: MaxPlus, scores: Array, row: int, end: Array) -> Any:
+    """For each lane, the state with the best score in a row, with the `end` weights unless that is empty."""
+    best, chosen = numbers(semiring, -math.inf), numbers(semiring, 0.0)
+    for j in range(len(scores) - 1, -1, -1):
+        score = load_numbers(semiring, scores, j, row) + (end[j] if len(end) else 0.0)
+        chosen = where(best - TIE > score, chosen, j)
+        best = maximum(best, score)
+    return chosen
 
 
 @kernel
@@ -34,16 +46,13 @@ def backtrace(
 ) -> None:
     """Follow the best path back through each chunk, into `path` (1, n).
 
-    `boundary` (S, chunks) brings the state in the row after each chunk, and takes away its first, as the
-    log-probabilities 0 and -inf. `emits` may be empty if the chain's states are the model's.
+    `boundary` (S, chunks) brings scores, of which the best is that of the state in the row after each chunk.
+    It takes away 0 for the chunk's first state, and -inf for the others. `emits` may be empty if the chain's states are the model's.
     """
     width, n_chunks = len(semiring.lanes), boundary.shape[1]
     steps = len(marks) // n_chunks
     for first in range(0, n_chunks, width):
-        given = numbers(semiring, 0.0)
-        for j in range(len(end) - 1, -1, -1):
-            given = where(load_numbers(semiring, boundary, j, first) > -math.inf, j, given)
-        states = given
+        states = given = _best_state(semiring, boundary, first, end[:0])
         for row in range((first + width) * steps - width, first * steps - 1, -width):
             enters = flagged(semiring, marks, row, ENDS_CHUNK)
             if any_lane(enters):
@@ -51,12 +60,7 @@ def backtrace(
             states = best_source(semiring, moves, scores, row, states, scratch[0])
             ends = flagged(semiring, marks, row, ENDS_SEQUENCE)
             if any_lane(ends):
-                best, last = numbers(semiring, -math.inf), numbers(semiring, 0.0)
-                for j in range(len(end) - 1, -1, -1):
-                    score = load_numbers(semiring, scores, j, row) + end[j]
-                    last = where(best - TIE > score, last, j)
-                    best = maximum(best, score)
-                states = where(ends, last, states)
+                states = where(ends, _best_state(semiring, scores, row, end), states)
             store(
                 path, 0, row, numbers(semiring, gather(semiring, emits, states, 0)) if len(emits) else states
             )
