@@ -153,11 +153,12 @@ class Problem:
 
     def density_table(self, semiring: Semiring) -> Array | None:
         """The table of a `DensityTable`, if the emission has one and it is no larger than the data."""
+        if (table := self._tables.get(type(semiring))) is not None:
+            return table
         logs = self.emission.log_table()
         if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
             return None
-        if type(semiring) not in self._tables:
-            peaks = logs.max(axis=0)
-            peaks[peaks == -np.inf] = 0.0
-            self._tables[type(semiring)] = as_entries(np.vstack([semiring.encode(logs - peaks), peaks]))
-        return self._tables[type(semiring)]
+        peaks = logs.max(axis=0)
+        peaks[peaks == -np.inf] = 0.0
+        table = as_entries(np.concatenate([semiring.encode(logs - peaks), peaks[None]]))
+        return self._tables.setdefault(type(semiring), table)

@@ -258,8 +258,11 @@ def _repeats_held(emission: Emission, share: Array, spreads: Array, sample: _Sam
 
 def _repeats_unexplained(model: HMM, expected: Expectations, share: Array, sample: _Sample) -> list[_Repeat]:
     """The values that are far more common than the model, rounded as the data are, would make them."""
-    found = []
+    found, ordered = [], np.sort(sample.cells.T)
+    may_repeat = (ordered[:, _FEWEST_REPEATS - 1 :] == ordered[:, : 1 - _FEWEST_REPEATS]).any(axis=1)
     for column in np.flatnonzero(~np.isnan(share[0])).tolist():
+        if not may_repeat[column]:
+            continue
         values, counts = _tally(sample.cells[:, column])
         common = values[counts >= max(_FEWEST_REPEATS, _NOTABLE_SHARE * counts.sum())]
         for value in common if len(values) > 1 else ():

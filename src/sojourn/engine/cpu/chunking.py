@@ -59,11 +59,28 @@ class Plan:
         size = self.lanes * math.ceil(n_lane_groups / n_blocks)
         return [self.cuts[first : first + size] + 1 for first in range(0, len(self.cuts), size)]
 
+    @cached_property
+    def warm_ups_needed(self) -> list[set[int]]:
+        """For each of `all_tasks`, the warm-up groups that guess for the cuts on either side of its chunks."""
+        group_of = {chunk: n for n, group in enumerate(self.warm_up_groups) for chunk in group.tolist()}
+        return [
+            {
+                group_of[after]
+                for chunks in task
+                for c in chunks.tolist()
+                for after in (c, c + 1)
+                if after in group_of
+            }
+            for task in self.all_tasks
+        ]
+
     def lane_groups(self, chunks: Array) -> list[Array]:
         """Groups of about equal length to run side by side. Too few to be worth the lanes run alone."""
-        if len(chunks) == 1:
-            return [chunks]
-        ordered = chunks[np.argsort(-self.lengths[chunks], kind="stable")]
+        if len(chunks) < 2:
+            return [chunks] * len(chunks)
+        lengths = self.lengths[chunks]
+        is_even = lengths.max() - lengths.min() <= 1  # then neighbours stay together
+        ordered = chunks if is_even else chunks[np.argsort(-lengths, kind="stable")]
         left_over = len(ordered) % self.lanes
         together = len(ordered) - left_over if left_over < FEWEST_LANES_USED else len(ordered)
         groups = [ordered[first : first + self.lanes] for first in range(0, together, self.lanes)]
@@ -143,7 +160,7 @@ def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_
 def _cut(stops: Array, length: int, longest: int, lanes: int) -> Plan:
     """Chunks of about `length` rows. One of over twice `longest` is cut into equal ones of at most that."""
     n_rows = int(stops[-1])
-    if len(stops) == 1 and n_rows <= 2 * longest:
+    if len(stops) == 1 and n_rows <= 2 * longest:  # the commonest plan, and on few rows the general way shows
         return Plan(np.zeros(1, np.intp), stops, np.zeros(0, np.intp), lanes)
     # First, runs of whole sequences: up to the first end at or past each multiple of the length.
     run_stops = stops[stops.searchsorted(np.minimum(np.arange(length, n_rows + length, length), n_rows))]

@@ -37,3 +37,25 @@ def map_in_order(
             done[number].set()
 
     return engine.map(run_and_release, range(len(lane_groups)))
+
+
+def map_after(
+    engine: Engine, preludes: list[Callable[[], None]], tasks: list[Callable[[], Any]], needs: list[set[int]]
+) -> list[Any]:
+    """The tasks' results. Each waits for just the preludes that it `needs`, so no thread idles between them."""
+    running = [threading.Lock() for _ in preludes]
+    for lock in running:
+        lock.acquire()
+
+    def run(number: int) -> Any:
+        if number < len(preludes):
+            try:
+                return preludes[number]()
+            finally:
+                running[number].release()
+        for needed in needs[number - len(preludes)]:
+            with running[needed]:
+                pass
+        return tasks[number - len(preludes)]()
+
+    return engine.map(run, range(len(preludes) + len(tasks)))[len(preludes) :]

@@ -1,11 +1,13 @@
 """Running work on several threads, with the same result on any number."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -41,48 +43,77 @@ def parallel_map(
     """
     if len(items) < 2 or _local.stop is not None:
         return [function(item) for item in unless_stopped(items)]
-    results: list[Any] = [None] * len(items)
-    errors: dict[int, Exception] = {}
-    waiting, stop = iter(range(len(items))), threading.Event()
-
-    def work() -> None:
-        _local.stop = stop
+    job = _Map(function, items)
+    with single_threaded_blas():
+        _helpers.offer(job.work, min(count or _default_count(), len(items)) - 1)
         try:
-            for number in waiting:
+            job.work()
+            job.unfinished.acquire()
+        finally:
+            job.stop.set()
+    if job.errors:
+        raise job.errors[min(job.errors)]
+    return job.results
+
+
+class _Map:
+    """The items of one `parallel_map`, for any threads that come to `work`."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self._function, self._items = function, items
+        self._waiting, self._n_finished = iter(range(len(items))), itertools.count(1)
+        self.results: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.stop, self.unfinished = threading.Event(), threading.Lock()
+        self.unfinished.acquire()
+
+    def work(self) -> None:
+        """Take items until none is left. One that is taken is run, as a later one may wait for it."""
+        _local.stop, goes_on = self.stop, not (self.errors or self.stop.is_set())
+        try:
+            for number in self._waiting:
                 try:
-                    results[number] = function(items[number])
-                except Exception as error:
-                    errors[number] = error
-                if errors or stop.is_set():
-                    return
+                    if goes_on:
+                        self.results[number] = self._function(self._items[number])
+                except BaseException as error:
+                    self.errors[number] = error
+                    if (
+                        not isinstance(error, Exception)
+                        and threading.current_thread() is threading.main_thread()
+                    ):
+                        raise  # Ctrl-C does not wait for the others
+                if next(self._n_finished) == len(self._items):
+                    self.unfinished.release()
+                goes_on = not (self.errors or self.stop.is_set())
         finally:
             _local.stop = None
 
-    with single_threaded_blas():
-        helpers = _start_helpers(work, count, len(items))
-        try:
-            work()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
-        finally:
-            stop.set()
-    if errors:
-        raise errors[min(errors)]
-    return results
+
+class _Helpers:
+    """Threads that wait for work. A future for each would take as long to hand over as a block takes to run."""
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._count, self._lock = 0, threading.Lock()
+
+    def offer(self, work: Callable[[], None], count: int) -> None:
+        """Have up to `count` threads call `work`. Once the main thread has ended, Python starts no more."""
+        if count > self._count:
+            with self._lock, suppress(RuntimeError):
+                while count > self._count:
+                    threading.Thread(target=self._serve, name=f"sojourn-{self._count}", daemon=True).start()
+                    self._count += 1
+        for _ in range(min(count, self._count)):
+            self._queue.put(work)
+
+    def _serve(self) -> None:
+        while True:
+            self._queue.get()()
 
 
-def _start_helpers(work: Callable[[], None], count: int | None, n_items: int) -> list[Future[None]]:
-    """Python shuts its thread pools when the main thread ends. From then on the caller works alone."""
-    helpers: list[Future[None]] = []
-    if threading.main_thread().is_alive():
-        try:
-            for _ in range(min(count or _default_count(), n_items) - 1):
-                helpers.append(_pool().submit(work))
-        except RuntimeError as error:
-            if "shutdown" not in str(error):  # the main thread may be ending just now
-                raise
-    return helpers
+_helpers = _Helpers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.__init__)  # type: ignore[misc]
 
 
 @contextmanager
@@ -112,21 +143,12 @@ def _default_count() -> int:
 
 
 @cache
-def _pool() -> Executor:
-    from concurrent.futures import ThreadPoolExecutor  # cannot be imported once the main thread has ended
-
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="sojourn")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-@cache
-def _blas_libraries() -> Any:
+def _blas_libraries() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
+    """For each, the functions that get and set its number of threads."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [(library.get_num_threads, library.set_num_threads) for library in libraries]
 
 
 class _BlasUsers:
@@ -134,7 +156,7 @@ class _BlasUsers:
 
     lock = threading.Lock()
     count = 0
-    usual: tuple[int, ...] = ()
+    usual: Sequence[int] = ()
 
 
 @contextmanager
@@ -142,9 +164,9 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep NumPy's own threads from competing with ours, or from changing the order of a sum."""
     with _BlasUsers.lock:
         if _BlasUsers.count == 0:
-            _BlasUsers.usual = tuple(library.get_num_threads() for library in _blas_libraries())
-            for library in _blas_libraries():
-                library.set_num_threads(1)
+            _BlasUsers.usual = [get() for get, _ in _blas_libraries()]
+            for _, set_count in _blas_libraries():
+                set_count(1)
         _BlasUsers.count += 1
     try:
         yield
@@ -152,5 +174,5 @@ def single_threaded_blas() -> Iterator[None]:
         with _BlasUsers.lock:
             _BlasUsers.count -= 1
             if _BlasUsers.count == 0:
-                for library, count in zip(_blas_libraries(), _BlasUsers.usual, strict=True):
-                    library.set_num_threads(count)
+                for (_, set_count), count in zip(_blas_libraries(), _BlasUsers.usual, strict=True):
+                    set_count(count)

@@ -30,7 +30,7 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Engine, add
 from sojourn.engine.cpu.block import Block
 from sojourn.engine.cpu.chunking import MOST_TASKS, plan_for
-from sojourn.engine.cpu.in_order import Turn, map_in_order
+from sojourn.engine.cpu.in_order import Turn, map_after, map_in_order
 from sojourn.engine.cpu.pool import unless_stopped
 from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.inference.problem import Problem
@@ -124,8 +124,10 @@ class Sweep:
         """Run each task's lane groups from their present vectors. Return each task's statistics."""
         if len(tasks) == 1 == len(tasks[0]):
             return [self._run_block(tasks[0][0], job)]
-        run = partial(self._run_block, job=job)
-        return self.engine.map(lambda task: reduce(add, map(run, unless_stopped(task))), tasks)
+        return self.engine.map(partial(self._run_task, job), tasks)
+
+    def _run_task(self, job: Job, task: list[Array]) -> Any:
+        return reduce(add, (self._run_block(chunks, job) for chunks in unless_stopped(task)))
 
     def _run_block(self, chunks: Array, job: Job) -> Any:
         block = self.block(chunks)
@@ -153,8 +155,12 @@ class Sweep:
     def _speculate(self, knows_entries: bool) -> bool:
         """Guess, run, check and repair. Return False if the repairs would cost too much."""
         job, tasks = self.job, self.plan.all_tasks
-        self.engine.map(partial(self._guess, knows_entries), self.plan.warm_up_groups)
-        totals = self._run_tasks(tasks, job)
+        totals = map_after(
+            self.engine,
+            [partial(self._guess, knows_entries, group) for group in self.plan.warm_up_groups],
+            [partial(self._run_task, job, task) for task in tasks],
+            self.plan.warm_ups_needed,
+        )
 
         repaired: set[int] = set()
         if not knows_entries and not self._repair(_FORWARD, job.forward_half(), repaired):
