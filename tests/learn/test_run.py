@@ -90,3 +90,26 @@ def test_only_a_free_start_is_a_parameter(kind):
     others = ["transitions.matrix", "emission.mean", "emission.variance"]
     assert paths == (["start", *others] if kind == "free" else others)
     assert sj.HMM(**model.arguments()).start_kind == kind
+
+
+def test_momentum_needs_far_fewer_steps_than_plain_em_and_never_falls():
+    x = np.random.default_rng(0).normal(np.tile(np.repeat([0, 0.5], 10), 50))
+    quick = sj.fit(x, MODEL)
+    assert quick.converged
+    assert np.diff(quick.history).min() > -1e-9
+    assert sj.fit(x, MODEL, max_iter=3 * quick.n_iterations, tol=0).log_likelihood < quick.log_likelihood
+
+
+@pytest.mark.filterwarnings("ignore::sojourn.errors.FitWarning")
+@pytest.mark.parametrize("structure", ["diag", "full"])
+def test_momentum_never_leaves_a_variance_below_its_floor(structure):
+    x = np.append(X, np.full(30, 9.0))
+    model = sj.HMM(MATRIX, sj.Gaussian([0, 7], [1, 9], structure=structure))
+    floor = sj.fit(x, model, max_iter=100, tol=0).model.emission.variance.min()
+    assert floor < 1e-3
+    for max_iter in range(1, 25):
+        fit = sj.fit(x, model, max_iter=max_iter)
+        assert fit.model.emission.variance.min() >= floor
+        assert fit.log_likelihood == fit.history[-1] == pytest.approx(fit.model.log_likelihood(x))
+    assert fit.converged
+    assert np.diff(fit.history).min() > -1e-9

@@ -129,3 +129,24 @@ def test_whole_numbers_past_the_floats_stay_apart():
     symbols = np.array([2**53, 2**53 + 1] * 5)
     probabilities = sj.fit(symbols, sj.Categorical(), states=1).model.emission.probabilities
     assert_allclose(probabilities, 0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_states_that_alternate_are_found_though_others_last(seed):
+    """Symbols take turns between two sets, like vowels and consonants, under a slow change of topic."""
+    rng = np.random.default_rng(0)
+    turns = np.cumsum(rng.random(4000) < 0.85) % 2
+    topics = np.arange(4000) // 200 % 2
+    x = 8 * turns + np.where(rng.random(4000) < 0.3, 4 * topics, 4 * rng.integers(2, size=4000))
+    x += rng.integers(4, size=4000)
+    states = sj.fit(x, sj.Categorical(), 2, seed=seed).model.decode(x).states
+    assert (states == turns).mean() > 0.99
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_many_states_are_all_found_from_few_restarts(seed):
+    rng = np.random.default_rng(0)
+    truth = sj.HMM(sticky(rng, 14), sj.Gaussian(rng.normal(0, 2, (14, 3)), np.ones((14, 3))))
+    x = truth.sample(4000, seed=0)[0]
+    fit = sj.fit(x, sj.Gaussian(structure="diag"), 14, start="free", restarts=2, seed=seed)
+    assert fit.log_likelihood > sj.fit(x, truth).log_likelihood - 1

@@ -47,7 +47,8 @@ def backtrace(
     """Follow the best path back through each chunk, into `path` (1, n).
 
     `boundary` (S, chunks) brings scores, of which the best is that of the state in the row after each chunk.
-    It takes away 0 for the chunk's first state, and -inf for the others. `emits` may be empty if the chain's states are the model's.
+    It takes away 0 for the chunk's first state, and -inf for the others. `emits` may be empty if the chain's
+    states are the model's.
     """
     width, n_chunks = len(semiring.lanes), boundary.shape[1]
     steps = len(marks) // n_chunks

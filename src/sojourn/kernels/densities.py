@@ -25,7 +25,6 @@ from sojourn.kernels.simd.lanes import (
     store,
     where,
 )
-from sojourn.kernels.simd.processor import REGISTER
 from sojourn.kernels.simd.semirings import Semiring
 
 _LOWEST = -sys.float_info.max
@@ -64,7 +63,7 @@ def strip_shape(n_states: int) -> tuple[int, int]:
 
 
 @inlined
-def _take_relative(wide: Semiring, half: Semiring, logs: Array, begin: int, count: int, strip: Array) -> None:
+def _take_relative(wide: Semiring, logs: Array, begin: int, count: int, strip: Array) -> None:
     size = len(strip) - 2
     for at in range(0, count, ROW_MULTIPLE):
         peak, nan_catcher = numbers(wide, _LOWEST), numbers(wide, 0.0)
@@ -75,18 +74,18 @@ def _take_relative(wide: Semiring, half: Semiring, logs: Array, begin: int, coun
         store(strip, size, at, where(is_nan(nan_catcher), math.nan, peak))
         store(strip, size + 1, at, peak)
     for k in range(size):
-        for at in range(0, count, len(half.lanes)):
-            relative = load_numbers(half, logs, k, begin + at) - load_numbers(half, strip, size + 1, at)
-            store(strip, k, at, from_log(half, relative))
+        for at in range(0, count, ROW_MULTIPLE):
+            relative = load_numbers(wide, logs, k, begin + at) - load_numbers(wide, strip, size + 1, at)
+            store(strip, k, at, from_log(wide, relative))
 
 
 @chosen_by_type
 def fill_strip(semiring: Any, densities: Any, begin: Any, count: Any, strip: Any) -> Any:
     """Fill `strip` for the `count` rows from `begin`, a multiple of ROW_MULTIPLE."""
-    wide, half = (semiring.instance_class((0,) * width) for width in (ROW_MULTIPLE, 4 * REGISTER))
+    wide = semiring.instance_class((0,) * ROW_MULTIPLE)
 
     def from_logs(semiring: Semiring, densities: Any, begin: int, count: int, strip: Array) -> None:
-        _take_relative(wide, half, densities.logs, begin, count, strip)
+        _take_relative(wide, densities.logs, begin, count, strip)
         for k in range(len(densities.logs)):
             for row in range(begin + count, begin + 2 * count, 8):
                 prefetch(densities.logs, k, row)
@@ -96,7 +95,7 @@ def fill_strip(semiring: Any, densities: Any, begin: Any, count: Any, strip: Any
 
     def from_distances(semiring: Semiring, densities: Any, begin: int, count: int, strip: Array) -> None:
         fill_squares(densities.values, densities.squares, begin, count, strip)
-        _take_relative(wide, half, strip, 0, count, strip)
+        _take_relative(wide, strip, 0, count, strip)
 
     return {LogDensities: from_logs, DensityTable: from_table, SquaredDistances: from_distances}[
         densities.instance_class

@@ -73,9 +73,6 @@ from sojourn.kernels.simd.transition_layouts import PADDING, Moves, move
 
 FAILED, EXACT, BOUNDED = 0, 1, 2
 
-# A row shrinks the vector by no more than the least transition. If that is ample, a few go without scaling.
-_AMPLE, _MOST_UNSCALED = 1e-8, 5
-
 
 @chosen_by_type
 def _observe(semiring: Any, strip: Any, at: Any, emits: Any, prior: Any, scale: Any, joint: Any) -> Any:
@@ -189,7 +186,6 @@ def forward(
     assume(scratch.shape[2] == width)
     prior, joint, shifts = scratch[0], scratch[1], len(strip) - 2
     steps, outcome, least_safe = len(marks) // n_chunks, EXACT, SAFE / min_transition
-    most_unscaled = _MOST_UNSCALED if min_transition > _AMPLE and not len(log_normalizers) else 0
     for j in range(n_states, len(prior)):
         store(prior, j, 0, zero(semiring))
 
@@ -198,7 +194,6 @@ def forward(
         for j in range(n_states):
             store(prior, j, 0, from_log(semiring, load_numbers(semiring, boundary, j, entry)))
         scale, running, stop = one(semiring), numbers(semiring, 0.0), (first + width) * steps
-        n_unscaled = most_unscaled
 
         for begin in range(first * steps, stop, strip.shape[1]):
             count = min(strip.shape[1], stop - begin)
@@ -213,13 +208,6 @@ def forward(
                 _keep(semiring, joint, filtered, row)
                 _keep(semiring, prior, predicted, row)
 
-                running += load_numbers(semiring, strip, shifts, at)
-                is_end = any_lane(flagged(semiring, marks, row, ENDS_SEQUENCE | ENDS_CHUNK))
-                if n_unscaled < most_unscaled and not is_end:
-                    scale, n_unscaled = one(semiring), n_unscaled + 1
-                    continue
-                n_unscaled = most_unscaled if is_end else 0  # a start, unlike a transition, may be tiny
-
                 if not is_in_logs(semiring) and any_lane(numbers(semiring, least_safe) > total):
                     unsafe = _replace_tiny(semiring, underflow, prior)
                     if any_lane(where(flagged(semiring, marks, row, ENDS_SEQUENCE), 0.0, unsafe) > 0.0):
@@ -227,9 +215,11 @@ def forward(
                             return FAILED
                         outcome = BOUNDED
 
+                shift = load_numbers(semiring, strip, shifts, at)
+                is_end = any_lane(flagged(semiring, marks, row, ENDS_SEQUENCE | ENDS_CHUNK))
                 if not (is_end or len(log_normalizers)):
                     scale = rescaling(total)
-                    running += coarse_log(total)
+                    running += coarse_log(total) + shift
                     continue
 
                 is_last, total = flagged(semiring, marks, row, ENDS_SEQUENCE), zero(semiring)
@@ -240,10 +230,10 @@ def forward(
                     store(prior, j, 0, where(is_last, afresh, load(semiring, prior, j, 0)))
                 if any_lane(where(is_last, unsafe_part(total), 0.0) > 0.0):
                     return FAILED
-                scale, log_total = where(is_last, one(semiring), inverse(total)), to_log(total)
-                running += log_total
+                scale, log_normalizer = where(is_last, one(semiring), inverse(total)), to_log(total) + shift
+                running += log_normalizer
                 if len(log_normalizers):
-                    store(log_normalizers, 0, row, log_total + load_numbers(semiring, strip, shifts, at))
+                    store(log_normalizers, 0, row, log_normalizer)
 
                 is_done = flagged(semiring, marks, row, ENDS_CHUNK)
                 if any_lane(is_done):

@@ -61,7 +61,7 @@ class Plan:
 
     @cached_property
     def warm_ups_needed(self) -> list[set[int]]:
-        """For each of `all_tasks`, the warm-up groups that guess for the cuts on either side of its chunks."""
+        """For each of `all_tasks`, the warm-up groups that guess for the cuts around its chunks."""
         group_of = {chunk: n for n, group in enumerate(self.warm_up_groups) for chunk in group.tolist()}
         return [
             {

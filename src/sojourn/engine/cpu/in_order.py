@@ -42,7 +42,7 @@ def map_in_order(
 def map_after(
     engine: Engine, preludes: list[Callable[[], None]], tasks: list[Callable[[], Any]], needs: list[set[int]]
 ) -> list[Any]:
-    """The tasks' results. Each waits for just the preludes that it `needs`, so no thread idles between them."""
+    """The tasks' results. Each waits for just the preludes that it `needs`, so that no thread idles."""
     running = [threading.Lock() for _ in preludes]
     for lock in running:
         lock.acquire()

@@ -41,7 +41,8 @@ def parallel_map(
     Threads take the items in order. A map within a map stays on its thread. Of several errors, the earliest
     item's is raised.
     """
-    if len(items) < 2 or _local.stop is not None:
+    # Once the main thread has ended, Python may start no other.
+    if len(items) < 2 or _local.stop is not None or not threading.main_thread().is_alive():
         return [function(item) for item in unless_stopped(items)]
     job = _Map(function, items)
     with single_threaded_blas():
@@ -90,14 +91,14 @@ class _Map:
 
 
 class _Helpers:
-    """Threads that wait for work. A future for each would take as long to hand over as a block takes to run."""
+    """Threads that wait for work. A future would take as long to hand over as a block takes to run."""
 
     def __init__(self) -> None:
         self._queue: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._count, self._lock = 0, threading.Lock()
 
     def offer(self, work: Callable[[], None], count: int) -> None:
-        """Have up to `count` threads call `work`. Once the main thread has ended, Python starts no more."""
+        """Have up to `count` threads call `work`. If the system gives fewer, those do it all."""
         if count > self._count:
             with self._lock, suppress(RuntimeError):
                 while count > self._count:
