@@ -1,7 +1,8 @@
 """Why scaled probabilities are exact, and how to spare log space when states underflow for good.
 
 The argument. No weight is above 1: each row's densities are divided by their largest, and the vector of
-states by its total. `Scaled` raises each positive density, transition and start to at least FLOOR = 1e-100.
+states by its total, or by a power of two near that. `Scaled` raises each positive density, transition and
+start to at least FLOOR = 1e-100.
 
 1. A step multiplies a prediction, a density and a transition. None of the three is below 1e-100, so the
    product cannot underflow, and a zero is always a true zero.
