@@ -1,4 +1,4 @@
-"""Python's share of an EM step, and the speed-up that it leaves to many cores: `python benchmarks/many_cores.py`.
+"""The GIL's share of an EM step, and the gain that it leaves many cores: `python benchmarks/many_cores.py`.
 
 py-spy samples a one-thread fit twice: always, and only while it holds the GIL. Amdahl's law gives the rest.
 """
@@ -6,16 +6,16 @@ py-spy samples a one-thread fit twice: always, and only while it holds the GIL. 
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from workloads import SUITE
 
 import sojourn as sj
 
-SECONDS, STEPS, CORES = 3, 20, (16, 64)
+SECONDS, STEPS, CORES = 2, 10, (16, 64)
 
 
 def steps(model, data, seconds):
@@ -27,27 +27,27 @@ def steps(model, data, seconds):
 
 def work():
     """Run each workload on a thread of its name, and print how long that took."""
-    for workload in SUITE:
+    threads = [ThreadPoolExecutor(1, workload.name) for workload in SUITE]  # py-spy names an id only once
+    for workload, thread in zip(SUITE, threads, strict=True):
         model, x, lengths = workload.build()
         steps(model, data := sj.Sequences(x, lengths), 0)
-        thread = threading.Thread(target=steps, args=(model, data, SECONDS), name=workload.name)
         began = time.perf_counter()
-        thread.start()
-        thread.join()
+        thread.submit(steps, model, data, SECONDS).result()
         print("took", workload.name, time.perf_counter() - began, flush=True)
 
 
 def samples_a_second(*options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stacks")
-        spy = ["py-spy", "record", "--threads", "--nonblocking", "-r", "400", "-f", "raw", "-o", path]
+        spy = ["py-spy", "record", "--threads", "--nonblocking", "-r", "300", "-f", "raw", "-o", path]
         done = subprocess.run(
             [*spy, *options, "--", sys.executable, __file__, "--work"], capture_output=True, text=True
         )
         stacks = path.read_text().splitlines()
     counts = Counter()
     for stack in stacks:
-        counts[stack.partition(";")[0].split()[-1]] += int(stack.split()[-1])
+        if ";steps (" in stack:
+            counts[stack.partition(";")[0].split()[-1].removesuffix("_0")] += int(stack.split()[-1])
     lines = (line.split() for line in done.stdout.splitlines() if line.startswith("took"))
     return {name: counts[name] / float(seconds) for _, name, seconds in lines}
 
