@@ -41,13 +41,13 @@ def weighted_squares(block: Array, squares: Squares) -> Array:
     """(n, K)."""
     held = checked_columns(block, len(block), squares.terms.shape[1])
     result = aligned(len(squares.terms), held.shape[1])
-    _weighted_squares(held, squares, result)
+    _weighted_squares(held, *squares, result)  # a named tuple would add a third to the cost of a live row
     return result.T[: len(block)]
 
 
 @kernel
-def _weighted_squares(block: Array, squares: Squares, result: Array) -> None:
-    fill_squares(block, squares, 0, block.shape[1], result)
+def _weighted_squares(block: Array, terms: Array, constants: Array, result: Array) -> None:
+    fill_squares(block, Squares(terms, constants), 0, block.shape[1], result)
 
 
 @inlined
