@@ -33,6 +33,7 @@ nav:
       - functional.md
       - uncertainty.md
       - forecasting.md
+      - backtests.md
       - streaming.md
       - plots.md
       - large-data.md

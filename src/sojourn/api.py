@@ -1,6 +1,11 @@
 """The public names, all of which are reached as `sojourn.<name>`."""
 
+from sojourn.analysis.backtest.result import Backtest
+from sojourn.analysis.backtest.walk import backtest
 from sojourn.analysis.forecast.result import Forecast, forecast
+from sojourn.analysis.forecast.simulate import simulate
+from sojourn.analysis.forecast.sums import SumForecast, forecast_sums
+from sojourn.analysis.predictions import Predictions, predictions
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
 from sojourn.analysis.standard_errors import Estimate, StandardErrors, standard_errors
@@ -45,6 +50,7 @@ from sojourn.transitions import Dense, Durations, LeftToRight, Logistic, SecondO
 
 __all__ = [
     "HMM",
+    "Backtest",
     "Bernoulli",
     "Categorical",
     "Chain",
@@ -78,6 +84,7 @@ __all__ = [
     "Poisson",
     "Positive",
     "Precomputed",
+    "Predictions",
     "Prior",
     "Probability",
     "Real",
@@ -92,6 +99,7 @@ __all__ = [
     "Sparse",
     "StandardErrors",
     "StudentT",
+    "SumForecast",
     "Tagger",
     "Threads",
     "Tied",
@@ -100,11 +108,15 @@ __all__ = [
     "Update",
     "VonMises",
     "ZeroInflated",
+    "backtest",
     "fit",
     "forecast",
+    "forecast_sums",
     "load",
+    "predictions",
     "residuals",
     "save",
     "select",
+    "simulate",
     "standard_errors",
 ]

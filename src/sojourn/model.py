@@ -33,6 +33,7 @@ from sojourn.partitions.iterable import is_source
 from sojourn.partitions.resolve import resolve
 from sojourn.path import Path, StoredPath
 from sojourn.query import Query
+from sojourn.state_order import state_order
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.ends import EndArgument
@@ -470,18 +471,19 @@ class HMM(Component):
     def _repr_html_(self) -> str | None:
         return None if self.unset() else formatting.html_paragraph(self.title) + summary.as_html(self)
 
-    def reorder(self, order: ArrayLike) -> Self:
+    def reorder(self, order: ArrayLike | str) -> Self:
         """A copy with the states in another order. Names move along; plain numbers do not.
 
         Args:
-            order: (K,): the copy's state k is this model's state `order[k]`.
+            order: (K,): the copy's state k is this model's state `order[k]`. Or the name of a parameter or
+                of a line of the summary, such as "sd", by which the states rise; "-sd" makes them fall.
 
         Examples:
             >>> model = sj.HMM([[0.9, 0.1], [0.2, 0.8]], sj.Poisson([1, 9]))
             >>> model.reorder([1, 0]).emission.rate
             array([9., 1.])
         """
-        order = np.asarray(order)
+        order = state_order(self, order) if isinstance(order, str) else np.asarray(order)
         if order.dtype.kind not in "iu" or sorted(order.tolist()) != list(range(self.n_states)):
             raise ModelError(
                 f"order is {order.tolist()}, but must list each of 0 to {self.n_states - 1} once"

@@ -63,8 +63,18 @@ class Query:
                 yield self._problem(model.prepare(self.data), engine, for_paths)
             return
         joined, labels = self._joined(earlier), self._labels(earlier)
-        try:
+        with self.locating_errors():
             yield self._problem(replace(model.prepare(joined), labels=labels), engine, for_paths)
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Give any error about a joined row its place in `x` or in `after`."""
+        if (earlier := self._earlier) is None:
+            with self.data.locating_errors():
+                yield
+            return
+        try:
+            yield
         except DataError as error:
             if error.row is None:
                 raise

@@ -28,7 +28,7 @@ def test_both_follow_the_recipe(run):
         sj.forecast(model, growth, 3, quantiles=0.05),
         run("forecast gdp.json gdp.csv --steps 3 -q 0.05"),
     )
-    assert list(done.rows[0]) == ["step", "p_0", "p_1", "mean", "q0.05"]
+    assert list(done.rows[0]) == ["step", "quarter", "p_0", "p_1", "mean", "q0.05"]
     assert_allclose(
         [numbers(done.rows, "mean"), numbers(done.rows, "q0.05")], [right.mean, right.quantiles[0.05]]
     )

@@ -1,12 +1,14 @@
 """The distribution of a row given only the rows before it, on which residuals and forecasts rest."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
+from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import ColumnSchema, default_names
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
@@ -33,22 +35,25 @@ def needed_covariates(model: HMM) -> tuple[str, ...]:
 
 
 class Predictor:
-    """Data under a model, as sequences that are still going on. A pass refuses bad or impossible data."""
+    """Data under a model, as sequences that are still going on. A pass refuses bad or impossible data.
 
-    def __init__(self, model: HMM, data: Sequences, engine: Engine | None = None) -> None:
-        self.engine = choose_engine(engine)
-        with Query(model, data).problem(self.engine) as self.problem:
-            self.model, self.columns, self._data = model, named_schema(model, data), data
+    Its rows are those of `data` joined to any that came before, in `after`; `new` picks out the first kind.
+    """
+
+    def __init__(self, model: HMM, data: Sequences, engine: Engine | None = None, after: Any = None) -> None:
+        self.engine, self._query = choose_engine(engine), Query(model, data, after)
+        with self._query.problem(self.engine) as self.problem:
+            self.model, self.columns, self.new = model, named_schema(model, data), self._query.new
 
     def predictions(self) -> Iterator[tuple[slice, Array]]:
         """For each long run of n rows: those, and log P(state | rows before), (n, K), up to a constant."""
-        with self._data.locating_errors():
+        with self._query.locating_errors():
             yield from _predictions(self.problem, self.engine)
 
     def last_rows(self) -> Array:
         """(sequences, S): the probabilities of the chain states in each sequence's last row."""
         problem, before, found = self.problem, None, []
-        with self._data.locating_errors():
+        with self._query.locating_errors():
             for run in row_slices(problem.rows, 1):
                 with going_on(problem, run, before) as own:
                     last = np.empty((len(own.rows.stops), own.chain.size))
@@ -58,20 +63,21 @@ class Predictor:
         probabilities = np.vstack(found)
         return np.asarray(probabilities / probabilities.sum(axis=1, keepdims=True))
 
-    def log_tails(self, values: Array, block: Array, column: int, log_states: Array) -> Array:
-        """(3, n): the log-probabilities that a modelled column is below, at and above `values` (n,).
 
-        Row i mixes the states by `log_states[i]`, and has the regressors of `block[i]`; NaN if it lacks one.
-        """
-        with np.errstate(all="ignore"):
-            by_state = self.model.emission.log_tails(values, block, column)
-        count, size = log_states.shape
-        padded = count + -count % ROW_MULTIPLE
-        stacked, tails = aligned(4 * size, padded), np.empty((3, padded))
-        stacked.reshape(4, size, -1)[:3, :, :count] = np.swapaxes(by_state, 1, 2)
-        stacked[3 * size :, :count], stacked[:, count:] = log_states.T, 0.0
-        mix_tails(stacked[: 3 * size], stacked[3 * size :], tails)
-        return tails[:, :count]
+def mixed_tails(emission: Emission, values: Array, block: Array, column: int, log_states: Array) -> Array:
+    """(3, n): the log-probabilities that a modelled column is below, at and above `values` (n,).
+
+    Row i mixes the states by `log_states[i]`, and has the regressors of `block[i]`; NaN if it lacks one.
+    """
+    with np.errstate(all="ignore"):
+        by_state = emission.log_tails(values, block, column)
+    count, size = log_states.shape
+    padded = count + -count % ROW_MULTIPLE
+    stacked, tails = aligned(4 * size, padded), np.empty((3, padded))
+    stacked.reshape(4, size, -1)[:3, :, :count] = np.swapaxes(by_state, 1, 2)
+    stacked[3 * size :, :count], stacked[:, count:] = log_states.T, 0.0
+    mix_tails(stacked[: 3 * size], stacked[3 * size :], tails)
+    return tails[:, :count]
 
 
 def _predictions(problem: Problem, engine: Engine) -> Iterator[tuple[slice, Array]]:

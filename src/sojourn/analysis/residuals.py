@@ -6,10 +6,12 @@ from typing import overload
 import numpy as np
 from scipy.special import ndtri_exp
 
-from sojourn.analysis.predictive import Predictor
+from sojourn.analysis.predictive import Predictor, mixed_tails
 from sojourn.common.arrays import Array, FloatArray, slices
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import ByRow, PandasSeries, PlainData, SequenceData
+from sojourn.emissions.base import Emission
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.engine.base import Engine
 from sojourn.errors import ModelError
 from sojourn.kernels.buffers import columns
@@ -50,10 +52,7 @@ def residuals(
     require_model(model, "residuals")
     data = Sequences.of(x)
     found = by_column(model, data, seed, engine)
-    table = data.tabulate(np.column_stack(list(found.values())), list(found))
-    if len(found) > 1:
-        return table
-    return table[:, 0] if data.index is None else table.iloc[:, 0]
+    return data.by_column(np.column_stack(list(found.values())), list(found))
 
 
 def by_column(model: HMM, data: Sequences, seed: Seed, engine: Engine | None = None) -> dict[str, Array]:
@@ -75,19 +74,22 @@ def _score_block(
     predictor: Predictor, values: Array, log_states: Array, uniforms: Array, result: Array, rows: slice
 ) -> None:
     """Fill these rows of `result` (D, n). The other arrays have a line for each of the n rows."""
-    block = np.asfortranarray(values[rows], dtype=float)
-    for column, name in enumerate(predictor.columns.modelled):
-        cells = block[:, predictor.columns.position(name)]
-        missing = np.isnan(cells)
+    block, emission = np.asfortranarray(values[rows], dtype=float), predictor.model.emission
+    for d, name in enumerate(predictor.columns.modelled):
         try:
-            log_tails = predictor.log_tails(np.where(missing, 0.0, cells), block, column, log_states[rows])
+            scores = normal_scores(emission, predictor.columns, d, block, log_states[rows], uniforms[rows, d])
         except NotImplementedError as lack:
             raise ModelError(f"there are no residuals for column {name!r}: {lack}") from None
-        result[column, rows] = np.where(missing, np.nan, _normal_scores(log_tails, uniforms[rows, column]))
+        result[d, rows] = scores
 
 
-def _normal_scores(log_tails: Array, uniforms: Array) -> Array:
-    """The normal quantile of P(below) + uniform * P(at), from the lesser tail, which keeps its digits."""
-    tails = columns(log_tails.T)
-    lesser_tail(tails, columns(uniforms[:, None]), lesser := np.empty((2, tails.shape[1])))
-    return np.asarray(lesser[1] * ndtri_exp(lesser[0]))[: len(uniforms)]
+def normal_scores(
+    emission: Emission, schema: ColumnSchema, column: int, block: Array, log_states: Array, uniforms: Array
+) -> Array:
+    """(n,): for a modelled column of a block, the normal quantile of P(below) + uniform * P(at)."""
+    cells = block[:, schema.position(schema.modelled[column])]
+    missing = np.isnan(cells)
+    tails = columns(mixed_tails(emission, np.where(missing, 0.0, cells), block, column, log_states).T)
+    lesser = np.empty((2, tails.shape[1]))  # the lesser tail keeps its digits
+    lesser_tail(tails, columns(uniforms[:, None]), lesser)
+    return np.where(missing, np.nan, (lesser[1] * ndtri_exp(lesser[0]))[: len(uniforms)])

@@ -36,5 +36,9 @@ def draw(
         axes=axes,
     )
     axes[-1].set_ylabel(f"{kind}\nprobability")
+    save(figure, path)
+
+
+def save(figure: Figure, path: Path) -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=130)

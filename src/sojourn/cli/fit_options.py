@@ -114,7 +114,7 @@ class TransitionOptions:
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """How the likelihood is maximised, and how numbers of states are compared."""
+    """How the likelihood is maximised."""
 
     fixed: Annotated[
         list[str] | None,
@@ -138,6 +138,18 @@ class SearchOptions:
         Option("--tol", metavar="GAIN", min=0, help="Stop when an iteration gains less than this."),
     ] = None
     seed: Seed = 0
+    order_by: Annotated[
+        str | None,
+        Option(
+            "--order-by", metavar="NAME", help="Number the states by this line of the summary, such as sd."
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class SelectionOptions(SearchOptions):
+    """The same, and how numbers of states are compared."""
+
     criterion: Annotated[
         Literal["bic", "aic", "held-out"] | None,
         Option("--criterion", help="What chooses among several numbers of states. By default bic."),

@@ -39,10 +39,22 @@ DrawSeed = Annotated[
         "--seed", metavar="N", min=0, help="The same seed gives the same draws. By default they are fresh."
     ),
 ]
+Quantiles = Annotated[
+    list[float] | None,
+    Option("--quantile", "-q", metavar="P", help="A quantile, such as 0.05; repeat it for several."),
+]
+Steps = Annotated[
+    int | None,
+    Option("--steps", metavar="N", min=1, help="Rows to look ahead: 10, or as many as --future has."),
+]
+Future = Annotated[
+    Path | None,
+    Option("--future", metavar="FILE", help="A table of the covariates, with a row for each step."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Plot = Annotated[
     Path | None,
-    Option("--plot", metavar="FILE", help="Draw the data and the states in a .png, .svg or .pdf file."),
+    Option("--plot", metavar="FILE", help="Draw the result in a .png, .svg or .pdf file."),
 ]
 TableOutput = Annotated[
     Path | None,

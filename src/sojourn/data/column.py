@@ -117,6 +117,12 @@ class Column:
             return Column(concatenate([earlier.cells, self.cells]), self.title)
         return Column(np.concatenate([earlier._objects(), self._objects()]), self.title)
 
+    def blanked(self, row: int) -> "Column":
+        """A copy in which this cell is missing."""
+        cells = self.cells.copy() if self.is_numeric and self.cells.dtype.kind == "f" else self._objects()
+        cells[row] = np.nan
+        return Column(cells, self.title)
+
     def _objects(self) -> Array:
         if self._levels is None:
             return np.fromiter(self.cells, object, len(self.cells))

@@ -118,9 +118,13 @@ def shared_index(columns: Iterable[Any]) -> Any:
     return first if first is not None and all(map(first.equals, others)) else None
 
 
+def holds_times(index: Any) -> bool:
+    return index is not None and index.inferred_type in _TIMES
+
+
 def time_ranks(index: Any) -> Array | None:
     """Each row's rank in time, and -1 for NaT. None unless `index` holds times that may be out of order."""
-    if index is None or index.inferred_type not in _TIMES or index.is_monotonic_increasing:
+    if not holds_times(index) or index.is_monotonic_increasing:
         return None
     try:
         return np.asarray(index.factorize(sort=True)[0])

@@ -39,6 +39,7 @@ class Sequences:
     """Each sequence's value of `by`, if they came from a table."""
     order: Array | None = None
     """For each stacked row, its number among the rows as they were given; None if that is the same."""
+    _times: Any = None
 
     def __init__(
         self,
@@ -143,6 +144,7 @@ class Sequences:
         data = table.select([columns] if isinstance(columns, str) else columns)
         data.lengths, data.keys = np.bincount(group), keys
         data.stops = data.lengths.cumsum()
+        data._times = None if time is None else table.column(time).cells
         data._rearrange(order)
         return data
 
@@ -170,6 +172,7 @@ class Sequences:
             self._matrix, self._columns = self._matrix[rows], None
         self.labels = self.labels and self.labels.take(rows)
         self.index = None if self.index is None else self.index[rows]
+        self._times = None if self._times is None else self._times[rows]
 
     def _read(self, data: Any) -> tuple[Any, list[Any]]:
         """Take in the cells. Return the lengths, if the form of `data` gives them, and any pandas indexes."""
@@ -247,6 +250,11 @@ class Sequences:
         return np.asarray(self.stops - self.lengths)
 
     @property
+    def times(self) -> Any:
+        """Each row's time: from the `time` column of a table, or else a pandas time index; or None."""
+        return self.index if self._times is None and frames.holds_times(self.index) else self._times
+
+    @property
     def longest(self) -> int:
         return int(self.lengths.max())
 
@@ -297,6 +305,22 @@ class Sequences:
             other._columns = None
         return other
 
+    def with_times(self, times: Array | None) -> Self:
+        """The same sequences, whose stacked rows have these times, which are already in order."""
+        other = copy.copy(self)
+        other._times = times
+        return other
+
+    def blanked(self, row: int, names: Sequence[str]) -> Self:
+        """A copy in which a stacked row lacks these columns; or all, if the columns have no names."""
+        other, columns = copy.copy(self), enumerate(self.columns)
+        other._matrix = None
+        other._columns = [
+            column.blanked(row) if not self.names or self.is_series or self.names[d] in names else column
+            for d, column in columns
+        ]
+        return other
+
     def take(self, rows: Array, lengths: Array) -> Self:
         """These rows, as sequences of these lengths."""
         other = copy.copy(self)
@@ -323,6 +347,13 @@ class Sequences:
         """As `put_back`, but a pandas frame with these column names if the data had an index."""
         index = None if self.index is None else self.put_back(self.index)
         return frames.tabulate(self.put_back(values), index, names)
+
+    def by_column(self, values: Array, names: Sequence[Any]) -> Any:
+        """As `tabulate`, but a lone column comes as (T,), or as a pandas series."""
+        table = self.tabulate(values, names)
+        if len(names) > 1:
+            return table
+        return table[:, 0] if self.index is None else table.iloc[:, 0]
 
     def place(self, row: int) -> str:
         """A stacked row for a message: its number as it was given, its sequence and its index label."""

@@ -147,6 +147,11 @@ class Emission(Component):
             return all(child.has_expectation for child in self._families())
         return getattr(self, "mean", None) is not None
 
+    @property
+    def can_sample(self) -> bool:
+        """Whether `sample` can be called."""
+        return self._overrides("sample") and all(child.can_sample for child in self._families())
+
     def has_cdf(self, column: int) -> bool:
         """Whether `log_tails` can be called for a modelled column."""
         return self._overrides("cdf", "log_tails")

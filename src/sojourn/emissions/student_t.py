@@ -55,6 +55,12 @@ class StudentT(ShapeByNewton, separable_states=True):
         """The location, or NaN where `df` is at most 1."""
         return np.where(self.by_column("df").reshape(self.location.shape) > 1, self.location, np.nan)
 
+    @property
+    def sd(self) -> Array:
+        """The standard deviation, which is infinite where `df` is at most 2."""
+        df = self.by_column("df").reshape(self.scale.shape)
+        return np.asarray(self.scale * np.sqrt(np.where(df > 2, divide(df, df - 2), np.inf)))
+
     @derived
     def _density_terms(self) -> Array:
         location, scale, df = (self.by_column(name) for name in ("location", "scale", "df"))

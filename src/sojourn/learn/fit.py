@@ -28,6 +28,7 @@ from sojourn.model import HMM, Seed, random_generator
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
+from sojourn.state_order import state_order
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 
@@ -45,6 +46,7 @@ def fit(
     start: ArrayLike | Literal["free", "stationary", "uniform"] | None = None,
     fixed: Iterable[str] | str = (),
     priors: Mapping[str, Prior | ArrayLike] | None = None,
+    order_by: str | None = None,
     method: Literal["em", "direct"] = "em",
     restarts: int | None = None,
     max_iter: int = 1000,
@@ -68,6 +70,8 @@ def fit(
         fixed: The parameters, or parts such as "transitions", to leave alone.
         priors: A `Prior`, or just its value, by parameter. With labels, the counts of moves and of first
             states are smoothed by default.
+        order_by: The parameter, or line of the summary, by which the fitted states rise, such as "sd"; or
+            fall, as with "-sd". By default it is the family's first parameter.
         method: "direct" climbs the gradient, and needs nothing of a family but its log-density.
         restarts: How many initial models to try. By default 24, or 8 for a family without an M-step.
         max_iter: The most iterations in a run.
@@ -99,6 +103,8 @@ def fit(
         raise SojournError("method='direct' takes no checkpoint")
     partitions, chosen = resolve(x, engine)
     schema, fixed, priors = partitions.schema(), read_names(fixed), priors or {}
+    if order_by is not None and schema.labels is not None:
+        raise SojournError("the labels say which state is which, so order_by does not go with them")
     with partitions.locating_errors(), single_threaded_blas(), ProgressBar(progress) as bar:
         iterations = itertools.count(1)
 
@@ -114,21 +120,26 @@ def fit(
             progress=show_progress,
             max_iter=max_iter,
             restarts=restarts,
+            order_by=order_by,
             rng=random_generator(seed),
         )
         data = TrainingSet(partitions.mapped(template.prepare), template)
         checkpointer = None if checkpoint is None else Checkpointer(checkpoint, template, data, options, seed)
         outcome = maximise_likelihood(template, data, options, method, checkpointer)
-    return conclude(outcome, data, schema.longest)
+    return conclude(outcome, data, schema.longest, order_by)
 
 
-def conclude(outcome: FitOutcome, data: TrainingSet, longest: int) -> Fit:
+def conclude(outcome: FitOutcome, data: TrainingSet, longest: int, order_by: str | None = None) -> Fit:
     """The result for the user, with the states in order and any warnings. `longest` is a sequence's rows."""
     run, template, settings = outcome.best, outcome.template, outcome.best.options.settings
     fitted, rows_held = run.model, occupancy(run.model, run.expectations)
-    if states_are_interchangeable(template, settings, data.has_labels):
+    if are_interchangeable := states_are_interchangeable(template, settings, data.has_labels):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
+    if order_by is not None:
+        order = state_order(fitted, order_by)
+        fitted, rows_held = fitted.reorder(order), rows_held[order]
+        fitted = fitted.replace(states=template.states) if are_interchangeable else fitted
     n_rows = int(data.counts.scored.sum())
     fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
     if longest == 1 and type(template.transitions) is Dense and template.transitions.matrix is None:

@@ -71,6 +71,7 @@ class FitOptions(RunOptions):
 
     max_iter: int
     restarts: int | None = None
+    order_by: str | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
 

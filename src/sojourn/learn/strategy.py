@@ -15,6 +15,7 @@ from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.template import check_priors
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
+from sojourn.state_order import state_order
 
 _DIRECT_RESTARTS = 8
 
@@ -46,6 +47,8 @@ def maximise_likelihood(
     initialiser = Initialiser(template, data, options.settings, options.rng)
     skeleton, options = initialiser.skeleton, replace(options, settings=initialiser.settings)
     check_priors(skeleton, options.settings)
+    if options.order_by is not None:  # a wrong name should not wait for the end of the fit
+        state_order(skeleton, options.order_by)
     if method == "em":
         best, histories = _by_em(initialiser, data, options, checkpointer)
         return FitOutcome(best, template, skeleton, histories)

@@ -119,13 +119,19 @@ def _check_prior(item: Declared, value: Array, weight: Array) -> None:
         item.constraint.check(title, value)
 
 
-def states_are_interchangeable(template: HMM, settings: FitSettings, has_labels: bool) -> bool:
-    """Whether nothing that the user gave tells the states apart."""
-    items = list(template.walk())
-    given = any(item.value is not None and item.path != "start" and "state" in item.axes for item in items)
-    priors = ((item, settings.priors[item.path]) for item in items if item.path in settings.priors)
+def can_be_reordered(template: HMM, settings: FitSettings) -> bool:
+    """Whether a fit's states may trade places, with what is fixed and the priors still meaning the same."""
+    items = [item for item in template.walk() if "state" in item.axes]
+    held = any(item.path in settings.fixed and (item.path != "start" or np.ptp(item.value)) for item in items)
+    priors = ((item, settings.priors[item.path]) for item in template.walk() if item.path in settings.priors)
     by_state = any(max(np.ndim(p.value), np.ndim(p.weight)) == len(item.axes) for item, p in priors)
-    ordered = template.transitions.tells_states_apart
     if not any("state" in item.axes for item in template.emission.walk()):
         return False  # the family's own formula tells them apart
-    return not (given or by_state or ordered or np.ptp(template.start) or has_labels)
+    return not (held or by_state or template.transitions.tells_states_apart)
+
+
+def states_are_interchangeable(template: HMM, settings: FitSettings, has_labels: bool) -> bool:
+    """Whether nothing that the user gave tells the states apart."""
+    items = template.walk()
+    given = any(item.value is not None and item.path != "start" and "state" in item.axes for item in items)
+    return not (given or np.ptp(template.start) or has_labels) and can_be_reordered(template, settings)

@@ -1,5 +1,6 @@
 """Pictures of data, models and fits. Each function takes Matplotlib axes, or makes them, and returns them."""
 
+from sojourn.plot.backtests import backtest
 from sojourn.plot.checks import autocorrelation, convergence, qq, selection
 from sojourn.plot.decoding import paths
 from sojourn.plot.diagram import diagram
@@ -12,6 +13,7 @@ from sojourn.plot.timeline import panels, probabilities, regimes, series, shade
 
 __all__ = [
     "autocorrelation",
+    "backtest",
     "convergence",
     "densities",
     "diagram",

@@ -11,6 +11,7 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, FloatArray
 from sojourn.common.checks import require_count
+from sojourn.data.sequences import Sequences
 from sojourn.data.types import ByRow, PandasSeries, SequenceData
 from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ModelError, SojournError
@@ -122,6 +123,23 @@ class Filter:
     def log_filter(self) -> FloatArray:
         """(S,): a copy of the chain states' log-probabilities in the latest row; before any, the start's."""
         return self._smoother.log_probabilities.copy()
+
+    @property
+    def chain(self) -> Chain:
+        """The chain whose states `log_filter` covers. With `Durations` it may have outgrown the model's."""
+        return self._smoother.chain
+
+    def latest_rows(self) -> Sequences:
+        """The rows that the next one takes its lags from.
+
+        Returns:
+            One sequence. For a model without lags it is a single row, which may be all missing.
+
+        Examples:
+            >>> sj.Filter(sj.HMM([[0.9, 0.1], [0.1, 0.9]], sj.Poisson([2, 9]))).latest_rows().n_rows
+            1
+        """
+        return self._reader.as_sequences(self._history)
 
     def recent(self) -> FloatArray:
         """Smooth the latest rows. At the end of a stream, these are the rows that `update` still owes.

@@ -127,6 +127,11 @@ class RowReader:
         latest = range(joined.n_rows)[-self.depth :]
         return rows, as_history([list(map(column.cell, latest)) for column in columns])
 
+    def as_sequences(self, history: History) -> Sequences:
+        """The rows of a history, or one missing row if it has none."""
+        columns = map(_column, self.by_column(history) or [[None]] * self.width)
+        return Sequences(dict(zip(self._plain_names, columns, strict=True)))
+
     def by_column(self, history: History) -> list[list[Any]]:
         """The cells of each column, oldest first, as plain values with None for missing ones."""
         cells = [None if is_missing(cell) else plain(cell) for cell in history]

@@ -34,8 +34,10 @@ def continued(earlier: Series, later: Series) -> Series:
     inserted_at = np.repeat(later.starts, lengths)
 
     def joined(old: Array, new: Array) -> Array:
-        return np.insert(new, inserted_at, old[taken])
+        return np.insert(new.astype(np.result_type(old, new)), inserted_at, old[taken])
 
+    old_times, new_times = np.asarray(earlier.times), np.asarray(later.times)
+    has_times = bool(old_times.ndim and new_times.ndim) and _kinds([old_times]) == _kinds([new_times])
     columns = zip(earlier.values.values(), later.values.items(), strict=True)
     series = as_steps(
         Series(
@@ -44,8 +46,7 @@ def continued(earlier: Series, later: Series) -> Series:
             {name: joined(old, new) for old, (name, new) in columns},
             lengths + later.lengths,
             joined(-1 - earlier.rows, later.rows),
-            # Only the later rows' times are shown, so the earlier rows may borrow one.
-            None if later.times is None else np.insert(later.times, inserted_at, later.times[inserted_at]),
+            joined(old_times, new_times) if has_times else None,
             earlier=earlier.table,
         )
     )

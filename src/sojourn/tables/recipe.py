@@ -76,6 +76,11 @@ class Recipe:
         """What the values read from a column are, such as: log-return of close."""
         return f"{self.transform} of {name}" if self.transform and name not in self.covariates else name
 
+    def title_drawn(self, name: str) -> str:
+        """The name for a column of draws. Under the prices' name, returns would be transformed twice."""
+        is_transformed = self.transform and name not in self.covariates
+        return f"{name}_{str(self.transform).replace('-', '_')}" if is_transformed else name
+
     def describe(self) -> str:
         """Such as: log-return of close, by ticker, in order of date."""
         phrases = [self.title_of(", ".join(self.columns))]

@@ -37,27 +37,28 @@ def write_segments(series: Observations, states: Array, names: Sequence[str], pa
     """One row for each stay. `first` and `last` are its times, or else data rows or bases from 1."""
     states, series = series.for_rows(states), series.by_row
     firsts, lengths = _stays(series, states)
-    table, recipe = series.table, series.recipe
-
-    def when(steps: Array) -> CopiedColumn | Array:
-        time = [table.column(name) for name in recipe.time]
-        if len(time) > 1:
-            time = [TableColumn("time", f"concat_ws(' ', {', '.join(column.text for column in time)})")]
-        return CopiedColumn(time[0], series.rows[steps]) if time else series.positions(steps)
-
     columns: dict[str, Array | Labels | CopiedColumn] = {
         "state": Labels(states[firsts], names),
-        "first": when(firsts),
-        "last": when(firsts + lengths - 1),
+        "first": times_of(series, firsts),
+        "last": times_of(series, firsts + lengths - 1),
         "length": lengths,
     }
-    if recipe.by:
-        name = "sequence" if recipe.by in columns else recipe.by
-        columns = {
-            name: CopiedColumn(table.column(recipe.by), series.rows[firsts].astype(np.int64)),
-            **columns,
-        }
-    write_columns(table.database, columns, path)
+    if by := series.recipe.by:
+        columns = {"sequence" if by in columns else by: keys_of(series, firsts), **columns}
+    write_columns(series.table.database, columns, path)
+
+
+def times_of(series: Observations, steps: Array) -> CopiedColumn | Array:
+    """The steps' times as the file has them; or else their data rows or bases, from 1."""
+    time = [series.table.column(name) for name in series.recipe.time]
+    if len(time) > 1:
+        time = [TableColumn("time", f"concat_ws(' ', {', '.join(column.text for column in time)})")]
+    return CopiedColumn(time[0], series.rows[steps]) if time else series.positions(steps)
+
+
+def keys_of(series: Observations, steps: Array) -> CopiedColumn:
+    """The names of the steps' sequences, if the recipe has a column of them."""
+    return CopiedColumn(series.table.column(str(series.recipe.by)), series.rows[steps].astype(np.int64))
 
 
 def is_bed(path: Path | None) -> bool:

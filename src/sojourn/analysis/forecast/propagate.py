@@ -103,24 +103,34 @@ class Propagation:
         return np.array(means)
 
     def draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array | None]]:
-        """For each step, the values (count, D) of `count` futures, and their weights (count,) or None.
+        """For each step, the values (count, D) of `count` futures, none of which ends.
 
-        No future ends: it is weighted by its relative chance of lasting so long. If none can, the steps stop.
+        With them comes each one's chance (count,) that it would have made this step, or None if all would.
+        The steps stop once none would.
         """
         chain, (order, offsets, targets) = self._chain, self._chain.outgoing
         offsets = offsets.astype(np.intp)
-        states = np.repeat(np.arange(chain.size), rng.multinomial(count, self._filtered))
-        block, weights = np.broadcast_to(self._last_row, (count, self._last_row.size)), None
+        states = rng.choice(chain.size, count, p=self._filtered).astype(np.intp)
+        block = np.broadcast_to(self._last_row, (count, self._last_row.size))
         for step, transitions in enumerate(self._transitions()):
             cumulative = np.append(0.0, transitions[order].cumsum())
-            lasting = np.diff(cumulative[offsets])
-            if weights is not None or np.abs(lasting - 1).max() > _ROUNDING:
-                weights = lasting[states] if weights is None else weights * lasting[states]
-                if not weights.any():
-                    return
-                weights = weights / weights.max()
+            by_state = np.diff(cumulative[offsets])
+            lasting = by_state[states] if np.abs(by_state - 1).max() > _ROUNDING else None
+            if lasting is not None and not lasting.any():
+                return
             draw_moves(offsets, targets, cumulative, rng.random(count), states)
             block, emitting = self._next_rows(block, step), states if chain.is_plain else chain.emits[states]
             values = self._emission.sample(emitting, block, rng).reshape(count, -1)
             block[:, self._modelled] = values
+            yield values, lasting
+
+    def weighted_draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array | None]]:
+        """As `draws`, with each future's relative chance of lasting so long, or None if all are alike."""
+        weights = None
+        for values, lasting in self.draws(count, rng):
+            if lasting is not None:
+                weights = lasting if weights is None else weights * lasting
+                if not weights.any():
+                    return
+                weights = weights / weights.max()
             yield values, weights

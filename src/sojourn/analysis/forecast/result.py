@@ -1,32 +1,24 @@
 """Forecasts of the states and the observations."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import numpy as np
 
-from sojourn.analysis.forecast.propagate import Propagation
-from sojourn.analysis.forecast.summaries import ForecastSummary
-from sojourn.analysis.predictive import Predictor, needed_covariates
+from sojourn.analysis import figures
+from sojourn.analysis.forecast.origin import Origin, require_draws
+from sojourn.analysis.forecast.summaries import Draws, RowSummary
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, FloatArray, IntArray
-from sojourn.common.checks import require_count
-from sojourn.data import frames
 from sojourn.data.column import Symbol
-from sojourn.data.frames import Frame
-from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
-from sojourn.emissions.base import refuse_cells
 from sojourn.engine.base import Engine
-from sojourn.errors import DataError, ModelError, SojournError
-from sojourn.inference.simulate import read_covariates
+from sojourn.errors import ModelError
 from sojourn.model import HMM, Seed, random_generator, require_model
-from sojourn.parameters.parameter import as_floats
+from sojourn.stream import Filter
 
 LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
-_MOST_STEPS, _MOST_DRAWS = 100_000, 10_000_000
-_ROWS_SHOWN, _COLUMNS_SHOWN, _SYMBOLS_LISTED = 40, 16, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +33,10 @@ class Forecast:
 
     steps: IntArray
     """(rows,): how far ahead each row is, from 1."""
+    times: Any
+    """(rows,): each row's time, if the data's times are regular; otherwise None."""
+    keys: Array | None
+    """(rows,): each row's sequence, if the data were read with `by=`."""
     states: tuple[Symbol, ...]
     """The names of the K states."""
     probabilities: FloatArray
@@ -73,19 +69,13 @@ class Forecast:
             >>> list(sj.forecast(model, [1, 5, 11], quantiles=0.9).table())
             ['step', 'p_0', 'p_1', 'mean', 'q0.9']
         """
-        table: dict[str, Array] = {"step": self.steps}
-        if (self.continuing < 1).any():
-            table["continuing"] = self.continuing
-        table |= {f"p_{state}": cells for state, cells in zip(self.states, self.probabilities.T, strict=True)}
-        figures = {"mean": self.mean} | {f"q{level:.15g}": cells for level, cells in self.quantiles.items()}
-        for d, name in enumerate(self.columns):
-            symbols = self.symbols.get(name, {})
-            likeliest = set(sorted(symbols, key=lambda s: -np.nansum(symbols[s]))[:_SYMBOLS_LISTED])
-            table |= {f"P({name}={s})": cells for s, cells in symbols.items() if s in likeliest}
-            if not any(isinstance(symbol, str) for symbol in symbols):
-                prefix = f"{name}_" if len(self.columns) > 1 else ""
-                table |= {prefix + key: cells.reshape(len(cells), -1)[:, d] for key, cells in figures.items()}
-        return table
+        continuing = self.continuing if (self.continuing < 1).any() else None
+        found = {"mean": self.mean} | figures.by_level("q", self.quantiles)
+        return (
+            figures.present(sequence=self.keys, step=self.steps, time=self.times, continuing=continuing)
+            | figures.by_state(self.states, self.probabilities)
+            | figures.by_column(self.columns, found, self.symbols)
+        )
 
     def long_run(self, unit: str = "rows") -> dict[str, Array]:
         """`stationary` and `expected_durations` under titles for a table, leaving out any that is None."""
@@ -96,15 +86,7 @@ class Forecast:
         return {title: line for title, line in lines.items() if line is not None}
 
     def __repr__(self) -> str:
-        table = self.table()
-        shown = [
-            [formatting.printable(title), *map(formatting.number, cells[:_ROWS_SHOWN])]
-            for title, cells in list(table.items())[:_COLUMNS_SHOWN]
-        ]
-        padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in shown]
-        paragraphs = ["\n".join(map("  ".join, zip(*padded, strict=True)))]
-        if len(table) > _COLUMNS_SHOWN or len(self.steps) > _ROWS_SHOWN:
-            paragraphs.append(f"(table() has all {len(self.steps):,} rows and {len(table):,} columns)")
+        paragraphs = [figures.as_text(self.table())]
         if lines := self.long_run():
             paragraphs.append(formatting.by_state(self.states, lines).text())
         return "\n\n".join(paragraphs)
@@ -112,7 +94,7 @@ class Forecast:
 
 def forecast(
     model: HMM,
-    x: SequenceData,
+    x: SequenceData | Filter,
     steps: int = 10,
     *,
     quantiles: Iterable[float] | float = LEVELS,
@@ -125,7 +107,7 @@ def forecast(
 
     Args:
         model: A model with all its parameters.
-        x: The rows so far, in any form that `Sequences` takes.
+        x: The rows so far, in any form that `Sequences` takes; or a `Filter` of this model.
         steps: How many rows to look ahead.
         quantiles: The levels, between 0 and 1.
         covariates: If the model has any, a table of their future values: a row for each step, or for each
@@ -145,101 +127,47 @@ def forecast(
         (array([8.3 , 7.74, 7.29]), array([8., 8., 8.]))
     """
     require_model(model, "forecast")
-    data, levels, rng = Sequences.of(x), _read_levels(quantiles), random_generator(seed).spawn(1)[0]
-    limits.require(require_count("steps", steps, 1), _MOST_STEPS, "steps")
-    limits.require(require_count("draws", draws, 1), _MOST_DRAWS, "draws")
-    predictor = Predictor(model, data, engine)
-    columns = predictor.columns
-    width = model.n_states + len(columns.in_block) * (len(levels) + 2)
-    limits.require(len(data) * steps * width, limits.RESULT_CELLS, "forecast values")
-    given = _future_covariates(model, covariates, len(data), steps)
-    last_rows = predictor.last_rows()
-    with data.locating_errors():
-        _require_last_values(predictor)
-    summary = ForecastSummary(
-        predictor, list(_futures(predictor, last_rows, given, steps)), levels, draws, rng
-    )
-
-    shape = (len(summary.mean),) if len(columns.modelled) == 1 else summary.mean.shape
+    require_draws(draws)
+    levels, rng = figures.read_levels(quantiles), random_generator(seed).spawn(1)[0]
+    origin = Origin(model, x, steps, covariates, engine)
+    summary, names = summarise(model, origin, levels, draws, rng), origin.columns.modelled
+    continuing = np.ones(len(summary.mean))
+    if model.end is not None:
+        continuing = np.concatenate([future.states()[1].cumprod() for future in origin.futures])
+    shape = (len(summary.mean),) if len(names) == 1 else summary.mean.shape
     return Forecast(
-        steps=np.tile(np.arange(1, steps + 1), len(data)),
+        **origin.places(),
         states=model.states,
         probabilities=summary.states,
-        columns=tuple(columns.modelled),
+        columns=names,
         mean=summary.mean.reshape(shape),
         quantiles=dict(zip(levels.tolist(), summary.quantiles.reshape(len(levels), *shape), strict=True)),
         exact=summary.exact.reshape(shape),
         symbols=summary.symbols,
-        continuing=summary.continuing,
+        continuing=continuing,
         stationary=_stationary(model),
         expected_durations=model.transitions.expected_durations(),
     )
 
 
-def _read_levels(quantiles: Iterable[float] | float) -> Array:
-    levels = np.unique(
-        as_floats("quantiles", list(quantiles) if isinstance(quantiles, Iterable) else quantiles)
+def summarise(model: HMM, origin: Origin, levels: Array, draws: int, rng: np.random.Generator) -> RowSummary:
+    """The steps of all the sequences, stacked."""
+    futures, steps = origin.futures, origin.steps
+    width = model.n_states + len(origin.columns.in_block) * (len(levels) + 2)
+    limits.require(len(futures) * steps * width, limits.RESULT_CELLS, "forecast values")
+
+    def simulated(is_needed: Array) -> Iterator[Draws]:
+        for number in np.flatnonzero(is_needed.reshape(len(futures), -1).any(axis=1)).tolist():
+            for row, drawn in enumerate(futures[number].weighted_draws(draws, rng), number * steps):
+                yield row, *drawn
+
+    states, block = (
+        np.vstack([own.states()[0] for own in futures]),
+        np.vstack([own.known() for own in futures]),
     )
-    if (bad := ~((levels > 0) & (levels < 1))).any():
-        raise SojournError(f"a quantile is {levels[bad][0]:g}, but must lie between 0 and 1")
-    return levels
-
-
-def _future_covariates(
-    model: HMM, given: SequenceData | None, n_sequences: int, steps: int
-) -> dict[str, Array]:
-    """The future values of each covariate, checked, as (sequences, steps)."""
-    names = needed_covariates(model)
-    is_table = frames.is_frame(given) or isinstance(given, Mapping)
-    if is_table and Sequences(cast(Frame, given), sort=False).n_rows == n_sequences * steps:
-        given = Sequences(
-            cast(Frame, given), np.full(n_sequences, steps)
-        )  # each is put in its own order of time
-    table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
-    for name, cells in table.items():
-        if len(cells) not in (steps, n_sequences * steps):
-            each = f", or {n_sequences * steps} for {n_sequences} sequences" if n_sequences > 1 else ""
-            raise DataError(
-                f"the future covariates have {len(cells)} rows, but {steps} steps need {steps}{each}"
-            )
-        titles, why = [f"future covariate {name!r}"], "but a forecast needs a finite number"
-        refuse_cells(cells[:, None], ~np.isfinite(cells)[:, None], titles, why)
-    return {name: np.resize(cells, (n_sequences, steps)) for name, cells in table.items()}
-
-
-def _require_last_values(predictor: Predictor) -> None:
-    """Refuse a sequence whose end lacks a value that the next row takes as a lag."""
-    rows, in_block = predictor.problem.rows, predictor.columns.in_block
-    longest = max(lag for _, lag in in_block)
-    is_needed = np.array([(name, lag + 1) in in_block for name, lag in in_block])
-    faults = np.argwhere(np.isnan(rows.values[rows.stops - 1]) & is_needed)
-    if len(faults):
-        sequence, position = faults[0]
-        name, lag = in_block[position]
-        row, first = int(rows.stops[sequence]) - 1 - lag, int(rows.begins[sequence])
-        cause = "is missing" if row >= first else "begins too late"
-        need = f"a forecast with lags needs its last {longest} {'values' if longest > 1 else 'value'}"
-        raise DataError(f"column {name!r} {cause}, but {need}", max(row, first))
-
-
-def _futures(
-    predictor: Predictor, last_rows: Array, covariates: dict[str, Array], steps: int
-) -> Iterator[Propagation]:
-    """One for each sequence."""
-    problem, of_transitions = predictor.problem, predictor.model.transitions.covariate_names()
-    for sequence, filtered in enumerate(last_rows):
-        last_row = problem.rows.values[problem.rows.stops[sequence] - 1]
-        given = {name: values[sequence] for name, values in covariates.items()}
-        yield Propagation(
-            problem.chain,
-            problem.emission,
-            predictor.columns,
-            of_transitions,
-            filtered,
-            last_row,
-            given,
-            steps,
-        )
+    has_lags = futures[0].lagged and model.emission.has_expectation
+    means = np.vstack([future.means_with_lags() for future in futures]) if has_lags else None
+    return RowSummary(model.emission, origin.columns, states, block, levels, simulated, means)
 
 
 def _stationary(model: HMM) -> Array | None:

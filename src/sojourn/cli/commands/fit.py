@@ -1,11 +1,8 @@
 """`sojourn fit`."""
 
-from dataclasses import replace
-
 from typer import BadParameter
 
 from sojourn.cli import fit_options, options, outputs
-from sojourn.errors import SojournError
 
 
 def fit(
@@ -22,7 +19,7 @@ def fit(
     emission: fit_options.EmissionOptions,
     transitions: fit_options.TransitionOptions,
     origin: fit_options.Origin = None,
-    search: fit_options.SearchOptions,
+    search: fit_options.SelectionOptions,
     partitioning: options.PartitionOptions,
     checkpoint: fit_options.Checkpoint = None,
 ) -> None:
@@ -30,7 +27,7 @@ def fit(
     if not (states or labels or origin):
         raise BadParameter("say how many states there are, as in --states 2, or compare with --states 1-4")
 
-    from sojourn.cli import inputs, models
+    from sojourn.cli import inputs
     from sojourn.cli.support import fit, fit_emission, fit_output, fit_transitions
     from sojourn.files import model_file
     from sojourn.tables.partitioned.glob import files_of
@@ -41,20 +38,8 @@ def fit(
         raise BadParameter("--criterion and --held-out compare numbers of states, as in --states 2-6")
     if checkpoint and isinstance(counts, list):
         raise BadParameter("--checkpoint keeps one fit, so give --states one number")
-    fit_transitions.check(transitions)
-
     asked = table.recipe(transform=transform, window=window, labels=labels)
-    reader: inputs.Reader
-    if origin:
-        if (emission, transitions) != (fit_options.EmissionOptions(), fit_options.TransitionOptions()):
-            raise SojournError(
-                f"--from takes the whole model from {origin}, so leave out the options that build one"
-            )
-        initial, remembered = models.read_model(origin)
-        reader = models.ModelReader(asked, initial, replace(remembered, labels=None))
-    else:
-        covariates = (*(emission.covariates or ()), *(transitions.covariates or ()))
-        initial, reader = None, fit_emission.NewModelReader(replace(asked, covariates=covariates), emission)
+    initial, reader = fit.choose_reader(asked, emission, transitions, origin)
 
     in_memory_for = {"--plot": plot, "--held-out": search.held_out or search.criterion == "held-out"}
     with inputs.open_input(data, reader, partitioning, in_memory_for=in_memory_for) as source:

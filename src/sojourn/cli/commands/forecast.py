@@ -1,6 +1,5 @@
 """`sojourn forecast`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option, echo
@@ -8,23 +7,21 @@ from typer import Option, echo
 from sojourn.cli import options, outputs
 from sojourn.cli.messages import print_json
 
-_DEFAULT_STEPS = 10
-
 
 def forecast(
     model_path: options.Model,
     data: options.Data,
-    steps: Annotated[
-        int | None,
-        Option(metavar="N", min=1, help=f"Rows to look ahead: {_DEFAULT_STEPS}, or as many as --future has."),
+    steps: options.Steps = None,
+    quantiles: options.Quantiles = None,
+    is_summed: Annotated[
+        bool,
+        Option("--sum", help="Forecast the sum up to each step, with value at risk and expected shortfall."),
+    ] = False,
+    weights: Annotated[
+        list[str] | None,
+        Option("--weight", metavar="COL=W", help="Add the columns with these weights. It implies --sum."),
     ] = None,
-    quantiles: Annotated[
-        list[float] | None,
-        Option("--quantile", "-q", metavar="P", help="A quantile, such as 0.05; repeat it for several."),
-    ] = None,
-    future: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of the covariates, with a row for each step.")
-    ] = None,
+    future: options.Future = None,
     output: options.TableOutput = None,
     as_json: options.Json = False,
     seed: options.Seed = 0,
@@ -39,8 +36,8 @@ def forecast(
     """
     output = outputs.destination(output, reads=[data, model_path, after, future])
 
-    from sojourn.analysis.forecast.result import LEVELS
-    from sojourn.analysis.forecast.result import forecast as look_ahead
+    from sojourn.analysis.forecast import result as rows
+    from sojourn.analysis.forecast import sums
     from sojourn.cli import inputs, models
     from sojourn.cli.support import forecast
     from sojourn.common import formatting
@@ -48,24 +45,25 @@ def forecast(
     model, recipe = models.read_model(model_path)
     reader = models.ModelReader(table.recipe(), model, recipe)
     with inputs.open_series(data, reader, after) as series:
-        covariates, given_steps = forecast.read_future(future, model, series, steps)
-        result = look_ahead(
-            model,
-            models.as_sequences(series, model),
-            given_steps or _DEFAULT_STEPS,
-            quantiles=quantiles or LEVELS,
-            covariates=covariates,
-            seed=seed,
-        )
+        covariates, steps = forecast.read_future(future, model, series.recipe, series.sequence_names(), steps)
+        past = forecast.dated_sequences(series, model)
+        result: rows.Forecast | sums.SumForecast
+        if is_summed or weights:
+            by_name, levels = forecast.read_weights(weights, series, model), quantiles or sums.RISK_LEVELS
+            result = sums.forecast_sums(
+                model, past, steps, weights=by_name, levels=levels, covariates=covariates, seed=seed
+            )
+        else:
+            result = rows.forecast(
+                model, past, steps, quantiles=quantiles or rows.LEVELS, covariates=covariates, seed=seed
+            )
         if output or not as_json:
             forecast.write_forecast(result, series, output)
         if as_json:
             print_json(forecast.as_json(result, series))
             return
     if transform := series.recipe.transform:
-        echo(
-            f"The forecast is of the {transform} of {formatting.printable(', '.join(result.columns))}.",
-            err=True,
-        )
-    if lines := result.long_run(series.recipe.unit):
+        names = formatting.printable(", ".join(series.recipe.columns))
+        echo(f"The forecast is of the {transform} of {names}.", err=True)
+    if isinstance(result, rows.Forecast) and (lines := result.long_run(series.recipe.unit)):
         echo(formatting.by_state(result.states, lines).text(), err=True)

@@ -1,15 +1,18 @@
 """From the data and options of `sojourn fit` to a call of the library's `fit` or `select`."""
 
 import re
+from dataclasses import fields, replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sojourn.analysis.selection import MOST_CANDIDATES, Selection, select
-from sojourn.cli.fit_options import SearchOptions
-from sojourn.cli.inputs import Input
-from sojourn.cli.models import as_sequences
+from sojourn.cli.fit_options import EmissionOptions, SearchOptions, SelectionOptions, TransitionOptions
+from sojourn.cli.inputs import Input, Reader
+from sojourn.cli.models import ModelReader, as_sequences, read_model
+from sojourn.cli.support import fit_transitions
+from sojourn.cli.support.fit_emission import NewModelReader
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, SojournError
@@ -27,6 +30,7 @@ from sojourn.tables.observations import (
     require_coverage,
     spellings_by_column,
 )
+from sojourn.tables.recipe import Recipe
 from sojourn.transitions.base import Transitions
 
 _COUNT_OR_RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(?:-|\u2013|\.\.)\s*(\d{1,18})\s*)?")
@@ -54,6 +58,22 @@ def read_states(given: str | None) -> int | list[int] | None:
             raise SojournError(f"--states is {given!r}, but must be a number from 1, or a range such as 2-6")
         counts += range(int(found[1]), int(found[2] or found[1]) + 1)[: MOST_CANDIDATES + 1]
     return counts[0] if given.strip().isdecimal() else counts
+
+
+def choose_reader(
+    asked: Recipe, emission: EmissionOptions, transitions: TransitionOptions, origin: Path | None
+) -> tuple[HMM | None, Reader]:
+    """The model in the file `origin`, if there is one to start from; and how to read the data."""
+    fit_transitions.check(transitions)
+    if not origin:
+        covariates = (*(emission.covariates or ()), *(transitions.covariates or ()))
+        return None, NewModelReader(replace(asked, covariates=covariates), emission)
+    if (emission, transitions) != (EmissionOptions(), TransitionOptions()):
+        raise SojournError(
+            f"--from takes the whole model from {origin}, so leave out the options that build one"
+        )
+    initial, remembered = read_model(origin)
+    return initial, ModelReader(asked, initial, replace(remembered, labels=None))
 
 
 def read_training_data(source: Input, model: HMM | None) -> tuple[Partitions, DataSummary]:
@@ -89,26 +109,26 @@ def _read_partition(
     return sequences, summary, series.coverage
 
 
+def search_arguments(search: SearchOptions) -> dict[str, Any]:
+    """The options as arguments of the library's `fit`."""
+    return {own.name: getattr(search, own.name) for own in fields(SearchOptions)} | {
+        "fixed": search.fixed or ()
+    }
+
+
 def run(
     sequences: Partitions,
     model: HMM | Emission,
     states: int | list[int] | None,
-    search: SearchOptions,
+    search: SelectionOptions,
     *,
     transitions: Transitions | None,
     start: str | None,
     checkpoint: Path | None,
 ) -> Fit | Selection:
     """Fit one number of `states`, or compare several. `model` is an emission, or a model to start from."""
-    options: dict[str, Any] = {
-        "transitions": transitions,
-        "start": start,
-        "fixed": search.fixed or (),
-        "restarts": search.restarts,
-        "max_iter": search.max_iter,
-        "tol": search.tol,
-        "seed": search.seed,
-    }
+    options = search_arguments(search)
+    options.update(transitions=transitions, start=start)
     if isinstance(states, list) and isinstance(model, Emission):
         options["criterion"] = (search.criterion or "bic").replace("-", "_")
         return select(sequences, model, states, held_out=search.held_out, **options)

@@ -13,7 +13,7 @@ from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import DataError, SojournError
 from sojourn.files.fasta import BASES
 from sojourn.tables.numbers import survey
-from sojourn.tables.observations import ColumnKind
+from sojourn.tables.observations import ColumnKind, Observations
 from sojourn.tables.recipe import Recipe, listed_columns
 from sojourn.tables.symbols import mixes_in_text, require_repeats
 from sojourn.tables.table import Table, TableColumn
@@ -81,7 +81,7 @@ class NewModelReader(Reader):
             )
 
 
-def build(options: EmissionOptions, source: Input, kinds: dict[str, ColumnKind]) -> Emission:
+def build(options: EmissionOptions, source: Input | Observations, kinds: dict[str, ColumnKind]) -> Emission:
     """An emission for columns of these `kinds`, with its parameters still to be fitted."""
     is_bases = ColumnKind.BASES in kinds.values()
     emission = Categorical(symbols=BASES) if is_bases else _for_columns(options, source, kinds)
@@ -109,7 +109,9 @@ def _families_by_column(options: EmissionOptions, table: Table) -> dict[str, _Fa
     return chosen
 
 
-def _for_columns(options: EmissionOptions, source: Input, kinds: dict[str, ColumnKind]) -> Emission:
+def _for_columns(
+    options: EmissionOptions, source: Input | Observations, kinds: dict[str, ColumnKind]
+) -> Emission:
     """One family for all the columns together where that can be, and otherwise one for each."""
     by_column, common = _families_by_column(options, source.table), _common_family(options)
     if by_column and source.recipe.window:
@@ -138,7 +140,9 @@ def _for_columns(options: EmissionOptions, source: Input, kinds: dict[str, Colum
     return emission
 
 
-def _unfitted(family: _Family, columns: list[str], options: EmissionOptions, source: Input) -> Emission:
+def _unfitted(
+    family: _Family, columns: list[str], options: EmissionOptions, source: Input | Observations
+) -> Emission:
     if family != _GAUSSIAN:
         return ZeroInflated(family.kind()) if family.is_inflated else family.kind()
     # A covariance for each state, over a window's many features, would overfit the training subjects.

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.analysis import figures
 from sojourn.analysis.forecast.result import Forecast
-from sojourn.analysis.predictive import needed_covariates
+from sojourn.analysis.forecast.sums import SumForecast
+from sojourn.analysis.predictive import named_schema, needed_covariates
 from sojourn.cli.messages import as_records
+from sojourn.cli.models import as_model_names, as_sequences
 from sojourn.common.arrays import Array, ranges
+from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
 from sojourn.tables.observations import Observations
@@ -17,30 +21,30 @@ from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
 from sojourn.tables.write import Labels, write_columns
 
+_DEFAULT_STEPS = 10
+
 
 def read_future(
-    path: Path | None, model: HMM, past: Observations, steps: int | None
-) -> tuple[dict[str, Array] | None, int | None]:
-    """The covariates for each step of each sequence of `past`, and the steps: by default, all there are.
+    path: Path | None, model: HMM, known: Recipe, wanted: list[str] | None, steps: int | None
+) -> tuple[dict[str, Array] | None, int]:
+    """The covariates for each step of each `wanted` sequence, and the steps: by default, all there are.
 
-    Without the column that names the sequences, the same rows serve them all.
+    `known` is how the past was read. Without the column that names the sequences, the same rows serve all.
     """
     names = needed_covariates(model)
     if bool(names) != (path is not None):
         needing = f"the model depends on {', '.join(names)}: give a row for each step with --future FILE"
         raise SojournError(needing if names else "the model has no covariates, so it takes no --future")
     if path is None:
-        return None, steps
-    with open_table(path, past.recipe) as table:
-        known = past.recipe
-        by = known.by if known.by and table.find(known.by) else None
+        return None, steps or _DEFAULT_STEPS
+    with open_table(path, known) as table:
+        by = known.by if wanted and known.by and table.find(known.by) else None
         time = known.time if all(map(table.find, known.time)) else ()
         recipe = Recipe(names, by=by, time=time, decimal=known.decimal, dates=known.dates)
         future = read_series(table, recipe.completed(table))
         chosen = [0]
-        if by:
+        if by and wanted:
             numbers = {name: number for number, name in enumerate(future.sequence_names() or ())}
-            wanted = past.sequence_names() or []
             if absent := [name for name in wanted if name not in numbers]:
                 raise DataError(f"there are no rows for {by} {absent[0]!r}", place=table.name)
             chosen = [numbers[name] for name in wanted]
@@ -56,28 +60,71 @@ def read_future(
         return {name: cells[taken] for name, cells in zip(names, future.values.values(), strict=True)}, steps
 
 
-def _columns(result: Forecast, series: Observations) -> dict[str, Array | Labels]:
-    table, sequences = result.table(), (result.steps == 1).cumsum() - 1
+def dated_sequences(series: Observations, model: HMM) -> Sequences:
+    """With the times from which to date the coming rows. A window of rows has no single time."""
+    return as_sequences(series, model).with_times(None if series.recipe.window else series.times)
+
+
+def read_weights(given: list[str] | None, series: Observations, model: HMM) -> dict[str, float] | None:
+    """Each COL=WEIGHT, by the model's name for the column."""
+    if not given:
+        return None
+    weights: dict[str, float] = {}
+    known = as_model_names(series.modelled, named_schema(model, as_sequences(series, model)).modelled)
+    for text in given:
+        name, _, number = text.rpartition("=")
+        name = name if name in known or not series.table.find(name) else series.table.column(name).name
+        if name not in known or known[name] in weights:
+            raise SojournError(f"--weight {text} must be COL=NUMBER, once for any of {', '.join(known)}")
+        try:
+            weights[known[name]] = float(number)
+        except ValueError:
+            raise SojournError(f"--weight {text}: {number!r} is not a number such as 0.6") from None
+    return weights
+
+
+def time_title(recipe: Recipe, otherwise: str = "time") -> str:
+    return recipe.time[0] if len(recipe.time) == 1 else "time" if recipe.time else otherwise
+
+
+def as_written(times: Array, rows: Array) -> Array | Labels:
+    """These rows of some times. Dates become text, which leaves out a time of day that none has."""
+    if times.dtype.kind != "M":
+        return np.asarray(times[rows])
+    distinct, codes = np.unique(times, return_inverse=True)
+    return Labels(codes[rows], figures.as_cells(distinct))
+
+
+def _columns(result: Forecast | SumForecast, series: Observations) -> dict[str, Array | Labels]:
+    table, sequences, columns = result.table(), (result.steps == 1).cumsum() - 1, dict[str, Array | Labels]()
     if names := series.sequence_names():
-        title = "sequence" if series.recipe.by in table else str(series.recipe.by)
-        return {title: Labels(sequences, names), **table}
-    return {"sequence": sequences + 1, **table} if sequences.any() else {**table}
+        columns["sequence" if series.recipe.by in table else str(series.recipe.by)] = Labels(sequences, names)
+    elif sequences.any():
+        columns["sequence"] = sequences + 1
+    for title, cells in table.items():
+        if title == "time":
+            own = time_title(series.recipe)
+            columns["time" if own in table else own] = as_written(cells, np.arange(len(cells)))
+        else:
+            columns[title] = cells
+    return columns
 
 
-def write_forecast(result: Forecast, series: Observations, path: Path | None) -> None:
+def write_forecast(result: Forecast | SumForecast, series: Observations, path: Path | None) -> None:
     write_columns(series.table.database, _columns(result, series), path)
 
 
-def as_json(result: Forecast, series: Observations) -> dict[str, Any]:
+def as_json(result: Forecast | SumForecast, series: Observations) -> dict[str, Any]:
     columns = {
         title: [cells.names[code] for code in cells.codes] if isinstance(cells, Labels) else cells
         for title, cells in _columns(result, series).items()
     }
+    found = {"columns": result.columns, "transform": series.recipe.transform, "forecast": as_records(columns)}
+    if isinstance(result, SumForecast):
+        return found
     return {
         "states": list(result.states),
-        "columns": list(result.columns),
-        "transform": series.recipe.transform,
-        "forecast": as_records(columns),
+        **found,
         "exact": bool(result.exact.all()),
         "stationary": result.stationary,
         "expected_durations": result.expected_durations,

@@ -67,10 +67,7 @@ def write_draws(
         lengths = [len(visited) for _, visited in draws]
         columns[recipe.by or "sequence"] = np.repeat(np.arange(1, len(draws) + 1), lengths)
     for name, values in _named_columns(observations, model_columns or recipe.columns).items():
-        # Returns under the name of the prices would be transformed a second time when read.
-        transform = None if name in recipe.covariates else recipe.transform
-        title = f"{name}_{transform.replace('-', '_')}" if transform else name
-        columns[title] = _as_labels(values) if values.dtype.kind in "OU" else values
+        columns[recipe.title_drawn(name)] = _as_labels(values) if values.dtype.kind in "OU" else values
     columns["hidden_state" if "state" in columns else "state"] = Labels(states, state_names)
     with open_database() as database:
         write_columns(database, columns, path)
