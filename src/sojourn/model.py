@@ -97,7 +97,7 @@ class HMM(Component):
         longest_seen: int | None = None,
     ) -> None:
         if not isinstance(emission, Emission):
-            raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r}")
+            raise ModelError(f"the emission must be an object such as Gaussian(...), not {emission!r:.60}")
         if not isinstance(transitions, Transitions):
             kind = Sparse if hasattr(transitions, "tocoo") else Dense
             transitions = kind(transitions, end)

@@ -150,3 +150,28 @@ def test_many_states_are_all_found_from_few_restarts(seed):
     x = truth.sample(4000, seed=0)[0]
     fit = sj.fit(x, sj.Gaussian(structure="diag"), 14, start="free", restarts=2, seed=seed)
     assert fit.log_likelihood > sj.fit(x, truth).log_likelihood - 1
+
+
+@pytest.mark.filterwarnings("ignore::sojourn.errors.FitWarning")
+@pytest.mark.parametrize(
+    ("emission", "options"),
+    [
+        (sj.Gaussian(), {}),
+        (sj.StudentT(), {"start": "free"}),
+        (sj.Gaussian(structure="tied"), {}),
+        (sj.Gaussian(), {"transitions": sj.Durations("poisson")}),
+        (sj.HMM(np.full((4, 4), 0.25), sj.Gaussian([0, 0.1, 0.2, 0.3], 9)), {}),
+    ],
+)
+def test_a_warm_model_is_one_of_the_starts(emission, options):
+    x = np.random.default_rng(0).normal(np.tile(np.repeat([0, 6, 3, 9], 12), 6))
+    earlier = sj.fit(x, emission, 4, max_iter=30, **options)
+    warm = sj.fit(x, emission, 4, max_iter=4, warm=earlier.model, **options)
+    assert any(history[0] == pytest.approx(earlier.log_likelihood, abs=2) for history in warm.restarts)
+    assert warm.log_likelihood > earlier.log_likelihood - 0.01
+
+
+def test_a_warm_model_of_other_symbols_is_passed_over():
+    earlier = sj.fit("aabbab" * 5, sj.Categorical(), 2).model
+    cold, warm = (sj.fit("aaccac" * 5, sj.Categorical(), 2, warm=own) for own in (None, earlier))
+    assert [each.tolist() for each in cold.restarts] == [each.tolist() for each in warm.restarts]

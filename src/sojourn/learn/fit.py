@@ -24,7 +24,7 @@ from sojourn.learn.run import FitOptions
 from sojourn.learn.strategy import FitOutcome, maximise_likelihood
 from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
-from sojourn.model import HMM, Seed, random_generator
+from sojourn.model import HMM, Seed, random_generator, require_model
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
@@ -49,6 +49,7 @@ def fit(
     order_by: str | None = None,
     method: Literal["em", "direct"] = "em",
     restarts: int | None = None,
+    warm: HMM | None = None,
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Seed = 0,
@@ -74,6 +75,8 @@ def fit(
             fall, as with "-sd". By default it is the family's first parameter.
         method: "direct" climbs the gradient, and needs nothing of a family but its log-density.
         restarts: How many initial models to try. By default 24, or 8 for a family without an M-step.
+        warm: An earlier fit of the same kind of model, as to an earlier window, to try beside those. It is
+            passed over if its states or symbols are others.
         max_iter: The most iterations in a run.
         tol: A run has converged when an iteration gains less than this. By default 1e-6, or 1e-10 for each
             row if that is more. With 0, a run makes exactly `max_iter` plain Baum-Welch steps.
@@ -99,6 +102,8 @@ def fit(
         raise SojournError(
             f"checkpoint is {checkpoint!r}, but must be such as sojourn.Checkpoint('fit.json')"
         )
+    if warm is not None:
+        require_model(warm, "warm=")
     if method == "direct" and checkpoint:
         raise SojournError("method='direct' takes no checkpoint")
     partitions, chosen = resolve(x, engine)
@@ -121,6 +126,7 @@ def fit(
             max_iter=max_iter,
             restarts=restarts,
             order_by=order_by,
+            warm=warm,
             rng=random_generator(seed),
         )
         data = TrainingSet(partitions.mapped(template.prepare), template)

@@ -53,8 +53,9 @@ class Search:
         rng, initialiser, size = self.options.rng, self._initialiser, self._initialiser.template.n_states
         restarts = self.options.restarts or (_RESTARTS if size < _MANY_STATES else _RESTARTS_AT_MANY_STATES)
         levels = initialiser.on_levels(rng) if restarts > 1 else []
+        warm = initialiser.from_earlier(self.options.warm)
         finalists = self._track.race(
-            itertools.chain(initialiser.guesses(range(restarts), rng), levels), _FINALISTS
+            itertools.chain(warm, initialiser.guesses(range(restarts), rng), levels), _FINALISTS
         )
         may_vary = (
             restarts > 1 and self._may_cut and initialiser.template.n_states > 1 and not self.data.has_labels

@@ -72,6 +72,8 @@ class FitOptions(RunOptions):
     max_iter: int
     restarts: int | None = None
     order_by: str | None = None
+    warm: HMM | None = None
+    """An earlier fit, to try beside the other initial models."""
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
 

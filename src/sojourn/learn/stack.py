@@ -4,7 +4,7 @@ Its emission is an ordinary one of R K states, and its transitions a `Dense` who
 M-steps treat each state on its own, so one call updates all R models, and Python's cost is paid once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -73,6 +73,13 @@ class Stack:
         """One of the models, as an ordinary one."""
         model = Stack.of_members([(self, number)]).model
         return model.replace(start=model.start[0]) if model.start_kind == "free" else model
+
+    def with_member_values(self, number: int, values: Mapping[str, Array]) -> "Stack":
+        """A copy in which one of the models has these values, by path."""
+        changed = {item.path: item.value.copy() for item in self.model.walk() if item.path in values}
+        for path, whole in changed.items():
+            whole.reshape(self.count, -1)[number] = values[path].ravel()
+        return Stack(self.model.with_values(changed), self.count)
 
     def settings(self, settings: FitSettings) -> FitSettings:
         """One model's settings, with any prior that differs by state repeated for each model."""

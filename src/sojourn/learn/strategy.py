@@ -11,6 +11,7 @@ from sojourn.learn.direct import LBFGSRun
 from sojourn.learn.em import EMRun, m_step
 from sojourn.learn.init.initial_models import Initialiser
 from sojourn.learn.multistart import Search, finish
+from sojourn.learn.race import ranked
 from sojourn.learn.run import FitOptions, Run
 from sojourn.learn.template import check_priors
 from sojourn.learn.training_set import TrainingSet
@@ -55,15 +56,20 @@ def maximise_likelihood(
 
     histories = []
     if not template.unset():
-        models = [skeleton]
+        models = [skeleton, *_warm_models(initialiser, options)]
     elif has_m_step:
         best, histories = _by_em(initialiser, data, options, None)
         models = [best.model]
     else:
         models = [initialiser.plain(rng) for rng in options.rng.spawn(options.restarts or _DIRECT_RESTARTS)]
+        models += _warm_models(initialiser, options)
     runs = [LBFGSRun(model, data, options).advance(options.max_iter) for model in models]
     histories += [run.history for run in runs]
     return FitOutcome(max(runs, key=lambda run: run.current.objective), template, skeleton, histories)
+
+
+def _warm_models(initialiser: Initialiser, options: FitOptions) -> list[HMM]:
+    return [initialiser.model(guess, options.rng) for guess in initialiser.from_earlier(options.warm)]
 
 
 def _by_em(
@@ -95,8 +101,13 @@ def _by_em(
 def _choose_finalists(initialiser: Initialiser, data: TrainingSet, options: FitOptions) -> SearchState:
     template = initialiser.template
     if not template.unset():
-        run = EMRun(initialiser.skeleton, data, options)
-        return SearchState([run], [run])
+        runs = [
+            EMRun(model, data, options)
+            for model in (initialiser.skeleton, *_warm_models(initialiser, options))
+        ]
+        return SearchState(
+            ranked(run.advance(options.max_iter) for run in runs) if runs[1:] else runs, [*runs]
+        )
     if counted := _by_counting(initialiser, data, options):
         return SearchState([counted], [counted])
     search = Search(initialiser, data, options)

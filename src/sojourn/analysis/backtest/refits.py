@@ -14,16 +14,15 @@ from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.learn.fit import fit
-from sojourn.learn.result import Fit
 from sojourn.learn.template import can_be_reordered, make_template, read_names, read_settings
 from sojourn.model import HMM
 from sojourn.state_order import state_order
 
 Result = TypeVar("Result")
 
-_REAL_GAIN = 1e-3  # in log-likelihood, by which a fresh start must beat the last model
+# With the last model they fill a vector. Each refit draws others, and the best optimum so far is handed on.
+_LATER_RESTARTS = 7
 _OF_ANY_MODEL: tuple[str, ...] = ("method", "max_iter", "tol", "seed", "engine")
-_OF_FRESH_STARTS = ("transitions", "start", "restarts")
 
 
 class Refits:
@@ -42,37 +41,36 @@ class Refits:
         self.template = make_template(
             data, model, states, options.get("transitions"), options.get("start"), fixed, priors
         )
-        self._settings = read_settings(self.template, fixed, priors)
-        self._may_reorder = can_be_reordered(self.template, self._settings)
+        self._may_reorder = can_be_reordered(self.template, read_settings(self.template, fixed, priors))
         if self._order_by is not None and not self._may_reorder:
             raise ModelError("fixed values, priors or the transitions tell these states apart: drop order_by")
         self._last: HMM | None = None
+        self._count = 0
         self.warnings: list[str] = []
 
     def refit(self, window: Sequences) -> HMM:
         """The model for a window. One that has nothing to fit keeps the last model."""
-        last, tried = self._last, []
-        if last is not None and last.n_states > 1:
-            options = {name: value for name, value in self._options.items() if name not in _OF_FRESH_STARTS}
-            with suppress(DataError):  # such as a symbol that is new to it
-                tried.append(_quiet_fit(window, last, None, options))
         try:
-            tried.append(_quiet_fit(window, *self._fresh, self._options))
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", FitWarning)
+                model = self._fit(window)
         except DataError:
-            if last is None:
+            if self._last is None:
                 raise
-        if not tried:
-            assert last is not None
-            return last
-        ranks = [(not found.collapsed, self._objective(found)) for found, _ in tried]
-        is_fresh = ranks[-1] > (ranks[0][0], ranks[0][1] + _REAL_GAIN)
-        best, messages = tried[-1 if is_fresh else 0]
-        self.warnings += messages[:1]
-        self._last = self._in_order(best.model, window)
+            return self._last
+        self.warnings += [str(warning.message) for warning in caught[:1]]
+        self._last = self._in_order(model, window)
         return self._last
 
-    def _objective(self, found: Fit) -> float:
-        return found.log_likelihood + found.model.log_prior(self._settings)
+    def _fit(self, window: Sequences) -> HMM:
+        options: dict[str, Any] = self._options | {
+            "seed": self._options["seed"] + self._count,
+            "warm": self._last,
+        }
+        if self._last is not None and self.template.unset():
+            options["restarts"] = options.get("restarts") or _LATER_RESTARTS
+        self._count += 1
+        return fit(window, *self._fresh, **options).model
 
     def _in_order(self, model: HMM, window: Sequences) -> HMM:
         if self._order_by is not None:
@@ -84,13 +82,14 @@ class Refits:
         return model.reorder(order).replace(states=model.states)
 
 
-def _quiet_fit(
-    window: Sequences, model: HMM | Emission, states: Any, options: dict[str, Any]
-) -> tuple[Fit, list[str]]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FitWarning)
-        found = fit(window, model, states, **options)
-    return found, [str(warning.message) for warning in caught]
+class _WithOneOptimum(Refits):
+    """With no hidden variable there is nothing to search for, and the last model is the quickest start."""
+
+    def _fit(self, window: Sequences) -> HMM:
+        if self._last is not None:
+            with suppress(DataError):  # it may rule out a new row
+                return fit(window, self._last, **self._options).model
+        return fit(window, *self._fresh, start="uniform", restarts=1, **self._options).model
 
 
 def _matching(last: HMM, model: HMM, window: Sequences, engine: Any) -> Array:
@@ -133,8 +132,4 @@ def one_state(data: Sequences, model: HMM | Emission, options: dict[str, Any]) -
         return None
     unset: dict[str, Any] = dict.fromkeys(item.path for item in items)
     kept = {name: options[name] for name in _OF_ANY_MODEL if name in options}
-    if not family.children():  # with no hidden variable, one start finds the optimum
-        kept["restarts"] = 1
-    if isinstance(model, HMM):
-        data = model.columns_read(data)
-    return Refits(data, family.with_values(unset), 1, kept)
+    return (Refits if family.children() else _WithOneOptimum)(data, family.with_values(unset), 1, kept)

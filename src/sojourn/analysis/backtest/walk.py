@@ -57,7 +57,7 @@ def backtest(
         seed: For the fresh starts.
         engine: By default, every core.
         progress: Whether a long backtest shows its progress in a terminal.
-        **options: Those of `fit`, apart from `checkpoint`. With `order_by`, that orders every refit's states.
+        **options: Those of `fit`, apart from `checkpoint` and `warm`. `order_by` orders every refit.
 
     Returns:
         The predictions, their log score against one state, and how often each quantile was passed.
@@ -70,8 +70,8 @@ def backtest(
     data, levels, rng = Sequences.of(x), figures.read_levels(quantiles), random_generator(seed)
     if data.labels is not None:
         raise DataError("a backtest finds its own states, so it takes data without labels")
-    if options.get("checkpoint") is not None:
-        raise SojournError("a checkpoint keeps one fit, so it goes with fit, not with backtest")
+    if unsuited := [name for name in ("checkpoint", "warm") if options.get(name) is not None]:
+        raise SojournError(f"{unsuited[0]}= is for one fit, so it goes with fit, not with backtest")
     options |= {"seed": seed if isinstance(seed, int) else int(rng.integers(1 << 62)), "engine": engine}
     with data.locating_errors():
         refits = Refits(data, model, states, options)

@@ -49,24 +49,34 @@ def _bracket(excess: Excess, count: int) -> tuple[Array, Array]:
 
 
 def _narrow(excess: Excess, ends: Array, excesses: Array) -> None:
-    """Move the ends together until no float lies between them, or their excesses differ only by rounding."""
+    """Lower the high ends until no float lies between the ends, or their excesses differ by rounding."""
+    which, (low, high), (low_excess, high_excess) = np.arange(ends.shape[1]), ends, excesses
     while True:
-        is_open = (np.nextafter(ends[0], np.inf) < ends[1]) & (excesses[0] < 0) & (excesses[1] >= 0)
-        which = np.flatnonzero(is_open & (excesses[1] > excesses[0] + _ROUNDING))
+        is_open = (np.nextafter(low, np.inf) < high) & (low_excess < 0) & (high_excess >= 0)
+        is_open &= high_excess > low_excess + _ROUNDING
+        if not is_open.all():
+            ends[1, which] = high
+            which, low, high, low_excess, high_excess = (
+                each[is_open] for each in (which, low, high, low_excess, high_excess)
+            )
         if not len(which):
             return
-        probes = _probes(*ends[:, which], *excesses[:, which])
-        inside = (probes > ends[0, which]) & (probes < ends[1, which])
-        found = np.zeros(probes.shape)
-        found[inside] = excess(probes[inside], which[inside.nonzero()[1]])
-        for values, excess_there in zip(probes, found, strict=True):
-            is_closer = (values > ends[0, which]) & (values < ends[1, which])
-            moved = (excess_there[is_closer] >= 0).astype(int), which[is_closer]
-            ends[moved], excesses[moved] = values[is_closer], excess_there[is_closer]
+        values = np.array([low, high, *_probes(low, high, low_excess, high_excess)])
+        inside, found = (values > low) & (values < high), np.full(values.shape, np.nan)
+        found[0], found[1], found[inside] = (
+            low_excess,
+            high_excess,
+            excess(values[inside], which[inside.nonzero()[1]]),
+        )
+        columns = np.arange(len(which))
+        above = np.where(found >= 0, values, np.inf).argmin(axis=0), columns
+        high, high_excess = values[above], found[above]
+        below = np.where((found < 0) & (values < high), values, -np.inf).argmax(axis=0), columns
+        low, low_excess = values[below], found[below]
 
 
-def _probes(low: Array, high: Array, low_excess: Array, high_excess: Array) -> Array:
-    """(5, n): where to look next.
+def _probes(low: Array, high: Array, low_excess: Array, high_excess: Array) -> list[Array]:
+    """Five arrays (n,) of where to look next.
 
     Two values lie on either side of a linear interpolation, by about its error, which closes in on a smooth
     quantile in a few rounds. The nearest whole number and the float before it find a count, or a zero,
@@ -79,9 +89,7 @@ def _probes(low: Array, high: Array, low_excess: Array, high_excess: Array) -> A
     margin, whole = np.maximum(margin, np.spacing(np.abs(guess))), np.rint(guess) + 0.0
     first, last = _ranked(low.view(np.int64)), _ranked(high.view(np.int64))
     middle = (first >> 1) + (last >> 1) + (first & last & 1)  # the mean, without overflow
-    return np.array(
-        [guess - margin, guess + margin, np.nextafter(whole, -np.inf), whole, _ranked(middle).view(float)]
-    )
+    return [guess - margin, guess + margin, np.nextafter(whole, -np.inf), whole, _ranked(middle).view(float)]
 
 
 def _ranked(bits: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,6 +39,8 @@ class Guess(NamedTuple):
     """(K, n): each state's probability in each row."""
     shows_moves: bool = False
     """Whether the moves between them suggest the transition matrix. If not, it is drawn at random."""
+    values: Mapping[str, Array] | None = None
+    """By path, values that take the place of those that the weights suggest."""
 
 
 class Initialiser:
@@ -131,12 +133,27 @@ class Initialiser:
             states[rest] = len(levels) + by_value(features, size - len(levels), rng)
         return [Guess(_in_time_order(states, self._position, size) == self._states)]
 
+    def from_earlier(self, earlier: HMM | None) -> list[Guess]:
+        """A guess with the free values of an earlier fit, if there is one and they suit the skeleton."""
+        if earlier is None or earlier.emission.column_schema != self.skeleton.emission.column_schema:
+            return []
+        known, values = {item.path: item.value for item in earlier.walk()}, {}
+        for item in self.skeleton.free(self.settings):
+            value = known.get(item.path, item.value if item.path == "start" else None)
+            if value is None or value.shape != item.value.shape:
+                return []
+            # Packing keeps the skeleton's zeros and ties, and revives any other zero.
+            values[item.path] = item.constraint.unpack(item.constraint.pack(value, item.value), item.value)
+        return [Guess(np.ones((self.template.n_states, len(self.block))), values=values)]
+
     def plain(self, rng: np.random.Generator) -> HMM:
         """A model of each component's own guess."""
         return self._around(self.template.emission.guess(self.block, self.template.n_states, rng), rng)
 
     def model(self, guess: Guess, rng: np.random.Generator) -> HMM:
         """The model that fits a guess."""
+        if guess.values is not None:
+            return self.skeleton.with_values(guess.values)
         weights = (guess.weights + _TRACE).T
         emission = self.template.emission.initialise(self.block, weights, rng, self._initial_settings)
         model = self._around(emission, rng)
@@ -151,7 +168,10 @@ class Initialiser:
         unset, like = (Stack.of_copies(model, count).model for model in (self.template, self.skeleton))
         emission = unset.emission.initialise(self.block, weights, rng, self._initial_settings)
         model = self._with_matrices(like.replace(emission=emission), guesses, weights, rng)
-        return Stack(self.without_chance_zeros(model, like), count)
+        stack = Stack(self.without_chance_zeros(model, like), count)
+        for number, guess in enumerate(guesses):
+            stack = stack if guess.values is None else stack.with_member_values(number, guess.values)
+        return stack
 
     def without_chance_zeros(self, model: HMM, like: HMM | None = None) -> HMM:
         """The model with only the skeleton's zeros. A fit to some rows rules out what only others show."""
