@@ -47,6 +47,7 @@ class Release:
             stdout=subprocess.PIPE,
             text=True,
         )
+        self._process.stdout.readline()  # its start-up must not slow our first measurement
 
     def measure(self, *words):
         """The numbers that the release gives for these words."""
@@ -56,5 +57,6 @@ class Release:
 
 def serve(measure):
     """Answer each `Release.measure(*words)` with the numbers in `measure(*words)`."""
+    print(flush=True)
     for line in sys.stdin:
         print(*measure(*line.split()), flush=True)

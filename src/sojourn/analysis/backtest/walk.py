@@ -25,6 +25,7 @@ from sojourn.errors import DataError, FitWarning, SojournError
 from sojourn.model import HMM, Seed, random_generator
 
 TAIL_LEVELS = (0.01, 0.05, 0.95, 0.99)
+_TOLERANCE = 1e-4  # it leaves a parameter about a hundredth of its standard error from the optimum
 
 
 def backtest(
@@ -57,7 +58,8 @@ def backtest(
         seed: For the fresh starts.
         engine: By default, every core.
         progress: Whether a long backtest shows its progress in a terminal.
-        **options: Those of `fit`, apart from `checkpoint` and `warm`. `order_by` orders every refit.
+        **options: Those of `fit`, apart from `checkpoint` and `warm`. `order_by` orders every refit,
+            and `tol` is 1e-4 unless given.
 
     Returns:
         The predictions, their log score against one state, and how often each quantile was passed.
@@ -73,6 +75,7 @@ def backtest(
     if unsuited := [name for name in ("checkpoint", "warm") if options.get(name) is not None]:
         raise SojournError(f"{unsuited[0]}= is for one fit, so it goes with fit, not with backtest")
     options |= {"seed": seed if isinstance(seed, int) else int(rng.integers(1 << 62)), "engine": engine}
+    options["tol"] = _TOLERANCE if options.get("tol") is None else options["tol"]
     with data.locating_errors():
         refits = Refits(data, model, states, options)
         template, data = refits.template, refits.template.columns_read(data)

@@ -8,7 +8,7 @@ import numpy as np
 from sojourn.common.arrays import Array, log
 
 _FARTHEST = 1e300
-_ROUNDING = 2e-15  # in log-odds
+_ROUNDING = 1e-13  # in log-odds
 _SIGN = np.int64(-(2**63))
 
 Excess: TypeAlias = Callable[[Array, Array], Array]
