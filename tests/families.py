@@ -18,6 +18,11 @@ FAMILIES = {
     "spherical": sj.Gaussian(MEANS, [1, 2], structure="spherical"),
     "student": sj.StudentT([0, 5], [1, 2], [3, 10]),
     "student, shared df": sj.StudentT(MEANS, [[1, 2], [0.5, 1]], 4),
+    "joint student": sj.StudentT(MEANS, df=[4, 9], scatter=FULL),
+    "joint student, shared df": sj.StudentT(MEANS, df=5, scatter=FULL),
+    "zero joint student": sj.ZeroInflated(
+        sj.StudentT(MEANS, df=[4, 9], scatter=FULL), [[0.3, 0.2], [0.1, 0.5]]
+    ),
     "gamma": sj.Gamma([0.7, 9], [1, 0.8]),
     "log-normal": sj.LogNormal([[0, 1], [2, -1]], [[0.5, 1], [0.3, 0.6]]),
     "von Mises": sj.VonMises([3.1, 0.2], [2, 9]),

@@ -46,6 +46,7 @@ def table(run):
         ("-c y --transform diff --covariate x --transition-covariate x,n", sj.Regression, sj.Logistic),
         ("-c y --durations poisson", sj.Gaussian, sj.Durations),
         ("-c y -e student-t --durations free --longest 12", sj.StudentT, sj.Durations),
+        ("-c y,x -e student-t --components 2", sj.Mixture, sj.Dense),
         ("-c y --window 4 --lags 1 --transition-covariate x", sj.Regression, sj.Logistic),
     ],
 )
@@ -66,6 +67,14 @@ def test_every_command_takes_every_model(run, table, options, emission, transiti
     assert len(drawn) == (30 if "window" in options else 120 if "covariate" in options else 9)
     again = run("fit t.csv --from m.json --max-iter 0 --json").json
     assert again["log_likelihood"] == pytest.approx(fit["log_likelihood"])
+
+
+@pytest.mark.parametrize(
+    ("option", "structure"), [("", "full"), ("--structure diag", "diag"), ("--window 4", "diag")]
+)
+def test_the_structure_of_a_student_t(run, table, option, structure):
+    assert run(f"fit t.csv -c y,x -e student-t -k 2 {option} {QUICK} -o m.json").status == 0
+    assert sj.load("m.json").emission.structure == structure
 
 
 def test_covariates_are_not_transformed(run, table):
@@ -155,6 +164,7 @@ def test_an_impossible_held_out_part_is_null(run):
         ("-k 2 -e y=gamma -e Y=poisson", "two families"),
         ("-k 2 -e w=gamma", "no column 'w'"),
         ("-k 2 -e y=gamma", "t.csv, row 3: column 'y' has -0.13"),
+        ("-c y,x -k 2 -e student-t --structure tied", "must be 'full' or 'diag'"),
         ("-c n -k 2 -e poisson --lags 1", "--lags is for a gaussian"),
         ("-c y -k 2 --covariate y", "named twice"),
         ("-c y -k 2 --covariate sound", "'loud' is not a number"),

@@ -9,6 +9,7 @@ import sojourn as sj
 
 SLOPES = [[[0.5, 0.2], [0, 0.3]], [[-0.3, 0], [0.2, 0.1]]]
 NAMES = ["full", "tied", "diag", "spherical", "student", "student, shared df", "mixture", "tied mixture"]
+NAMES += ["joint student", "joint student, shared df"]
 CASES = {
     name: FAMILIES[name] for name in [*NAMES, "regression", "vector autoregression", "no regressors"]
 } | {

@@ -9,7 +9,7 @@ from sojourn.parameters.estimation import FitSettings
 
 
 @pytest.mark.parametrize(
-    "name", ["full", "diag", "student", "regression", "vector autoregression", "mixture"]
+    "name", ["full", "diag", "student", "joint student", "regression", "vector autoregression", "mixture"]
 )
 def test_among_other_states(name):
     rng, block = np.random.default_rng(0), drawn(FAMILIES[name])[2]

@@ -61,7 +61,11 @@ class EmissionOptions:
     ] = None
     structure: Annotated[
         Literal["full", "diag", "tied", "spherical"] | None,
-        Option("--structure", help="The covariances of a gaussian. By default full, or with --window tied."),
+        Option(
+            "--structure",
+            help="The covariances of a gaussian, or of a student-t, which takes full or diag. By default "
+            "full; with --window, tied for a gaussian and diag for a student-t.",
+        ),
     ] = None
     components: Annotated[
         int | None,

@@ -1,59 +1,154 @@
 """Real numbers with heavy tails."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
+from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.common.checks import require_choice
+from sojourn.data.schema import Schema
+from sojourn.emissions.base import FLOOR_MARGIN, Statistics
+from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
+from sojourn.emissions.shared.covariance import column_moments, random_rows, resolved, variance_floor
+from sojourn.emissions.shared.multivariate_t import MultivariateT
 from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import log_rising, log_rising_slope
+from sojourn.emissions.shared.univariate import HeavyTailed
+from sojourn.errors import ModelError
+from sojourn.kernels.emission.cholesky import inverse_factors
 from sojourn.kernels.emission.log_squares import damped_moments, log_squares
-from sojourn.parameters.constraints import Positive, Real
-from sojourn.parameters.estimation import FitSettings
-from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.constraints import Covariance, Positive, Real
+from sojourn.parameters.estimation import NO_DATA, FitSettings
+from sojourn.parameters.parameter import Parameter, as_floats, derived
 from sojourn.parameters.registry import built_in
 
 _FIRST_DF = 8.0
 _TRIMMED = 0.02  # the share of cells at each end that are winsorised for an initial model
 _NEARLY_NORMAL = 200.0  # past this, the information is at its limit, and its formula loses its digits
 
+_SCALE = Parameter(Positive(), "state", "column?")
+_SCATTER = Parameter(Covariance(), "state", "column", "column")
+_DF_BY_STATE = Parameter(Positive(), "state")
+
 
 @built_in
-class StudentT(ShapeByNewton, separable_states=True):
-    """Real numbers with heavy tails, by Student's t distribution.
+class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
+    """Real numbers with heavy tails, by Student's t distribution, in one column or D.
 
     Args:
-        location: (K,), or (K, D) for D independent columns.
-        scale: In the same shape.
-        df: The degrees of freedom, in the same shape, or one number that all states share. A fit keeps it
-            between 0.5 and 1e8.
+        location: (K,) or (K, D).
+        scale: In the same shape. In the full structure it reads as the root of the diagonal of `scatter`.
+        df: The degrees of freedom: (K,), or (K, D) for independent columns, or one number that all states
+            share. A fit keeps it between 0.5 and 1e8.
+        structure: "full" for the multivariate t, whose columns are correlated and share their outliers, or
+            "diag" for independent columns. It defaults to "diag" if `scale` or `df` is given as (K, D), and
+            otherwise to "full". One column needs neither, and leaves it None.
+        scatter: (K, D, D), in place of `scale`, for the full structure. The covariance is
+            `scatter * df / (df - 2)`.
 
     Examples:
         >>> x = np.append(np.random.default_rng(0).normal(5, 1, 100), 500)
         >>> fitted = sj.fit(x, sj.StudentT(), states=1).model.emission
         >>> fitted.location.round(0)
         array([5.])
+        >>> pair = sj.StudentT([[0, 0]], df=[4], scatter=[[[2, 3], [3, 8]]])
+        >>> pair.structure, pair.sd.round(2)
+        ('full', array([[2., 4.]]))
     """
 
     short_name = "student-t"
     domain = "finite numbers"
     shape_name, smallest_shape = "df", 0.5
     location = Parameter(Real(), "state", "column?")
-    scale = Parameter(Positive(), "state", "column?")
     df = Parameter(Positive(), "state", "column?")
-    _central: Array | None = None  # (K, D): the share of a state's rows near its location, at the last update
+    structure: str | None
+    scatter: Array
 
     def __init__(
-        self, location: ArrayLike | None = None, scale: ArrayLike | None = None, df: ArrayLike | None = None
+        self,
+        location: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        df: ArrayLike | None = None,
+        structure: str | None = None,
+        scatter: ArrayLike | None = None,
     ) -> None:
-        super().__init__(location=location, scale=scale, df=df)
+        if structure is not None:
+            require_choice("the structure of a StudentT", structure, "full", "diag")
+        if scatter is not None:
+            if scale is not None or structure == "diag":
+                raise ModelError("scatter takes the place of scale, and only in the full structure")
+            structure = "full"
+        elif scale is not None and not _has_several_columns("scale", scale):
+            structure = None
+        elif scale is not None and structure == "full":
+            widths = _SCALE.read("scale", scale, {})
+            scale, scatter = None, widths[..., None] ** 2 * np.eye(widths.shape[1])
+        elif structure is None:
+            if scale is not None or (df is not None and as_floats("df", df).ndim == 2):
+                structure = "diag"
+            elif location is not None and _has_several_columns("location", location):
+                structure = "full"
+        super().__init__(location=location, scale=scale, df=df, structure=structure, scatter=scatter)
+
+    @property
+    def _is_joint(self) -> bool:
+        return self.structure == "full"
+
+    def declared(self) -> Mapping[str, Parameter]:
+        own = super().declared()
+        if not self._is_joint:
+            return {"location": own["location"], "scale": _SCALE, **own}
+        df = own["df"] if self._is_shared else _DF_BY_STATE
+        return {"location": own["location"], "scatter": _SCATTER, **own, "df": df}
+
+    def aliases(self, name: str) -> tuple[str, ...]:
+        return ("scale", "scatter") if name == "scatter" else (name,)
+
+    def bind(self, data: Schema) -> Self:
+        return self._for_columns(data.n_columns)
+
+    def _for_columns(self, count: int) -> Self:
+        """With the structure that so many columns call for, unless that is settled."""
+        if self.structure == "diag" or self.scale is not None:
+            return self
+        return self.replace(structure="full" if count > 1 else None)
+
+    def by_column(self, name: str) -> Array:
+        """A parameter as (K, D), except that the full structure's `df` is (K, 1)."""
+        value = super().by_column(name)
+        return value[:, :1] if name == "df" and self._is_joint else value
+
+    @property
+    def scale(self) -> Array:
+        """That of each column's own t distribution."""
+        if self.scatter is None:
+            return vars(self)["scale"]  # type: ignore[unreachable]
+        return self.shaped("location", np.sqrt(self.scatter.diagonal(axis1=1, axis2=2)))
+
+    @property
+    def _df_of_cells(self) -> Array:
+        """(K, D)."""
+        return np.broadcast_to(self.by_column("df"), self.by_column("location").shape)
 
     @property
     def mean(self) -> Array:
         """The location, or NaN where `df` is at most 1."""
-        return np.where(self.by_column("df").reshape(self.location.shape) > 1, self.location, np.nan)
+        return np.where(self.shaped("location", self._df_of_cells) > 1, self.location, np.nan)
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation, in the shape of `location`. It is infinite where `df` is at most 2."""
+        df = self._df_of_cells
+        return self.shaped("location", self.by_column("scale") * np.sqrt(divide(df, df - 2, np.inf)))
+
+    @derived
+    def _inverses(self) -> Array:
+        """1 / df, and a value near it, for a second gradient and so a curvature."""
+        inverse = self.inverse_shape
+        return np.array([inverse, inverse + DIFFERENCE_STEP * (inverse + 0.01)])
 
     @property
     def sd(self) -> Array:
@@ -69,84 +164,147 @@ class StudentT(ShapeByNewton, separable_states=True):
 
     @derived
     def _moment_terms(self) -> Array:
-        """Location, scale, 1 / df, and a value near the last, for a second gradient and so a curvature."""
-        inverse = self.inverse_shape
-        near = inverse + DIFFERENCE_STEP * (inverse + 0.01)
-        return np.array([self.by_column("location"), self.by_column("scale"), inverse, near])
+        return np.array([self.by_column("location"), self.by_column("scale"), *self._inverses])
+
+    @derived
+    def _joint(self) -> MultivariateT:
+        return MultivariateT(self.by_column("location"), self.scatter, self.by_column("df"))
+
+    @derived
+    def _normal(self) -> Gaussian:
+        """The Gaussian whose covariance is `scatter`. It supplies the floors, the draws and the summary."""
+        return Gaussian().replace(mean=self.by_column("location"), covariance=self.scatter)
 
     def log_density(self, block: Array) -> Array:
-        return log_squares(block, self._density_terms)
+        return self._joint.log_density(block) if self._is_joint else log_squares(block, self._density_terms)
 
-    def statistics(self, block: Array, weights: Array) -> Array:
-        """(6, K, D): the weight, three moments weighted by each row's latent precision, and two for df."""
+    def statistics(self, block: Array, weights: Array) -> Statistics:
+        """(6, K, D): the weight, three moments weighted by each row's latent precision, and two for df.
+
+        Those of the full structure are `MultivariateT.moments`.
+        """
+        if self._is_joint:
+            return self._joint.moments(block, weights, self._inverses)
         return damped_moments(block, weights, self._moment_terms)
 
     def _by_inverse_df(self, statistics: Array) -> Array:
-        """(2, K, D): the derivative of the weighted log-density by 1 / df, here and at the near value."""
-        inverses, weight = self._moment_terms[2:], statistics[0]
+        """(2, K, D): for independent columns, the derivative of the weighted log-density at `_inverses`."""
+        inverses, weight = self._inverses, statistics[0]
         return np.asarray(
             2 * weight * log_rising_slope(0.5 / inverses, 0.5) + statistics[4:] / (2 * inverses**2)
         )
 
-    def gradient(self, statistics: Array) -> dict[str, Array]:
+    def gradient(self, statistics: Statistics) -> dict[str, Array]:
+        if self._is_joint:
+            products, (weight, _, _, by_inverse, _) = statistics
+            by_location, by_scatter = self._joint.normal.gradient(
+                weight[:, 0], products[:, 1:, :1], products[:, 1:, 1:]
+            )
+            by_others = self.as_stored(location=by_location[..., 0]) | {"scatter": by_scatter}
+            return by_others | self.shape_gradient(by_inverse)
         (weight, _, first, second), scale = statistics[:4], self.by_column("scale")
         by_others = self.as_stored(location=first / scale, scale=(second - weight) / scale)
         return by_others | self.shape_gradient(self._by_inverse_df(statistics)[0])
 
-    def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
-        weight, precision, first, second = statistics[:4]
-        _, scale, inverse, near = self._moment_terms
-        gradient, near_gradient = self._by_inverse_df(statistics)
-        curvature = (gradient - near_gradient) / (near - inverse)
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
+        if self._is_joint:
+            return self._reestimate_jointly(statistics, settings)
+        (weight, precision, first, second), scale = statistics[:4], self.by_column("scale")
         shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
         # Dividing by the latent precisions, not the weights, reaches the same fixed point sooner.
-        ratio = divide(second - shift * first, precision, 1.0)
-        coupling, shared, information = _information(np.minimum(1 / inverse, _NEARLY_NORMAL))
-        if "scale" in settings.fixed:
-            ratio, coupling = np.ones(ratio.shape), np.zeros(ratio.shape)
-        # The scale and df are strongly correlated, so the step allows for the scale's following it.
-        curvature = np.maximum(curvature, weight * information) - weight * coupling * shared
+        is_free = "scale" not in settings.fixed
+        ratio = divide(second - shift * first, precision, 1.0) if is_free else np.ones(first.shape)
         is_settled = (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 2)
-        stepped = self.with_newton_step(
-            settings,
-            gradient - coupling * (second - weight),
-            usable_curvature(curvature, weight, is_settled),
-            inverse / 2 + 0.1,
+        stepped, factor = self._with_df_step(
+            settings, weight, self._by_inverse_df(statistics), second - weight, 1, is_free, is_settled
         )
-        ratio *= np.exp(-2 * coupling * (stepped.inverse_shape - inverse))
-        variance = self.floored(settings, ratio * scale**2)
+        variance = self.floored(settings, ratio * factor * scale**2)
         location = self.by_column("location") + shift * scale
         # A row at the location has the most precision, 1 + 1 / df, and one far out has none.
-        stepped = stepped.replace(_central=divide(precision, weight * (1 + inverse)))
+        stepped = stepped.replace(_central=divide(precision, weight * (1 + self._inverses[0])))
         return stepped.with_estimates(settings, weight, location=location, scale=np.sqrt(variance))
 
-    def share_at_floor(self, settings: FitSettings) -> Array:
-        """Heavy tails let a state hold other rows besides the repeats on which its scale has shrunk."""
-        at_floor = self.is_at_floor(settings, self.by_column("scale") ** 2, "scale")
-        return at_floor if self._central is None else np.asarray(at_floor * self._central)
-
-    def reorder(self, order: Array) -> Self:
-        return (
-            super().reorder(order).replace(_central=None if self._central is None else self._central[order])
+    def _reestimate_jointly(self, statistics: tuple[Array, Array], settings: FitSettings) -> Self:
+        products, totals = statistics
+        precision, first, second = products[:, 0, :1], products[:, 0, 1:], products[:, 1:, 1:]
+        (weight, present, squares), of_normal = totals[:3], _settings_of_normal(settings)
+        shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
+        # Both short cuts, in the divisor and in the step of df, need a scatter that can shrink as a whole.
+        is_at_floor = (self._normal.share_at_floor(of_normal) > 0).any(axis=1, keepdims=True)
+        is_free = ~is_at_floor & ("scatter" not in settings.fixed)
+        size = divide(present, weight, 1.0)
+        ratio = np.where(is_free, divide(squares, size * precision, 1.0), 1.0)
+        reach = np.abs(self._joint.normal.whiteners @ shift[..., None]).max(axis=1)
+        is_settled = (reach < 1) & (ratio > 0.5) & (ratio < 2)
+        stepped, factor = self._with_df_step(
+            settings, weight, totals[3:], squares - present, size, is_free, is_settled
         )
+        stepped = stepped.with_estimates(settings, weight, location=self.by_column("location") + shift)
+        total = resolved(second - shift[..., None] * first[:, None], precision * shift * shift)
+        total = total * np.where(is_free, factor * divide(weight, precision, 1.0), 1.0)[..., None]
+        scatter = stepped._normal.with_estimated_covariance(of_normal, total, weight[:, 0]).covariance
+        unfloored = divide(total, weight[..., None], scatter, above=NO_DATA)
+        central = _share_on_floor(unfloored, scatter, self.by_column("df") + size)
+        return stepped.replace(scatter=scatter, _central=central)
+
+    def _with_df_step(
+        self,
+        settings: FitSettings,
+        weight: Array,
+        by_inverse: Array,
+        by_log_scale: Array,
+        size: Array | int,
+        is_free: Array | bool,
+        is_settled: Array,
+    ) -> tuple[Self, Array]:
+        """A copy after a Newton step in 1 / df, and the factor by which the squared scale should follow it.
+
+        `by_inverse` has the derivatives at both `_inverses`. A row has `size` cells that share a `df`, and
+        `is_free` says where the scale can move.
+        """
+        (inverse, near), (gradient, near_gradient) = self._inverses, by_inverse
+        coupling, shared, information = _information(np.minimum(1 / inverse, _NEARLY_NORMAL), size)
+        coupling = coupling * is_free
+        # The scale and df are strongly correlated, so the step allows for the scale's following it.
+        curvature = np.maximum((gradient - near_gradient) / (near - inverse), weight * information)
+        stepped = self.with_newton_step(
+            settings,
+            gradient - coupling * by_log_scale,
+            usable_curvature(curvature - weight * coupling * shared, weight, is_settled),
+            inverse / 2 + 0.1,
+        )
+        return stepped, np.exp(-2 * coupling * (stepped.inverse_shape - inverse))
+
+    def share_at_floor(self, settings: FitSettings) -> Array:
+        if self._is_joint:
+            return self.central_share(self._normal.share_at_floor(_settings_of_normal(settings)))
+        return self.central_share(self.is_at_floor(settings, self.by_column("scale") ** 2, "scale"))
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        location, scale, df = (self.by_column(name)[:, column] for name in ("location", "scale", "df"))
+        location, scale = (self.by_column(name)[:, column] for name in ("location", "scale"))
         standard = (values - location[:, None]) / scale[:, None]
-        return log_cdf.continuous(*log_cdf.student(standard.T, df))
+        return log_cdf.continuous(*log_cdf.student(standard.T, self._df_of_cells[:, column]))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))
+        if self._is_joint:
+            return np.asarray(location + self._normal.noise(states, rng) * np.sqrt(df / rng.chisquare(df)))
         return np.asarray(location + scale * rng.standard_t(df))
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
-        winsorised = self.clustering_features(block, rng)
+        winsorised, size = self.clustering_features(block, rng), block.shape[1]
         spread = column_moments(np.abs(winsorised - column_moments(winsorised)[0]))[0]
         scale = np.maximum(spread, np.sqrt(variance_floor(block)))
-        location = random_rows(winsorised, n_states, rng)
-        return self.with_guesses(n_states, block.shape[1], location=location, scale=scale, df=_FIRST_DF)
+        location, settled = random_rows(winsorised, n_states, rng), self._for_columns(size)
+        if not settled._is_joint:
+            return settled.with_guesses(n_states, size, location=location, scale=scale, df=_FIRST_DF)
+        limits.require(n_states * size**2, limits.PARAMETERS, "scatter matrices")
+        scatter = np.tile(np.diag(scale**2), (n_states, 1, 1))
+        return settled.filled(location=location, scatter=scatter, df=np.full(n_states, _FIRST_DF))
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
+        if self._is_joint:
+            return self._normal.fit_constants(block)
         return self.floor_for(block, self.by_column("scale") ** 2)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
@@ -158,10 +316,40 @@ class StudentT(ShapeByNewton, separable_states=True):
                 np.clip(cells, present[trimmed], present[-1 - trimmed], out=cells)
         return winsorised
 
+    def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
+        if not self._is_joint:
+            return super().describe(columns)
+        lines, words = {}, {"mean": "location", "sd": "scale"}
+        for title, line in self._normal.describe(columns).items():
+            word, space, names = title.partition(" ")
+            lines[words.get(word, word) + space + names] = line
+        return lines | {"df": self.df.reshape(-1)}
 
-def _information(df: Array) -> tuple[Array, Array, Array]:
-    """Of one row's Fisher information on log scale (s) and 1 / df (t): I_st / I_ss, I_st and I_tt."""
+
+def _has_several_columns(name: str, given: ArrayLike) -> bool:
+    return as_floats(name, given).shape[1:] > (1,)
+
+
+def _settings_of_normal(settings: FitSettings) -> FitSettings:
+    fixed = frozenset({"covariance"} if "scatter" in settings.fixed else ())
+    return FitSettings(fixed, constants=settings.constants)
+
+
+def _share_on_floor(unfloored: Array, floored: Array, far_row: Array) -> Array:
+    """(K, 1): the share of a state's rows that lie at its location in the directions that the floor raised.
+
+    Measured against the floored matrix, any other row adds about `far_row` (K, 1) to the scatter along them.
+    """
+    whiteners = inverse_factors(floored)[0]
+    values = np.linalg.eigvalsh(whiteners @ unfloored @ whiteners.mT)
+    along_raised = values.sum(axis=1, where=values * FLOOR_MARGIN < 1, keepdims=True)
+    return np.asarray(np.clip(1 - along_raised / far_row, 0, 1))
+
+
+def _information(df: Array, size: Array | int) -> tuple[Array, Array, Array]:
+    """Of the Fisher information in `size` cells on log scale (s) and 1 / df (t): I_st / I_ss, I_st, I_tt."""
     from scipy.special import zeta
 
-    own = (zeta(2, df / 2) - zeta(2, (df + 1) / 2)) / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3))
-    return df / (df + 1), 2 * df**2 / ((df + 1) * (df + 3)), df**4 * own
+    both = df + size
+    own = (zeta(2, df / 2) - zeta(2, both / 2)) / 4 - size * (both + 4) / (2 * df * both * (both + 2))
+    return df / both, 2 * size * df**2 / (both * (both + 2)), df**4 * own

@@ -12,6 +12,7 @@ import numpy as np
 from sojourn.common.arrays import Array, slices
 from sojourn.common.atomic import PathLike, check_writable
 from sojourn.emissions import Regression, StudentT
+from sojourn.emissions.student_t import StudentT
 from sojourn.errors import SojournError
 from sojourn.files import json_format
 from sojourn.inference.problem import Rows
@@ -214,7 +215,10 @@ def _described(value: Any, settings: FitSettings = NO_SETTINGS) -> Any:
         own = [item.name for item in value.walk() if item.path == item.name]
         priors = {name: settings.priors[name] for name in own if name in settings.priors}
         fixed = sorted(settings.fixed.intersection(own))
-        return [type(value).__name__, _described(value.arguments(), settings), fixed, _described(priors)]
+        arguments = value.arguments()
+        if isinstance(value, StudentT) and value.structure == "diag":  # the first checkpoints knew no other
+            del arguments["structure"]
+        return [type(value).__name__, _described(arguments, settings), fixed, _described(priors)]
     if isinstance(value, Mapping):
         return {
             str(name): _described(item, settings.child(name) if isinstance(item, Component) else settings)

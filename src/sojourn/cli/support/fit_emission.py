@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from sojourn import emissions
 from sojourn.cli.fit_options import EmissionOptions
 from sojourn.cli.inputs import Input, Reader
-from sojourn.emissions import Bernoulli, Categorical, Emission, Gaussian, Independent, Mixture
+from sojourn.emissions import Bernoulli, Categorical, Emission, Gaussian, Independent, Mixture, StudentT
 from sojourn.emissions.regression import Regression
 from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import DataError, SojournError
@@ -122,29 +122,42 @@ def _for_columns(
     emission: Emission
     if by_column or (has_symbols and len(kinds) > 1):
         families = {name: by_column.get(name) or common or _DEFAULTS[kind] for name, kind in kinds.items()}
-        has_gaussian = _GAUSSIAN in families.values()
+        used = set(families.values())
         emission = Independent(
             {name: _unfitted(family, [name], options, source) for name, family in families.items()}
         )
     else:
-        has_gaussian = joint == _GAUSSIAN
+        used = {joint}
         emission = _unfitted(joint, list(kinds), options, source)
-    for_gaussian = {
-        "--structure": options.structure,
-        "--lags": options.lags,
-        "--covariate": options.covariates,
-    }
-    for option, value in for_gaussian.items():
-        if value and not has_gaussian:
-            raise SojournError(f"{option} is for a gaussian emission, and no column has one")
+    _refuse_unused_options(options, used)
     return emission
+
+
+def _refuse_unused_options(options: EmissionOptions, used: set[_Family]) -> None:
+    has_gaussian, kinds = _GAUSSIAN in used, {family.kind for family in used}
+    for option, value, owner, is_used in (
+        ("--structure", options.structure, "gaussian or student-t", has_gaussian or StudentT in kinds),
+        ("--lags", options.lags, "gaussian", has_gaussian),
+        ("--covariate", options.covariates, "gaussian", has_gaussian),
+    ):
+        if value and not is_used:
+            raise SojournError(f"{option} is for a {owner} emission, and no column has one")
 
 
 def _unfitted(
     family: _Family, columns: list[str], options: EmissionOptions, source: Input | Observations
 ) -> Emission:
-    if family != _GAUSSIAN:
-        return ZeroInflated(family.kind()) if family.is_inflated else family.kind()
+    if family == _GAUSSIAN:
+        return _gaussian(columns, options, source)
+    emission: Emission
+    if family.kind is StudentT:  # as in `_gaussian`, a window has too many features for the full structure
+        emission = StudentT(structure=options.structure or ("diag" if source.recipe.window else None))
+    else:
+        emission = family.kind()
+    return ZeroInflated(emission) if family.is_inflated else emission
+
+
+def _gaussian(columns: list[str], options: EmissionOptions, source: Input | Observations) -> Emission:
     # A covariance for each state, over a window's many features, would overfit the training subjects.
     structure = options.structure or ("tied" if source.recipe.window else None)
     if not (options.lags or options.covariates):

@@ -90,6 +90,21 @@ class Univariate(Emission):
         return divide((cells * valid).sum(axis=1), valid.sum(axis=1), self.placeholder)
 
 
+class HeavyTailed(Univariate):
+    """A family whose state can hold other rows besides the repeats on which its spread has shrunk."""
+
+    _central: Array | None = None  # (K, D) or (K, 1): the share of rows near the centre, at the last update
+
+    def central_share(self, at_floor: Array) -> Array:
+        """`share_at_floor`, given which spreads (K, D) are at the floor."""
+        return at_floor if self._central is None else np.asarray(at_floor * self._central)
+
+    def reorder(self, order: Array) -> Self:
+        return (
+            super().reorder(order).replace(_central=None if self._central is None else self._central[order])
+        )
+
+
 class InCellForm(Summed, Univariate):
     """A family whose log-density is one of the forms in `kernels.emission.cell_forms`.
 
