@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import sojourn as sj
+from sojourn.learn.checkpoint import _described
 
 LOCATION = np.array([[1.0, -2, 0], [0, 1, 3]])
 SCATTER = np.array([[[2, 0.8, -0.5], [0.8, 1, 0.1], [-0.5, 0.1, 3]], np.eye(3) + 1])
@@ -127,3 +128,8 @@ def test_a_redundant_column_is_held_up_and_reported(extra):
         fit = sj.fit(np.c_[X, extra], sj.StudentT(), 2, restarts=2, max_iter=100)
     assert not fit.collapsed
     assert fit.model.log_likelihood(np.c_[X, extra]) == pytest.approx(fit.log_likelihood)
+
+
+def test_only_independent_columns_resume_a_checkpoint_that_names_no_structure():
+    assert _described(sj.StudentT(structure="diag")) == ["StudentT", {}, [], {}]
+    assert _described(sj.StudentT().bind(sj.Sequences(X))) != _described(sj.StudentT(structure="diag"))

@@ -125,7 +125,7 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
     def scale(self) -> Array:
         """That of each column's own t distribution."""
         if self.scatter is None:
-            return vars(self)["scale"]  # type: ignore[unreachable]
+            return vars(self)["scale"]
         return self.shaped("location", np.sqrt(self.scatter.diagonal(axis1=1, axis2=2)))
 
     @property
@@ -149,12 +149,6 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
         """1 / df, and a value near it, for a second gradient and so a curvature."""
         inverse = self.inverse_shape
         return np.array([inverse, inverse + DIFFERENCE_STEP * (inverse + 0.01)])
-
-    @property
-    def sd(self) -> Array:
-        """The standard deviation, which is infinite where `df` is at most 2."""
-        df = self.by_column("df").reshape(self.scale.shape)
-        return np.asarray(self.scale * np.sqrt(np.where(df > 2, divide(df, df - 2), np.inf)))
 
     @derived
     def _density_terms(self) -> Array:
@@ -231,7 +225,7 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
         shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
         # Both short cuts, in the divisor and in the step of df, need a scatter that can shrink as a whole.
         is_at_floor = (self._normal.share_at_floor(of_normal) > 0).any(axis=1, keepdims=True)
-        is_free = ~is_at_floor & ("scatter" not in settings.fixed)
+        is_free = np.asarray(~is_at_floor & ("scatter" not in settings.fixed))
         size = divide(present, weight, 1.0)
         ratio = np.where(is_free, divide(squares, size * precision, 1.0), 1.0)
         reach = np.abs(self._joint.normal.whiteners @ shift[..., None]).max(axis=1)

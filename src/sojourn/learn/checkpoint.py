@@ -12,7 +12,6 @@ import numpy as np
 from sojourn.common.arrays import Array, slices
 from sojourn.common.atomic import PathLike, check_writable
 from sojourn.emissions import Regression, StudentT
-from sojourn.emissions.student_t import StudentT
 from sojourn.errors import SojournError
 from sojourn.files import json_format
 from sojourn.inference.problem import Rows
