@@ -17,7 +17,7 @@ from sojourn.common.arrays import Array, slices
 from sojourn.data.column import Symbol
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import ByRow, PandasSeries, SequenceData
-from sojourn.emissions.base import as_numbers, log_sum
+from sojourn.emissions.base import log_sum, numbers_at
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.engine.base import Engine
 from sojourn.model import HMM, Seed, random_generator, require_model
@@ -250,5 +250,5 @@ def observed_in(block: Array, columns: ColumnSchema) -> Array:
     found = block[:, [columns.position(name) for name in columns.modelled]].astype(float)
     for cells, support in zip(found.T, columns.supports, strict=True):
         if isinstance(support, tuple):
-            cells[:] = np.append(as_numbers(support), np.nan)[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+            cells[:] = numbers_at(cells, support)
     return found

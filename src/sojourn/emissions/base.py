@@ -288,6 +288,13 @@ def as_numbers(symbols: tuple[Symbol, ...]) -> Array:
     return np.full(len(symbols), np.nan) if is_text else np.array(symbols, dtype=float)
 
 
+def numbers_at(positions: Array, symbols: tuple[Symbol, ...]) -> Array:
+    """The values of the symbols at these positions; NaN for a missing position, and for text."""
+    return np.asarray(
+        np.append(as_numbers(symbols), np.nan)[np.nan_to_num(positions, nan=-1).astype(np.intp)]
+    )
+
+
 def log_sum(logs: Array, axis: int) -> Array:
     """The logarithm of a sum along a short axis, from those of its terms."""
     terms = np.ascontiguousarray(np.moveaxis(logs, axis, 0))  # NumPy is slow to reduce a short last axis

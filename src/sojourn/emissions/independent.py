@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences, side_by_side
-from sojourn.emissions.base import Emission, Statistics, as_numbers, require_emission
+from sojourn.emissions.base import Emission, Statistics, numbers_at, require_emission
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.errors import DataError, ModelError
@@ -241,9 +241,7 @@ class Independent(Summed, separable_states=True):
             own_block = _with_covariates(cells, schema, numbers)
             drawn.append(child.sample(states, own_block, rng).reshape(len(states), -1))
             for name, support, draws in zip(schema.modelled, schema.supports, drawn[-1].T, strict=True):
-                numbers[name] = (
-                    as_numbers(support)[draws.astype(int)] if isinstance(support, tuple) else draws
-                )
+                numbers[name] = numbers_at(draws, support) if isinstance(support, tuple) else draws
         return np.hstack(drawn)
 
     def format_draws(self, draws: Array) -> dict[str, Array]:

@@ -134,6 +134,12 @@ def _register_added(
     return selected
 
 
+def distinctly_named(columns: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """Pairs of a name and a column, under `distinct_names`."""
+    names, cells = zip(*columns, strict=True)
+    return dict(zip(distinct_names(list(names)), cells, strict=True))
+
+
 def distinct_names(names: list[str]) -> list[str]:
     """The names, with a number added to any that repeats in either letter case, and a warning."""
     distinct: dict[str, str] = {}

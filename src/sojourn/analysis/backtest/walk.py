@@ -91,14 +91,15 @@ def backtest(
             bar.show(f"backtest: fit {number + 1:,} of {len(schedule):,}", number / len(schedule))
             models.append(refits.refit(fold.training))
             parts.append(_predict(models[-1], fold, levels, own_rng, engine))
-            baselines.append(_baseline_scores(baseline, fold, read, engine))
+            baselines.append(_baseline_scores(baseline, fold, read))
             predicted.append(fold.rows)
     if messages := refits.warnings:
         first = f"{len(messages):,} of {len(models):,} fits gave a warning, the first: {messages[0]}"
         warnings.warn(first, FitWarning, stacklevel=2)
 
-    order = np.concatenate(predicted).argsort()
-    rows, others = np.concatenate(predicted)[order], np.concatenate(baselines)[order]
+    by_fold = np.concatenate(predicted)
+    order = by_fold.argsort()
+    rows, others = by_fold[order], np.concatenate(baselines)[order]
     found = Predicted.joined(parts, order)._replace(observed=observed_in(prepared.values[rows], columns))
     passed, own = calibration.passes(found, columns, levels), data.take(rows, np.array([len(rows)]))
     are_finite = np.isfinite(found.log_score) & np.isfinite(others)
@@ -134,9 +135,7 @@ def _predict(
     return found
 
 
-def _baseline_scores(
-    baseline: Refits | None, fold: Fold, columns: tuple[str, ...] | None, engine: Engine | None
-) -> Array:
+def _baseline_scores(baseline: Refits | None, fold: Fold, columns: tuple[str, ...] | None) -> Array:
     """With one state there is nothing to filter, and a row's log score is its log-density."""
     if baseline is None:
         return np.full(len(fold.rows), np.nan)

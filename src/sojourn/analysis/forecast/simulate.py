@@ -6,7 +6,7 @@ from sojourn.analysis.forecast.origin import Origin, require_draws
 from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.data.types import SequenceData
-from sojourn.emissions.base import as_numbers
+from sojourn.emissions.base import as_numbers, numbers_at
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.engine.base import Engine
 from sojourn.model import HMM, Seed, random_generator, require_model
@@ -72,8 +72,13 @@ def as_values(drawn: Array, columns: ColumnSchema) -> Array:
     """Draws (..., D) with their symbols in place of those symbols' positions."""
     alphabets = {d: support for d, support in enumerate(columns.supports) if isinstance(support, tuple)}
     has_text = any(np.isnan(as_numbers(symbols)).any() for symbols in alphabets.values())
-    values = np.where(np.isnan(drawn), np.array(None), drawn) if has_text else drawn
+    if not has_text:
+        for d, symbols in alphabets.items():
+            drawn[..., d] = numbers_at(drawn[..., d], symbols)
+        return drawn
+    values = np.where(np.isnan(drawn), np.array(None), drawn)
     for d, symbols in alphabets.items():
-        table = np.array([*symbols, None], object) if has_text else np.append(as_numbers(symbols), np.nan)
-        values[..., d] = table[np.nan_to_num(drawn[..., d], nan=-1).astype(np.intp)]
+        values[..., d] = np.array([*symbols, None], object)[
+            np.nan_to_num(drawn[..., d], nan=-1).astype(np.intp)
+        ]
     return values

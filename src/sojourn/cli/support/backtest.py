@@ -12,7 +12,7 @@ from sojourn.cli.messages import as_records
 from sojourn.cli.support.forecast import time_title
 from sojourn.model import HMM
 from sojourn.tables.observations import ColumnKind, Observations
-from sojourn.tables.write import CopiedColumn, distinct_names, write_columns
+from sojourn.tables.write import CopiedColumn, distinctly_named, write_columns
 from sojourn.tables.write_states import keys_of, times_of
 
 
@@ -36,10 +36,7 @@ class Steps:
             if kind == ColumnKind.SYMBOLS:
                 places.append((name, CopiedColumn(series.table.column(name), series.rows[ends])))
         found = [item for item in result.table().items() if item[0] not in ("row", "sequence", "time")]
-        titles, cells = zip(*places, *found, strict=True)
-        write_columns(
-            series.table.database, dict(zip(distinct_names(list(titles)), cells, strict=True)), path
-        )
+        write_columns(series.table.database, distinctly_named([*places, *found]), path)
 
     def draw(self, result: Backtest, path: Path) -> None:
         from matplotlib.figure import Figure

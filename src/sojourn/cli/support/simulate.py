@@ -17,7 +17,7 @@ from sojourn.stream import Filter
 from sojourn.tables.database import open_database
 from sojourn.tables.observations import Observations
 from sojourn.tables.recipe import Recipe
-from sojourn.tables.write import Labels, distinct_names, write_columns
+from sojourn.tables.write import Labels, distinctly_named, write_columns
 
 
 class Futures(NamedTuple):
@@ -73,6 +73,5 @@ def write_futures(futures: Futures, recipe: Recipe, draws: int, seed: int | None
         columns.append(
             (recipe.title_drawn(name), Labels(cells, list(map(str, support))) if is_symbolic else cells)
         )
-    titles, values = zip(*columns, strict=True)
     with open_database() as database:
-        write_columns(database, dict(zip(distinct_names(list(titles)), values, strict=True)), path)
+        write_columns(database, distinctly_named(columns), path)
