@@ -4,8 +4,7 @@ import pytest
 import sojourn as sj
 
 
-@pytest.fixture(scope="session")
-def client():
+def _cluster():
     distributed = pytest.importorskip("distributed")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "2GB", "silence_logs": 50}
     with (
@@ -13,6 +12,17 @@ def client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="session")
+def client():
+    yield from _cluster()
+
+
+@pytest.fixture(scope="module")
+def idle_client():
+    """A cluster apart. On the shared one, Dask may still be remaking what a killed worker held."""
+    yield from _cluster()
 
 
 @pytest.fixture(scope="session")

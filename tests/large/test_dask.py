@@ -159,7 +159,7 @@ def test_a_closed_client(client, start):
     ("module", "fault"),
     [(None, "cannot import sojourn"), (SimpleNamespace(__version__="0.0.1"), "has sojourn 0.0.1; install")],
 )
-def test_a_worker_without_this_sojourn_is_refused(client, start, module, fault):
+def test_a_worker_without_this_sojourn_is_refused(idle_client, start, module, fault):
     def swap(module):
         sys.modules["sojourn"], before = module, __import__("sojourn")
         sys.modules["sojourn, set aside"] = before
@@ -167,12 +167,12 @@ def test_a_worker_without_this_sojourn_is_refused(client, start, module, fault):
     def restore():
         sys.modules["sojourn"] = sys.modules.pop("sojourn, set aside")
 
-    worker = min(client.nthreads())
-    with dask_cluster.connect(client.scheduler.address) as fresh:
-        client.run(swap, module, workers=[worker])
+    worker = min(idle_client.nthreads())
+    with dask_cluster.connect(idle_client.scheduler.address) as fresh:
+        idle_client.run(swap, module, workers=[worker])
         try:
             with pytest.raises(sj.SojournError, match=f"the Dask worker {worker} {fault}"):
                 start.log_likelihood([0.0], engine=fresh)
         finally:
-            client.run(restore, workers=[worker])
+            idle_client.run(restore, workers=[worker])
         assert start.log_likelihood([0.0], engine=fresh) == start.log_likelihood([0.0])
