@@ -40,7 +40,7 @@ class PlainEngine(sj.Engine):
         return table @ np.eye(problem.chain.n_emitters)[problem.chain.emits]
 
     def log_likelihood(self, problem, must_be_possible=False):
-        return float(self._solve(problem, must_be_possible)[1].sum())
+        return problem.rows.weighted_total(self._solve(problem, must_be_possible)[1])
 
     def log_normalizers(self, problem):
         return self._solve(problem, must_be_possible=False)[1]
@@ -64,14 +64,17 @@ class PlainEngine(sj.Engine):
         counts = {"total": by_row.sum(axis=0), "by_sequence": by_sequence, "by_row": by_row}[counting]
         return Marginals(normalizers, self.smoothed(problem), counts)
 
-    def expectations(self, problem, of_emission=None, of_moves=None):
+    def expectations(self, problem, of_emission=None, of_moves=None, of_starts=None):
         rows, answers = problem.rows, self._solve(problem)[0]
         normalizers, smoothed, by_row = self.marginals(problem, "by_row")
+        weights = np.ones(len(answers)) if rows.weights is None else rows.weights
+        smoothed, by_row = (table * weights.repeat(rows.lengths)[:, None] for table in (smoothed, by_row))
         counts = by_row if problem.chain.varies else by_row.sum(axis=0)
-        return normalizers.sum(), Expectations(
+        return rows.weighted_total(normalizers), Expectations(
             (of_emission or problem.emission.statistics)(np.asfortranarray(rows.values, float), smoothed),
             of_moves and of_moves(rows.finite_covariates, counts),
-            sum(answer.smoothed[0] for answer in answers),
+            weights @ [answer.smoothed[0] for answer in answers],
             by_row.sum(axis=0),
-            sum(answer.smoothed[-1] for answer in answers),
+            weights @ [answer.smoothed[-1] for answer in answers],
+            of_starts(rows.start_covariates, smoothed) if of_starts and problem.log_start_factors else None,
         )

@@ -553,7 +553,7 @@ class HMM(Component):
             None if data.labels is None else state_codes(data.labels, self.states),
         )
         if names:
-            rows.check_covariates([data.column(name).title for name in names])
+            _check(rows, [data.column(name).title for name in names])
         return rows
 
     def columns_read(self, data: Sequences) -> Sequences:
@@ -580,6 +580,12 @@ class HMM(Component):
     def _observed(self, data: Columns) -> Columns:
         names = self._emission_columns(self.columns or data.names)
         return data if names is None else data.select(names)
+
+
+def _check(rows: Rows, titles: list[str]) -> None:
+    from sojourn.inference.simulate import check_covariates
+
+    check_covariates(rows, titles)
 
 
 def _resolve(x: PartitionedData, after: SequenceData | None, engine: object) -> tuple[Partitions, Engine]:

@@ -47,6 +47,8 @@ class Expectations(NamedTuple):
     """(E,): the expected number of moves along each edge."""
     end_counts: Array
     """(S,): the expected number of sequences that end in each chain state."""
+    start: Any = None
+    """The statistics of a start that follows covariates, if they were asked for."""
 
 
 class Marginals(NamedTuple):
@@ -63,6 +65,8 @@ class Engine(ABC):
 
     A log-density of NaN or +inf is a `DataError`, and an impossible sequence an `ImpossibleSequenceError`
     unless the job says otherwise. Both name the first row at fault.
+
+    `log_likelihood` and `expectations` count each sequence by its weight, if the rows have any.
     """
 
     @abstractmethod
@@ -99,11 +103,13 @@ class Engine(ABC):
         problem: Problem,
         of_emission: Callable[[Array, Array], Any] | None = None,
         of_moves: Callable[[Array | None, Array], Any] | None = None,
+        of_starts: Callable[[Array, Array], Any] | None = None,
     ) -> tuple[float, Expectations]:
         """The log-likelihood and the E-step's sums.
 
         `of_emission(block, smoothed)` stands in for the emission's `statistics`, and
-        `of_moves(covariates, transition_counts)` is the transitions'. What they give is added over blocks.
+        `of_moves(covariates, transition_counts)` is the transitions'. If the rows have start covariates,
+        `of_starts(start_covariates, smoothed)` is the start's. What they give is added over blocks.
         """
 
     @abstractmethod
@@ -121,8 +127,8 @@ class Engine(ABC):
         return fill_row_by_row(problem, tables)
 
     def likeliest_states(self, problem: Problem) -> Array:
-        """(T,): the state with the largest smoothed probability in each row."""
-        return first_of_largest(self.smoothed(problem).T).astype(np.int32)
+        """(T,): the model's state with the largest smoothed probability in each row."""
+        return first_of_largest(problem.chain.by_state(self.smoothed(problem)).T).astype(np.int32)
 
     def posterior_path(self, problem: Problem) -> tuple[Array, float]:
         """`likeliest_states`, and log P(that path, rows), which may be -inf."""

@@ -91,13 +91,7 @@ def row_slices(rows: Rows, cells: int, begin: int = 0) -> Iterator[slice]:
 def rows_in(rows: Rows, run: slice) -> Rows:
     """A run of the rows, with no copy. Its first row begins a sequence, and its last ends one."""
     inner = rows.stops[slice(*rows.stops.searchsorted([run.start + 1, run.stop]))]
-    return Rows(
-        rows.values[run],
-        np.append(inner, run.stop) - run.start,
-        rows.titles,
-        None if rows.covariates is None else rows.covariates[run],
-        None if rows.labels is None else rows.labels[run],
-    )
+    return rows.taken(run, np.append(inner, run.stop) - run.start)
 
 
 @contextmanager
@@ -110,6 +104,6 @@ def going_on(problem: Problem, run: slice, log_filter: Array | None) -> Iterator
     if log_filter is not None:
         chain = replace(chain, log_start=FilterState(chain, log_filter).predict(problem, run.start))
     try:
-        yield Problem(rows_in(problem.rows, run), chain, problem.emission)
+        yield replace(problem, rows=rows_in(problem.rows, run), chain=chain)
     except DataError as error:
         raise type(error)(error.cause, run.start + (error.row or 0)) from None

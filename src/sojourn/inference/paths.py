@@ -123,4 +123,5 @@ class _ForwardTable:
 
     def as_model_states(self, paths: Array) -> Array:
         """Chain states as the model's."""
-        return paths if self.chain.is_plain else self.chain.emits.astype(np.int32)[paths]
+        chain = self.chain
+        return chain.states_of(paths if chain.is_plain else chain.emits.astype(np.int32)[paths])

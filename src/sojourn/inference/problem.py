@@ -1,5 +1,6 @@
 """`Problem`: what an engine is given. Data as numbers, and a model as a chain and an emission."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.common.arrays import Array, ranges, slices
-from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.emission.lookup import as_entries
@@ -22,6 +23,8 @@ class Rows:
     """Stacked sequences: the emission's `values` and the transitions' `covariates`, both (rows, columns).
 
     `labels` holds the known states, and -1 elsewhere. `titles` name the values' columns in errors.
+    `start_covariates` (rows, columns) are NaN in all but the first row of a sequence. `weights` (sequences,)
+    say how many times each counts in a likelihood or an E-step.
     """
 
     values: Array
@@ -29,6 +32,8 @@ class Rows:
     titles: list[str]
     covariates: Array | None = None
     labels: Array | None = None
+    start_covariates: Array | None = None
+    weights: Array | None = None
     plans: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -36,7 +41,7 @@ class Rows:
 
     def __sizeof__(self) -> int:
         """Dask goes by this when it decides what to move or spill."""
-        arrays = self.values, self.stops, self.covariates, self.labels
+        arrays = self.values, self.stops, self.covariates, self.labels, self.start_covariates
         return sum(array.nbytes for array in arrays if array is not None)
 
     @property
@@ -65,16 +70,28 @@ class Rows:
         covariates[self.begins] = np.nan_to_num(covariates[self.begins], posinf=0.0, neginf=0.0)
         return covariates
 
+    @cached_property
+    def row_weights(self) -> Array | None:
+        """(T,): the weight of each row's sequence."""
+        return None if self.weights is None else self.weights.repeat(self.lengths)
+
+    def weighted_total(self, by_row: Array) -> float:
+        """The sum of a number for each row, with each sequence counted by its weight."""
+        by_sequence = np.add.reduceat(by_row, self.begins)
+        if self.weights is None:
+            return float(by_sequence.sum())
+        return float(self.weights @ np.where(self.weights > 0, by_sequence, 0.0))
+
+    def taken(self, rows: Array | slice, stops: Array, weights: Array | None = None) -> "Rows":
+        """These rows, as sequences with these stops."""
+        by_row = self.covariates, self.labels, self.start_covariates
+        covariates, labels, start_covariates = (None if own is None else own[rows] for own in by_row)
+        return Rows(self.values[rows], stops, self.titles, covariates, labels, start_covariates, weights)
+
     def pieces(self, begins: Array, lengths: Array) -> "Rows":
         """These runs of rows, each as a sequence of its own."""
-        rows = ranges(begins, lengths)
-        return replace(
-            self,
-            values=self.values[rows],
-            stops=lengths.cumsum(),
-            covariates=None if self.covariates is None else self.covariates[rows],
-            labels=None if self.labels is None else self.labels[rows],
-        )
+        weights = None if self.weights is None else self.weights[self.stops.searchsorted(begins, "right")]
+        return self.taken(ranges(begins, lengths), lengths.cumsum(), weights)
 
     def check(self, emission: Emission) -> None:
         """Raise a DataError at the first value that the emission's family does not allow."""
@@ -84,13 +101,6 @@ class Rows:
             except DataError as error:
                 raise DataError(error.cause, rows.start + (error.row or 0)) from None
 
-    def check_covariates(self, titles: list[str]) -> None:
-        """Every move needs its covariates; a sequence's first row has no move into it."""
-        if self.covariates is not None:
-            bad = ~np.isfinite(self.covariates)
-            bad[self.stops - self.lengths] = False
-            refuse_cells(self.covariates, bad, titles, "but the move into this row needs a finite number")
-
 
 def ruled_out_by(labels: Array, states: Array) -> Array:
     """(states, n): -inf where a row's known label is another state's, and otherwise 0."""
@@ -99,20 +109,41 @@ def ruled_out_by(labels: Array, states: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Data under a model: the one source of their log-densities and of the weights of each row's move."""
+    """Data under a model: the one source of their log-densities and of the weights of each row's move.
+
+    A start that follows covariates is a factor on the densities of a first row, as a label is a mask on them.
+    `log_start_factors` gives its logs (n, K) from (n, C) start covariates, and zeros where those are NaN.
+
+    Engines speak of the K columns of the log-densities. Those are the model's states, unless the emission
+    has `memory`: then each state has a column for each of its histories, and `Chain.by_state` adds them up.
+    """
 
     rows: Rows
     chain: Chain
     emission: Emission
+    log_start_factors: Callable[[Array], Array] | None = None
     _tables: dict[type, Array] = field(default_factory=dict, init=False, repr=False)
 
     def log_densities(self, rows: slice, states: Array | None = None) -> Array:
         """(n, K) for a run of rows, in C order; or (n, len(states)), if the emission `can_select_states`."""
-        values, labels = np.asfortranarray(self.rows.values[rows], dtype=float), self.rows.labels
-        log_densities = self.log_densities_of(values, None if labels is None else labels[rows], states)
+        values = np.asfortranarray(self.rows.values[rows], dtype=float)
+        by_row = self.rows.labels, self.rows.start_covariates
+        labels, start_covariates = (None if own is None else own[rows] for own in by_row)
+        log_densities = self.log_densities_of(values, labels, start_covariates, states)
         return np.array(log_densities, dtype=float, order="C")
 
-    def log_densities_of(self, block: Array, labels: Array | None, states: Array | None = None) -> Array:
+    @property
+    def has_plain_densities(self) -> bool:
+        """Whether the log-densities are the emission's alone, with no labels and no factors of a start."""
+        return self.rows.labels is None and self.log_start_factors is None
+
+    def log_densities_of(
+        self,
+        block: Array,
+        labels: Array | None = None,
+        start_covariates: Array | None = None,
+        states: Array | None = None,
+    ) -> Array:
         """(n, K) for a block of values (n, D), with -inf for each state that a known label (n,) rules out."""
         emission = self.emission if states is None else self.emission.reorder(states)
         states = np.arange(self.chain.n_emitters) if states is None else states
@@ -120,9 +151,12 @@ class Problem:
         if log_densities.shape != (shape := (len(block), len(states))):
             family = type(self.emission).__name__
             raise ModelError(f"{family}.log_density gave shape {log_densities.shape}, not {shape}")
-        if labels is None:
-            return log_densities
-        return np.asarray((log_densities.T + ruled_out_by(labels, states)).T)
+        if labels is not None:
+            log_densities = (log_densities.T + ruled_out_by(labels, self.chain.states_of(states))).T
+        if self.log_start_factors is not None and start_covariates is not None:
+            factors = self.log_start_factors(start_covariates)
+            log_densities = log_densities + factors[:, self.chain.states_of(states)]
+        return np.asarray(log_densities)
 
     def log_transitions_into(self, rows: slice | Array) -> Array:
         """The edges' log-weights for the move into each of these rows: (n, E), or (1, E) for all of them."""
@@ -149,14 +183,18 @@ class Problem:
     def squares(self) -> Squares | None:
         """The emission's, if it has them and they suit the rows and the chain. Kernels check no bounds."""
         squares, shape = self.emission.squares(), (self.chain.n_emitters, self.rows.values.shape[1])
-        return squares if squares is not None and squares.terms.shape[:2] == shape else None
+        return (
+            squares
+            if self.has_plain_densities and squares is not None and squares.terms.shape[:2] == shape
+            else None
+        )
 
     def density_table(self, semiring: Semiring) -> Array | None:
         """The table of a `DensityTable`, if the emission has one and it is no larger than the data."""
         if (table := self._tables.get(type(semiring))) is not None:
             return table
         logs = self.emission.log_table()
-        if logs is None or self.rows.labels is not None or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
+        if logs is None or not self.has_plain_densities or logs.shape[1] > max(len(self.rows), _SMALL_TABLE):
             return None
         peaks = logs.max(axis=0)
         peaks[peaks == -np.inf] = 0.0

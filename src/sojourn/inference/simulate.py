@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array, slices
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission
+from sojourn.emissions.base import Emission, refuse_cells
 from sojourn.emissions.schema import default_names
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.inference.problem import Rows
@@ -45,7 +45,7 @@ def sample(
         driving = None
         if names := transitions.covariate_names():
             driving = np.column_stack([given[name] for name in names])
-            Rows(driving, np.array([n_rows]), [], driving).check_covariates([f"column {n!r}" for n in names])
+            check_covariates(Rows(driving, np.array([n_rows]), [], driving), [f"column {n!r}" for n in names])
         path = draw_states(chain, n_rows, driving, rng)
     states = path if chain.is_plain else chain.emits.astype(np.int32)[path]
     given = {name: values[: len(states)] for name, values in given.items()}
@@ -64,6 +64,14 @@ def sample(
     table = drawn | {name: values for name, values in given.items() if name not in drawn}
     fields = [(name, values.dtype) for name, values in table.items()]
     return np.asarray(np.rec.fromarrays(list(table.values()), fields)), states
+
+
+def check_covariates(rows: Rows, titles: list[str]) -> None:
+    """Every move needs its covariates; a sequence's first row has no move into it."""
+    if rows.covariates is not None:
+        bad = ~np.isfinite(rows.covariates)
+        bad[rows.begins] = False
+        refuse_cells(rows.covariates, bad, titles, "but the move into this row needs a finite number")
 
 
 def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> dict[str, Array]:

@@ -42,7 +42,7 @@ class Trellis:
     """(moves, K, K): P(state t, state t + 1 | all rows), for each row but the last of a sequence."""
     log_likelihood: float
     emits: Array
-    """(K,): the model's state for each chain state. They differ only with durations or a second order."""
+    """(K,): the model's state for each chain state. They differ with durations, a second order or memory."""
 
     def put_back(self, order: Array | None, stops: Array) -> "Trellis":
         """These tables of stacked rows, in the order given. Each move goes with the row that it leaves."""
@@ -88,5 +88,5 @@ def trellis(problem: Problem, log_likelihood: float) -> Trellis:
             back_pointers=pointers,
             xi=np.exp(alpha[moving, :, None] + matrices[moving] + ahead[:, None, :]),
             log_likelihood=log_likelihood,
-            emits=chain.emits,
+            emits=chain.states_of(chain.emits),
         )

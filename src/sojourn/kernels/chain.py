@@ -46,6 +46,7 @@ class Chain:
         sources: (E,): the chain state that each edge leads from.
         targets: (E,): the one that it leads to. No two edges may have the same source and target.
         log_weights: (E,); or a function from the (n, C) covariates of the rows moved into to (n, E).
+        n_histories: The library's own: see `with_memory`.
 
     Examples:
         >>> states = np.arange(2)
@@ -60,6 +61,7 @@ class Chain:
     sources: Array
     targets: Array
     log_weights: Array | Callable[[Array], Array]
+    n_histories: int = 1
     _laid_out: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
@@ -141,9 +143,46 @@ class Chain:
         """The same chain, for sequences that are still going on."""
         return replace(self, log_end=np.zeros(self.size)) if self.log_end.any() else self
 
+    def with_memory(self, memory: int) -> "Chain":
+        """This plain chain of K states, as one whose states also hold the `memory` states before.
+
+        Each emits as itself. Its number has those states as digits in base K, the latest first, so state k
+        has the `n_histories` numbers from `k * n_histories`. Edge e becomes as many from `e * n_histories`.
+        A sequence begins as if it had always been in its first state.
+        """
+        size, count = self.size, self.size**memory
+        sources = (self.sources[:, None] * count + np.arange(count)).ravel()
+        log_start = np.full(size * count, -np.inf)
+        log_start[np.arange(size) * sum(size**lag for lag in range(memory + 1))] = self.log_start
+
+        def by_row(covariates: Array) -> Array:
+            return self.log_probabilities_into(covariates).T.repeat(count, axis=0).T
+
+        return Chain(
+            log_start,
+            self.log_end.repeat(count),
+            np.arange(size * count),
+            sources,
+            self.targets.repeat(count) * count + sources // size,
+            by_row if self.varies else self.log_probabilities.repeat(count),
+            count,
+        )
+
+    def states_of(self, emitters: Array) -> Array:
+        """The model's states, for values of `emits`."""
+        return emitters if self.n_histories == 1 else emitters // self.n_histories
+
+    def by_state(self, table: Array) -> Array:
+        """A table whose last axis has each history of each state or edge, added over the histories."""
+        if self.n_histories == 1:
+            return table
+        return np.asarray(table.reshape(*table.shape[:-1], -1, self.n_histories).sum(axis=-1))
+
     def reversed(self) -> "Chain":
         """The chain that weighs each path, read backwards, as this one weighs it forwards."""
-        return Chain(self.log_end, self.log_start, self.emits, self.targets, self.sources, self.log_weights)
+        return replace(
+            self, log_start=self.log_end, log_end=self.log_start, sources=self.targets, targets=self.sources
+        )
 
     @cached_property
     def possible(self) -> Array:

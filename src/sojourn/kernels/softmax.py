@@ -29,38 +29,45 @@ _ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True, eq=False)
 class Softmax:
-    """The `log_weights` of a complete chain, in which P(i to j) is in proportion to exp(weights[i, j] @ x).
+    """The `log_weights` of a chain in which P(i to j) is in proportion to exp(weights[i, j] @ x).
 
     Attributes:
         weights: (K, K, D).
         going_on: (K,): what the moves from each state sum to.
         design: From (n, C) covariates to the x of each row: (D, n), padded with finite numbers to whole
             multiples of ROW_MULTIPLE rows.
+        edges: (E,): the cells of the matrix, counted row by row, that the chain has; by default, all. The
+            first weight of any other must be -inf.
     """
 
     weights: Array
     going_on: Array
     design: Callable[[Array], Array]
+    edges: Array | None = None
 
     def __call__(self, covariates: Array) -> Array:
-        """(n, K K): the logs."""
+        """(n, E): the logs."""
         return self.by_edge(covariates, True).T
 
     def by_edge(self, covariates: Array, in_logs: bool) -> Array:
-        """(K K, n): the logs, or the probabilities as `Scaled` holds them."""
+        """(E, n): the logs, or the probabilities as `Scaled` holds them."""
         design, n = self.design(covariates), len(covariates)
         result = aligned(len(self.weights) ** 2, design.shape[1])
         _softmax(self.weights, self.going_on, design, n, in_logs, result)
-        return result[:, :n]
+        return result[:, :n] if self.edges is None else result[self.edges, :n]
 
     def derivatives(self, covariates: Array, counts: Array) -> tuple[Array, Array, Array]:
-        """What a Newton step needs to maximise the sum of `counts` (n, K K) times the logs.
+        """What a Newton step needs to maximise the sum of `counts` (n, E) times the logs.
 
         Returns:
             For each state left: the design's second moments (K, D, D), the gradient (K, K, D), and minus the
             second derivatives (K, K, K, D, D).
         """
         design, (size, _, width) = self.design(covariates), self.weights.shape
+        if self.edges is not None:
+            by_cell = np.zeros((size**2, len(counts)))
+            by_cell[self.edges] = counts.T
+            counts = by_cell.T
         moves = aligned(size**2, design.shape[1])
         _softmax(self.weights, np.ones(size), design, design.shape[1], False, moves)
         moments, gradient = np.zeros((size, width, width)), np.zeros((size, size, width))

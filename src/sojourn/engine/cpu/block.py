@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.common.arrays import Array, divide
+from sojourn.common.arrays import Array, divide, log
 from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.inference.problem import Problem
 from sojourn.kernels import interleave
@@ -59,6 +59,9 @@ class Block:
         if (covariates := rows.finite_covariates) is not None:
             # The move out of a row is governed by the covariates of the row after it.
             self.covariates = self._gather(covariates, np.minimum(self._spans + 1, len(covariates) - 1)).T
+        self.start_covariates = None
+        if rows.start_covariates is not None:
+            self.start_covariates = self._gather(rows.start_covariates, self._spans).T
         self._scratch = aligned(3, self.chain.size + PADDING, width)
         self._values: Array | None = None
         self._densities = self._find_densities()
@@ -78,11 +81,11 @@ class Block:
                 _read_only(problem.rows.values), self._spans, self.width, len(table) - 2, entries
             )
             return DensityTable(entries[0], table)
+        if (squares := problem.squares) is not None:
+            return SquaredDistances(self.values.T, squares)
         if labels is not None:
             labels = self._gather(labels[:, None], self._spans)[0]
-        elif (squares := problem.squares) is not None:
-            return SquaredDistances(self.values.T, squares)
-        return LogDensities(columns(problem.log_densities_of(self.values, labels)))
+        return LogDensities(columns(problem.log_densities_of(self.values, labels, self.start_covariates)))
 
     def _gather(self, values: Array, spans: Array) -> Array:
         """From the problem's (T, columns) to this block's (columns, n)."""
@@ -177,6 +180,16 @@ class Block:
             filtered *= filtered > semirings.SAFE  # anything smaller may be only the floor
         return self._by_state(filtered)
 
+    def weigh(self) -> None:
+        """After `backward`: scale the posteriors and the counts to come by the weights of their sequences."""
+        assert self.problem.rows.row_weights is not None
+        weights = self._gather(self.problem.rows.row_weights[:, None], self._spans)
+        self.smoothed *= weights
+        if isinstance(self.semiring, Log):
+            self.predicted += log(weights)
+        else:
+            self.predicted *= weights
+
     def posteriors(self) -> Array:
         """After `backward`: (K, n), P(state | whole sequence)."""
         return self._by_state(self.smoothed)
@@ -228,7 +241,7 @@ class Block:
             has_tiny = chain.least_log_probability < _LOG_FLOOR
         else:
             counts = rows_in_order(found, chain.incoming.order.argsort())
-            has_tiny = self._by_row.min() < semirings.SAFE
+            has_tiny = ((self._by_row < semirings.SAFE) & (self._by_row > 0)).any()
         if isinstance(self.semiring, Scaled) and has_tiny:  # they were counted as if at the floor
             counts *= np.exp(np.minimum(chain.log_probabilities_into(self.covariates).T - _LOG_FLOOR, 0))
         return counts

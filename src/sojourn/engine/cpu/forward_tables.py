@@ -5,6 +5,8 @@ prediction that it makes is exact (see `underflow`). So a sequence's last filter
 on, is made afresh from the prediction for that row, in logs.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sojourn.common.arrays import Array, log, slices
@@ -98,7 +100,7 @@ class TableFiller:
 
 def _log_densities(problem: Problem, rows: Array) -> Array:
     own = problem.rows.pieces(rows, np.ones_like(rows))
-    return Problem(own, problem.chain, problem.emission).log_densities(slice(None))
+    return replace(problem, rows=own).log_densities(slice(None))
 
 
 def _logs(table: Array, out: Array) -> Array:

@@ -50,12 +50,14 @@ class Threads(Engine):
         return pool.parallel_map(function, items, self.count)
 
     def log_likelihood(self, problem: Problem, must_be_possible: bool = False) -> float:
-        return self._run(problem, Job(), must_be_possible)[0]
+        if problem.rows.weights is None:
+            return self._run(problem, Job(), must_be_possible)[0]
+        return problem.rows.weighted_total(self.log_normalizers(problem, must_be_possible))
 
-    def log_normalizers(self, problem: Problem) -> Array:
+    def log_normalizers(self, problem: Problem, must_be_possible: bool = False) -> Array:
         result = np.empty((len(problem.rows), 1))
         job = Job(lambda block: block.scatter(block.log_normalizers, result), ("log_normalizers",))
-        self._run(problem, job, must_be_possible=False)
+        self._run(problem, job, must_be_possible)
         return result[:, 0]
 
     def filtered(self, problem: Problem) -> Array:
@@ -84,7 +86,8 @@ class Threads(Engine):
         path = np.empty((len(problem.rows), 1), np.int32)
 
         def collect(block: Block) -> None:
-            block.scatter(first_of_largest(block.posteriors())[None].astype(float), path)
+            by_state = problem.chain.by_state(block.posteriors().T).T
+            block.scatter(first_of_largest(by_state)[None].astype(float), path)
 
         self._run(problem, Job(collect, _FOR_BACKWARD, backward=True))
         return path[:, 0]
@@ -109,21 +112,30 @@ class Threads(Engine):
         problem: Problem,
         of_emission: Callable[[Array, Array], Any] | None = None,
         of_moves: Callable[[Array | None, Array], Any] | None = None,
+        of_starts: Callable[[Array, Array], Any] | None = None,
     ) -> tuple[float, Expectations]:
-        emission_statistics = of_emission or problem.emission.statistics
+        emission_statistics, rows = of_emission or problem.emission.statistics, problem.rows
+        log_normalizers = None if rows.weights is None else np.empty((len(rows), 1))
 
         def collect(block: Block) -> Expectations:
-            counts = block.transition_counts()
+            if log_normalizers is not None:
+                block.scatter(block.log_normalizers, log_normalizers)
+                block.weigh()
+            counts, smoothed = block.transition_counts(), block.posteriors().T
             start_counts, end_counts = block.start_and_end_counts()
+            start_covariates = block.start_covariates
             return Expectations(
-                emission_statistics(block.values, block.posteriors().T),
+                emission_statistics(block.values, smoothed),
                 None if of_moves is None else of_moves(block.covariates, counts),
                 start_counts,
                 counts.sum(axis=0) if problem.chain.varies else counts,
                 end_counts,
+                of_starts(start_covariates, smoothed) if of_starts and start_covariates is not None else None,
             )
 
-        return self._run(problem, Job(collect, _FOR_BACKWARD, backward=True, reduces=True))
+        keep = _FOR_BACKWARD if log_normalizers is None else (*_FOR_BACKWARD, "log_normalizers")
+        score, expected = self._run(problem, Job(collect, keep, backward=True, reduces=True))
+        return score if log_normalizers is None else rows.weighted_total(log_normalizers[:, 0]), expected
 
     def marginals(self, problem: Problem, counting: Counting) -> Marginals:
         rows, n_edges = problem.rows, len(problem.chain.sources)
