@@ -1,0 +1,1 @@
+"""Formulas, and the parameters that are linear in their terms."""
