@@ -9,23 +9,32 @@ from sojourn.analysis.predictions import Predictions, predictions
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
 from sojourn.analysis.standard_errors import Estimate, StandardErrors, standard_errors
+from sojourn.covariates.linear import Linear
 from sojourn.data.sequences import Sequences
 from sojourn.emissions import (
     Bernoulli,
+    Beta,
+    Binomial,
     Categorical,
+    Coded,
     Emission,
     Gamma,
     Gaussian,
     Independent,
+    Linked,
     LogNormal,
+    MeanAdjusted,
     Mixture,
     Multinomial,
     NegativeBinomial,
+    Ordinal,
     Poisson,
     Precomputed,
     Regression,
     StudentT,
     VonMises,
+    Weibull,
+    WrappedCauchy,
     ZeroInflated,
 )
 from sojourn.engine.base import Engine
@@ -46,15 +55,27 @@ from sojourn.stream import Filter, Update
 from sojourn.stream.online_em import OnlineEM
 from sojourn.tasks.classifier import SequenceClassifier
 from sojourn.tasks.tagging import Tagger
-from sojourn.transitions import Dense, Durations, LeftToRight, Logistic, SecondOrder, Sparse, Transitions
+from sojourn.transitions import (
+    Dense,
+    Durations,
+    LeftToRight,
+    Logistic,
+    Rates,
+    SecondOrder,
+    Sparse,
+    Transitions,
+)
 
 __all__ = [
     "HMM",
     "Backtest",
     "Bernoulli",
+    "Beta",
+    "Binomial",
     "Categorical",
     "Chain",
     "Checkpoint",
+    "Coded",
     "Covariance",
     "DataError",
     "Dense",
@@ -72,13 +93,17 @@ __all__ = [
     "ImpossibleSequenceError",
     "Independent",
     "LeftToRight",
+    "Linear",
+    "Linked",
     "LogNormal",
     "Logistic",
+    "MeanAdjusted",
     "Mixture",
     "ModelError",
     "Multinomial",
     "NegativeBinomial",
     "OnlineEM",
+    "Ordinal",
     "Parameter",
     "Path",
     "Poisson",
@@ -87,6 +112,7 @@ __all__ = [
     "Predictions",
     "Prior",
     "Probability",
+    "Rates",
     "Real",
     "Regression",
     "SecondOrder",
@@ -107,6 +133,8 @@ __all__ = [
     "Trellis",
     "Update",
     "VonMises",
+    "Weibull",
+    "WrappedCauchy",
     "ZeroInflated",
     "backtest",
     "fit",

@@ -16,6 +16,7 @@ from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import ByRow, PartitionedData, PlainData, SequenceData
 from sojourn.emissions.base import Emission
+from sojourn.emissions.schema import default_names
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ImpossibleSequenceError, ModelError, SojournError
@@ -37,6 +38,7 @@ from sojourn.state_order import state_order
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.ends import EndArgument
+from sojourn.transitions.rates import Rates
 from sojourn.transitions.sparse import Sparse
 from sojourn.transitions.start import Start, read_start
 from sojourn.transitions.stationary import StationaryDistribution
@@ -63,7 +65,7 @@ class HMM(Component):
             such as `Durations(...)`.
         emission: A family with K states, such as `Gaussian(...)`.
         start: (K,) probabilities of the first state, by default uniform. "stationary" makes them follow from
-            the transitions, and "uniform" keeps them so in a fit.
+            the transitions, "uniform" keeps them so in a fit, and a `Linear` makes them follow covariates.
         states: K names. By default, the numbers from 0.
         end: (K,) probabilities of stopping after each state.
         columns: The columns to find in named data.
@@ -118,7 +120,9 @@ class HMM(Component):
             longest_seen=None if longest_seen is None else require_count("longest_seen", longest_seen, 1),
         )
         self._assign(initial=initial)
-        _agreed_size(model=size, start=len(self.start))
+        _agreed_size(model=size, start=initial.n_states)
+        if self.columns and emission.column_schema.regressors:
+            self._assign(emission=emission.with_response(self.modelled_columns(self.columns)))
 
     @property
     def is_stationary(self) -> bool:
@@ -127,7 +131,7 @@ class HMM(Component):
 
     @property
     def start_kind(self) -> str:
-        """The kind of start: "free", "stationary" or "uniform"."""
+        """The kind of start: "free", "stationary", "uniform" or "linear"."""
         return self.initial.kind
 
     def with_start(self, kind: str) -> Self:
@@ -186,11 +190,13 @@ class HMM(Component):
             >>> model.stationary_distribution().round(2)
             array([0.67, 0.33])
         """
+        if isinstance(self.transitions, Rates) and not self.transitions.terms:
+            return self.transitions.stationary_at()
         chain = self.equilibrium.chain
         return np.bincount(chain.emits, chain.start, self.n_states)
 
     def expected_durations(self) -> Array:
-        """The mean number of rows in a stay.
+        """The mean length of a stay: in rows, or in continuous time, in its unit.
 
         Returns:
             (K,), infinite for a state that is never left.
@@ -427,7 +433,8 @@ class HMM(Component):
         Args:
             n_rows: Its length, T. With end probabilities, leave it out to let the sequence end by itself.
             seed: A number or a Generator. Without it, each call draws afresh.
-            covariates: A table of them, if the model has any. It sets the length.
+            covariates: A table of them, if the model has any; in continuous time, with the times. It sets the
+                length.
 
         Returns:
             The observations, (T,) or (T, D), and the (T,) numbers of their states. A model that reads columns
@@ -438,11 +445,8 @@ class HMM(Component):
             >>> [part.shape for part in model.sample(50, seed=0)]
             [(50,), (50,)]
         """
-        names = self._emission_columns(self.columns)
         table, rng = None if covariates is None else Sequences.of(covariates), random_generator(seed)
-        drawn, states = simulate.sample(
-            self.chain, self.transitions, self.emission, names, n_rows, table, rng
-        )
+        drawn, states = simulate.sample(self, n_rows, table, rng)
         if table is None or table.order is None:
             return drawn, states
         rows = table.order[: len(states)].argsort()  # a state may have ended the sequence early
@@ -450,7 +454,7 @@ class HMM(Component):
 
     def describe(self) -> dict[str, Array]:
         """The parameters as titled (K,) values, under the names that `standard_errors` gives them."""
-        lines = self.emission.describe(self._emission_columns(self.columns)) | {"start": self.start}
+        lines = self.emission.describe(self.emission_columns(self.columns)) | self.initial.lines(self)
         if self.longest_seen == 1:  # no move was seen
             return lines
         states = list(map(str, self.states))
@@ -463,7 +467,7 @@ class HMM(Component):
         """Such as "Poisson HMM with 2 states"."""
         states = "state" if self.n_states == 1 else "states"
         on = f" on {formatting.printable(', '.join(self.columns))}" if self.columns else ""
-        return f"{type(self.emission).__name__} HMM with {self.n_states:,} {states}{on}"
+        return f"{self.emission.family_name} HMM with {self.n_states:,} {states}{on}"
 
     def __str__(self) -> str:
         return repr(self) if self.unset() else f"{self.title}\n\n{summary.as_text(self)}"
@@ -511,9 +515,22 @@ class HMM(Component):
         """A chain with one path for each path of the model's states, for comparing whole paths."""
         return self.initial.path_chain(self)
 
-    def problem(self, rows: Rows) -> Problem:
-        """What an engine needs to run this model on prepared rows."""
-        return Problem(rows, self.chain, self.emission)
+    @derived
+    def joint_chain(self) -> Chain:
+        """`chain`, with as many earlier states in each of its own as the emission remembers."""
+        if not (memory := self.emission.memory):
+            return self.chain
+        if not self.chain.is_plain:
+            raise ModelError(
+                f"{self.emission.family_name} does not go with {type(self.transitions).__name__}"
+            )
+        limits.require(self.n_states ** (memory + 1), limits.CHAIN_STATES, "joint states")
+        return self.chain.with_memory(memory)
+
+    def problem(self, rows: Rows, for_paths: bool = False) -> Problem:
+        """What an engine needs to run this model on prepared rows; `for_paths`, to compare whole paths."""
+        chain = self.path_chain if for_paths and not self.emission.memory else self.joint_chain
+        return Problem(rows, chain, self.emission, self.initial.log_factors)
 
     def grown_for(self, rows: Rows, engine: Engine) -> Self:
         """This model, or a copy whose chain is as large as these rows need."""
@@ -537,30 +554,44 @@ class HMM(Component):
         model = self
         if self.columns is None and data.names:
             wanted = self.emission.column_schema.inputs
-            used = (*wanted, *self.transitions.covariate_names()) if wanted else data.names
+            used = (*wanted, *self.chain_covariates) if wanted else data.names
             model = self.replace(columns=tuple(name for name in data.names if name in used) or None)
-        return model.replace(emission=self.emission.bind(model._observed(model._named(data))))
+        data = model._named(data)
+        return model.replace(
+            emission=self.emission.bind(model._observed(data)),
+            transitions=self.transitions.bind(data),
+            initial=self.initial.bind(data),
+        )
+
+    @property
+    def chain_covariates(self) -> tuple[str, ...]:
+        """The columns that the transitions or the start read."""
+        names, of_start = self.transitions.covariate_names(), self.initial.covariate_names()
+        return tuple(dict.fromkeys((*names, *of_start))) if of_start else names
 
     def prepare(self, data: Sequences) -> Rows:
         """The data as the numbers that the engine runs on."""
-        data, names = self._named(data), self.transitions.covariate_names()
-        observed = self._observed(data)
-        rows = Rows(
-            self.emission.prepare(observed),
-            data.stops,
-            observed.titles,
-            data.select(names).numbers().astype(float) if names else None,
-            None if data.labels is None else state_codes(data.labels, self.states),
-        )
-        if names:
-            _check(rows, [data.column(name).title for name in names])
-        return rows
+        data = self._named(data)
+        observed, covariates = self._observed(data), None
+        values = self.emission.prepare(observed)
+        labels = None if data.labels is None else state_codes(data.labels, self.states)
+        if self.transitions.covariate_names():
+            is_observed = np.zeros(len(values), bool)
+            if self.transitions.in_continuous_time:
+                is_observed = self.emission.scored_rows(values) | (labels is not None and labels >= 0)
+            covariates = self.transitions.prepare(data, is_observed)
+        start_covariates = self.initial.prepare(data)
+        return Rows(values, data.stops, observed.titles, covariates, labels, start_covariates, data.weights)
 
     def columns_read(self, data: Sequences) -> Sequences:
         """Only the columns that the model reads, under its names for them."""
         data = self._named(data)
-        names = (*(self._observed(data).names or ()), *self.transitions.covariate_names())
-        return data.select(list(dict.fromkeys(names))) if names else data
+        if data.names is None and self.transitions.in_continuous_time:
+            data = data.named(default_names(data.n_columns))
+        names = (*(self._observed(data).names or ()), *self.chain_covariates)
+        return (
+            self.transitions.with_times_as_column(data).select(list(dict.fromkeys(names))) if names else data
+        )
 
     def _named(self, data: Columns) -> Columns:
         """Columns without names, and a lone series under any name, take the model's names in order."""
@@ -571,21 +602,22 @@ class HMM(Component):
             raise DataError(f"the model expects {expected}, but the data have {data.n_columns}")
         return data.named(self.columns)
 
-    def _emission_columns(self, available: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        covariates = self.transitions.covariate_names()
-        return self.emission.column_schema.inputs or (
-            available and tuple(name for name in available if name not in covariates)
-        )
+    def emission_columns(self, available: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """Those of these columns that the emission reads; None if they have no names and it needs none."""
+        schema, covariates = self.emission.column_schema, self.chain_covariates
+        if schema.inputs or not available:
+            return schema.inputs or None
+        read = {name for name, _ in schema.regressors}
+        own = tuple(name for name in available if name not in covariates or name in read)
+        return schema.named(own).inputs if read else own
+
+    def modelled_columns(self, available: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of these columns whose distribution the emission gives."""
+        return self.emission.column_schema.named(self.emission_columns(available) or ()).modelled
 
     def _observed(self, data: Columns) -> Columns:
-        names = self._emission_columns(self.columns or data.names)
+        names = self.emission_columns(self.columns or data.names)
         return data if names is None else data.select(names)
-
-
-def _check(rows: Rows, titles: list[str]) -> None:
-    from sojourn.inference.simulate import check_covariates
-
-    check_covariates(rows, titles)
 
 
 def _resolve(x: PartitionedData, after: SequenceData | None, engine: object) -> tuple[Partitions, Engine]:

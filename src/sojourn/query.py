@@ -85,10 +85,12 @@ class Query:
             raise type(error)(error.cause, row, self.data.place(row)) from None
 
     def _problem(self, rows: Rows, engine: Engine, for_paths: bool) -> Problem:
-        model = self.model.grown_for(rows, engine)
-        return Problem(rows, model.path_chain if for_paths else model.chain, model.emission)
+        rows = rows if rows.weights is None else replace(rows, weights=None)  # they bear on no one sequence
+        return self.model.grown_for(rows, engine).problem(rows, for_paths)
 
     def log_likelihood(self, engine: Engine) -> float:
+        if (weights := self.data.weights) is not None:
+            return math.fsum(weights * np.where(weights > 0, self.log_likelihoods(engine), 0.0))
         if self._earlier is not None:
             return math.fsum(self.log_likelihoods(engine))
         with self.problem(engine) as problem:
@@ -113,7 +115,7 @@ class Query:
     def probabilities(self, job: Callable[[Problem], Array], engine: Engine) -> ByRow:
         """The new rows of the (T, K) table that one of the engine's jobs makes."""
         with self.problem(engine) as problem:
-            return self.data.tabulate(job(problem)[self.new], self.model.states)
+            return self.data.tabulate(problem.chain.by_state(job(problem)[self.new]), self.model.states)
 
     def path(self, method: str, beam: float | None, engine: Engine) -> Path:
         """The new part of the decoded path, with log P(that part, new rows | earlier rows)."""
@@ -124,6 +126,7 @@ class Query:
                 states, score = (
                     engine.viterbi(problem) if method == "viterbi" else engine.posterior_path(problem)
                 )
+            states = problem.chain.states_of(states) if method == "viterbi" else states
             if self._earlier is not None:
                 known = problem.rows.labels
                 labels = np.full(len(states), UNKNOWN, np.int32) if known is None else known.astype(np.int32)

@@ -30,7 +30,9 @@ def _tables(model: "HMM", more: Mapping[str, Array], unit: str) -> list[Table]:
     states = list(map(str, model.states))
     in_move_tables = model.transitions.move_lines(states)
     lines = {
-        f"{title} ({unit})" if title == "expected duration" else title: values
+        f"{title} ({unit})"
+        if title == "expected duration" and not model.transitions.in_continuous_time
+        else title: values
         for title, values in model.describe().items()
         if title not in in_move_tables
     }

@@ -22,7 +22,8 @@ def mean_transitions(model: HMM, data: Sequences | None) -> Array:
         with Query(model, data).problem(engine) as problem:
             chain, counts = problem.chain, engine.expectations(problem)[1].transition_counts
     by_state = np.zeros((model.n_states, model.n_states))
-    np.add.at(by_state, (chain.emits[chain.sources], chain.emits[chain.targets]), counts)
+    states = chain.states_of(chain.emits)
+    np.add.at(by_state, (states[chain.sources], states[chain.targets]), counts)
     matrix = divide(by_state, by_state.sum(axis=1, keepdims=True))
     return matrix if model.end is None else matrix * (1 - model.end[:, None])
 

@@ -233,9 +233,9 @@ def _predict_block(
     residuals = np.full((len(block), len(columns.modelled)), np.nan)
     for d in filter(emission.has_cdf, range(len(columns.modelled))):
         residuals[:, d] = normal_scores(emission, columns, d, block, log_states, uniforms[rows, d])
-    log_score = log_sum(log_states + predictor.problem.log_densities_of(block, None), axis=1)
+    log_score = log_sum(log_states + predictor.problem.log_densities_of(block), axis=1)
     return Predicted(
-        states,
+        predictor.problem.chain.by_state(states),
         summary.mean,
         summary.quantiles.swapaxes(0, 1),
         observed_in(block, columns),

@@ -23,15 +23,14 @@ from sojourn.query import Query
 def named_schema(model: HMM, data: Sequences) -> ColumnSchema:
     """The emission's schema, with the names that its columns have in the model, or else in the data."""
     names = model.columns or data.names or default_names(data.n_columns)
-    of_transitions = model.transitions.covariate_names()
-    return model.emission.column_schema.named(name for name in names if name not in of_transitions)
+    return model.emission.column_schema.named(model.emission_columns(tuple(names)) or ())
 
 
-def needed_covariates(model: HMM) -> tuple[str, ...]:
+def needed_covariates(model: HMM, columns: tuple[str, ...] = ()) -> tuple[str, ...]:
     """The columns that the model reads but does not model, so that a forecast needs their future values."""
-    return tuple(
-        dict.fromkeys((*model.emission.column_schema.covariates, *model.transitions.covariate_names()))
-    )
+    schema = model.emission.column_schema
+    read = schema.covariates if schema.inputs or not columns else schema.named(columns).covariates
+    return tuple(dict.fromkeys((*read, *model.transitions.covariate_names())))
 
 
 class Predictor:
@@ -41,14 +40,21 @@ class Predictor:
     """
 
     def __init__(self, model: HMM, data: Sequences, engine: Engine | None = None, after: Any = None) -> None:
+        predicting = model.transitions.for_predictions()
+        model = model if predicting is model.transitions else model.replace(transitions=predicting)
         self.engine, self._query = choose_engine(engine), Query(model, data, after)
         with self._query.problem(self.engine) as self.problem:
             self.model, self.columns, self.new = model, named_schema(model, data), self._query.new
 
     def predictions(self) -> Iterator[tuple[slice, Array]]:
         """For each long run of n rows: those, and log P(state | rows before), (n, K), up to a constant."""
+        problem = self.problem
         with self._query.locating_errors():
-            yield from _predictions(self.problem, self.engine)
+            for run, log_states in _predictions(problem, self.engine):
+                if problem.log_start_factors and problem.rows.start_covariates is not None:
+                    factors = problem.log_start_factors(problem.rows.start_covariates[run])
+                    log_states += factors.repeat(problem.chain.n_histories, axis=1)
+                yield run, log_states
 
     def last_rows(self) -> Array:
         """(sequences, S): the probabilities of the chain states in each sequence's last row."""
@@ -104,5 +110,5 @@ def relative_beta(model: HMM, data: Sequences) -> Array:
     for rows, predicted in _predictions(problem.reversed(), predictor.engine):
         by_state = np.ascontiguousarray(predicted.T)
         odds = np.exp(by_state - by_state.max(axis=0)) / np.bincount(problem.chain.emits)[:, None]
-        result[rows] = (odds / odds.sum(axis=0)).T
+        result[rows] = problem.chain.by_state((odds / odds.sum(axis=0)).T)
     return result[::-1]

@@ -86,7 +86,7 @@ def by_state(states: Sequence[object], lines: Mapping[str, Array]) -> Table:
         finite = values[np.isfinite(values)]
         spread = float(np.ptp(finite)) if len(finite) else 0.0
         cells = values.round(DECIMALS) if _is_probability(title) else values
-        rows.append([title, *(number(value, spread) for value in cells)])
+        rows.append([title, *("" if np.isnan(value) else number(value, spread) for value in cells)])
     note = f"(showing {shown} of {len(states):,} states and {len(rows) - 1} of {len(lines):,} lines)"
     return Table(rows, note if len(states) > shown or len(lines) > _LINES_SHOWN else "")
 

@@ -1,4 +1,4 @@
-"""The times that follow a sequence's last, where its times are regular."""
+"""Times as numbers; whether they are regular; and if so, the times that follow a sequence's last."""
 
 import warnings
 from collections.abc import Callable
@@ -8,10 +8,56 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.data import frames
+from sojourn.errors import DataError
 
 _FEWEST, _RECENT = 3, 500  # times from which to tell a pattern
 _WORKING_SHARE = 0.8  # of business days that follow one another; the rest follow a holiday
 _DAY, _CLOCK_CHANGE = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+_FEWEST_GAPS, _MOST_GAPS, _NEAR, _EVEN_SHARE = 20, 100_000, 0.2, 0.6
+
+UNITS = {
+    "seconds": 1.0,
+    "minutes": 60.0,
+    "hours": 3600.0,
+    "days": 86_400.0,
+    "weeks": 7 * 86_400.0,
+    "months": 365.25 * 86_400 / 12,
+    "years": 365.25 * 86_400,
+}
+
+
+def in_units(times: Any, unit: str) -> Array:
+    """Times as floats: numbers as they are, and dates or durations in one of the `UNITS`."""
+    if getattr(times, "inferred_type", None) == "period":
+        times = times.to_timestamp()
+    values = _as_numbers_or_dates(np.asarray(getattr(times, "values", times)))
+    if values is None:
+        raise DataError(f"the times must be numbers or dates, not such as {np.asarray(times).ravel()[0]!r}")
+    if values.dtype.kind not in "mM":
+        return values.astype(float)
+    elapsed = values.astype("datetime64[us]") - np.datetime64(0, "us") if values.dtype.kind == "M" else values
+    return np.asarray(elapsed.astype("timedelta64[us]") / np.timedelta64(1, "s") / UNITS[unit])
+
+
+def as_dates(numbers: Array, unit: str) -> Array:
+    """The inverse of `in_units` for dates, to the second."""
+    return np.asarray((numbers * UNITS[unit]).round().astype("datetime64[s]"))
+
+
+def uneven_gaps(times: Any, stops: Array) -> tuple[float, float] | None:
+    """If the times are plainly uneven, the short and the long gaps between rows; in days, for dates.
+
+    Weekends, holidays, nights and months of different lengths leave most gaps about equal.
+    """
+    try:
+        gaps = np.diff(in_units(times[:_MOST_GAPS], "days"))
+    except DataError:
+        return None
+    gaps = np.delete(gaps, stops[stops <= len(gaps)] - 1)
+    if len(gaps := gaps[gaps > 0]) < _FEWEST_GAPS:
+        return None
+    short, usual, long = np.quantile(gaps, [0.1, 0.5, 0.9], method="nearest")
+    return None if np.mean(np.abs(gaps - usual) <= _NEAR * usual) >= _EVEN_SHARE else (short, long)
 
 
 def times_ahead(times: Any, stops: Array, steps: int) -> Any:
@@ -65,6 +111,8 @@ def _after(given: Any, steps: int) -> Array | None:
 def _as_numbers_or_dates(times: Array) -> Array | None:
     if times.dtype.kind in "iufmM":
         return times
+    if times.dtype == object and all(isinstance(time, int | float | None) for time in times.flat):
+        return times.astype(float)
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # NumPy warns as it drops a time zone
         try:

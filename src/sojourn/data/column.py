@@ -16,6 +16,9 @@ Symbol: TypeAlias = str | int | float
 
 UNKNOWN = -1
 
+_SKETCH_SIZE = 4096
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
 
 def is_missing(cell: Any) -> bool:
     """Whether a cell is None, masked, NaN, NaT or pandas' NA."""
@@ -61,6 +64,24 @@ def _as_number(symbol: Any) -> float | None:
     return number if np.isfinite(number) else None
 
 
+def spells_number(symbol: Any) -> bool:
+    return _as_number(symbol) is not None
+
+
+def sketch_of(values: Array) -> Array:
+    """The distinct finite values in order; of many, the two ends and a sample of the rest.
+
+    The sample goes by a hash of each value, so the sketch of several sketches is that of all their values.
+    """
+    distinct = np.unique(values[np.isfinite(values)].astype(float) + 0.0)
+    if len(distinct) <= _SKETCH_SIZE:
+        return distinct
+    hashes = distinct.view(np.uint64)
+    for _ in range(2):
+        hashes = (hashes ^ (hashes >> np.uint64(32))) * _ODD
+    return np.union1d(distinct[[0, -1]], distinct[hashes.argpartition(_SKETCH_SIZE)[:_SKETCH_SIZE]])
+
+
 def _code_type(n_codes: int) -> type:
     return np.int8 if n_codes < 2**7 else np.int32
 
@@ -91,10 +112,19 @@ class Alphabet(tuple[Any, ...]):
 
 
 class Column:
-    """Cells of any type. With `levels`, `cells` are positions in it, which keeps long text small."""
+    """Cells of any type. With `levels`, `cells` are positions in it, which keeps long text small.
 
-    def __init__(self, cells: Array, title: str, levels: Sequence[Any] | None = None) -> None:
-        self.cells, self.title, self._levels = cells, title, levels
+    `categories` are those of a frame's categorical column, in their order.
+    """
+
+    def __init__(
+        self,
+        cells: Array,
+        title: str,
+        levels: Sequence[Any] | None = None,
+        categories: Sequence[Any] | None = None,
+    ) -> None:
+        self.cells, self.title, self._levels, self.categories = cells, title, levels, categories
 
     @staticmethod
     def of_text(text: str) -> "Column":
@@ -106,8 +136,19 @@ class Column:
     def is_numeric(self) -> bool:
         return self._levels is None and self.cells.dtype.kind in "iuf"
 
+    @property
+    def is_categorical(self) -> bool:
+        """Whether it holds text or categories."""
+        if self.categories is not None or self.cells.dtype.kind in "mMc" or self.is_numeric:
+            return self.categories is not None
+        return any(isinstance(level, str) for level in self._factors[1])
+
+    def sketch(self) -> Array:
+        """`sketch_of` its numbers."""
+        return sketch_of(self.numbers())
+
     def take(self, rows: Array) -> Self:
-        return type(self)(self.cells[rows], self.title, self._levels)
+        return type(self)(self.cells[rows], self.title, self._levels, self.categories)
 
     def behind(self, earlier: "Column") -> "Column":
         """The cells of `earlier`, and then these. The two may be of any types."""
@@ -115,15 +156,15 @@ class Column:
         are_alike = self.cells.dtype.kind == earlier.cells.dtype.kind
         if are_plain and (are_alike or (self.is_numeric and earlier.is_numeric)):
             return Column(concatenate([earlier.cells, self.cells]), self.title)
-        return Column(np.concatenate([earlier._objects(), self._objects()]), self.title)
+        return Column(np.concatenate([earlier.objects(), self.objects()]), self.title)
 
     def blanked(self, row: int) -> "Column":
         """A copy in which this cell is missing."""
-        cells = self.cells.copy() if self.is_numeric and self.cells.dtype.kind == "f" else self._objects()
+        cells = self.cells.copy() if self.is_numeric and self.cells.dtype.kind == "f" else self.objects()
         cells[row] = np.nan
-        return Column(cells, self.title)
+        return Column(cells, self.title, categories=self.categories)
 
-    def _objects(self) -> Array:
+    def objects(self) -> Array:
         if self._levels is None:
             return np.fromiter(self.cells, object, len(self.cells))
         return np.asarray(np.array(self._levels, dtype=object)[self.cells])

@@ -39,6 +39,7 @@ class DaskTable:
     time: str | None
     names: tuple[str, ...]
     labels: str | None
+    weights: str | None = None
     on_workers: Any = field(default=None, repr=False)
     """The frame's partitions once a cluster has shuffled them, kept for as long as this is."""
 
@@ -98,6 +99,19 @@ def _to_array(series: Any) -> Array:
     if values.dtype.kind in "OUT" and (missing := series.is_null().to_numpy()).any():
         return np.where(missing, np.array(None), values.astype(object))
     return values
+
+
+def categories(frame: Any) -> dict[Any, list[Any]]:
+    """By name, the categories of each categorical column of a frame or series, in their order."""
+    import narwhals as nw
+
+    held = nw.from_native(frame, allow_series=True, eager_only=True)
+    kinds = {held.name: held.dtype} if isinstance(held, nw.Series) else held.schema
+    return {
+        name: (held if isinstance(held, nw.Series) else held.get_column(name)).cat.get_categories().to_list()
+        for name, kind in kinds.items()
+        if kind in (nw.Categorical, nw.Enum)
+    }
 
 
 def stack_indexes(indexes: Sequence[Any]) -> Any:

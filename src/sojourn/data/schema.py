@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol, Self
 
+from sojourn.common.arrays import Array
 from sojourn.errors import DataError
 
 
@@ -10,6 +11,17 @@ class SchemaColumn(Protocol):
     @property
     def title(self) -> str:
         """What to call the column in a message."""
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether it holds text or categories."""
+
+    @property
+    def categories(self) -> Sequence[Any] | None:
+        """Those of a frame's categorical column, in their order."""
+
+    def sketch(self) -> Array:
+        """Its distinct numbers in order, or a sample of them that does not depend on where the rows lie."""
 
     def distinct(self) -> list[Any]:
         """The values that occur, in sorted order."""

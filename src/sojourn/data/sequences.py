@@ -28,6 +28,7 @@ class Sequences:
         lengths: (N,) the rows in each sequence, if `data` has several one after another.
         labels: The known states, by name or number: one for each row, or one list (or None) for each
             sequence. None is unknown, and so is -1, unless the model has a state of that name.
+        weights: (N,): how many times each sequence counts in a fit or a likelihood, from 0.
         sort: Whether to sort each sequence by its pandas time index, if it has one.
 
     Examples:
@@ -39,6 +40,7 @@ class Sequences:
     """Each sequence's value of `by`, if they came from a table."""
     order: Array | None = None
     """For each stacked row, its number among the rows as they were given; None if that is the same."""
+    weights: Array | None = None
     _times: Any = None
 
     def __init__(
@@ -47,6 +49,7 @@ class Sequences:
         lengths: ArrayLike | None = None,
         labels: ArrayLike | Sequence[object] | Column | None = None,
         *,
+        weights: ArrayLike | None = None,
         sort: bool = True,
     ) -> None:
         self.names: tuple[str, ...] | None = None
@@ -63,6 +66,7 @@ class Sequences:
         self.lengths = read_lengths(own_lengths if lengths is None else lengths, self.n_rows)
         self.stops = self.lengths.cumsum() if len(self.lengths) > 1 else self.lengths.copy()
         self.labels = None if labels is None else read_labels(labels, self.lengths)
+        self.weights = None if weights is None else _read_weights(weights, len(self.lengths))
         if sort and indexes:
             self._sort_by(indexes)
 
@@ -88,6 +92,7 @@ class Sequences:
         time: str | None = None,
         columns: Sequence[str] | str | None = None,
         labels: str | None = None,
+        weights: str | None = None,
     ) -> "Sequences": ...
 
     @overload
@@ -99,6 +104,7 @@ class Sequences:
         time: str | None = None,
         columns: Sequence[str] | str | None = None,
         labels: str | None = None,
+        weights: str | None = None,
     ) -> frames.DaskTable: ...
 
     @classmethod
@@ -109,6 +115,7 @@ class Sequences:
         time: str | None = None,
         columns: Sequence[str] | str | None = None,
         labels: str | None = None,
+        weights: str | None = None,
     ) -> "Sequences | frames.DaskTable":
         """The sequences in a long table. Results come back in the order of the table's rows.
 
@@ -119,6 +126,7 @@ class Sequences:
             time: The column by which each sequence is sorted. By default, a pandas time index.
             columns: Those to model. By default, all the others.
             labels: The column of known states, in which only a missing cell is unknown.
+            weights: The column that says how many times a sequence counts. It is the same in all its rows.
 
         Examples:
             >>> table = {"id": ["a", "b", "a"], "day": [2, 1, 1], "level": [0.5, 7.0, 0.1]}
@@ -126,10 +134,10 @@ class Sequences:
             <2 Sequences, 3 rows, columns ('level',)>
         """
         if frames.is_dask_frame(frame):
-            return _dask_table(frame, by, time, columns, labels)
+            return _dask_table(frame, by, time, columns, labels, weights)
         table = cls(frame, sort=False)
         if columns is None:
-            columns = [name for name in table.names or () if name not in (by, time, labels)]
+            columns = [name for name in table.names or () if name not in (by, time, labels, weights)]
         group, keys = np.zeros(table.n_rows, int), None
         if by is not None:
             group, firsts = row_order.groups(table.column(by))
@@ -146,7 +154,22 @@ class Sequences:
         data.stops = data.lengths.cumsum()
         data._times = None if time is None else table.column(time).cells
         data._rearrange(order)
-        return data
+        if weights is None:
+            return data
+        with data.locating_errors():
+            return data.with_weights(
+                table.column(weights).take(np.arange(table.n_rows) if order is None else order)
+            )
+
+    def with_weights(self, column: Column) -> Self:
+        """The same sequences, weighted by a column that has a cell for each stacked row."""
+        other, cells = copy.copy(self), column.numbers().astype(float)
+        other.weights = cells[self.begins]
+        if (bad := ~((cells >= 0) & (cells < np.inf))).any():
+            raise column.fault(int(bad.argmax()), "but a weight must be a number from 0")
+        if (bad := cells != other.weights.repeat(self.lengths)).any():
+            raise column.fault(int(bad.argmax()), "but a weight must be the same in all of a sequence's rows")
+        return other
 
     def _sort_by(self, indexes: list[Any]) -> None:
         """Put each sequence in order of time, given one index for all rows or one for each sequence."""
@@ -198,7 +221,7 @@ class Sequences:
             self._read_columns({name: data[name] for name in data.dtype.names})
         elif frames.is_frame(data) or (several and frames.is_frame(data[0])):
             columns, indexes = frames.read(data if several else [data])
-            self._read_columns(columns)
+            self._read_columns(columns, frames.categories(data[0] if several else data))
             self.index = frames.stack_indexes(indexes)
             self.is_series = frames.is_series(data[0] if several else data)
             return list(map(len, data)) if several else None, indexes
@@ -212,14 +235,14 @@ class Sequences:
             self._read_array(cells)
         return None, []
 
-    def _read_columns(self, columns: Mapping[Any, Any]) -> None:
+    def _read_columns(self, columns: Mapping[Any, Any], categories: Mapping[Any, Any] | None = None) -> None:
         if not columns:
             raise DataError("the data are empty: there are no columns")
         if list(columns) not in ([None], list(range(len(columns)))):
             self.names = tuple(map(str, columns))
         self._columns = [
-            cells if isinstance(cells, Column) else Column(as_cells(cells), column_title(i, self.names))
-            for i, cells in enumerate(columns.values())
+            _as_column(cells, column_title(i, self.names), (categories or {}).get(name))
+            for i, (name, cells) in enumerate(columns.items())
         ]
         for column in self._columns:
             if column.cells.ndim != 1 or len(column.cells) != len(self._columns[0].cells):
@@ -305,6 +328,16 @@ class Sequences:
             other._columns = None
         return other
 
+    def with_column(self, name: str, column: Column) -> Self:
+        """The same sequences with one more column, or with this in place of one. They must have names."""
+        other, columns = (
+            copy.copy(self),
+            dict(zip(self.names or (), self.columns, strict=True)) | {name: column},
+        )
+        other.names, other._columns, other._matrix = tuple(columns), list(columns.values()), None
+        other.is_series = False
+        return other
+
     def with_times(self, times: Array | None) -> Self:
         """The same sequences, whose stacked rows have these times, which are already in order."""
         other = copy.copy(self)
@@ -326,6 +359,8 @@ class Sequences:
         other = copy.copy(self)
         other.n_rows, other.lengths, other.stops = len(rows), lengths, lengths.cumsum()
         other._keep(rows)
+        if self.weights is not None:
+            other.weights = self.weights[self.stops.searchsorted(rows[other.begins], "right")]
         other.keys, other.order = None, None if self.order is None else row_order.order_of(self.order[rows])
         return other
 
@@ -377,12 +412,34 @@ class Sequences:
             raise
 
 
+def _as_column(cells: Any, title: str, categories: Sequence[Any] | None) -> Column:
+    if isinstance(cells, Column):
+        return cells
+    if frames.is_frame(cells):
+        categories = next(iter(frames.categories(cells).values()), None)
+    return Column(as_cells(cells), title, categories=categories)
+
+
+def _read_weights(given: ArrayLike, count: int) -> Array:
+    weights = as_cells(given)
+    if weights.shape != (count,) or weights.dtype.kind not in "iuf":
+        raise DataError(f"weights must be {count:,} numbers, one for each sequence, not {given!r:.60}")
+    if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+        raise DataError(f"weights[{bad.argmax()}] is {weights[bad.argmax()]}, but must be a number from 0")
+    return weights.astype(float)
+
+
 def _dask_table(
-    frame: Any, by: str | None, time: str | None, columns: Sequence[str] | str | None, labels: str | None
+    frame: Any,
+    by: str | None,
+    time: str | None,
+    columns: Sequence[str] | str | None,
+    labels: str | None,
+    weights: str | None,
 ) -> frames.DaskTable:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     present = [str(name) for name in frame.columns]
-    roles = [name for name in (by, time, labels) if name is not None]
+    roles = [name for name in (by, time, labels, weights) if name is not None]
     if columns is None:
         columns = [name for name in present if name not in roles]
     names = (columns,) if isinstance(columns, str) else tuple(columns)
@@ -390,7 +447,7 @@ def _dask_table(
         position_of(name, present)
     if not names:
         raise DataError("no columns are left to model")
-    return frames.DaskTable(frame, by, time, names, labels)
+    return frames.DaskTable(frame, by, time, names, labels, weights)
 
 
 def side_by_side(columns: Sequence[Array]) -> Array:

@@ -5,39 +5,55 @@ They import from SciPy inside their functions, since that is slow and a Gaussian
 
 from sojourn.emissions.base import Emission
 from sojourn.emissions.bernoulli import Bernoulli
+from sojourn.emissions.beta import Beta
+from sojourn.emissions.binomial import Binomial
 from sojourn.emissions.categorical import Categorical
+from sojourn.emissions.coded import Coded
 from sojourn.emissions.gamma import Gamma
 from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.independent import Independent
+from sojourn.emissions.linked import Linked
 from sojourn.emissions.log_normal import LogNormal
+from sojourn.emissions.mean_adjusted import MeanAdjusted
 from sojourn.emissions.mixture import Mixture
 from sojourn.emissions.multinomial import Multinomial
 from sojourn.emissions.negative_binomial import NegativeBinomial
+from sojourn.emissions.ordinal import Ordinal
 from sojourn.emissions.poisson import Poisson
 from sojourn.emissions.precomputed import Precomputed
 from sojourn.emissions.regression import Regression
 from sojourn.emissions.student_t import StudentT
 from sojourn.emissions.von_mises import VonMises
+from sojourn.emissions.weibull import Weibull
+from sojourn.emissions.wrapped_cauchy import WrappedCauchy
 from sojourn.emissions.zero_inflated import ZeroInflated
 from sojourn.errors import ModelError
 from sojourn.parameters import registry
 
 __all__ = [
     "Bernoulli",
+    "Beta",
+    "Binomial",
     "Categorical",
+    "Coded",
     "Emission",
     "Gamma",
     "Gaussian",
     "Independent",
+    "Linked",
     "LogNormal",
+    "MeanAdjusted",
     "Mixture",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "Precomputed",
     "Regression",
     "StudentT",
     "VonMises",
+    "Weibull",
+    "WrappedCauchy",
     "ZeroInflated",
 ]
 

@@ -1,10 +1,12 @@
 """The protocol that every emission family follows."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from sojourn.common.arrays import Array, log
+from sojourn.covariates.linear import Linear
 from sojourn.data.column import Symbol
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
@@ -17,6 +19,9 @@ from sojourn.parameters.parameter import derived
 
 Statistics: TypeAlias = Any
 """Arrays, alone or in nested tuples, whose size does not depend on the rows and which add across blocks."""
+
+Limits: TypeAlias = dict[str, tuple[Array | float, Array | float]]
+"""By path, the least and the most that a fit lets a parameter be, in each column or in all."""
 
 RELATIONS = np.less, np.equal, np.greater  # in the order of `log_tails`
 FLOOR_MARGIN = 1.001  # a variance within this factor of its floor is at it
@@ -41,6 +46,14 @@ class Emission(Component):
         >>> sj.HMM([[0.9, 0.1], [0.1, 0.9]], Laplace(centre=[0, 9])).decode([1, 8, 9]).states.tolist()
         [0, 1, 1]
     """
+
+    def __new__(cls, /, *values: Any, **named: Any) -> Any:
+        """Given a `Linear` in place of a parameter, a family becomes one that follows covariates."""
+        if any(isinstance(value, Linear) for value in (*values, *named.values())):
+            from sojourn.emissions.linked import following
+
+            return following(cls, values, named)
+        return super().__new__(cls)
 
     # What an author writes.
 
@@ -119,6 +132,12 @@ class Emission(Component):
 
     short_name: ClassVar[str | None] = None  # on the command line
     _has_separable_states: ClassVar[bool] = False
+    memory = 0
+    """How many earlier states a row's density depends on. Its columns are those of `Chain.with_memory`."""
+
+    @property
+    def family_name(self) -> str:
+        return type(self).__name__
 
     def __init_subclass__(cls, separable_states: bool = False) -> None:
         """`separable_states` declares that `reorder`, given only some states, keeps their densities.
@@ -174,6 +193,14 @@ class Emission(Component):
     def bind(self, data: Schema) -> Self:
         """A new emission with any settings that the whole of the training data decide, such as symbols."""
         return self
+
+    def with_response(self, names: tuple[str, ...]) -> Self:
+        """A copy that knows which columns it models, if it reads others too and has not been told."""
+        return self
+
+    def designs(self, block: Array) -> dict[str, Array]:
+        """By the path of their coefficients, the (P, n) terms of each formula."""
+        return {}
 
     def prepare(self, data: Sequences) -> Array:
         """The data as the (rows, D) numbers from which blocks are cut. Any numeric type will do.
@@ -242,6 +269,45 @@ class Emission(Component):
         """
         return np.full((self.n_states or 1, 1), np.nan)
 
+    # The library's: parameters that differ from row to row. Without the first two, a slow way serves.
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        """(..., K, n) for n valid cells of one column, `cells[0]`; the family's regressors follow it.
+
+        `linked` has each parameter on the scale of its link, by path. Each broadcasts to (..., K, n), after a
+        first axis for its entries if a state has several in a column.
+        """
+        raise NotImplementedError
+
+    def are_valid(self, cells: Array) -> Array:
+        """(n,): which of those cells are present and can occur."""
+        return np.asarray(np.isfinite(cells[0]))
+
+    def cell_units(self, linked: Mapping[str, Array]) -> dict[str, Array | float]:
+        """For each parameter that has the data's units, the spread against which a change in it counts."""
+        return {}
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {}
+
+    @property
+    def has_cell_density(self) -> bool:
+        """Whether `cell_log_density` is this family's. A subclass may have a density of its own."""
+        both = {"cell_log_density", "log_density"}
+        owner = next(base for base in type(self).__mro__ if both & vars(base).keys())
+        return owner is not Emission and "cell_log_density" in vars(owner)
+
+    def for_links(self) -> Self:
+        """A copy in a form whose parameters all have links, or a ModelError."""
+        return self
+
+    @classmethod
+    def linked(cls, arguments: dict[str, Any], links: dict[str, Linear]) -> "Emission":
+        """The family with these arguments, and these `links` in place of the rest."""
+        from sojourn.emissions.linked import Linked
+
+        return Linked(cls(**arguments), links)
+
     # The library's: decoding, forecasts and summaries.
 
     def log_table(self) -> Array | None:
@@ -289,9 +355,9 @@ def as_numbers(symbols: tuple[Symbol, ...]) -> Array:
 
 
 def numbers_at(positions: Array, symbols: tuple[Symbol, ...]) -> Array:
-    """The values of the symbols at these positions; NaN for a missing position, and for text."""
+    """The values of the symbols at these positions; NaN for a missing position, a set, and text."""
     return np.asarray(
-        np.append(as_numbers(symbols), np.nan)[np.nan_to_num(positions, nan=-1).astype(np.intp)]
+        np.append(as_numbers(symbols), np.nan)[np.fmin(positions, len(symbols)).astype(np.intp)]
     )
 
 

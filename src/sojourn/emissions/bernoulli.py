@@ -1,10 +1,12 @@
 """Yes or no."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.covariates.links import log_sigmoid
 from sojourn.emissions.base import RELATIONS
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.univariate import (
@@ -59,6 +61,9 @@ class Bernoulli(InCellForm, separable_states=True):
         if self.n_columns != 1 or type(self).log_density is not Bernoulli.log_density:
             return None
         return self.log_density(np.array([[0], [1], [np.nan], [-1]])).T
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        return log_sigmoid(linked["p"] * (2 * cells[0] - 1))
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return cell_sums(FLAGS, block, weights)

@@ -1,38 +1,30 @@
 """One symbol in each row."""
 
-import warnings
-from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Self, TypeVar
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
-from sojourn.data.column import UNKNOWN, Alphabet, Symbol, read_symbols
-from sojourn.data.schema import Schema
-from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission, as_numbers, in_every_row, refuse_cells, require_columns
-from sojourn.emissions.schema import ColumnSchema
-from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.univariate import COUNTS, is_within
-from sojourn.errors import DataError, FitWarning, ModelError
-from sojourn.kernels.emission.lookup import look_up, tally
+from sojourn.data.column import Symbol, read_symbols
+from sojourn.emissions.base import Emission, log_sum
+from sojourn.emissions.shared.symbols import SYMBOLS_SHOWN, Sets, Symbols, read_sets
+from sojourn.errors import ModelError
+from sojourn.kernels.emission.lookup import tally
 from sojourn.parameters.component import log_dirichlet
 from sojourn.parameters.constraints import Positive, Simplex
 from sojourn.parameters.estimation import FitSettings
-from sojourn.parameters.parameter import Parameter, derived
+from sojourn.parameters.parameter import Parameter
 from sojourn.parameters.registry import built_in
+
+_UNSEEN_OPTIONS = ("error", "missing")
 
 Family = TypeVar("Family", bound=Emission)
 
-_UNSEEN_OPTIONS = ("error", "missing")
-_MOST_FEATURES = 24
-_SYMBOLS_SHOWN = 20
-_STRINGS_AS_SEQUENCES = "if each string is a sequence, give [np.array(list(text)) for text in strings]"
-
 
 @built_in
-class Categorical(Emission, separable_states=True):
+class Categorical(Symbols, separable_states=True):
     """One of V symbols in each row.
 
     Args:
@@ -41,6 +33,8 @@ class Categorical(Emission, separable_states=True):
         smoothing: A pseudo-count that a fit adds to every count.
         unseen: What a symbol that is not in the model is: an "error", or "missing", which says nothing about
             the state.
+        sets: Further values that the data may hold, each of which says only that the symbol is one of some,
+            as in `{"alive": ["well", "ill"]}`.
 
     Examples:
         >>> fitted = sj.fit("abaa", sj.Categorical(), states=1).model.emission
@@ -49,13 +43,9 @@ class Categorical(Emission, separable_states=True):
     """
 
     short_name = "categorical"
-    is_discrete = True
-    n_columns = 1
     takes_priors = ("probabilities",)
     probabilities = Parameter(Simplex(), "state", "symbol")
-    symbols: tuple[Symbol, ...] | None
     smoothing: float
-    unseen: str
 
     def __init__(
         self,
@@ -63,6 +53,7 @@ class Categorical(Emission, separable_states=True):
         symbols: Iterable[Symbol] | None = None,
         smoothing: float = 0.0,
         unseen: str = "error",
+        sets: Sets = None,
     ) -> None:
         if unseen not in _UNSEEN_OPTIONS:
             raise ModelError(f"unseen is {unseen!r}, but must be one of {_UNSEEN_OPTIONS}")
@@ -71,87 +62,29 @@ class Categorical(Emission, separable_states=True):
             symbols=None if symbols is None else read_symbols("symbols", symbols),
             smoothing=float(Parameter(Positive(or_zero=True)).read("smoothing", smoothing, {})),
             unseen=unseen,
+            sets=read_sets(sets),
         )
         size = None if self.probabilities is None else self.probabilities.shape[1]
         if self.symbols and size not in (None, len(self.symbols)):
             raise ModelError(f"there are {len(self.symbols)} symbols but probabilities for {size}")
 
-    @derived
-    def column_schema(self) -> ColumnSchema:
-        has_alphabet = self.symbols or self.probabilities is not None
-        return ColumnSchema(supports=(self._alphabet if has_alphabet else (),))
-
-    @derived
-    def _alphabet(self) -> tuple[Symbol, ...]:
-        return self.symbols or tuple(range(self.probabilities.shape[1]))
-
-    @derived
-    def _lookup(self) -> Alphabet:
-        return Alphabet(self._alphabet)
-
-    @derived
-    def _counts_from_zero(self) -> bool:
-        return self._alphabet == tuple(range(len(self._alphabet)))
-
-    @derived
-    def _table(self) -> Array:
-        table = np.zeros((len(self.probabilities), self.probabilities.shape[1] + 2))
-        table[:, :-2], table[:, -1] = log(self.probabilities), -np.inf
-        return table
-
-    def bind(self, data: Schema) -> Self:
-        require_columns(self, data, 1)
-        if self.symbols or self.probabilities is not None:
-            return self
-        column = data.columns[0]
-        symbols = column.distinct()
-        if not symbols:
-            raise DataError(f"{column.title} has no values, only missing cells")
-        if odd := next((symbol for symbol in symbols if not isinstance(symbol, str | int)), None):
-            raise column.fault_of(odd, "but symbols to be learnt must be text or whole numbers")
-        _warn_if_strings_are_sequences(data, symbols)
-        return self.replace(symbols=tuple(symbols))
-
-    def prepare(self, data: Sequences) -> Array:
-        require_columns(self, data, 1)
-        column, size = data.columns[0], len(self._alphabet)
-        if column.is_numeric and self._counts_from_zero and self.unseen == "error":
-            return column.cells[:, None]
-        codes = column.encode(self._lookup, missing=size)
-        if codes.min() == UNKNOWN:
-            if self.unseen == "error":
-                row = int(codes.argmin())
-                cell = column.cell(row)
-                known = self._lookup.positions.keys()
-                is_spelled = isinstance(cell, str) and len(cell) > 1 and known >= set(cell)
-                cure = f"; {_STRINGS_AS_SEQUENCES}" if is_spelled else ""
-                raise column.fault(row, self._not_a_symbol + cure)
-            if codes.max() == UNKNOWN and all(len(str(symbol)) == 1 for symbol in self._alphabet):
-                _warn_if_strings_are_sequences(data, column.distinct())
-            codes[codes == UNKNOWN] = size
-        if codes.max() == size:
-            codes = np.where(codes == size, np.float32(np.nan), codes)
-        return codes[:, None]
-
     @property
-    def _not_a_symbol(self) -> str:
-        shown = ", ".join(map(repr, self._alphabet[:_SYMBOLS_SHOWN]))
-        more = ", ..." if len(self._alphabet) > _SYMBOLS_SHOWN else ""
-        return f"which is not among the model's symbols: {shown}{more}"
-
-    def check(self, block: Array, titles: list[str]) -> None:
-        bad = ~np.isnan(block) & ~(is_within(COUNTS, block) & (block < len(self._alphabet)))
-        refuse_cells(block, bad, titles, self._not_a_symbol)
-
-    def log_density(self, block: Array) -> Array:
-        return look_up(block, self._table)
-
-    def log_table(self) -> Array | None:
-        # A subclass with its own density is more than a look-up.
-        return self._table if type(self).log_density is Categorical.log_density else None
+    def _n_symbols(self) -> int | None:
+        return None if self.probabilities is None else int(self.probabilities.shape[1])
 
     def statistics(self, block: Array, weights: Array) -> Array:
-        return tally(block, weights, self.probabilities.shape[1])
+        counts = tally(block, weights, len(self._lookup))
+        if not self.sets:
+            return counts
+        # A set's count is shared among its members by their probabilities.
+        return np.asarray(
+            self.probabilities * (divide(counts, self.probabilities @ self._members.T) @ self._members)
+        )
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        log_odds = np.concatenate([np.zeros_like(linked["probabilities"][:1]), linked["probabilities"]])
+        allowed = log(self._members[cells[0].astype(np.intp)].T)[:, None, None]
+        return np.asarray(log_sum(log_odds + allowed, axis=0) - log_sum(log_odds, axis=0))
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
         return {"probabilities": divide(statistics, self.probabilities)}
@@ -172,27 +105,6 @@ class Categorical(Emission, separable_states=True):
         counts = self._smoothing_counts + settings.pseudo_counts(self, "probabilities")
         return {"probabilities": divide(counts, self.probabilities)}
 
-    def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        """Symbols are in the order in which the model lists them."""
-        return log_cdf.by_code(self._tails, values.astype(np.intp))
-
-    @derived
-    def _tails(self) -> Array:
-        """(3, K, V): the log-probability of the symbols before each, of itself, and of those after it."""
-        padded = np.pad(self.probabilities, ((0, 0), (1, 1)))
-        before, after = padded.cumsum(axis=1)[:, :-2], padded[:, ::-1].cumsum(axis=1)[:, ::-1][:, 2:]
-        return log([before, self.probabilities, after])
-
-    def expectation(self, block: Array) -> Array:
-        return in_every_row(self.probabilities @ as_numbers(self._alphabet), block)
-
-    def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        return draw_from_rows(self.probabilities, states, rng)
-
-    def format_draws(self, draws: Array) -> Any:
-        mixed = len(set(map(type, self._alphabet))) > 1
-        return np.array(self._alphabet, dtype=object if mixed else None)[draws.ravel().astype(np.intp)]
-
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         if self.probabilities is not None:
             return self
@@ -205,41 +117,12 @@ class Categorical(Emission, separable_states=True):
     ) -> Self:
         return initialise_without_zeros(self, block, weights, rng, settings)
 
-    def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
-        size = len(self._alphabet)
-        codes = np.nan_to_num(block[:, 0], nan=size).astype(np.intp)
-        directions = (
-            np.eye(size + 1, size)
-            if size <= _MOST_FEATURES
-            else rng.standard_normal((size + 1, _MOST_FEATURES))
-        )
-        return np.asarray(directions[codes])
-
     def sort_key(self) -> Array:
         return np.asarray(self.probabilities @ np.arange(self.probabilities.shape[1]))
 
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
-        commonest = np.sort(np.argsort(-self.probabilities.sum(axis=0), kind="stable")[:_SYMBOLS_SHOWN])
+        commonest = np.sort(np.argsort(-self.probabilities.sum(axis=0), kind="stable")[:SYMBOLS_SHOWN])
         return {f"P({self._alphabet[code]})": self.probabilities[:, code] for code in commonest}
-
-
-def _warn_if_strings_are_sequences(data: Schema, symbols: list[Any]) -> None:
-    """Words repeat. Long strings that are all different were more likely meant as a sequence each."""
-    if data.longest < data.n_rows or len(symbols) < max(data.n_rows, 2):
-        return
-    if all(isinstance(symbol, str) for symbol in symbols) and max(map(len, symbols)) > 1:
-        reading = f"the {len(symbols):,} strings, all different, are read as the symbols of one sequence"
-        warnings.warn(f"{reading}; {_STRINGS_AS_SEQUENCES}", FitWarning, stacklevel=3)
-
-
-def draw_from_rows(probabilities: Array, states: Array, rng: np.random.Generator) -> Array:
-    """For each state, a position drawn from its row."""
-    # State k's cumulative probabilities are laid along [k, k + 1], so that one search serves all states.
-    size = probabilities.shape[1]
-    cumulative = probabilities.cumsum(axis=1)
-    laid_out = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
-    uniforms = np.minimum(states + rng.random(len(states)), np.nextafter(states + 1.0, 0))
-    return np.asarray(laid_out.ravel().searchsorted(uniforms, side="right") % size)
 
 
 def scatter_around(counts: Array, n_states: int, rng: np.random.Generator) -> Array:

@@ -1,10 +1,13 @@
 """Positive numbers, gamma distributed."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.linear import Linear
+from sojourn.emissions.base import Emission, Limits
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, variance_floor
 from sojourn.emissions.shared.special import log_gamma_peak, log_minus_digamma
@@ -59,6 +62,21 @@ class Gamma(PositiveCells, separable_states=True):
         # The shape multiplies the rounding in log x - log mean, so a tight state takes log r itself.
         log_mean[shape * (1 + np.abs(log_mean)) > _MOST_ROUNDING] = np.nan
         return Ratios(np.array([log_gamma_peak(shape), -shape, mean, 1 / mean, log_mean]))
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        logs, shape = np.log(cells[0]), np.exp(linked["shape"])
+        log_ratio = logs - linked["scale"] - linked["shape"]
+        return np.asarray(log_gamma_peak(shape) - shape * (np.expm1(log_ratio) - log_ratio) - logs)
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {"shape": (0.0, 1 / self.floored(settings, 0.0))}
+
+    @classmethod
+    def linked(cls, arguments: dict[str, Any], links: dict[str, Linear]) -> Emission:
+        """The logs of the mean and of the scale have the same coefficients, so a fit takes either name."""
+        if "mean" in links and links["mean"].intercept is None and not links.keys() & {"shape", "scale"}:
+            links = {"scale": links["mean"]}
+        return super().linked(arguments, links)
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
         (weight, ratio, deviance), shape = statistics, self.by_column("shape")

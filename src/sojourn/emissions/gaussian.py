@@ -1,13 +1,18 @@
 """Real numbers, normally distributed."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.linear import Linear
+from sojourn.emissions.base import Emission, Limits
+from sojourn.emissions.regression import Regression
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import GaussianNoise, random_rows, resolved
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
+from sojourn.emissions.shared.special import log_normal_density
 from sojourn.kernels.emission.mahalanobis import Squares, weighted_squares
 from sojourn.kernels.emission.moments import centred_moments
 from sojourn.kernels.estimates import finish_normal_terms
@@ -72,6 +77,22 @@ class Gaussian(GaussianNoise, separable_states=True):
         if self._is_cellwise:
             return weighted_squares(block, self._squares)
         return self._correlated.log_density(block)
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        return log_normal_density(cells[0] - linked["mean"], linked["variance"])
+
+    def cell_units(self, linked: Mapping[str, Array]) -> dict[str, Array | float]:
+        return {"mean": np.exp(linked["variance"] / 2)}
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {"variance": (settings.constants.get("floor", 0.0), np.inf)}
+
+    @classmethod
+    def linked(cls, arguments: dict[str, Any], links: dict[str, Linear]) -> Emission:
+        """A mean alone is found by least squares, under any structure."""
+        if cls is Gaussian and list(links) == ["mean"]:
+            return Regression.of_mean(links["mean"], **arguments)
+        return super().linked({"structure": "diag"} | arguments, links)
 
     def squares(self) -> Squares | None:
         # A subclass with its own density is more than that.

@@ -9,8 +9,9 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences, side_by_side
-from sojourn.emissions.base import Emission, Statistics, numbers_at, require_emission
+from sojourn.emissions.base import Emission, Statistics, require_emission
 from sojourn.emissions.schema import ColumnSchema
+from sojourn.emissions.shared.regressors import as_regressor, draw_in_order
 from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.errors import DataError, ModelError
 from sojourn.parameters.component import Component
@@ -44,9 +45,8 @@ class Independent(Summed, separable_states=True):
         if not isinstance(mapping, Mapping | None) or not (mapping or named):
             raise ModelError("Independent needs a family for each column, as in Independent(step=Gamma())")
         given = {**(mapping or {}), **named}
-        super().__init__(
-            columns={str(name): require_emission(f"column {name!r}", child) for name, child in given.items()}
-        )
+        families = {str(name): require_emission(f"column {name!r}", child) for name, child in given.items()}
+        super().__init__(columns={name: child.with_response((name,)) for name, child in families.items()})
         self._check_children()
 
     def _check_children(self) -> None:
@@ -63,7 +63,9 @@ class Independent(Summed, separable_states=True):
             child = self[name]
             if child.n_columns not in (None, len(schema.inputs)):
                 raise ModelError(f"the family for column {name!r} has values for {child.n_columns} columns")
-            if early := pending.intersection(schema.covariates):
+            if child.memory:
+                raise ModelError(f"the family for column {name!r} remembers states, so it must stand alone")
+            if early := pending.intersection(_unlagged_covariates(schema)):
                 raise ModelError(
                     f"{name!r} depends on column {min(early)!r}, whose family must come before it"
                 )
@@ -104,6 +106,7 @@ class Independent(Summed, separable_states=True):
             in_block=tuple(held for schema in schemas for held in schema.in_block),
             supports=tuple(support for schema in schemas for support in schema.supports),
             max_lag=max(schema.max_lag for schema in schemas),
+            is_linear=all(schema.is_linear for schema in schemas),
         )
 
     @derived
@@ -112,7 +115,7 @@ class Independent(Summed, separable_states=True):
         slices, begin = [], 0
         for child in self.columns.values():
             schema = child.column_schema
-            stop = begin + (len(schema.in_block) if schema.inputs else 1 + schema.max_lag)
+            stop = begin + (len(schema.in_block) if schema.inputs else 1 + schema.lags)
             slices.append((child, slice(begin, stop)))
             begin = stop
         return slices
@@ -173,6 +176,14 @@ class Independent(Summed, separable_states=True):
             constants |= prefixed(name, child.fit_constants(cells))
         return constants
 
+    def designs(self, block: Array) -> dict[str, Array]:
+        each = zip(self.columns, self._cut(block), strict=True)
+        return {
+            f"{name}.{path}": own
+            for name, (child, cells) in each
+            for path, own in child.designs(cells).items()
+        }
+
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         return self._with_families(child.guess(cells, n_states, rng) for child, cells in self._cut(block))
 
@@ -215,10 +226,13 @@ class Independent(Summed, separable_states=True):
 
     @property
     def has_expectation(self) -> bool:
-        """Not if a child depends on a modelled angle, whose mean direction is not the mean of its numbers."""
+        """Only if each child is linear in the modelled columns that it reads, and none is an angle."""
         supports = dict(zip(self.column_schema.modelled, self.column_schema.supports, strict=True))
-        covariates = (name for schema in self._schemas.values() for name in schema.covariates)
-        return super().has_expectation and all(supports.get(name) != "circle" for name in covariates)
+        return super().has_expectation and all(
+            name not in supports or (schema.is_linear and supports[name] != "circle")
+            for schema in self._schemas.values()
+            for name in _unlagged_covariates(schema)
+        )
 
     def expectation(self, block: Array) -> Array:
         """A child that depends on another is linear in it, and so sees its mean in each state in turn."""
@@ -235,13 +249,20 @@ class Independent(Summed, separable_states=True):
         return np.stack(list(means.values()), axis=2)
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
+        """A child that needs another's earlier draws has all drawn row by row."""
+        needed = {name for schema in self._schemas.values() for name in schema.lagged_covariates}
+        if needed.intersection(self.column_schema.modelled):
+            return draw_in_order(self, states, block, lambda own, rows: self._draw(own, rows, rng))
+        return self._draw(states, block, rng)
+
+    def _draw(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         drawn: list[Array] = []
         numbers: dict[str, Array] = {}
         for (child, cells), schema in zip(self._cut(block), self._schemas.values(), strict=True):
             own_block = _with_covariates(cells, schema, numbers)
             drawn.append(child.sample(states, own_block, rng).reshape(len(states), -1))
             for name, support, draws in zip(schema.modelled, schema.supports, drawn[-1].T, strict=True):
-                numbers[name] = numbers_at(draws, support) if isinstance(support, tuple) else draws
+                numbers[name] = as_regressor(draws, support)
         return np.hstack(drawn)
 
     def format_draws(self, draws: Array) -> dict[str, Array]:
@@ -263,6 +284,10 @@ class Independent(Summed, separable_states=True):
             for name, schema in self._schemas.items()
             for title, line in self[name].describe(schema.inputs).items()
         }
+
+
+def _unlagged_covariates(schema: ColumnSchema) -> set[str]:
+    return set(schema.covariates) - set(schema.only_lagged)
 
 
 def _with_covariates(block: Array, schema: ColumnSchema, modelled: Mapping[str, Array]) -> Array:

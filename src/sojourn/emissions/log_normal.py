@@ -1,12 +1,15 @@
 """Positive numbers whose logarithm is normal."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide, log
+from sojourn.emissions.base import Limits
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
+from sojourn.emissions.shared.special import log_normal_density
 from sojourn.emissions.shared.univariate import PositiveCells
 from sojourn.kernels.emission.cell_forms import Logs
 from sojourn.parameters.constraints import Positive, Real
@@ -44,6 +47,16 @@ class LogNormal(PositiveCells, separable_states=True):
         """The statistics are the sums of the powers 0, 1 and 2 of log x - mu."""
         sigma = self.by_column("sigma")
         return Logs(np.array([-np.log(np.sqrt(2 * np.pi) * sigma), -0.5 / sigma**2, self.by_column("mu")]))
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        logs = np.log(cells[0])
+        return np.asarray(log_normal_density(logs - linked["mu"], 2 * linked["sigma"]) - logs)
+
+    def cell_units(self, linked: Mapping[str, Array]) -> dict[str, Array | float]:
+        return {"mu": np.exp(linked["sigma"])}
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {"sigma": (np.sqrt(self.floored(settings, 0.0)), np.inf)}
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
         (weight, first, second), sigma = statistics, self.by_column("sigma")

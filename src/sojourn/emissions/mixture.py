@@ -8,7 +8,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide, log
 from sojourn.common.checks import require_count
 from sojourn.emissions.base import Emission, Statistics, log_sum, require_emission
-from sojourn.emissions.categorical import draw_from_rows
+from sojourn.emissions.shared.symbols import draw_from_rows
 from sojourn.emissions.shared.wrapper import Wrapper
 from sojourn.errors import ModelError
 from sojourn.kernels.clustering import k_means, standardise
@@ -155,6 +155,6 @@ class Mixture(Wrapper, separable_states=True):
         for m in range(self.components):
             lines[f"component {m} weight"] = self.weights[:, m]
             for title, values in inner.items():
-                each = np.broadcast_to(values, self.weights.size)
+                each = np.broadcast_to(values, self.weights.size, subok=True)
                 lines[f"component {m} {title}"] = each[m :: self.components]
         return lines

@@ -1,14 +1,16 @@
 """Counts that vary more than Poisson counts do."""
 
+from collections.abc import Mapping
 from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.links import log_sigmoid
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
-from sojourn.emissions.shared.special import log_gamma_peak, log_rising_slope
+from sojourn.emissions.shared.special import log_gamma_peak, log_poisson_peak, log_rising, log_rising_slope
 from sojourn.emissions.shared.univariate import COUNTS, InCellForm, distinct
 from sojourn.kernels.emission.cell_forms import RisingCounts
 from sojourn.kernels.emission.cells import log_densities
@@ -54,6 +56,14 @@ class NegativeBinomial(ShapeByNewton, InCellForm, separable_states=True):
     def cell_form(self) -> RisingCounts:
         mean, size = self.by_column("mean"), self.by_column("dispersion")
         return RisingCounts(np.array([-size * np.log1p(mean / size), size, mean, log_gamma_peak(size)]))
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        counts, size = cells[0], np.exp(linked["dispersion"])
+        log_excess = -log_sigmoid(linked["dispersion"] - linked["mean"])  # log(1 + mean / size)
+        powers = counts * (1 + linked["mean"] - np.log(np.maximum(counts, 1)))
+        return np.asarray(
+            log_poisson_peak(counts) + log_rising(size, counts) + powers - (size + counts) * log_excess
+        )
 
     def _column_log_density(self, counts: Array, column: int) -> Array:
         """(n, K) for the counts (n, 1) of one column."""

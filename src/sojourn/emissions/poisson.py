@@ -1,11 +1,13 @@
 """Counts."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.emissions.shared import log_cdf
+from sojourn.emissions.shared.special import log_poisson_peak
 from sojourn.emissions.shared.univariate import COUNTS, InCellForm, count_form, times_log
 from sojourn.kernels.emission.cell_forms import Counts
 from sojourn.kernels.emission.cells import cell_sums, log_densities
@@ -44,6 +46,11 @@ class Poisson(InCellForm, separable_states=True):
 
     def cell_form(self) -> Counts:
         return count_form(-self.by_column("rate"), self.by_column("rate"))
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        counts = cells[0]
+        log_ratio = linked["rate"] - np.log(centre := np.maximum(counts, 1))
+        return np.asarray(log_poisson_peak(counts) + counts * (1 + log_ratio) - centre * np.exp(log_ratio))
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return cell_sums(COUNTS, block, weights)

@@ -30,6 +30,14 @@ class ColumnSchema:
     """That of each modelled column; or, while there are no names, the one that they all have."""
     max_lag: int = 0
     """How many earlier rows it takes to prepare a row."""
+    regressors: tuple[tuple[str, int], ...] = ()
+    """The cells that formulas read, which follow the modelled ones in a block."""
+    only_lagged: tuple[str, ...] = ()
+    """The columns of which formulas use only earlier rows."""
+    lags: int = 0
+    """How many earlier rows of all the modelled columns follow those."""
+    is_linear: bool = True
+    """Whether a block's regressors are the data's own numbers, and the mean is linear in them."""
     is_plain: bool = False
     """Whether a block's cells are the observed numbers and nothing else."""
 
@@ -37,16 +45,30 @@ class ColumnSchema:
         """The schema for columns with these names. One that has its own names keeps them."""
         if self.inputs:
             return self
-        inputs = tuple(names)
-        modelled = tuple(name for name in inputs if name not in self.covariates)
-        in_block = [(name, 0) for name in inputs]
-        in_block += [(name, lag) for lag in range(1, self.max_lag + 1) for name in modelled]
-        supports = self.supports * len(modelled)
-        return replace(self, inputs=inputs, modelled=modelled, in_block=tuple(in_block), supports=supports)
+        given, read = tuple(names), {name for name, _ in self.regressors}
+        unread = tuple(name for name in given if name not in read)
+        return self.for_responses(unread or tuple(name for name in given if name not in self.covariates))
+
+    def for_responses(self, modelled: tuple[str, ...]) -> Self:
+        """The schema that models the columns with these names."""
+        covariates = tuple(dict.fromkeys(name for name, _ in self.regressors if name not in modelled))
+        earlier = ((name, lag) for lag in range(1, self.lags + 1) for name in modelled)
+        return replace(
+            self,
+            inputs=modelled + covariates,
+            covariates=covariates,
+            modelled=modelled,
+            in_block=(*((name, 0) for name in modelled), *self.regressors, *earlier),
+            supports=self.supports * len(modelled),
+        )
 
     def numbered(self, count: int) -> Self:
         """`named`, for `count` columns whose names do not matter."""
-        return self.named(map(str, range(count)))
+        return self.named(map(str, range(count - len(self.covariates))))
+
+    @property
+    def lagged_covariates(self) -> set[str]:
+        return {name for name, lag in self.in_block if lag and name in self.covariates}
 
     def support(self, column: int) -> Support:
         """That of the modelled column with this number."""
@@ -59,7 +81,7 @@ class ColumnSchema:
     def block_titles(self, titles: Sequence[str]) -> list[str]:
         """A title for each column of a block, given one for each input."""
         schema = self.numbered(len(titles))
-        title_of = dict(zip(schema.inputs, titles, strict=True))
+        title_of = dict(zip(schema.inputs, [*titles, *schema.inputs[len(titles) :]], strict=False))
         return [f"{title_of[name]} lag {lag}" if lag else title_of[name] for name, lag in schema.in_block]
 
 

@@ -9,7 +9,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_choice
 from sojourn.data.schema import Schema
-from sojourn.emissions.base import FLOOR_MARGIN, Statistics
+from sojourn.emissions.base import FLOOR_MARGIN, Limits, Statistics
 from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import column_moments, random_rows, resolved, variance_floor
@@ -171,6 +171,25 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
 
     def log_density(self, block: Array) -> Array:
         return self._joint.log_density(block) if self._is_joint else log_squares(block, self._density_terms)
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        df, standard = np.exp(linked["df"]), (cells[0] - linked["location"]) * np.exp(-linked["scale"])
+        constant = log_rising(df / 2, 0.5) - np.log(2 * np.pi) / 2 - linked["scale"]
+        return np.asarray(constant - (df + 1) / 2 * np.log1p(standard**2 / df))
+
+    def cell_units(self, linked: Mapping[str, Array]) -> dict[str, Array | float]:
+        return {"location": np.exp(linked["scale"])}
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return super().cell_limits(settings) | {"scale": (np.sqrt(self.floored(settings, 0.0)), np.inf)}
+
+    def for_links(self) -> Self:
+        if self._is_joint:
+            raise ModelError(
+                "a multivariate t cannot follow covariates: model one column, or give structure='diag' if "
+                "the columns are uncorrelated"
+            )
+        return self
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         """(6, K, D): the weight, three moments weighted by each row's latent precision, and two for df.

@@ -1,11 +1,12 @@
 """Angles."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
-from sojourn.emissions.base import in_every_row
+from sojourn.emissions.base import Limits, in_every_row
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.covariance import random_rows
@@ -57,6 +58,13 @@ class VonMises(InCellForm, separable_states=True):
         """With d the angle from the mean, the statistics are the sums of 1, sin d and 1 - cos d."""
         half, concentration = self.by_column("mean") / 2, self.by_column("concentration")
         return Turns(np.array([-_log_area(concentration), -concentration, np.sin(half), np.cos(half)]))
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        concentration, half_sine = np.exp(linked["concentration"]), np.sin((cells[0] - linked["mean"]) / 2)
+        return np.asarray(-2 * concentration * half_sine**2 - _log_area(concentration))
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {"concentration": (0.0, 1 / self.floored(settings, 0.0))}
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
         (weight, sine, variance), concentration = statistics, self.by_column("concentration")

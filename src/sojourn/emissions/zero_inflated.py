@@ -1,12 +1,16 @@
 """Extra zeros on top of another family."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.covariates.linear import Linear
+from sojourn.covariates.links import log_sigmoid
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import RELATIONS, Emission, Statistics, require_emission
+from sojourn.emissions.base import RELATIONS, Emission, Limits, Statistics, require_emission
+from sojourn.emissions.linked import Linked
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.summed import Summed, add_log_density
 from sojourn.emissions.shared.univariate import (
@@ -44,6 +48,13 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
 
     takes_priors = ("zero",)
     zero = Parameter(Probability(), "state", "column?")
+
+    def __new__(cls, family: Any = None, zero: Any = None) -> Any:
+        """If the family follows covariates, the whole does, so one Newton step moves all its parameters."""
+        if not isinstance(family, Linked):
+            return super().__new__(cls, family, zero)
+        links = prefixed("family", family.links) | ({"zero": zero} if isinstance(zero, Linear) else {})
+        return Linked(cls(family.family, None if "zero" in links else zero), links, family.response)
 
     def __init__(self, family: Emission, zero: ArrayLike | None = None) -> None:
         if not require_emission("the family to inflate", family).column_schema.is_plain:
@@ -92,6 +103,31 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
     def _add_log_density(self, held: Array, n: int, total: Array | None) -> Array:
         rest, total = score_zeros(held, self._terms, total)
         return add_log_density(self.family, rest, n, total)
+
+    def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
+        is_zero, log_zero, log_other = (
+            cells[0] == 0,
+            log_sigmoid(linked["zero"]),
+            log_sigmoid(-linked["zero"]),
+        )
+        inner = log_other + self.family.cell_log_density(cells, _of_family(linked))
+        return np.where(is_zero, np.logaddexp(log_zero, inner) if self.is_discrete else log_zero, inner)
+
+    def are_valid(self, cells: Array) -> Array:
+        return np.asarray((cells[0] == 0) | self.family.are_valid(cells))
+
+    def cell_units(self, linked: Mapping[str, Array]) -> dict[str, Array | float]:
+        return prefixed("family", self.family.cell_units(_of_family(linked)))
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return prefixed("family", self.family.cell_limits(settings.child("family")))
+
+    @property
+    def has_cell_density(self) -> bool:
+        return super().has_cell_density and self.family.has_cell_density
+
+    def for_links(self) -> Self:
+        return self.replace(family=self.family.for_links())
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         rest, flags = split_zeros(block)
@@ -182,6 +218,10 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
     def prior_gradient(self, settings: FitSettings) -> dict[str, Array]:
         prior = settings.priors.get("zero")
         return {"zero": beta_prior_gradient(prior, self.zero)} if prior else {}
+
+
+def _of_family(linked: Mapping[str, Array]) -> dict[str, Array]:
+    return {path.removeprefix("family."): own for path, own in linked.items() if path != "zero"}
 
 
 def _without_zeros(block: Array) -> Array:

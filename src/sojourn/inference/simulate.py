@@ -1,80 +1,119 @@
 """Drawing states from a chain, and observations given them."""
 
-from typing import Any
+from collections.abc import Container, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, slices
+from sojourn.data.column import Column
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission, refuse_cells
+from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import default_names
 from sojourn.errors import DataError, ModelError, SojournError
-from sojourn.inference.problem import Rows
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.simulate import walk
-from sojourn.transitions.base import Transitions
+from sojourn.transitions.base import TIME, Transitions
+
+if TYPE_CHECKING:
+    from sojourn.model import HMM
 
 _CELLS_AT_ONCE = 1 << 18
 
 
 def sample(
-    chain: Chain,
-    transitions: Transitions,
-    emission: Emission,
-    columns: tuple[str, ...] | None,
-    n_rows: int | None,
-    covariates: Any,
-    rng: np.random.Generator,
+    model: "HMM", n_rows: int | None, table: Sequences | None, rng: np.random.Generator
 ) -> tuple[Any, Array]:
-    """Observations and states. `columns` names the emission's columns, if they have names."""
+    """Observations and states, given a `table` of any covariates."""
+    emission, transitions, chain = _with_response(model, table), model.transitions, model.joint_chain
     schema = emission.column_schema
-    needed = (*schema.covariates, *transitions.covariate_names())
-    given = read_covariates(covariates, needed, "to sample, give covariates= with")
+    refuse_feedback(model, schema.modelled)
+    if table is not None:
+        table = (
+            table.named([TIME])
+            if table.names is None and model.chain_covariates == (TIME,) and not schema.covariates
+            else table
+        )
+        table = transitions.with_times_as_column(table)
+    given = read_covariates(
+        table, (*schema.covariates, *model.chain_covariates), "to sample, give covariates= with"
+    )
+    driving = None
     if given:
-        length = len(given[needed[0]])
-        if n_rows not in (None, length):
-            raise DataError(f"{n_rows} rows are to be drawn, but the covariates have {length}")
-        n_rows = length
+        data = Sequences(given)
+        if n_rows not in (None, data.n_rows):
+            raise DataError(f"{n_rows} rows are to be drawn, but the covariates have {data.n_rows}")
+        n_rows = data.n_rows
+        if transitions.covariate_names():
+            driving = transitions.prepare(data, np.zeros(n_rows, bool))
+        if (of_start := model.initial.prepare(data)) is not None:
+            factors = model.initial.log_factors(of_start[:1])[0]
+            chain = chain.with_start(chain.start * np.exp(factors[chain.states_of(chain.emits)]))
     if n_rows is None:
         path = draw_until_end(chain, transitions, rng)
     else:
         if not isinstance(n_rows, int | np.integer) or n_rows < 1:
             raise SojournError(f"the number of rows is {n_rows!r}, but must be a positive whole number")
         limits.require(int(n_rows) * (emission.n_columns or 1), limits.RESULT_CELLS, "values to draw")
-        driving = None
-        if names := transitions.covariate_names():
-            driving = np.column_stack([given[name] for name in names])
-            check_covariates(Rows(driving, np.array([n_rows]), [], driving), [f"column {n!r}" for n in names])
         path = draw_states(chain, n_rows, driving, rng)
-    states = path if chain.is_plain else chain.emits.astype(np.int32)[path]
-    given = {name: values[: len(states)] for name, values in given.items()}
-
-    block = np.broadcast_to(np.nan, (len(states), emission.n_columns or 1))
-    if schema.inputs:
-        inputs = Sequences({name: given.get(name, block[:, 0]) for name in schema.inputs})
-        block = emission.prepare(inputs).astype(float)
-    drawn = emission.format_draws(emission.sample(states, block, rng))
+    emitters = path if chain.is_plain else chain.emits.astype(np.int32)[path]
+    given = {name: column.take(np.arange(len(path))) for name, column in given.items()}
+    drawn = emission.format_draws(emission.sample(emitters, blank_block(emission, given, len(path)), rng))
     if not (schema.inputs or given):
-        return drawn, states
+        return drawn, chain.states_of(emitters)
     if not isinstance(drawn, dict):
         cells = drawn.reshape(len(drawn), -1).T
-        names = schema.named(columns or default_names(len(cells))).modelled
+        names = schema.named(model.emission_columns(model.columns) or _new_names(len(cells), given)).modelled
         drawn = dict(zip(names, cells, strict=True))
-    table = drawn | {name: values for name, values in given.items() if name not in drawn}
-    fields = [(name, values.dtype) for name, values in table.items()]
-    return np.asarray(np.rec.fromarrays(list(table.values()), fields)), states
+    drawn |= {name: _as_array(column) for name, column in given.items() if name not in drawn}
+    fields = [(name, values.dtype) for name, values in drawn.items()]
+    return np.asarray(np.rec.fromarrays(list(drawn.values()), fields)), chain.states_of(emitters)
 
 
-def check_covariates(rows: Rows, titles: list[str]) -> None:
-    """Every move needs its covariates; a sequence's first row has no move into it."""
-    if rows.covariates is not None:
-        bad = ~np.isfinite(rows.covariates)
-        bad[rows.begins] = False
-        refuse_cells(rows.covariates, bad, titles, "but the move into this row needs a finite number")
+def _with_response(model: "HMM", table: Sequences | None) -> Emission:
+    """The emission, with names for its responses if a formula reads other columns and it has none."""
+    emission, schema = model.emission, model.emission.column_schema
+    if schema.inputs or not schema.regressors:
+        return emission
+    given = () if table is None else table.names or ()
+    own = tuple(dict.fromkeys(name for name in schema.only_lagged if name not in given))
+    count = (emission.n_columns or 1) - len(schema.covariates)
+    return emission.with_response(
+        own if len(own) == count else _new_names(count, {*given, *schema.covariates})
+    )
 
 
-def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> dict[str, Array]:
+def _new_names(count: int, taken: Container[str]) -> tuple[str, ...]:
+    names = default_names(count)
+    return (
+        tuple(name.replace("x", "y") for name in names)
+        if any(name in taken for name in names)
+        else tuple(names)
+    )
+
+
+def _as_array(column: Column) -> Array:
+    return column.numbers().astype(float) if column.is_numeric else column.objects()
+
+
+def refuse_feedback(model: "HMM", modelled: tuple[str, ...]) -> None:
+    """States are drawn before the observations, so they cannot follow the earlier ones."""
+    if model.transitions.max_lag and (both := set(model.transitions.covariate_names()) & set(modelled)):
+        raise ModelError(
+            f"the moves follow {min(both)!r}, which the model also emits, so it cannot be simulated"
+        )
+
+
+def blank_block(emission: Emission, given: Mapping[str, Column], n_rows: int) -> Array:
+    """The emission's block for one sequence in which only these covariates are known."""
+    blank = np.broadcast_to(np.nan, (n_rows, emission.n_columns or 1))
+    if not (inputs := emission.column_schema.inputs):
+        return blank
+    return emission.prepare(Sequences({name: given.get(name, blank[:, 0]) for name in inputs})).astype(float)
+
+
+def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> dict[str, Column]:
     """These columns of a table. `request` begins the error for a table that is needed but not given."""
     names = tuple(dict.fromkeys(names))
     if bool(names) != (covariates is not None):
@@ -84,14 +123,14 @@ def read_covariates(covariates: Any, names: tuple[str, ...], request: str) -> di
     table = Sequences.of(covariates)
     if table.names is None and table.n_columns == len(names):
         table = table.named(names)
-    return {name: table.column(name).numbers().astype(float) for name in names}
+    return {name: table.column(name) for name in names}
 
 
 def draw_states(chain: Chain, n_rows: int, covariates: Array | None, rng: np.random.Generator) -> Array:
     """Chain states for one sequence that goes on for `n_rows`, or until a state that must end it."""
     order, offsets, targets = chain.outgoing
     path = np.empty(n_rows, np.int32)
-    path[0] = rng.choice(chain.size, p=chain.start)
+    path[0] = rng.choice(chain.size, p=chain.start / chain.start.sum())
     rows_at_once = _CELLS_AT_ONCE // len(order) + 1 if chain.varies else _CELLS_AT_ONCE
     for moves in slices(n_rows - 1, rows_at_once):
         by_row = np.exp(chain.log_probabilities_into(None if covariates is None else covariates[1:][moves]))

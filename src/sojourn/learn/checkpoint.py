@@ -245,7 +245,8 @@ def _fingerprint(data: TrainingSet) -> str:
 
 def _hash_partition(rows: Rows, offset: int) -> int:
     total = _hash(np.ones(len(rows.stops)), 0, rows.stops + offset)
-    columns = [*rows.values.T, *(() if rows.covariates is None else rows.covariates.T)]
+    tables = rows.values, rows.covariates, rows.start_covariates, rows.row_weights
+    columns = [cells for table in tables if table is not None for cells in table.reshape(len(rows), -1).T]
     for block in slices(len(rows)):
         row_numbers = np.arange(block.start, block.stop) + offset
         total += sum(_hash(column[block], salt, row_numbers) for salt, column in enumerate(columns, start=2))

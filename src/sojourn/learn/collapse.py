@@ -136,7 +136,7 @@ def _exact_when_pooled(model: HMM, sample: _Sample, settings: FitSettings) -> Ar
     """(D,): whether a column stays at the floor when every state is given all the rows."""
     emission = model.emission
     if emission.has_m_step:
-        weights = np.ones((len(sample.block), model.n_states), order="F")
+        weights = np.ones((len(sample.block), model.joint_chain.n_emitters), order="F")
         emission = emission.m_step(emission.statistics(sample.block, weights), settings)
     return np.asarray((emission.share_at_floor(settings) > _NEARLY_ALL).all(axis=0))
 
@@ -144,6 +144,7 @@ def _exact_when_pooled(model: HMM, sample: _Sample, settings: FitSettings) -> Ar
 def _values_held(emission: Emission, share: Array, spreads: Array, sample: _Sample) -> Array:
     """(K, D): the value on which each of these spreads sits, where the sample shows one; otherwise NaN."""
     density = emission.log_density(sample.block)
+    density = density.reshape(len(density), len(spreads), -1).max(axis=2)  # over any histories
     suits = density > density.max(axis=1, keepdims=True) - 1  # two states may sit on the same value
     held = np.full(spreads.shape, np.nan)
     for state, column in np.argwhere(spreads):
@@ -269,7 +270,8 @@ def _repeats_unexplained(model: HMM, expected: Expectations, share: Array, sampl
             half_gap = _rounding_step(values) / 2
             low, high = (_below(model.emission, sample, column, value + way * half_gap) for way in (-1, 1))
             rows = _count_moves(model, expected).rows
-            allowed, repeat = np.abs(high - low) @ rows / rows.sum(), _repeat(sample, column, value)
+            between = np.abs(high - low).reshape(len(rows), -1).mean(axis=1)  # over any histories
+            allowed, repeat = between @ rows / rows.sum(), _repeat(sample, column, value)
             if repeat.share > max(_TIMES_CHANCE * allowed, allowed + _NOTABLE_SHARE):
                 found.append(repeat)
     return found

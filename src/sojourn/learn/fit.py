@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -19,10 +20,12 @@ from sojourn.errors import FitWarning, SojournError
 from sojourn.learn.checkpoint import Checkpoint, Checkpointer
 from sojourn.learn.collapse import floor_warnings, judge
 from sojourn.learn.em import occupancy
-from sojourn.learn.result import Fit
+from sojourn.learn.inspection import inspect_covariates, warn_of_uneven_times
+from sojourn.learn.restrictions import Fixed, Restrictions, Shared, read_names
+from sojourn.learn.result import Fit, Given
 from sojourn.learn.run import FitOptions
 from sojourn.learn.strategy import FitOutcome, maximise_likelihood
-from sojourn.learn.template import make_template, read_names, read_settings, states_are_interchangeable
+from sojourn.learn.template import make_template, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed, random_generator, require_model
 from sojourn.parameters.parameter import Prior
@@ -44,7 +47,8 @@ def fit(
     *,
     transitions: ArrayLike | Transitions | None = None,
     start: ArrayLike | Literal["free", "stationary", "uniform"] | None = None,
-    fixed: Iterable[str] | str = (),
+    fixed: Fixed = (),
+    shared: Shared = (),
     priors: Mapping[str, Prior | ArrayLike] | None = None,
     order_by: str | None = None,
     method: Literal["em", "direct"] = "em",
@@ -65,10 +69,13 @@ def fit(
             result. Or a whole model, from which one run begins.
         states: With an emission, their number K or their names. By default, the data's labels.
         transitions: With an emission, a (K, K) matrix or a kind such as `Durations()`. By default, dense.
-        start: With an emission, the kind of start, or (K,) probabilities from which a free one begins. It is
-            free by default, but a lone sequence cannot inform it: then it is stationary, or uniform if the
-            chain has no stationary distribution.
-        fixed: The parameters, or parts such as "transitions", to leave alone.
+        start: With an emission, the kind of start, a `Linear`, or (K,) probabilities from which a free one
+            begins. It is free by default, but a lone sequence cannot inform it: then it is stationary, or
+            uniform if the chain has no stationary distribution.
+        fixed: What to leave alone: parameters, parts such as "transitions", or entries such as "mean[0]". An
+            entry may bring its value, as in "mean[0]=3.14".
+        shared: The parameters, or entries such as "coefficients[age]", that are one for all states. A list
+            within the list makes all its entries one.
         priors: A `Prior`, or just its value, by parameter. With labels, the counts of moves and of first
             states are smoothed by default.
         order_by: The parameter, or line of the summary, by which the fitted states rise, such as "sd"; or
@@ -118,6 +125,9 @@ def fit(
                 bar.show(f"fitting: {next(iterations):,} iterations, at {log_likelihood:.2f}")
 
         template = make_template(schema, model, states, transitions, start, fixed, priors)
+        restrictions = Restrictions.read(template, fixed, shared)
+        if restrictions and checkpoint:
+            raise SojournError("a fit with shared or single fixed entries takes no checkpoint")
         options = FitOptions(
             settings=read_settings(template, fixed, priors, has_labels=schema.labels is not None),
             engine=chosen,
@@ -127,26 +137,48 @@ def fit(
             restarts=restarts,
             order_by=order_by,
             warm=warm,
+            restrictions=restrictions,
             rng=random_generator(seed),
         )
-        data = TrainingSet(partitions.mapped(template.prepare), template)
+        data = TrainingSet.of_sequences(partitions, template)
+        warn_of_uneven_times(partitions, template)
         checkpointer = None if checkpoint is None else Checkpointer(checkpoint, template, data, options, seed)
         outcome = maximise_likelihood(template, data, options, method, checkpointer)
-    return conclude(outcome, data, schema.longest, order_by)
+        result = conclude(outcome, data, schema.longest, order_by, restrictions)
+    return replace(result, given=Given(x, tuple(fixed), restrictions.shared, dict(priors)))
 
 
-def conclude(outcome: FitOutcome, data: TrainingSet, longest: int, order_by: str | None = None) -> Fit:
+def conclude(
+    outcome: FitOutcome,
+    data: TrainingSet,
+    longest: int,
+    order_by: str | None = None,
+    restrictions: Restrictions | None = None,
+) -> Fit:
     """The result for the user, with the states in order and any warnings. `longest` is a sequence's rows."""
     run, template, settings = outcome.best, outcome.template, outcome.best.options.settings
     fitted, rows_held = run.model, occupancy(run.model, run.expectations)
-    if are_interchangeable := states_are_interchangeable(template, settings, data.has_labels):
+    restrictions = restrictions or Restrictions()
+    if (are_named := restrictions.tell_states_apart(fitted)) and order_by is not None:
+        raise SojournError(
+            "the fixed or shared entries say which state is which, so order_by does not go with them"
+        )
+    uninformed = inspect_covariates(run, data)
+    counted = settings
+    if uninformed:
+        counted = replace(restrictions, fixed=(*restrictions.fixed, *uninformed)).impose(
+            outcome.skeleton, settings
+        )[1]
+    if are_interchangeable := not are_named and states_are_interchangeable(
+        template, settings, data.has_labels
+    ):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
     if order_by is not None:
         order = state_order(fitted, order_by)
         fitted, rows_held = fitted.reorder(order), rows_held[order]
         fitted = fitted.replace(states=template.states) if are_interchangeable else fitted
-    n_rows = int(data.counts.scored.sum())
+    n_rows = max(round(data.counts.scored.sum()), 1)
     fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
     if longest == 1 and type(template.transitions) is Dense and template.transitions.matrix is None:
         # No move was seen. In place of a random guess, every row is drawn as the first rows were.
@@ -163,10 +195,10 @@ def conclude(outcome: FitOutcome, data: TrainingSet, longest: int, order_by: str
         log_likelihood=run.current.log_likelihood,
         history=np.array(run.history),
         converged=run.converged,
-        n_parameters=outcome.skeleton.replace(longest_seen=longest).count_free(settings),
+        n_parameters=outcome.skeleton.replace(longest_seen=longest).count_free(counted),
         n_rows=n_rows,
         n_sequences=int(data.counts.sequences.sum()),
-        shares=rows_held / len(data),
+        shares=rows_held / rows_held.sum(),
         restarts=tuple(map(np.array, outcome.histories)),
         collapsed=bool(verdict.collapsed.any()),
         inflation=verdict.inflation,

@@ -39,7 +39,9 @@ class Objective:
         counts = [item.n_free for item in items]
         self.has_units = np.repeat([item.constraint.has_units for item in items], counts).astype(bool)
         self.is_exact = not (by_differences or count_differenced(skeleton, settings))
-        self._terms = [*data_terms(skeleton, settings), *prior_terms(skeleton, settings)]
+        self._terms = data_terms(skeleton, settings)
+        self._n_data_terms = len(self._terms)
+        self._terms += prior_terms(skeleton, settings)
         self._methods = [
             _Exact if term.has_gradient and len(term.names) and not by_differences else _Differences
             for term in self._terms
@@ -97,13 +99,12 @@ class Objective:
                 method(term, term.within(here), vector[term.coordinates], steps[term.coordinates], with_costs)
                 for term, method in zip(self._terms, self._methods, strict=True)
             ]
-        of_emission, of_chain, *of_priors = shares
+        of_data, of_priors = shares[: self._n_data_terms], shares[self._n_data_terms :]
         log_likelihood, expected = self.data.expectations(
-            here, self.options.engine, of_emission.collect, of_chain.collect
+            here, self.options.engine, *(own.collect for own in of_data)
         )
         collected: tuple[Any, ...] = (
-            expected.emission,
-            expected.transitions,
+            *(expected.emission, expected.transitions, expected.start)[: len(of_data)],
             *(own.collect(None, np.zeros(0)) for own in of_priors),
         )
         gradient, costs = totals = np.zeros((2, len(vector)))

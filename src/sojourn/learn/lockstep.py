@@ -29,6 +29,8 @@ _MOST_STATES = 16
 def suits_lockstep(skeleton: HMM, rows: Rows) -> bool:
     """Whether runs of this model on these rows can advance together, and gain by it."""
     size = skeleton.n_states
+    if rows.weights is not None or rows.start_covariates is not None:
+        return False
     if skeleton.is_stationary and len(rows.stops) > 1:  # many first rows weigh too much for a stack's M-step
         return False
     return size <= _MOST_STATES and _work(len(rows), size) <= _MOST_WORK and can_stack(skeleton)
@@ -78,7 +80,7 @@ class _Member(Iterate):
     def expectations(self) -> Expectations:  # type: ignore[override]
         """Without the emission's statistics, whose layout only the family knows."""
         count = self.scored.stack.count
-        starts, moves, ends = (sums.reshape(count, -1)[self.number] for sums in self.scored.expected[2:])
+        starts, moves, ends = (sums.reshape(count, -1)[self.number] for sums in self.scored.expected[2:5])
         return Expectations(None, moves, starts, moves, ends)
 
     def may_be_at_floor(self) -> bool:

@@ -36,7 +36,9 @@ class Search:
         template, skeleton = initialiser.template, initialiser.skeleton
         # A subsequence only makes sense if a sequence can begin and end in any state.
         chain = skeleton.chain
-        self._may_cut = bool(template.start.all() and (chain.end == 1).all() and chain.is_irreducible)
+        begins_anywhere = template.start.all() and not template.initial.covariate_names()
+        self._may_cut = bool(begins_anywhere and (chain.end == 1).all() and chain.is_irreducible)
+        self._is_mixing = bool(template.initial.covariate_names()) and chain.is_irreducible
         size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER * skeleton.count_free(options.settings))
         self._is_long = len(data) > 2 * size
         rows = data.spread_over(size if self._is_long else len(data), not self._may_cut).rows
@@ -58,7 +60,10 @@ class Search:
             itertools.chain(warm, initialiser.guesses(range(restarts), rng), levels), _FINALISTS
         )
         may_vary = (
-            restarts > 1 and self._may_cut and initialiser.template.n_states > 1 and not self.data.has_labels
+            restarts > 1
+            and (self._may_cut or self._is_mixing)
+            and initialiser.template.n_states > 1
+            and not self.data.has_labels
         )
         if may_vary:
             finalists = self._improve(finalists)
@@ -115,7 +120,7 @@ class Search:
         initialiser = self._initialiser
         revived = map(initialiser.without_chance_zeros, models)
         return self._on_all_rows(
-            [model.replace(initial=initialiser.template.initial) for model in revived], 3
+            [model.replace(initial=initialiser.skeleton.initial) for model in revived], 3
         )
 
     def _contenders(self, finalists: list[EMRun]) -> list[EMRun]:
@@ -139,7 +144,10 @@ class Search:
         if (outliers := find_outliers(model, self.data, engine)) is None:
             return []
         initialiser = Initialiser(template, self.data, self.options.settings, rng, also=outliers)
-        weights, guesses = engine.smoothed(model.problem(initialiser.sample)).T, []
+        weights, guesses = (
+            model.joint_chain.by_state(engine.smoothed(model.problem(initialiser.sample))).T,
+            [],
+        )
         for freed in np.argsort(weights.sum(axis=1))[:4]:
             moved = weights.copy()
             moved[freed] = 0

@@ -1,12 +1,23 @@
 """The result of a fit."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from sojourn import summary
 from sojourn.common import formatting
 from sojourn.common.arrays import Array
 from sojourn.model import HMM
+
+
+class Given(NamedTuple):
+    """The arguments of a fit that its standard errors need again."""
+
+    x: Any = None
+    fixed: tuple[str, ...] = ()
+    shared: tuple[tuple[str, ...], ...] = ()
+    priors: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +52,11 @@ class Fit:
     """Whether a state sits on scattered repeats or a few rows. An exact level does not count."""
     inflation: float = 0.0
     """What `log_likelihood` gains, on rounded data, by a floor finer than the rounding."""
+    given: Given = field(default_factory=Given)
+    """The data, and what was fixed, shared or given a prior. A pickle or a copy leaves out the data."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"given": self.given._replace(x=None)}
 
     @property
     def n_iterations(self) -> int:

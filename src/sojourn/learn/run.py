@@ -12,6 +12,7 @@ import numpy as np
 
 from sojourn.engine.base import Engine, Expectations
 from sojourn.errors import DataError, ModelError
+from sojourn.learn.restrictions import Restrictions
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 from sojourn.parameters.component import Component
@@ -74,6 +75,7 @@ class FitOptions(RunOptions):
     order_by: str | None = None
     warm: HMM | None = None
     """An earlier fit, to try beside the other initial models."""
+    restrictions: Restrictions = field(default_factory=Restrictions)
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
 

@@ -1,12 +1,15 @@
 """Choosing how to fit: one run, counting, a search from many initial models, or direct maximisation."""
 
+from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.learn.checkpoint import Checkpointer, SearchState
+from sojourn.learn.collapse import judge
 from sojourn.learn.direct import LBFGSRun
 from sojourn.learn.em import EMRun, m_step
 from sojourn.learn.init.initial_models import Initialiser
@@ -19,6 +22,7 @@ from sojourn.model import HMM
 from sojourn.state_order import state_order
 
 _DIRECT_RESTARTS = 8
+_RAW_STARTS, _MOST_RELABELLINGS, _RELABELLINGS_KEPT = 2, 45, 2
 
 
 class FitOutcome(NamedTuple):
@@ -50,6 +54,8 @@ def maximise_likelihood(
     check_priors(skeleton, options.settings)
     if options.order_by is not None:  # a wrong name should not wait for the end of the fit
         state_order(skeleton, options.order_by)
+    if options.restrictions:
+        return _under_restrictions(initialiser, data, options)
     if method == "em":
         best, histories = _by_em(initialiser, data, options, checkpointer)
         return FitOutcome(best, template, skeleton, histories)
@@ -66,6 +72,48 @@ def maximise_likelihood(
     runs = [LBFGSRun(model, data, options).advance(options.max_iter) for model in models]
     histories += [run.history for run in runs]
     return FitOutcome(max(runs, key=lambda run: run.current.objective), template, skeleton, histories)
+
+
+def _under_restrictions(initialiser: Initialiser, data: TrainingSet, options: FitOptions) -> FitOutcome:
+    """No M-step knows of single entries. So EM finds optima without them, and L-BFGS goes on from there."""
+    template, rng = initialiser.template, options.rng
+    skeleton, settings = options.restrictions.impose(initialiser.skeleton, options.settings, template)
+    runs: list[Run] = []
+    groups = [[model] for model in _warm_models(initialiser, options)]
+    if not template.unset():
+        groups.append([skeleton])
+    elif template.emission.has_m_step:
+        search = Search(initialiser, data, options)
+        optima, runs = [run.model for run in search.finalists()], [*search.runs]
+        is_asymmetric = options.restrictions.tell_states_apart(skeleton) and not data.has_labels
+        groups += [_relabellings(model) if is_asymmetric else [model] for model in optima]
+        # A restriction may undo what made an optimum good, so begin nearer the clusterings too.
+        groups += [[initialiser.model(guess, rng)] for guess in initialiser.guesses(range(_RAW_STARTS), rng)]
+    else:
+        groups += [[initialiser.plain(own)] for own in rng.spawn(options.restarts or _DIRECT_RESTARTS)]
+    finalists, options = [], replace(options, settings=settings)
+    for group in groups:
+        vectors = (model.to_vector(settings, like=skeleton) for model in group)
+        begun = [LBFGSRun(skeleton.from_vector(vector, settings), data, options) for vector in vectors]
+        finalists += sorted(begun, key=lambda run: -run.current.objective)[:_RELABELLINGS_KEPT]
+
+    def standing(run: Run) -> tuple[bool, float]:
+        return not judge(run.model, run.expectations, data, settings).collapsed.any(), run.current.objective
+
+    best = max((run.advance(options.max_iter) for run in finalists), key=standing)
+    return FitOutcome(best, template, skeleton, [run.history for run in (*runs, *finalists)])
+
+
+def _relabellings(model: HMM) -> list[HMM]:
+    """The model, and those in which two of its states have traded places."""
+    found = [model]
+    if not model.transitions.tells_states_apart:
+        for pair in islice(combinations(range(model.n_states), 2), _MOST_RELABELLINGS):
+            order = np.arange(model.n_states)
+            order[list(pair)] = pair[::-1]
+            with suppress(ModelError):
+                found.append(model.reorder(order).replace(states=model.states))
+    return found
 
 
 def _warm_models(initialiser: Initialiser, options: FitOptions) -> list[HMM]:

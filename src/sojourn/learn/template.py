@@ -14,6 +14,7 @@ from sojourn.data.schema import Schema
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, ModelError
 from sojourn.learn.defaults import lone_start, smoothing_priors
+from sojourn.learn.restrictions import is_entry, read_names
 from sojourn.model import HMM
 from sojourn.parameters.component import Declared
 from sojourn.parameters.constraints import Positive, Probability, Simplex
@@ -71,16 +72,11 @@ def _state_names(data: Schema, count: int | None) -> Iterable[Symbol] | None:
     return [*names, *(name for name in spare if name not in names)][:count]
 
 
-def read_names(names: Iterable[str] | str) -> list[str]:
-    """One name or several, as a list that can be read more than once."""
-    return [names] if isinstance(names, str) else list(names)
-
-
 def read_settings(
     model: HMM, fixed: Iterable[str] | str, priors: Mapping[str, Prior | ArrayLike], has_labels: bool = False
 ) -> FitSettings:
     """From the names that users give to the paths of a model's parameters. Labels call for smoothing."""
-    held = [item for name in read_names(fixed) for item in model.find(name)]
+    held = [item for name in read_names(fixed) if not is_entry(model, name) for item in model.find(name)]
     if unset := [item.path for item in held if item.value is None]:
         raise ModelError(f"{unset[0]} is to be fixed, but has no value")
     by_path = {}

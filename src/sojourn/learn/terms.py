@@ -80,9 +80,9 @@ class EmissionTerm(Term):
 class ChainTerm(Term):
     """The log-probabilities of the first states, the moves and the ends. Its part is a whole model."""
 
-    def __init__(self, model: HMM, settings: FitSettings) -> None:
-        of_emission = {f"emission.{item.path}" for item in model.emission.walk()}
-        super().__init__(model, replace(settings, fixed=settings.fixed | of_emission), 0)
+    def __init__(self, model: HMM, settings: FitSettings, begin: int) -> None:
+        of_others = {item.path for item in model.walk() if item.path.startswith(("emission.", "start."))}
+        super().__init__(model, replace(settings, fixed=settings.fixed | of_others), begin)
         self.has_gradient = model.transitions.has_gradient
 
     def within(self, model: HMM) -> Any:
@@ -102,6 +102,27 @@ class ChainTerm(Term):
         moves = np.zeros(len(chain.sources)) if chain.varies else chain.log_probabilities
         counts = expected.start_counts, expected.transition_counts, expected.end_counts
         return np.concatenate(counts), np.concatenate([chain.log_start, moves, chain.log_end])
+
+
+class StartTerm(Term):
+    """The log-factors of a start that follows covariates, weighted by the first rows' probabilities."""
+
+    has_gradient = True
+
+    def __init__(self, model: HMM, settings: FitSettings) -> None:
+        super().__init__(model.initial, settings.child("start"), 0)
+
+    def within(self, model: HMM) -> Any:
+        return model.initial
+
+    def statistics(self, part: Any, block: Any, weights: Array) -> Any:
+        return part.statistics(block, weights)
+
+    def gradient(self, part: Any, statistics: Any, expected: Expectations) -> dict[str, Array]:
+        return dict(part.own_gradient(statistics))
+
+    def logs_by_row(self, part: Any, block: Any) -> Array:
+        return np.asarray(part.log_factors(block))
 
 
 class PriorTerm(Term):
@@ -129,10 +150,11 @@ class PriorTerm(Term):
         return np.ones(1), np.array([part.log_prior(self.settings)])
 
 
-def data_terms(model: HMM, settings: FitSettings) -> tuple[Term, Term]:
-    """The emission's term and the chain's."""
-    chain = ChainTerm(model, settings)
-    return EmissionTerm(model, settings, chain.coordinates.stop), chain
+def data_terms(model: HMM, settings: FitSettings) -> list[Term]:
+    """The emission's term, the chain's, and that of a start that follows covariates."""
+    of_start = [StartTerm(model, settings)] if model.initial.covariate_names() else []
+    chain = ChainTerm(model, settings, sum(len(term.names) for term in of_start))
+    return [EmissionTerm(model, settings, chain.coordinates.stop), chain, *of_start]
 
 
 def prior_terms(model: HMM, settings: FitSettings) -> list[Term]:

@@ -5,12 +5,14 @@ Nothing here depends on how the rows are partitioned, apart from rounding.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, slices, spaced_indices
+from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.engine.base import Engine, Expectations, add
 from sojourn.inference.problem import Rows
@@ -27,7 +29,7 @@ class Counts(NamedTuple):
 
     rows: Array
     scored: Array
-    """The rows that add to the likelihood."""
+    """The rows that add to the likelihood, each counted by its weight."""
     sequences: Array
     subsequences: Array
     """Those that `subsample.cut` makes."""
@@ -45,6 +47,10 @@ class TrainingSet:
         self.has_labels = any(has_labels)
         self._n_rows = int(self.counts.rows.sum())
         self._samples: dict[tuple[int, bool], Sample] = {}  # each takes a pass over the partitions
+
+    @classmethod
+    def of_sequences(cls, partitions: Partitions, template: HMM) -> Self:
+        return cls(partitions.mapped(partial(_prepare, template)), template)
 
     @classmethod
     def of_rows(cls, rows: Rows, template: HMM) -> Self:
@@ -68,11 +74,12 @@ class TrainingSet:
         engine: Engine,
         of_emission: Callable[[Array, Array], Any] | None = None,
         of_moves: Callable[[Array | None, Array], Any] | None = None,
+        of_starts: Callable[[Array, Array], Any] | None = None,
     ) -> tuple[float, Expectations]:
         """`Engine.expectations`, added over the partitions. By default it gathers what the M-step needs."""
         scores, total = [], None
         for score, expected in self.partitions.map(
-            partial(_expectations, model, engine, of_emission, of_moves)
+            partial(_expectations, model, engine, of_emission, of_moves, of_starts)
         ):
             scores.append(score)
             total = add(total, expected)
@@ -129,10 +136,33 @@ class TrainingSet:
         return np.concatenate([np.zeros(0, np.intp), *numbers])
 
 
+def _prepare(template: HMM, data: Sequences) -> Rows:
+    """A sequence of no weight is made missing, so that a fit may rule out what only it shows."""
+    rows = template.prepare(data)
+    if rows.row_weights is None or rows.row_weights.all():
+        return rows
+    is_kept = rows.row_weights > 0
+    labels = None if rows.labels is None else np.where(is_kept, rows.labels, -1)
+    return replace(rows, values=np.where(is_kept[:, None], rows.values, np.nan), labels=labels)
+
+
 def _expectations(
-    model: HMM, engine: Engine, of_emission: Any, of_moves: Any, rows: Rows
+    model: HMM, engine: Engine, of_emission: Any, of_moves: Any, of_starts: Any, rows: Rows
 ) -> tuple[float, Expectations]:
-    return engine.expectations(model.problem(rows), of_emission, of_moves or model.transitions.statistics)
+    problem = model.problem(rows)
+    of_moves, of_starts = of_moves or model.transitions.statistics, of_starts or model.initial.statistics
+    if problem.chain.n_histories == 1:
+        return engine.expectations(problem, of_emission, of_moves, of_starts)
+    # The start and the transitions know nothing of the emission's memory.
+    by_state = problem.chain.by_state
+    score, expected = engine.expectations(
+        problem,
+        of_emission,
+        lambda covariates, counts: of_moves(covariates, by_state(counts)),
+        lambda covariates, smoothed: of_starts(covariates, by_state(smoothed)),
+    )
+    names = "start_counts", "transition_counts", "end_counts"
+    return score, expected._replace(**{name: by_state(getattr(expected, name)) for name in names})
 
 
 def _log_likelihood(model: HMM, engine: Engine, rows: Rows) -> float:
@@ -141,9 +171,12 @@ def _log_likelihood(model: HMM, engine: Engine, rows: Rows) -> float:
 
 def _count(template: HMM, rows: Rows) -> tuple[tuple[Any, ...], bool]:
     """One partition's entry in each field of `Counts`, and whether it has a column of labels."""
-    scored = sum(
-        np.count_nonzero(template.emission.scored_rows(rows.values[block])) for block in slices(len(rows))
-    )
+    scored = 0.0
+    for block in slices(len(rows)):
+        is_scored = template.emission.scored_rows(rows.values[block])
+        scored += (
+            np.count_nonzero(is_scored) if rows.row_weights is None else rows.row_weights[block] @ is_scored
+        )
     known = np.zeros(0, int) if rows.labels is None else rows.labels[rows.labels >= 0]
     labels = np.bincount(known, minlength=template.n_states)
     counts = len(rows), scored, len(rows.stops), subsample.per_sequence(rows).sum(), labels

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.common.arrays import Array, divide
+from sojourn.inference.problem import Rows
 from sojourn.kernels.clustering import k_means
 from sojourn.learn.init.clusterings import CLUSTERINGS, Features
 from sojourn.learn.init.initial_models import Guess, Initialiser
@@ -41,7 +42,7 @@ class Variations:
     def __init__(self, initialiser: Initialiser, model: HMM, options: FitOptions) -> None:
         self._initialiser, self._options, self._rng = initialiser, options, options.rng
         self._problem = model.problem(initialiser.sample)
-        self.weights = options.engine.smoothed(self._problem).T.copy()
+        self.weights = self._problem.chain.by_state(options.engine.smoothed(self._problem)).T.copy()
 
     def _guess(self, moves: list[tuple[int, int, _Split]], shows_moves: bool) -> Guess:
         """Each move is the state to free, the one that takes its rows, and the split that refills it."""
@@ -82,7 +83,8 @@ class Variations:
 
     def planned(self) -> Iterator[Guess]:
         """The best splits paired with the cheapest merges, one at a time and several together."""
-        if self._initialiser.template.emission.n_states:  # values were given for K states, and not for two
+        emission = self._initialiser.template.emission
+        if emission.n_states or emission.memory:  # values for K states are not for two
             return
         owners = self.weights.argmax(axis=0)
         found = (
@@ -118,7 +120,7 @@ class Variations:
 
     @cached_property
     def _log_densities(self) -> Array:
-        return self._problem.log_densities_of(self._initialiser.block, None).T
+        return self._problem.log_densities_of(self._initialiser.block).T
 
     @cached_property
     def _merges(self) -> list[tuple[float, int, int]]:
@@ -140,7 +142,7 @@ class Variations:
         if len(rows) < _FEWEST_TO_SPLIT:
             return None
         sample, options = self._initialiser.sample, self._options
-        own = replace(sample, values=sample.values[rows], stops=np.array([len(rows)]), covariates=None)
+        own = Rows(sample.values[rows], np.array([len(rows)]), sample.titles)
         template = HMM(Dense(), self._initialiser.template.emission, "uniform", range(2))
         data = TrainingSet.of_rows(own, template)
         pair = Initialiser(template, data, FitSettings(constants=options.settings.constants), self._rng)

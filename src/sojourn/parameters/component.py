@@ -194,6 +194,10 @@ class Component:
         """The names by which users may refer to a parameter."""
         return (name,)
 
+    def positions_called(self, axis: str, label: str) -> list[int]:
+        """The positions along an axis, other than that of the states, that users may mean by a label."""
+        return []
+
     def find(self, name: str) -> list[Declared]:
         """The parameters whose path begins with a name or, if none does, whose path holds it anywhere."""
         at_start, anywhere = [], []
@@ -218,8 +222,14 @@ class Component:
     # What optimisers see.
 
     def free(self, settings: FitSettings = NO_SETTINGS) -> list[Declared]:
-        """The parameters that are not fixed."""
-        return [item for item in self.walk() if item.path not in settings.fixed]
+        """The parameters that are not fixed, each under any restriction on its entries."""
+        items, restricted = (
+            [item for item in self.walk() if item.path not in settings.fixed],
+            settings.restricted,
+        )
+        if not restricted:
+            return items
+        return [item._replace(constraint=restricted.get(item.path, item.constraint)) for item in items]
 
     def count_free(self, settings: FitSettings) -> int:
         """The number of free parameters. Fixed ones and structural zeros are not counted."""

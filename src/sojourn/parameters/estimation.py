@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.kernels.estimates import normalised_rows
+from sojourn.parameters.constraints import Real
 from sojourn.parameters.parameter import Prior
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class FitSettings:
         fixed: The parameters to leave alone.
         priors: The prior of each parameter that has one.
         constants: What the components derived once from the data.
+        restricted: The library's own.
 
     Examples:
         >>> sj.FitSettings().estimate(sj.Poisson([1, 5]), "rate", total=[6, 0], weight=[3, 0])
@@ -41,13 +43,16 @@ class FitSettings:
     priors: Mapping[str, Prior] = field(default_factory=dict)
     constants: Mapping[str, Array] = field(default_factory=dict)
     """What the components' `fit_constants` derived from the data, such as "emission.floor"."""
+    restricted: Mapping[str, Real] = field(default_factory=dict)
+    """The constraints of parameters with fixed or shared entries. Only the optimisers' vector heeds them."""
     _children: dict[str, "FitSettings"] = field(default_factory=dict, init=False, repr=False)
 
     def child(self, name: str) -> "FitSettings":
         """The settings as the child of this name sees them. Every M-step asks, so they are cached."""
         if name not in self._children:
             fixed = frozenset(_under(name, dict.fromkeys(self.fixed)))
-            self._children[name] = FitSettings(fixed, _under(name, self.priors), _under(name, self.constants))
+            priors, constants = _under(name, self.priors), _under(name, self.constants)
+            self._children[name] = FitSettings(fixed, priors, constants, _under(name, self.restricted))
         return self._children[name]
 
     def with_priors(self, priors: Mapping[str, Prior]) -> "FitSettings":

@@ -32,11 +32,12 @@ class _Roles:
     time: str | None
     columns: tuple[str, ...]
     labels: str | None
+    weights: str | None
     index_name: Any
 
     @property
     def used(self) -> list[str]:
-        names = self.by, self.time, *self.columns, self.labels
+        names = self.by, self.time, *self.columns, self.labels, self.weights
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def in_order(self, partition: Any) -> Any:
@@ -60,7 +61,10 @@ class _Roles:
         labels = (
             None if self.labels is None else Column(as_cells(rows[self.labels]), f"column {self.labels!r}")
         )
-        return Sequences(rows[list(self.columns)], lengths, labels, sort=False)
+        data = Sequences(rows[list(self.columns)], lengths, labels, sort=False)
+        if self.weights is not None:
+            data = data.with_weights(Column(as_cells(rows[self.weights]), f"column {self.weights!r}"))
+        return data if self.time is None else data.with_times(as_cells(rows[self.time]))
 
     def place(self, rows: Any, row: int) -> str:
         partition, number = origin(rows[RECORD].iloc[row])
@@ -73,7 +77,9 @@ class FrameOnWorkers(OnWorkers):
     """The frame's partitions as `Sequences`. `rows` holds the same partitions as frames, in stacked order."""
 
     def __init__(self, data: DaskTable, client: Any) -> None:
-        self._roles = roles = _Roles(data.by, data.time, data.names, data.labels, data.frame.index.name)
+        self._roles = roles = _Roles(
+            data.by, data.time, data.names, data.labels, data.weights, data.frame.index.name
+        )
         self._frame = frame = data.frame.rename(columns=str)[roles.used]
 
         def place() -> list[Any]:

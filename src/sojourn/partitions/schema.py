@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from sojourn.common import limits
-from sojourn.data.column import sorted_symbols
+from sojourn.common.arrays import Array
+from sojourn.data.column import Column, sketch_of, sorted_symbols
 from sojourn.data.schema import column_title, position_of
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError
@@ -32,6 +35,22 @@ class _Column:
             seen.update(values)
             limits.require(len(seen), _MOST_SYMBOLS, f"different values in {self.title}")
         return sorted_symbols(seen)
+
+    @cached_property
+    def _kinds(self) -> list[tuple[bool, Sequence[Any] | None]]:
+        return list(self.each(partial(_kind, self.key)))
+
+    @property
+    def is_categorical(self) -> bool:
+        return any(is_categorical for is_categorical, _ in self._kinds)
+
+    @property
+    def categories(self) -> Sequence[Any] | None:
+        listed = [level for _, own in self._kinds for level in own or ()]
+        return list(dict.fromkeys(listed)) or None
+
+    def sketch(self) -> Array:
+        return sketch_of(np.concatenate(list(self.each(partial(_sketch, self.key)))))
 
     def distinct(self) -> list[Any]:
         return list(self._values)
@@ -102,4 +121,16 @@ def _shape(data: Sequences) -> _Shape:
 def _distinct(key: str | int | None, data: Sequences) -> list[Any]:
     if key is None:
         return [] if data.labels is None else data.labels.distinct()
-    return (data.columns[key] if isinstance(key, int) else data.column(key)).distinct()
+    return _column(key, data).distinct()
+
+
+def _kind(key: Any, data: Sequences) -> tuple[bool, Sequence[Any] | None]:
+    return _column(key, data).is_categorical, _column(key, data).categories
+
+
+def _sketch(key: Any, data: Sequences) -> Array:
+    return _column(key, data).sketch()
+
+
+def _column(key: str | int, data: Sequences) -> Column:
+    return data.columns[key] if isinstance(key, int) else data.column(key)

@@ -91,7 +91,11 @@ class _States:
         present = np.flatnonzero(~np.isnan(block[:, position]) & self.emission.scored_rows(block))
         if not len(present):
             raise DataError(f"column {self.name!r} has no values to plot")
-        self.values, smoothed = block[present, position].astype(float), np.asarray(model.smooth(data))
+        self.values, smoothed = (
+            block[present, position].astype(float),
+            predictor.engine.smoothed(predictor.problem),
+        )
+        self._by_state = predictor.problem.chain.by_state
         self._shares = np.bincount(present, minlength=len(block)) @ smoothed / len(present)
         chosen = present[spaced_indices(len(present), _ROWS_AVERAGED)]
         self._rows, self._weights = block[chosen].astype(float), smoothed[chosen] + 1e-300
@@ -104,7 +108,7 @@ class _States:
         tails = self._by_row(values)
         weights = np.where(np.isnan(tails), 0.0, self._weights)
         means = divide((np.nan_to_num(tails) * weights).sum(axis=2), weights.sum(axis=2))
-        return np.asarray(self._shares * means)
+        return self._by_state(self._shares * means)
 
     def has_mass_at(self, value: float) -> bool:
         """Whether the value has a probability of its own, as a count does."""
@@ -130,7 +134,9 @@ class _States:
 
 
 def _symbols(ax: Axes, states: _States, symbols: tuple[Any, ...]) -> tuple[Array, Array]:
-    shares = np.bincount(states.values.astype(np.intp), minlength=len(symbols)) / len(states.values)
+    shares = np.bincount(states.values.astype(np.intp), minlength=len(symbols))[: len(symbols)] / len(
+        states.values
+    )
     shown = np.sort(np.argsort(-shares, kind="stable")[:_MOST_SYMBOLS])
     labels, at = [as_text(symbols[code]) for code in shown], np.arange(len(shown))
     ax.bar(at, shares[shown], **_BARS)

@@ -72,17 +72,17 @@ class Filter:
         self._smoother = (
             GrowingSmoother(model.transitions, partial(_chain_under, model), lag)
             if self._takes_shortcuts and model.transitions.grows
-            else FixedLagSmoother(model.chain, lag)
+            else FixedLagSmoother(model.joint_chain, lag)
         )
         self._history: History = ()
         self._use(model)
 
     def _use(self, model: HMM) -> None:
-        self._model, self._n_states, self._reader = model, model.n_states, RowReader(model)
+        self._model, self._n_states, self._reader = model, model.joint_chain.n_emitters, RowReader(model)
 
     def _switch_to(self, model: HMM) -> None:
         """Go on with new parameters, on a chain with the same states and edges."""
-        self._smoother.switch_to(model.chain)
+        self._smoother.switch_to(model.joint_chain)
         self._use(model)
 
     def __copy__(self) -> Self:
@@ -117,7 +117,7 @@ class Filter:
     @property
     def probabilities(self) -> FloatArray:
         """(K,): each state's probability in the latest row; before any, the start's."""
-        return np.asarray(np.bincount(self._smoother.chain.emits, np.exp(self.log_filter)))
+        return self.chain.by_state(np.bincount(self.chain.emits, np.exp(self.log_filter)))
 
     @property
     def log_filter(self) -> FloatArray:
@@ -154,7 +154,7 @@ class Filter:
             array([[0.36, 0.64],
                    [0.  , 1.  ]])
         """
-        return self._smoother.recent()
+        return self.chain.by_state(self._smoother.recent())
 
     def update(self, x: Row | SequenceData) -> Update:
         """Take in the next row, or a chunk of rows.
@@ -181,7 +181,7 @@ class Filter:
             results = np.zeros((1, 2 * size + 1))
             if self._smoother.take(log_densities, log_weights, results)[0]:
                 self._history = history
-                return Update(results[0, :size], results[0, size:-1], results.item(-1))
+                return self._of_row(results)
         before = copy(self)
         try:
             return self._update(x)
@@ -199,13 +199,17 @@ class Filter:
         results = np.empty((n_rows, 2 * size + 1), order="F")
         self._advance(rows, results)
         if is_row:
-            return Update(results[0, :size], results[0, size:-1], results.item(-1))
+            return self._of_row(results)
         surprise = data.tabulate(results[:, -1], ["surprise"])
         return Update(
-            data.tabulate(results[:, :size], self._model.states),
-            data.tabulate(results[:, size:-1], self._model.states),
+            data.tabulate(self.chain.by_state(results[:, :size]), self._model.states),
+            data.tabulate(self.chain.by_state(results[:, size:-1]), self._model.states),
             surprise if data.index is None else surprise["surprise"],
         )
+
+    def _of_row(self, results: Array) -> Update:
+        size, by_state = self._n_states, self._smoother.chain.by_state
+        return Update(by_state(results[0, :size]), by_state(results[0, size:-1]), results.item(-1))
 
     def _advance(self, rows: Rows, results: Array) -> None:
         """Take in n prepared rows. `results` (n, 2 K + 1) takes `Update`'s fields."""

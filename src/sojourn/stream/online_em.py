@@ -20,8 +20,9 @@ from sojourn.errors import DataError, ModelError
 from sojourn.inference.problem import Rows
 from sojourn.kernels.chain import Chain
 from sojourn.learn.em import m_step, occupancy
+from sojourn.learn.restrictions import Restrictions, read_names
 from sojourn.learn.run import Iterate, Run, RunOptions, halve_step
-from sojourn.learn.template import read_names, read_settings
+from sojourn.learn.template import read_settings
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 from sojourn.parameters.component import Declared
@@ -72,13 +73,18 @@ class OnlineEM(Filter):
         super().__init__(model, lag)
         if not model.emission.has_m_step:
             raise ModelError(f"{type(model.emission).__name__} has no update method, which online EM needs")
+        if model.emission.memory or Restrictions.read(model, fixed := read_names(fixed), ()):
+            raise ModelError(
+                "online EM takes no family that remembers states, and fixes only whole parameters"
+            )
         self._seen = (model.n_rows_seen or 0) if seen is None else require_count("seen", seen, 0)
         least = _SHORTEST_BATCH * _BATCHES_REMEMBERED
         self._longest = (
             np.inf if memory is None else require_count("memory", memory, least) / _BATCHES_REMEMBERED
         )
         ends = [] if model.end is None else ["transitions.end"]
-        self._options = RunOptions(read_settings(model, [*read_names(fixed), *ends], {}), Threads(1))
+        starts = ["start"] if model.initial.covariate_names() else []
+        self._options = RunOptions(read_settings(model, [*fixed, *ends, *starts], {}), Threads(1))
         self.n_updates = 0
         self._held: list[Rows] = []  # the rows so far of the window that is arriving
         self._n_held = self._window_rows = self._windows_left = 0

@@ -49,7 +49,7 @@ class PlainRows:
 
     def __init__(self, model: HMM, names: tuple[str, ...], depth: int) -> None:
         emission, covariates = model.emission, model.transitions.covariate_names()
-        schema = emission.column_schema.named(name for name in names if name not in covariates)
+        schema = emission.column_schema.named(model.emission_columns(names) or ())
         place = {name: number for number, name in enumerate(names)}
         self._n_held = depth * len(names)
         self._pick_block = _picker([lag * len(names) + place[name] for name, lag in schema.in_block])
@@ -59,7 +59,11 @@ class PlainRows:
             for name, support in zip(schema.modelled, schema.supports, strict=True)
             if isinstance(support, tuple)
         ]
-        self._log_density, self._chain, self._shape = emission.log_density, model.chain, (1, model.n_states)
+        self._log_density, self._chain, self._shape = (
+            emission.log_density,
+            model.joint_chain,
+            (1, model.joint_chain.n_emitters),
+        )
         self._remembers = emission.is_discrete
         self._remembered: dict[tuple[Any, ...], Array] = {}
 

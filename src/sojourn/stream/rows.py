@@ -27,12 +27,15 @@ class RowReader:
     """Reads rows of `width` columns for a model. It takes `depth` earlier rows to prepare one."""
 
     def __init__(self, model: HMM) -> None:
-        emission, covariates = model.emission, model.transitions.covariate_names()
+        emission, covariates = model.emission, model.chain_covariates
         self._model, schema = model, emission.column_schema
-        self._names = model.columns or (schema.inputs and tuple(dict.fromkeys(schema.inputs + covariates)))
-        self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(covariates)
-        # With a row before it, a row's covariates are checked as those of a move.
-        self.depth = max(1 if covariates else 0, schema.max_lag)
+        known = model.columns or schema.inputs
+        self._names = known and tuple(dict.fromkeys((*known, *covariates)))
+        others = set(covariates) - set(schema.covariates)
+        self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(others)
+        # With a row before it, a row's covariates are checked as those of a move, and not of a start.
+        self.depth = max(1 if covariates else 0, schema.max_lag, model.transitions.max_lag)
+        self._order: tuple[str, ...] = ()  # of the columns in a history, if the model has no names for them
         symbols = (symbol for support in schema.supports if isinstance(support, tuple) for symbol in support)
         self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)
 
@@ -43,8 +46,12 @@ class RowReader:
         self._for_unnamed = self._for_named if takes_unnamed else None
 
     def _plain_rows(self, names: tuple[str, ...]) -> PlainRows | None:
-        emission, covariates = self._model.emission, self._model.transitions.covariate_names()
+        emission, covariates = self._model.emission, self._model.chain_covariates
         schema = emission.column_schema
+        if not (schema.is_linear and self._model.transitions.has_plain_covariates) or (
+            schema.regressors and not schema.inputs
+        ):
+            return None
         n_read = len(schema.inputs or set(names) - set(covariates))
         fits = len(names) == self.width and {*schema.inputs, *covariates} <= set(names)
         if fits and emission.n_columns in (None, n_read) and follows_schema(emission):
@@ -108,6 +115,11 @@ class RowReader:
         """The data as numbers, given the history of the rows before; and the history after them."""
         if not self.depth:
             return self._model.prepare(data), history
+        if self._model.transitions.in_continuous_time:
+            data = self._model.columns_read(data)
+        if not self._names and data.names:
+            self._order = self._order or data.names
+            data = data.select(self._order)
         if self._names and data.names and not (data.is_series and self.width == 1):
             data = data.select(self._names)
         if data.n_columns != self.width:
@@ -130,7 +142,7 @@ class RowReader:
     def as_sequences(self, history: History) -> Sequences:
         """The rows of a history, or one missing row if it has none."""
         columns = map(_column, self.by_column(history) or [[None]] * self.width)
-        return Sequences(dict(zip(self._plain_names, columns, strict=True)))
+        return Sequences(dict(zip(self._order or self._plain_names, columns, strict=True)))
 
     def by_column(self, history: History) -> list[list[Any]]:
         """The cells of each column, oldest first, as plain values with None for missing ones."""

@@ -14,7 +14,7 @@ from sojourn.learn.run import Iterate, halve_step, part_way
 from sojourn.model import HMM
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 from sojourn.testing.emission import check_gradient, check_saving, require
-from sojourn.transitions.base import Transitions
+from sojourn.transitions.base import TIME, Transitions
 
 _GAP = 10.0  # between the states' means, in standard deviations: the data all but show the states
 _LENGTH, _LONGEST = 50, 2000  # of a sequence without end probabilities, and of one with them
@@ -47,7 +47,7 @@ def check_transitions(transitions: Transitions, n_states: int = 3, n_rows: int =
     rng, size = np.random.default_rng(seed), transitions.n_states or n_states
     model = HMM(transitions, Gaussian(_GAP * np.arange(size), np.ones(size)))
     names = transitions.covariate_names()
-    covariates = rng.standard_normal((_LENGTH, len(names))) if names else None
+    covariates = model.prepare(_draw(model, 1, rng)).finite_covariates if names else None
     _check_chain(model, covariates)
     guessed = transitions.guess(covariates, size, rng, NO_SETTINGS)
     require(np.array_equal(guessed.to_vector(), transitions.to_vector()), "guess changes values that are set")
@@ -119,6 +119,8 @@ def _draw(model: HMM, n_rows: int, rng: np.random.Generator) -> Sequences:
     drawn: list[Array] = []
     while n_rows > 0:
         covariates = {name: rng.standard_normal(length) for name in names}
+        if model.transitions.in_continuous_time:
+            covariates[TIME] = rng.exponential(size=length).cumsum()
         rows, states = model.sample(length, seed=rng, covariates=covariates or None)
         if model.end is not None:  # a draw of a given length goes on past its end
             ends = np.flatnonzero(rng.random(len(states)) < model.end[states])

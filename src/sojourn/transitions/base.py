@@ -6,7 +6,11 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.common.formatting import STATES_SHOWN
-from sojourn.errors import ModelError
+from sojourn.covariates.formula import Formula
+from sojourn.covariates.linear import Slopes
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
+from sojourn.errors import DataError, ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.estimation import FitSettings
 from sojourn.transitions.ends import WithEnd
@@ -16,6 +20,9 @@ if TYPE_CHECKING:
 
 POSSIBLE = float(np.finfo(float).tiny)
 """What a probability that has underflowed is raised to: only the user's zeros forbid a move."""
+
+TIME = "time"
+"""The column in which transitions in continuous time find the rows' times."""
 
 
 class MoveTable(NamedTuple):
@@ -28,6 +35,19 @@ class MoveTable(NamedTuple):
     """Among the standard errors, a column is named by `prefix`, its state and `suffix`."""
     suffix: str = ""
     are_probabilities: bool = True
+    ratio: str | None = None
+    """If the values are coefficients, what their exponentials are called."""
+    allowed: Array | None = None
+    """(K, K): the moves that have a value. By default all, except those whose probability is 0."""
+
+    def column(self, state: int) -> Array:
+        """(K,): the values of the moves to a state."""
+        return self.values[:, state] if self.ratio is None else Slopes.of(self.values[:, state], self.ratio)
+
+    @property
+    def is_absent(self) -> Array:
+        """(K, K): the cells that stand for no move."""
+        return (self.values == 0) & self.are_probabilities if self.allowed is None else ~self.allowed
 
 
 class Transitions(WithEnd):
@@ -189,6 +209,35 @@ class Transitions(WithEnd):
 
     # The library's own.
 
+    max_lag = 0
+    """How many earlier rows it takes to prepare a row's covariates."""
+    has_plain_covariates = True
+    """Whether `prepare` gives just the columns of `covariate_names`."""
+    in_continuous_time = False
+
+    def bind(self, data: Schema) -> Self:
+        """A copy with any settings that the whole of the training data decide, such as a factor's levels."""
+        return self
+
+    def with_times_as_column(self, data: Sequences) -> Sequences:
+        """The data; in continuous time, with the column TIME of numbers."""
+        return data
+
+    def prepare(self, data: Sequences, is_observed: Array) -> Array:
+        """(T, C): the covariates of each row's move. `is_observed` (T,) says which rows show anything."""
+        formula = Formula.of(self.covariate_names())
+        covariates = formula.read(data)
+        refuse_missing(data, formula, covariates, data.begins, "the move into this row needs")
+        return covariates
+
+    def designs(self, covariates: Array) -> dict[str, Array]:
+        """By the name of their coefficients, the (P, n) terms of any formula."""
+        return {}
+
+    def for_predictions(self) -> Self:
+        """A copy whose weights are the probabilities of the next row's state, whatever that row shows."""
+        return self
+
     @property
     def pseudo_count_parameters(self) -> tuple[str, ...]:
         """The parameters that take pseudo-counts in a fit to labels."""
@@ -199,7 +248,7 @@ class Transitions(WithEnd):
         if len(states) > STATES_SHOWN:
             return {}
         return {
-            table.prefix + state + table.suffix: table.values[:, j]
+            table.prefix + state + table.suffix: table.column(j)
             for table in self.move_tables(states)
             for j, state in enumerate(states)
         }
@@ -213,6 +262,26 @@ class Transitions(WithEnd):
 
     def _estimate_rows(self, settings: FitSettings, name: str, counts: Array) -> Array:
         return settings.estimate_rows(self, name, counts, POSSIBLE)
+
+
+def refuse_missing(data: Sequences, formula: Formula, terms: Array, spared: Array, need: str) -> None:
+    """Raise a DataError at the first row whose (T, P) `terms` are not all finite, unless it is `spared`."""
+    is_bad: Array = np.asarray(~np.isfinite(terms).all(axis=1))
+    is_bad[spared] = False
+    if not is_bad.any():
+        return
+    row, cells = int(is_bad.argmax()), formula.read(data, holds_first=True)
+    used = [(own.name, own.lag) for own in formula.variables]
+    name, lag = next(
+        (cell for cell in used if not np.isfinite(cells[row, formula.cells.index(cell)])), used[0]
+    )
+    value, need = (
+        cells[row, formula.cells.index((name, lag))],
+        need.replace("this", "a later") if lag else need,
+    )
+    raise DataError(
+        f"{data.column(name).title} has {value:.15g}, but {need} a finite number", max(row - lag, 0)
+    )
 
 
 def keep_possible(new: Array, old: Array) -> Array:

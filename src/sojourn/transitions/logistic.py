@@ -1,72 +1,51 @@
 """Transitions driven by covariates."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from sojourn.common import limits
-from sojourn.common.arrays import Array, ArrayLike, divide, log, spaced_indices
-from sojourn.common.formatting import STATES_SHOWN
-from sojourn.data.column import read_symbols
+from sojourn.common.arrays import Array, ArrayLike, log, spaced_indices
+from sojourn.covariates.linear import Knots, Levels, centred_titles, read_centre
+from sojourn.covariates.newton import far_centre, softmax_steps
 from sojourn.data.sequences import Sequences
-from sojourn.data.types import SequenceData
 from sojourn.errors import ModelError
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.softmax import Softmax
-from sojourn.parameters.constraints import Real, refuse
-from sojourn.parameters.estimation import NO_DATA, FitSettings
+from sojourn.parameters.constraints import Real
+from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats
 from sojourn.parameters.registry import built_in
-from sojourn.transitions.base import MoveTable, Transitions
+from sojourn.transitions.base import MoveTable, refuse_missing
 from sojourn.transitions.dense import random_matrix
+from sojourn.transitions.driven import Covariates, Driven, OnMoves, read_allowed
 from sojourn.transitions.ends import EndArgument
 
 _TYPICAL_ROWS = 32
-_FAR = 100  # spreads from zero, beyond which a covariate is measured from its median
-_COLLINEAR, _RIDGE = 1e-12, 1e-12
-_LONGEST_STEP = 2.0  # the root mean square change in log-odds, unless they are larger already
-
-
-class AgainstStaying(Real):
-    """Log-odds of the move from state i to state j against staying in i, so zero where i is j."""
-
-    def check(self, name: str, value: Array) -> Array:
-        bad = super().check(name, value) != 0
-        bad[~np.eye(len(value), dtype=bool)] = False
-        refuse(name, value, bad, "but must be 0: log-odds are measured against staying")
-        return value
-
-    def count(self, value: Array) -> int:
-        return value.size - value.size // len(value)
-
-    def pack(self, value: Array, like: Array) -> Array:
-        return np.asarray(value[~np.eye(len(like), dtype=bool)].ravel())
-
-    def unpack(self, vector: Array, like: Array) -> Array:
-        value = np.zeros(like.shape)
-        value[~np.eye(len(like), dtype=bool)] = vector.reshape(-1, *like.shape[2:])
-        return value
-
-    def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
-        return self.pack(gradient, like)
+_WHY_ZERO = "log-odds are measured against staying, and a forbidden move has none"
 
 
 @built_in
-class Logistic(Transitions):
-    """A multinomial logit, in which a row's C covariates x govern the move into that row.
+class Logistic(Driven):
+    """A multinomial logit, in which a row's C terms x govern the move into that row.
 
     The log-odds of moving from state i to j, against staying, are
     `intercept[i, j] + slopes[i, j] @ (x - centre)`.
 
     Args:
-        covariates: The names of their columns.
+        covariates: A formula, or a list of names, as for `Linear`.
         intercept: (K, K), with a diagonal of zeros.
-        slopes: (K, K, C), likewise. With one covariate, (K, K) will do.
+        slopes: (K, K, C), likewise. With one term, (K, K) will do.
         centre: (C,). It is zero unless given, or unless a fit finds a covariate so far from zero, as a
             timestamp is, that precision would be lost.
         end: As for `Dense`.
+        allowed: (K, K): False for each move that is forbidden. A state that may not stay measures its
+            log-odds against its first move.
+        levels: As for `Linear`.
+        knots: Likewise.
 
     Examples:
         >>> driven = sj.Logistic("heat", intercept=[[0, -2], [-2, 0]], slopes=[[0, 2], [0, 0]])
@@ -74,9 +53,9 @@ class Logistic(Transitions):
         array([0.12, 0.5 , 0.88])
     """
 
-    intercept = Parameter(AgainstStaying(), "state", "state")
-    slopes = Parameter(AgainstStaying(), "state", "state", "covariate?")
-    covariates: tuple[str, ...]
+    slopes_name = "slopes"
+    intercept: Array
+    slopes: Array
     centre: Array | None
 
     def __init__(
@@ -86,35 +65,73 @@ class Logistic(Transitions):
         slopes: ArrayLike | None = None,
         centre: ArrayLike | None = None,
         end: EndArgument = None,
+        allowed: ArrayLike | None = None,
+        levels: Levels = None,
+        knots: Knots = None,
     ) -> None:
-        listed = [covariates] if isinstance(covariates, str) else list(covariates)
-        if not listed:
+        formula, mask = self._read_formula(covariates or (), levels, knots), read_allowed(allowed)
+        if not formula.terms:
             raise ModelError("Logistic needs the name of at least one covariate")
-        names = tuple(map(str, read_symbols("covariates", listed)))
-        sizes = {"covariate": len(names)}
-        if slopes is not None:
-            slopes = np.atleast_3d(Logistic.slopes.read(self._display_name("slopes"), slopes, sizes))
-        if centre is not None:
-            centre = (
-                Parameter(Real(), "covariate?").read(self._display_name("centre"), centre, sizes).reshape(-1)
-            )
-        super().__init__(covariates=names, intercept=intercept, slopes=slopes, centre=centre, end=end)
+        if mask is not None and not mask.any(axis=1).all():
+            raise ModelError(f"no move is allowed from state {mask.any(axis=1).argmin()}; allow it to stay")
+        given = {"intercept": intercept, "slopes": slopes}
+        values = {name: None if own is None else as_floats(name, own) for name, own in given.items()}
+        if values["slopes"] is not None:
+            values["slopes"] = np.atleast_3d(values["slopes"])
+        self.require_terms(values["slopes"])
+        origin = read_centre(centre, len(self.terms))
+        super().__init__(
+            covariates=formula.written, **values, centre=origin and np.array(origin), allowed=mask, end=end
+        )
 
-    def covariate_names(self) -> tuple[str, ...]:
-        return self.covariates
+    def declared(self) -> dict[str, Parameter]:
+        arrays = (self.allowed, self.intercept, self.slopes)
+        size = next((len(own) for own in arrays if own is not None and own.ndim), 0)
+        allowed = None if self.allowed is None else self.allowed.tobytes()
+        return _declared(size, allowed) | super().declared()
 
-    def for_start(self, stationary: bool) -> Self:
-        if stationary:
-            raise ModelError(
-                'start="stationary" has no meaning when covariates drive the transitions, '
-                "as the matrix changes from row to row"
-            )
-        return self
+    def reorder(self, order: Array) -> Self:
+        moved = super().reorder(order)
+        if self.allowed is None:
+            return moved
+        moved = moved.replace(allowed=self.allowed[np.ix_(order, order)])
+        return moved.replace(intercept=moved._relative(moved.intercept), slopes=moved._relative(moved.slopes))
+
+    def _allowed(self, size: int) -> Array:
+        return np.ones((size, size), bool) if self.allowed is None else self.allowed
+
+    def _relative(self, logs: Array) -> Array:
+        """(K, K, ...) log-weights of the moves, as log-odds against each state's reference."""
+        allowed = self._allowed(len(logs))
+        relative = logs - logs[np.arange(len(logs)), _references(allowed)][:, None]
+        relative[~allowed] = 0.0
+        return np.asarray(relative)
+
+    @property
+    def has_plain_covariates(self) -> bool:  # type: ignore[override]
+        return self._formula.is_plain
+
+    def prepare(self, data: Sequences, is_observed: Array) -> Array:
+        terms = self._terms_by_row(data)
+        refuse_missing(data, self._formula, terms, data.begins, "the move into this row needs")
+        return terms
+
+    def designs(self, covariates: Array) -> dict[str, Array]:
+        return {"slopes": covariates.T}
 
     def chain(self, start: Array) -> Chain:
-        return Chain.complete(log(start), self._moves(self.end), None if self.end is None else log(self.end))
+        moves, log_end = self._moves(self.end), np.zeros(len(start)) if self.end is None else log(self.end)
+        if self.allowed is None:
+            return Chain.complete(log(start), moves, log_end)
+        sources, targets = self.allowed.nonzero()
+        return Chain(log(start), log_end, np.arange(len(start)), sources, targets, moves)
 
-    def matrix_at(self, covariates: SequenceData | float) -> Array:
+    def _matrices(self, terms: Array, end: Array | None = None) -> Array:
+        matrices = np.zeros((len(terms), *self.intercept.shape))
+        matrices[:, self._allowed(len(self.intercept))] = np.exp(self._moves(end)(terms))
+        return matrices
+
+    def matrix_at(self, covariates: Covariates) -> Array:
         """The transition matrix at given values of the covariates.
 
         Args:
@@ -128,18 +145,8 @@ class Logistic(Transitions):
             >>> driven.matrix_at({"heat": 1.0})[0]
             array([0.5, 0.5])
         """
-        self.require_set()
-        if isinstance(covariates, Mapping):
-            single = not any(map(np.ndim, covariates.values()))
-            table = Sequences({name: np.atleast_1d(value) for name, value in covariates.items()}, sort=False)
-        else:
-            given: Any = covariates  # NumPy's types leave out data frames
-            single = np.ndim(given) <= 1 and np.size(given) == len(self.covariates)
-            table = Sequences(as_floats("covariates", given).reshape(1, -1) if single else given, sort=False)
-        if table.names is None and table.n_columns == len(self.covariates):
-            table = table.named(self.covariates)
-        rows = Real().check("covariates", table.select(self.covariates).numbers().astype(float))
-        matrices = np.exp(self._moves(self.end)(rows)).reshape(len(rows), *self.intercept.shape)
+        terms, single = self._terms_at(covariates)
+        matrices = self._matrices(terms, self.end)
         return matrices[0] if single else matrices
 
     def _design(self, covariates: Array) -> Array:
@@ -157,7 +164,11 @@ class Logistic(Transitions):
     def _moves(self, end: Array | None = None) -> Softmax:
         """The moves' weights; without `end`, for a sequence that goes on."""
         going_on = np.ones(len(self.intercept)) if end is None else 1 - end
-        return Softmax(self._weights(), going_on, self._design)
+        weights = self._weights()
+        if self.allowed is None:
+            return Softmax(weights, going_on, self._design)
+        weights[~self.allowed, 0] = -np.inf
+        return Softmax(weights, going_on, self._design, np.flatnonzero(self.allowed))
 
     def statistics(self, covariates: Array | None, counts: Array) -> tuple[Array, Array, Array]:
         """For each state left: the design's second moments, the gradient, and the curvature."""
@@ -178,20 +189,11 @@ class Logistic(Transitions):
         if "intercept" in settings.priors:
             of_prior = self.statistics(*self._prior_counts(settings))
             statistics = tuple(map(np.add, statistics, of_prior))  # type: ignore[assignment]
-        moments, gradient, curvature = statistics
-        weights, size = self._weights(), len(end_counts)
-        free = np.array(
-            ["intercept" not in settings.fixed] + ["slopes" not in settings.fixed] * len(self.covariates)
+        weights, leaving = self._weights(), statistics[0][:, 0, 0]
+        is_free = [name not in settings.fixed for name in ("intercept", *["slopes"] * len(self.terms))]
+        weights += softmax_steps(
+            weights, *statistics, _free_moves(self._allowed(len(weights)))[..., None] & is_free
         )
-        leaving = moments[:, 0, 0]
-        for state in np.flatnonzero((leaving > NO_DATA) & (size > 1)):
-            others, rows = np.arange(size) != state, leaving[state]
-            weights[state, others] += _newton_step(
-                weights[state, others],
-                moments[state] * np.outer(free, free) / rows,
-                gradient[state, others] / rows,
-                curvature[state, others][:, others] / rows,
-            )
         return self.replace(
             intercept=weights[..., 0].copy(),
             slopes=weights[..., 1:].copy(),
@@ -203,11 +205,11 @@ class Logistic(Transitions):
         return ("intercept", "end")
 
     def _prior_counts(self, settings: FitSettings) -> tuple[Array, Array]:
-        """Covariates (n, C), and the prior's pseudo-counts (n, K K) of each move at them."""
-        typical = settings.constants.get("typical_rows", np.zeros((1, len(self.covariates))))
+        """Covariates (n, C), and the prior's pseudo-counts (n, E) of each move at them."""
+        typical = settings.constants.get("typical_rows", np.zeros((1, len(self.terms))))
         prior = settings.priors["intercept"]
         count = np.multiply(prior.weight, prior.value) / len(typical)
-        return typical, np.full((len(typical), self.intercept.size), count)
+        return typical, np.full((len(typical), self._allowed(len(self.intercept)).sum()), count)
 
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "intercept":
@@ -219,19 +221,14 @@ class Logistic(Transitions):
         self, covariates: Array | None, n_states: int, rng: np.random.Generator, settings: FitSettings
     ) -> Self:
         assert covariates is not None
-        width = len(self.covariates)
+        width = len(self.terms)
         limits.require(n_states**3 * (width + 1) ** 2, limits.PARAMETERS, "curvatures for Logistic to fit")
         slopes = np.zeros((n_states, n_states, width)) if self.slopes is None else self.slopes
         intercept, centre = self.intercept, self.centre
-        known = covariates[np.isfinite(covariates).all(axis=1)]
-        if centre is None and "intercept" not in settings.fixed and len(known):
-            middle = np.median(known, axis=0)
-            far = np.abs(middle) > _FAR * np.quantile(np.abs(known - middle), 0.9, axis=0)
-            if far.any():
-                centre = middle * far
+        if centre is None and "intercept" not in settings.fixed:
+            centre = far_centre(covariates)
         if intercept is None:
-            logs = np.log(random_matrix(n_states, rng))
-            intercept = logs - logs.diagonal()[:, None]
+            intercept = self._relative(np.log(random_matrix(n_states, rng)))
         elif centre is not self.centre:
             intercept = intercept + slopes @ centre
         return self.replace(intercept=intercept, slopes=slopes, centre=centre, end=self.guess_end(n_states))
@@ -243,41 +240,32 @@ class Logistic(Transitions):
         return {"typical_rows": known[spaced_indices(len(known), _TYPICAL_ROWS)]} if len(known) else {}
 
     def move_tables(self, states: list[str]) -> list[MoveTable]:
-        terms = {"": self.intercept}
-        for c, name in enumerate(self.covariates):
-            origin = f" above {self.centre[c]:.15g}" if self.centre is not None and self.centre[c] else ""
-            terms[f" per {name}{origin}"] = self.slopes[..., c]
-        return [
-            MoveTable(f"log-odds{term}", values, "log-odds to ", term, are_probabilities=False)
-            for term, values in terms.items()
-        ]
-
-    def move_lines(self, states: list[str]) -> dict[str, Array]:
-        """Each move's slopes follow its intercept."""
-        tables = self.move_tables(states)
-        return {
-            table.prefix + state + table.suffix: table.values[:, j]
-            for j, state in enumerate(states[:STATES_SHOWN])
-            for table in tables
-        }
+        has_value = _free_moves(self._allowed(len(states)))
+        tables = [MoveTable("log-odds", self.intercept, "log-odds to ", "", False, allowed=has_value)]
+        for c, term in enumerate(centred_titles(self.terms, self.centre)):
+            title, values = f" per {term}", self.slopes[..., c]
+            tables.append(
+                MoveTable(f"log-odds{title}", values, "log-odds to ", title, False, "odds ratio", has_value)
+            )
+        return tables
 
 
-def _newton_step(weights: Array, moments: Array, gradient: Array, curvature: Array) -> Array:
-    """A step for one state's (K - 1, 1 + C) weights, taken in coordinates that whiten its covariates.
+def _references(allowed: Array) -> Array:
+    """(K,): the move against which each state's log-odds are measured."""
+    return np.where(allowed.diagonal(), np.arange(len(allowed)), allowed.argmax(axis=1))
 
-    So it is free of units, and directions in which the covariates do not vary are left alone.
-    """
-    scale = divide(1.0, np.sqrt(moments.diagonal()))
-    spreads, axes = np.linalg.eigh(moments * np.outer(scale, scale))
-    basis = scale[:, None] * axes[:, spreads > _COLLINEAR] / np.sqrt(spreads[spreads > _COLLINEAR])
-    slope = (gradient @ basis).ravel()
-    if not slope.size:
-        return np.zeros_like(weights)
-    bend = (basis.T @ curvature @ basis).swapaxes(1, 2).reshape(len(slope), -1)
-    bends, directions = np.linalg.eigh(bend)
-    bends, along = np.maximum(bends, 0), directions.T @ slope
-    reach = max(_LONGEST_STEP, float(np.linalg.norm(weights @ moments @ basis)))
-    ridges = _RIDGE * 4.0 ** np.arange(24)[:, None]
-    steps = along / (bends + ridges)
-    step = steps[np.argmax(np.linalg.norm(steps, axis=1) <= reach)]
-    return np.asarray((directions @ step).reshape(len(weights), -1) @ basis.T)
+
+def _free_moves(allowed: Array) -> Array:
+    return np.asarray(allowed & (np.arange(len(allowed)) != _references(allowed)[:, None]))
+
+
+@lru_cache(maxsize=32)
+def _declared(size: int, allowed: bytes | None) -> dict[str, Parameter]:
+    mask = (
+        np.ones((size, size), bool) if allowed is None else np.frombuffer(allowed, bool).reshape(size, size)
+    )
+    constraint = OnMoves(_free_moves(mask), _WHY_ZERO) if size else Real()
+    return {
+        "intercept": Parameter(constraint, "state", "state"),
+        "slopes": Parameter(constraint, "state", "state", "term"),
+    }

@@ -1,4 +1,4 @@
-"""The distribution of a sequence's first state: free, stationary or uniform.
+"""The distribution of a sequence's first state: free, stationary or uniform; or else see `linear_start.py`.
 
 A kind of start defines `probabilities`. One with parameters also defines `from_counts` and `gradient`; one
 that follows from the transitions, `m_step` and `gradient`.
@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.linear import Linear
+from sojourn.data.schema import Schema
+from sojourn.data.sequences import Sequences
 from sojourn.errors import ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.component import Component
@@ -69,9 +72,35 @@ class Start(Component):
         """A copy with these probabilities, if they are its parameter; otherwise this start."""
         return self
 
-    def as_argument(self) -> Array | str:
+    def as_argument(self) -> Any:
         """What a model file holds as its `start`."""
         return self.kind
+
+    def lines(self, model: "HMM") -> dict[str, Array]:
+        """Titled (K,) values for a summary."""
+        return {"start": self.probabilities(model)}
+
+    # For a start that follows covariates, which also defines `log_factors`, as a `Problem` takes them.
+
+    log_factors: Any = None
+
+    def covariate_names(self) -> tuple[str, ...]:
+        return ()
+
+    def bind(self, data: Schema) -> Self:
+        return self
+
+    def prepare(self, data: Sequences) -> Array | None:
+        """`Rows.start_covariates`."""
+        return None
+
+    def guess(self, covariates: Array | None, n_states: int) -> Self:
+        """A copy with any unset parameters filled."""
+        return self
+
+    def statistics(self, covariates: Array, smoothed: Array) -> Any:
+        """What the M-step needs of a block's start covariates, and its (n, K) smoothed probabilities."""
+        return None
 
 
 class FreeStart(Start):
@@ -161,6 +190,10 @@ def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_stat
     """From `start=` as users write it. A free start begins as the transitions suggest, most often uniform."""
     if isinstance(given, Start):
         return given
+    if isinstance(given, Linear):
+        from sojourn.transitions.linear_start import LinearStart
+
+        return LinearStart.of(given)
     if given is not None and not isinstance(given, str):
         return FreeStart(start=given)
     if given in (None, "free"):

@@ -14,7 +14,8 @@ from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission
 from sojourn.errors import DataError, FitWarning, ModelError
 from sojourn.learn.fit import fit
-from sojourn.learn.template import can_be_reordered, make_template, read_names, read_settings
+from sojourn.learn.restrictions import Restrictions, read_names
+from sojourn.learn.template import can_be_reordered, make_template, read_settings
 from sojourn.model import HMM
 from sojourn.state_order import state_order
 
@@ -42,6 +43,8 @@ class Refits:
             data, model, states, options.get("transitions"), options.get("start"), fixed, priors
         )
         self._may_reorder = can_be_reordered(self.template, read_settings(self.template, fixed, priors))
+        restrictions = Restrictions.read(self.template, fixed, options.get("shared", ()))
+        self._restrictions, self._options = restrictions, self._options | {"shared": restrictions.shared}
         if self._order_by is not None and not self._may_reorder:
             raise ModelError("fixed values, priors or the transitions tell these states apart: drop order_by")
         self._last: HMM | None = None
@@ -73,6 +76,8 @@ class Refits:
         return fit(window, *self._fresh, **options).model
 
     def _in_order(self, model: HMM, window: Sequences) -> HMM:
+        if self._restrictions.tell_states_apart(model):
+            return model
         if self._order_by is not None:
             order = state_order(model, self._order_by)
         elif self._last is not None and self._may_reorder and model.n_states > 1:

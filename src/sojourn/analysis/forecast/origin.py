@@ -8,20 +8,23 @@ import numpy as np
 from sojourn.analysis.forecast.propagate import Propagation
 from sojourn.analysis.predictive import Predictor, named_schema, needed_covariates
 from sojourn.common import limits
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, ranges
 from sojourn.common.checks import require_count
 from sojourn.data import frames
-from sojourn.data.calendar import times_ahead
+from sojourn.data.calendar import as_dates, times_ahead
+from sojourn.data.column import Column
 from sojourn.data.frames import Frame
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
 from sojourn.emissions.base import refuse_cells
+from sojourn.emissions.schema import ColumnSchema
 from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ModelError
 from sojourn.inference.problem import Rows
-from sojourn.inference.simulate import read_covariates
+from sojourn.inference.simulate import blank_block, read_covariates, refuse_feedback
 from sojourn.model import HMM
 from sojourn.stream import Filter
+from sojourn.transitions.base import TIME
 
 _MOST_STEPS, _MOST_DRAWS = 100_000, 10_000_000
 
@@ -44,13 +47,22 @@ class Origin:
         limits.require(require_count("steps", steps, 1), _MOST_STEPS, "steps")
         self._data = data = _latest_rows(model, x) if isinstance(x, Filter) else Sequences.of(x)
         self.steps, self.n_sequences = steps, len(data)
-        given = _future_covariates(model, covariates, len(data), steps)
+        self.columns = named_schema(model, data)
+        refuse_feedback(model, self.columns.modelled)
+        future = _future_covariates(model, self.columns, data, covariates, steps)
         if isinstance(x, Filter):
             rows, chain, filtered = model.prepare(data), x.chain, np.exp(x.log_filter)[None]
         else:
             predictor = Predictor(model, data, engine)
             rows, chain, filtered = predictor.problem.rows, predictor.problem.chain, predictor.last_rows()
-        self.columns = named_schema(model, data)
+        self._future_times, self._unit = None, getattr(model.transitions, "unit", "")
+        given = driving = None
+        if future is not None and self.columns.covariates:
+            columns = {name: future.column(name) for name in self.columns.covariates}
+            given = blank_block(model.emission.with_response(self.columns.modelled), columns, future.n_rows)
+        if future is not None and model.transitions.covariate_names():
+            driving = _future_moves(model, data, future)
+            self._future_times = future.column(TIME).cells if model.transitions.in_continuous_time else None
         with data.locating_errors():
             self._require_last_values(rows)
         self.futures = [
@@ -58,10 +70,10 @@ class Origin:
                 chain,
                 model.emission,
                 self.columns,
-                model.transitions.covariate_names(),
                 filtered[sequence] / filtered[sequence].sum(),
                 rows.values[stop - 1],
-                {name: values[sequence] for name, values in given.items()},
+                None if given is None else given[sequence * steps :][:steps],
+                None if driving is None else driving[sequence * steps :][:steps],
                 steps,
             )
             for sequence, stop in enumerate(rows.stops)
@@ -74,9 +86,14 @@ class Origin:
     def places(self) -> dict[str, Any]:
         """The `steps`, `times` and `keys` of a result that has a row for each step of each sequence."""
         data = self._data
+        is_dated = data.times is not None and np.asarray(data.times).dtype.kind not in "iuf"
+        if self._future_times is None:
+            times = times_ahead(data.times, data.stops, self.steps)
+        else:
+            times = as_dates(self._future_times, self._unit) if is_dated else self._future_times
         return {
             "steps": np.tile(np.arange(1, self.steps + 1), len(data)),
-            "times": times_ahead(data.times, data.stops, self.steps),
+            "times": times,
             "keys": None if data.keys is None else data.keys.repeat(self.steps),
         }
 
@@ -104,21 +121,54 @@ def _latest_rows(model: HMM, live: Filter) -> Sequences:
 
 
 def _future_covariates(
-    model: HMM, given: SequenceData | None, n_sequences: int, steps: int
-) -> dict[str, Array]:
-    """The future values of each covariate, checked, as (sequences, steps)."""
-    names = needed_covariates(model)
+    model: HMM, columns: ColumnSchema, data: Sequences, given: SequenceData | None, steps: int
+) -> Sequences | None:
+    """The covariates, checked, as `steps` rows for each of the data's sequences; None if there are none."""
+    names, n_sequences, transitions = needed_covariates(model, columns.inputs), len(data), model.transitions
     is_table = frames.is_frame(given) or isinstance(given, Mapping)
     if is_table and Sequences(cast(Frame, given), sort=False).n_rows == n_sequences * steps:
         # Each sequence is put in its own order of time.
         given = Sequences(cast(Frame, given), np.full(n_sequences, steps))
-    table = read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
-    for name, cells in table.items():
-        if len(cells) not in (steps, n_sequences * steps):
+    found = {}
+    if transitions.in_continuous_time:
+        own = None if given is None else Sequences.of(given)
+        if own is not None and (own.times is not None or TIME in (own.names or ())):
+            given = transitions.with_times_as_column(own)
+        else:
+            last = model.columns_read(data).column(TIME).cells[data.stops - 1]
+            found[TIME] = Column((last[:, None] + np.arange(1, steps + 1)).ravel(), "the time")
+            names = tuple(name for name in names if name != TIME)
+    found |= read_covariates(given, names, f"to forecast, give covariates= with {steps} future rows of")
+    for name, column in found.items():
+        count = len(column.cells)
+        if count not in (steps, n_sequences * steps):
             each = f", or {n_sequences * steps} for {n_sequences} sequences" if n_sequences > 1 else ""
-            raise DataError(
-                f"the future covariates have {len(cells)} rows, but {steps} steps need {steps}{each}"
-            )
+            raise DataError(f"the future covariates have {count} rows, but {steps} steps need {steps}{each}")
+        is_missing = column.encode(column.distinct(), missing=-1) < 0 if column.is_categorical else None
+        cells = column.numbers() if is_missing is None else np.where(is_missing, np.nan, 0.0)
         titles, why = [f"future covariate {name!r}"], "but a forecast needs a finite number"
         refuse_cells(cells[:, None], ~np.isfinite(cells)[:, None], titles, why)
-    return {name: np.resize(cells, (n_sequences, steps)) for name, cells in table.items()}
+        found[name] = column.take(np.arange(n_sequences * steps) % count)
+    return Sequences(found, np.full(n_sequences, steps)) if found else None
+
+
+def _future_moves(model: HMM, data: Sequences, future: Sequences) -> Array:
+    """The covariates of the moves into the future rows, which may need the last rows of the data."""
+    transitions = model.transitions
+    # With a row before it, a row's covariates are those of a move.
+    held = np.minimum(data.lengths, max(transitions.max_lag, 1))
+    past = model.columns_read(data).take(ranges(data.stops - held, held), held)
+    lengths = held + future.lengths
+    is_new = np.zeros(lengths.sum(), bool)
+    is_new[ranges(lengths.cumsum() - future.lengths, future.lengths)] = True
+    sources = is_new.argsort(kind="stable").argsort()
+    columns = {
+        name: future.column(name).behind(past.column(name)).take(sources)
+        for name in transitions.covariate_names()
+    }
+    try:
+        return np.asarray(
+            transitions.prepare(Sequences(columns, lengths), np.zeros(len(is_new), bool))[is_new]
+        )
+    except DataError as error:
+        raise DataError(error.cause, place="the future rows, or the last before them") from None

@@ -1,6 +1,6 @@
 """The rows that follow one sequence: their states, their means, and draws of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import repeat
 
 import numpy as np
@@ -9,6 +9,7 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array, divide
 from sojourn.emissions.base import Emission
 from sojourn.emissions.schema import ColumnSchema
+from sojourn.emissions.shared.regressors import as_regressor
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.futures import draw_moves
 
@@ -19,8 +20,8 @@ class Propagation:
     """The `steps` rows after a sequence's last, each conditional on the sequence lasting so long.
 
     `filtered` (S,) has the chain states' probabilities in the last row, and `last_row` is that row of the
-    emission's block. `covariates` has the future values (steps,) of each column that is not modelled,
-    and `of_transitions` names those that the transitions read.
+    emission's block. `given` is that block for the future rows, with only their own covariates known, or None
+    if it has none. `driving` (steps, C) has the covariates of their moves, or is None.
     """
 
     def __init__(
@@ -28,31 +29,45 @@ class Propagation:
         chain: Chain,
         emission: Emission,
         columns: ColumnSchema,
-        of_transitions: tuple[str, ...],
         filtered: Array,
         last_row: Array,
-        covariates: Mapping[str, Array],
+        given: Array | None,
+        driving: Array | None,
         steps: int,
     ) -> None:
         self._chain, self._emission, self._filtered, self.steps = chain, emission, filtered, steps
         self._last_row = last_row.astype(float)[None]
-        self._of_transitions = np.array([covariates[name] for name in of_transitions]).T
+        self._driving = np.zeros((steps, 0)) if driving is None else driving
         # Each column of a block is modelled, is a covariate, or is a lag that the row before holds too.
         self._modelled = [columns.position(name) for name in columns.modelled]
         self._given = {
-            position: covariates[name]
+            position: given[:, position]
             for position, (name, lag) in enumerate(columns.in_block)
-            if not lag and name not in columns.modelled
+            if given is not None and not lag and name not in columns.modelled
         }
         self.lagged = [position for position, (_, lag) in enumerate(columns.in_block) if lag]
         self._unlagged = [position for position, (_, lag) in enumerate(columns.in_block) if not lag]
-        self._lagged_from = [columns.position(name, lag - 1) for name, lag in columns.in_block if lag]
+        # A formula keeps its own copy of a modelled column, just before the lags.
+        self._lagged_from = [
+            position - 1
+            if columns.in_block[position - 1] == (name, lag - 1)
+            else columns.position(name, lag - 1)
+            for position, (name, lag) in enumerate(columns.in_block)
+            if lag
+        ]
+        modelled = {name: (column, columns.supports[column]) for column, name in enumerate(columns.modelled)}
+        self._copies = [
+            (position, *modelled[name])
+            for position, (name, lag) in enumerate(columns.in_block)
+            if not lag and name in modelled and position not in self._modelled
+        ]
+        self.has_feedback = any(lag and name in columns.modelled for name, lag in columns.in_block)
 
     def _transitions(self) -> Iterator[Array]:
         """The probabilities (E,) of the chain's edges, for each step."""
         if not self._chain.varies:
             return repeat(self._chain.probabilities, self.steps)
-        return (np.exp(self._chain.log_probabilities_into(row[None])[0]) for row in self._of_transitions)
+        return (np.exp(self._chain.log_probabilities_into(row[None])[0]) for row in self._driving)
 
     def _next_rows(self, block: Array, step: int) -> Array:
         """The row that follows each row of a block: its lags and covariates, and NaN for what is modelled."""
@@ -63,6 +78,12 @@ class Propagation:
         for position, values in self._given.items():
             rows[:, position] = values[step]
         return rows
+
+    def _fill_in(self, block: Array, values: Array) -> None:
+        """Put the (n, D) values of the modelled columns into a block."""
+        block[:, self._modelled] = values
+        for position, column, support in self._copies:
+            block[:, position] = as_regressor(values[:, column], support)
 
     def known(self) -> Array:
         """The emission's block for the future rows, with NaN for what is not known yet."""
@@ -97,7 +118,7 @@ class Propagation:
                 totals = np.bincount(chain.targets, flows * block[chain.sources, position], chain.size)
                 block[:, position] = divide(totals, current)
             by_chain_state = self._emission.expectation(block)[np.arange(chain.size), chain.emits]
-            block[:, self._modelled] = by_chain_state.real
+            self._fill_in(block, by_chain_state.real)
             current = divide(current, current.sum())
             means.append(current @ by_chain_state)
         return np.array(means)
@@ -121,7 +142,7 @@ class Propagation:
             draw_moves(offsets, targets, cumulative, rng.random(count), states)
             block, emitting = self._next_rows(block, step), states if chain.is_plain else chain.emits[states]
             values = self._emission.sample(emitting, block, rng).reshape(count, -1)
-            block[:, self._modelled] = values
+            self._fill_in(block, values)
             yield values, lasting
 
     def weighted_draws(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array | None]]:

@@ -111,7 +111,8 @@ def forecast(
         steps: How many rows to look ahead.
         quantiles: The levels, between 0 and 1.
         covariates: If the model has any, a table of their future values: a row for each step, or for each
-            step of each sequence.
+            step of each sequence. In continuous time it may have the "time" of each; by default they are one
+            unit apart.
         draws: How many futures to simulate for what has no formula, such as the quantiles of an
             autoregression after its first step.
         seed: For those futures.
@@ -138,7 +139,7 @@ def forecast(
     return Forecast(
         **origin.places(),
         states=model.states,
-        probabilities=summary.states,
+        probabilities=model.joint_chain.by_state(summary.states),
         columns=names,
         mean=summary.mean.reshape(shape),
         quantiles=dict(zip(levels.tolist(), summary.quantiles.reshape(len(levels), *shape), strict=True)),
@@ -165,8 +166,9 @@ def summarise(model: HMM, origin: Origin, levels: Array, draws: int, rng: np.ran
         np.vstack([own.states()[0] for own in futures]),
         np.vstack([own.known() for own in futures]),
     )
-    has_lags = futures[0].lagged and model.emission.has_expectation
-    means = np.vstack([future.means_with_lags() for future in futures]) if has_lags else None
+    has_lags = futures[0].has_feedback and model.emission.has_expectation
+    is_tracked = has_lags and origin.columns.is_linear
+    means = np.vstack([future.means_with_lags() for future in futures]) if is_tracked else None
     return RowSummary(model.emission, origin.columns, states, block, levels, simulated, means)
 
 

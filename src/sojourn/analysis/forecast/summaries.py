@@ -52,6 +52,10 @@ class RowSummary:
 
         if self._emission.has_expectation:
             mean, self.exact = self._exact_means() if means is None else means, np.ones(wanted.shape, bool)
+            if (
+                not columns.is_linear and (unknown := wanted & np.isnan(mean)).any()
+            ):  # it follows rows to come
+                mean, self.exact = np.where(unknown, self._simulated_means(unknown), mean), ~unknown
         else:
             mean, self.exact = self._simulated_means(wanted), ~wanted
         # An angle's mean comes as that of exp(i angle).
@@ -99,9 +103,7 @@ class RowSummary:
     def _add_symbols(self, column: int, symbols: tuple[Symbol, ...]) -> None:
         """Record the probabilities of a column's symbols; if they are numbers, its mean and quantiles too."""
         limits.require(len(symbols) * len(self.states), limits.RESULT_CELLS, "probabilities of symbols")
-        blank = np.full((len(symbols), len(self._columns.in_block)), np.nan)
-        by_state = self._emission.log_tails(np.arange(len(symbols), dtype=float), blank, column)[1]
-        probabilities = self.states @ np.exp(by_state).T
+        probabilities = self._probabilities_of_symbols(column, len(symbols))
         self.symbols[self._columns.modelled[column]] = dict(zip(symbols, probabilities.T, strict=True))
         if not np.isnan(values := as_numbers(symbols)).any():
             self.mean[:, column] = probabilities @ values
@@ -109,6 +111,23 @@ class RowSummary:
             reached = cdf >= self._levels[:, None, None] * (1 - 1e-12)
             found = np.sort(values)[reached.argmax(axis=2)]
             self.quantiles[..., column] = np.where(reached.any(axis=2), found, np.nan)
+
+    def _probabilities_of_symbols(self, column: int, count: int) -> Array:
+        """(rows, V)."""
+        codes = np.arange(count, dtype=float)
+        if self._columns.is_linear:  # then no regressor bears on a symbol
+            blank = np.full((count, len(self._columns.in_block)), np.nan)
+            return np.asarray(self.states @ np.exp(self._emission.log_tails(codes, blank, column)[1]).T)
+        rows = np.arange(len(self._block))
+        found = np.exp([self._log_tails(column, rows, np.full(len(rows), code), rows)[1] for code in codes]).T
+        unknown = np.zeros(self.exact.shape, bool)
+        unknown[:, column] = np.isnan(found[:, 0]) & ~np.isnan(self.states[:, 0])
+        self.exact &= ~unknown
+        for row, values, weights in self._simulate(unknown):
+            if unknown[row, column]:
+                counts = np.bincount(values[:, column].astype(np.intp), weights, count)
+                found[row] = counts / counts.sum()
+        return np.asarray(found)
 
     def _simulated_means(self, needed: Array) -> Array:
         mean = np.full(needed.shape, np.nan, complex)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from sojourn.common.arrays import Array, divide
+from sojourn.emissions.base import Limits
 from sojourn.emissions.shared.univariate import Univariate
 from sojourn.parameters.constraints import Positive
 from sojourn.parameters.estimation import NO_DATA, FitSettings
@@ -45,6 +46,9 @@ class ShapeByNewton(Univariate):
     def inverse_shape(self) -> Array:
         """(K, D): 1 over the shape parameter."""
         return np.asarray(1 / np.minimum(self.by_column(self.shape_name), LARGEST_SHAPE))
+
+    def cell_limits(self, settings: FitSettings) -> Limits:
+        return {self.shape_name: (self.smallest_shape, LARGEST_SHAPE)}
 
     def shape_gradient(self, by_inverse: Array) -> dict[str, Array]:
         """The shape parameter's entry in a `gradient`, from the derivatives (K, D) by its inverse."""

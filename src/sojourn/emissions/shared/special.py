@@ -1,4 +1,4 @@
-"""Gamma functions with their leading terms taken out, so that no digits cancel at large arguments."""
+"""Parts of log-densities. Gamma functions have their leading terms taken out, so that no digits cancel."""
 
 import numpy as np
 
@@ -9,6 +9,16 @@ from sojourn.kernels.emission.stirling import digamma_gap, stirling_error
 def log_gamma_peak(a: Array) -> Array:
     """log(a^a exp(-a) / Gamma(a)), which is the largest that log(x^a exp(-x) / Gamma(a)) can be."""
     return np.asarray(np.log(a / (2 * np.pi)) / 2 - stirling_error(a))
+
+
+def log_poisson_peak(counts: Array) -> Array:
+    """The log-probability of each count under the Poisson distribution with that mean."""
+    raised = np.maximum(counts, 1)
+    return np.where(counts > 0, log_gamma_peak(raised) - np.log(raised), 0.0)
+
+
+def log_normal_density(offsets: Array, log_variance: Array) -> Array:
+    return np.asarray(-0.5 * (offsets**2 * np.exp(-log_variance) + (log_variance + np.log(2 * np.pi))))
 
 
 def log_minus_digamma(a: Array) -> Array:

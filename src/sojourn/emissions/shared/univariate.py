@@ -41,7 +41,7 @@ class Univariate(Emission):
         """`fit_constants`: the floor that `values` (n, D) call for, but not above `variance` (K, D)."""
         return {"floor": np.minimum(variance_floor(values), variance.min(axis=0))}
 
-    def floored(self, settings: FitSettings, variance: Array) -> Array:
+    def floored(self, settings: FitSettings, variance: Array | float) -> Array:
         """An estimated variance (K, D), raised to the floor."""
         return np.asarray(np.maximum(variance, settings.constants.get("floor", _LEAST_VARIANCE)))
 
@@ -69,6 +69,9 @@ class Univariate(Emission):
         """The cells as (D, n), made valid, and which of them were."""
         valid = is_within(self.cell_bounds, block.T)
         return block.T if valid.all() else np.where(valid, block.T, self.placeholder), valid
+
+    def are_valid(self, cells: Array) -> Array:
+        return is_within(self.cell_bounds, cells[0])
 
     def check(self, block: Array, titles: list[str]) -> None:
         bad = ~self.split(block)[1].T & ~np.isnan(block)

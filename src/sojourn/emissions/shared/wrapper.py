@@ -35,12 +35,18 @@ class Wrapper(Emission):
     def bind(self, data: Schema) -> Self:
         return self.replace(family=self.family.bind(data))
 
+    def with_response(self, names: tuple[str, ...]) -> Self:
+        return self.replace(family=self.family.with_response(names))
+
+    def designs(self, block: Array) -> dict[str, Array]:
+        return prefixed("family", self.family.designs(block))
+
     def fit_constants(self, block: Array) -> dict[str, Array]:
         return prefixed("family", self.family.fit_constants(block))
 
     def prepare(self, data: Sequences) -> Array:
         values = self.family.prepare(data)
-        require_columns(self, data, self.n_columns)
+        require_columns(self, data, None if self.column_schema.regressors else self.n_columns)
         return values
 
     def check(self, block: Array, titles: list[str]) -> None:

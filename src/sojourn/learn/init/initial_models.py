@@ -119,6 +119,7 @@ class Initialiser:
         """Each row shared among the states by their densities, under the family's own guess."""
         logs = self.template.emission.guess(self.block, self.template.n_states, rng).log_density(self.block).T
         odds = np.exp(logs - logs.max(axis=0, initial=-np.finfo(float).max))
+        odds = odds.reshape(self.template.n_states, -1, len(self.block)).sum(axis=1)  # over any histories
         return Guess(divide(odds, odds.sum(axis=0)))
 
     def on_levels(self, rng: np.random.Generator) -> list[Guess]:
@@ -184,10 +185,11 @@ class Initialiser:
         return model.with_values(revived) if revived else model
 
     def _around(self, emission: Emission, rng: np.random.Generator) -> HMM:
-        """The template with this emission, and guessed transitions."""
+        """The template with this emission, and a guessed start and transitions."""
         template, settings = self.template, self.settings.child("transitions")
         transitions = template.transitions.guess(self.sample.covariates, template.n_states, rng, settings)
-        return template.replace(emission=emission, transitions=transitions)
+        initial = template.initial.guess(self.sample.start_covariates, template.n_states)
+        return template.replace(emission=emission, transitions=transitions, initial=initial)
 
     def _with_matrices(
         self, model: HMM, guesses: Sequence[Guess], weights: Array, rng: np.random.Generator

@@ -1,7 +1,7 @@
 """Short subsequences of long data, which stand in for the whole while initial models are compared."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,17 +54,23 @@ def holding_labels(rows: Rows, ranks: Mapping[int, Array], whole_sequences: bool
     return np.asarray(cut(rows, whole_sequences)[0].searchsorted(found, side="right") - 1)
 
 
+def _joined(arrays: list[Any]) -> Array | None:
+    return None if arrays[0] is None else np.concatenate(arrays)
+
+
 def stacked(samples: list[Sample]) -> Sample:
     if len(samples) == 1:
         return samples[0]
     each = [sample.rows for sample in samples]
     labels = [np.full(len(rows), -1, np.int8) if rows.labels is None else rows.labels for rows in each]
-    covariates = [rows.covariates for rows in each if rows.covariates is not None]
+    weights = [np.ones(len(rows.stops)) if rows.weights is None else rows.weights for rows in each]
     rows = Rows(
         np.concatenate([rows.values for rows in each]),
         np.concatenate([rows.lengths for rows in each]).cumsum(),
         each[0].titles,
-        np.concatenate(covariates) if covariates else None,
+        _joined([rows.covariates for rows in each]),
         np.concatenate(labels) if any(rows.labels is not None for rows in each) else None,
+        _joined([rows.start_covariates for rows in each]),
+        np.concatenate(weights) if any(rows.weights is not None for rows in each) else None,
     )
     return Sample(rows, np.concatenate([sample.position for sample in samples]))
