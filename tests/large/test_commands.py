@@ -70,7 +70,7 @@ def test_fit_and_score(run, parted):
         f"{READ} -k 2 --restarts 1 --window 8",
         f"{READ} --labels known --restarts 1",
         "--by id --time t -c x,known -k 1-2 --restarts 1",
-        "-c x --file-order --from start.json",
+        "-c x --file-order --from start.json --files joined",
     ],
 )
 def test_the_recipe_is_followed(run, options):
@@ -211,3 +211,18 @@ def test_a_checkpoint_serves_the_same_rows_however_they_are_read(run):
     options = f"{READ} --from start.json --max-iter 3 --checkpoint fit.json --json"
     assert run(f"fit events/*.parquet --part-rows 900 {options}") == run(f"fit whole.parquet {options}")
     assert "differs in its data" in run(f"fit events/2.parquet {options}", 1)
+
+
+def test_tracks_and_separate_files(run, parted):
+    values = np.random.default_rng(0).normal(size=40).round(2)
+    rows = [
+        f"chr{i // 20}\t{10 * (i + i // 7)}\t{10 * (i + i // 7 + 1)}\t{x}\n" for i, x in enumerate(values)
+    ]
+    for name, own in {"whole": rows, "1": rows[:25], "2": rows[25:]}.items():
+        Path(f"{name}.bg").write_text("".join(own))
+    run("decode start.json whole.bg -o whole.bed")
+    run(f"decode start.json ?.bg {parted} -o parted.bed")
+    assert Path("parted.bed").read_text() == Path("whole.bed").read_text()
+    Path("3.bg").write_text("".join(rows[:7]))
+    assert json.loads(run(f"score start.json ?.bg {parted} --json"))["n_sequences"] == 9
+    assert json.loads(run(f"score start.json events/* {parted} -c x --file-order --json"))["n_sequences"] == 2

@@ -23,6 +23,7 @@ from sojourn.tables.genome import open_genome
 from sojourn.tables.observations import Coverage, Observations, require_coverage
 from sojourn.tables.open import open_table
 from sojourn.tables.partitioned.glob import files_of, is_large, is_pattern, open_bounded
+from sojourn.tables.partitioned.joining import with_files_settled
 from sojourn.tables.partitioned.on_cluster import OnCluster
 from sojourn.tables.partitioned.on_disk import OnDisk
 from sojourn.tables.partitioned.series import read_partitions
@@ -37,6 +38,11 @@ class Reader(ABC):
     """Decides how data are read, for a saved model or a new one. `asked` is what the options say."""
 
     asked: Recipe
+
+    @property
+    def opening(self) -> Recipe:
+        """The options with which files are opened, before there is a table to plan for."""
+        return self.asked
 
     @abstractmethod
     def plan(self, table: Table) -> tuple[Recipe, Collection[str]]:
@@ -110,9 +116,10 @@ def open_input(
         with open_series(data, reader, after) as series:
             yield Input(series.table, series.recipe, InMemory(series))
         return
-    with _open_store(data, reader.asked, options.scheduler) as store:
+    with _open_store(data, reader.opening, options.scheduler) as store:
         head = store.head()
         recipe, symbolic = reader.plan(head)  # what the first rows decide holds for all
+        recipe = with_files_settled(replace(recipe, files=options.files or recipe.files), store, head)
         partitions = read_partitions(
             store, recipe, symbolic, part_rows=options.part_rows, all_columns=copies_rows
         )
@@ -133,13 +140,13 @@ def open_series(data: str, reader: Reader, after: str | None = None) -> Iterator
             reader.check_bases(data)
             series = stack.enter_context(open_genome(data, reader.asked))
         else:
-            table = stack.enter_context(open_table(data, reader.asked))
+            table = stack.enter_context(open_table(data, reader.opening))
             if after is None:
                 series = read_series(table, *reader.plan(table))
             else:
                 later = read_rows(table, *reader.plan(table))
                 same_columns = replace(reader, asked=replace(reader.asked, columns=later.recipe.columns))
-                earlier = stack.enter_context(open_table(after, reader.asked))
+                earlier = stack.enter_context(open_table(after, reader.opening))
                 series = continued(read_rows(earlier, *same_columns.plan(earlier)), later)
         with series.locating_errors():
             yield series

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, as `sojourn fit -o` writes.")]
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="A CSV, TSV, gzip or Parquet table, or a FASTA file; - is standard input."),
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, gzip or Parquet table, a genomic track or a FASTA file; - is standard input.",
+    ),
 ]
 
 After = Annotated[
@@ -107,6 +110,25 @@ class TableOptions:
         str | None,
         Option("--encoding", metavar="NAME", help="Such as gbk or cp1252. By default it is detected."),
     ] = None
+    max_gap: Annotated[
+        int | None,
+        Option(
+            "--max-gap",
+            metavar="BASES",
+            min=0,
+            help="In a genomic track, let a sequence go on across gaps up to this long. By default 0.",
+        ),
+    ] = None
+    bin_size: Annotated[
+        int | None,
+        Option(
+            "--bin-size",
+            metavar="BASES",
+            min=1,
+            max=10**9,
+            help="The bins of ChromHMM's binarised files. By default 200.",
+        ),
+    ] = None
 
     def recipe(self, **others: Any) -> "Recipe":
         """What these options ask for, with `others` as further fields of the recipe."""
@@ -121,7 +143,7 @@ class TableOptions:
 
 @dataclass(frozen=True)
 class PartitionOptions:
-    """Where a table's partitions lie, and how large they are."""
+    """Where a table's partitions lie, how large they are, and whether its sequences cross files."""
 
     scheduler: Annotated[
         str | None,
@@ -139,6 +161,14 @@ class PartitionOptions:
             min=1,
             help="Read the table in parts of about N rows. A large file, or a quoted pattern such as "
             "'events/*.parquet', is read in parts without this.",
+        ),
+    ] = None
+    files: Annotated[
+        Literal["apart", "joined"] | None,
+        Option(
+            "--files",
+            help="Whether each file of a pattern has its own sequences. By default it has, unless --by is "
+            "given or the time runs on across the files.",
         ),
     ] = None
 

@@ -22,6 +22,11 @@ class Interval(NamedTuple):
     name: str = "."
 
 
+def is_bed(path: PathLike | None) -> bool:
+    """Whether an output's name asks for BED."""
+    return path is not None and str(path).lower().endswith((".bed", ".bed.gz"))
+
+
 def read_bed(path: PathLike) -> list[Interval]:
     """The first three columns of a BED file, which may be compressed, in the order of its lines."""
     intervals: list[Interval] = []

@@ -62,6 +62,9 @@ def _keys(series: Series) -> list[str]:
 
 def _require_alike(earlier: Series, later: Series) -> None:
     for one, other in ((earlier, later), (later, earlier)):
+        if one.recipe.bins:
+            cause = "--after does not go with the bins of a track; put them all in one table"
+            raise DataError(cause, place=one.table.name)
         if one.recipe.by and not other.recipe.by:
             cause = (
                 f"there is no column {one.recipe.by!r} to pair the sequences with those of {one.table.name}"

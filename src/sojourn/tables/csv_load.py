@@ -47,14 +47,20 @@ _NOTE = re.compile(r"(sources?|notes?|quelle)\s*:|[#*] |```", re.IGNORECASE)
 
 @contextmanager
 def open_csv(
-    database: Database, file: Path, name: str, folder: Path, separator: str | None = None
+    database: Database,
+    file: Path,
+    name: str,
+    folder: Path,
+    separator: str | None = None,
+    dialect: Dialect | None = None,
 ) -> Iterator[Table]:
     """Hold a file of UTF-8 text with Unix line ends as `cells`.
 
-    `name` is the file's in messages, and `folder` takes any copies. The separator is found unless given.
+    `name` is the file's in messages, and `folder` takes any copies. The separator, or the whole dialect, is
+    found unless given.
     """
     try:
-        dialect = find_dialect(_head(file, name), name, separator)
+        dialect = dialect or find_dialect(_head(file, name), name, separator)
         if dialect.width > MAX_COLUMNS:
             cause = f"{dialect.width:,} columns are too many; the limit is {MAX_COLUMNS:,}"
             raise DataError(cause, place=name)
@@ -75,7 +81,7 @@ def open_csv(
     columns = tuple(TableColumn(restored(column), f"c{i}") for i, column in enumerate(dialect.names))
     written = dialect.separator if dialect.separator in "\t;|" else ","
     table = Table(name, columns, database, partial(_row_in_file, file, dialect), written)
-    if _holds(file, b"'"):
+    if holds(file, b"'"):
         _restore_formulas(table)
     if _may_be_footer(_last_line(file), dialect) and _drop_footer(table):
         is_unfinished = False
@@ -87,9 +93,9 @@ def open_csv(
 
 
 def _head(file: Path, name: str) -> list[str]:
-    """The comments at the top, however many, and the first lines below them."""
+    """The comments and blank lines at the top, however many, and the first lines below them."""
     with file.open(encoding="utf-8") as lines:
-        n_comments = sum(1 for _ in takewhile(COMMENT.match, lines))
+        n_comments = sum(1 for _ in takewhile(lambda line: COMMENT.match(line) or line == "\n", lines))
         lines.seek(0)
         head = list(islice(lines, n_comments + HEAD_LINES))
     for number, line in enumerate(head, start=1):
@@ -112,9 +118,15 @@ def _with_commas(file: Path, dialect: Dialect, copy: Path) -> Path:
     return copy
 
 
-def _holds(file: Path, mark: bytes) -> bool:
+def holds(file: Path, mark: bytes) -> bool:
+    """Whether these bytes are anywhere in the file."""
     with file.open("rb") as source:
-        return any(mark in piece for piece in iter(partial(source.read, _READ_SIZE), b""))
+        tail = b""
+        while piece := source.read(_READ_SIZE):
+            if mark in piece or mark in tail + piece[: len(mark)]:
+                return True
+            tail = piece[-len(mark) :]
+    return False
 
 
 def _first_of_two_tables(file: Path, dialect: Dialect, name: str, copy: Path) -> Path | None:
@@ -155,7 +167,7 @@ def _load_rows(database: Database, file: Path, dialect: Dialect, name: str) -> N
     """Create `cells`, in which a short row is padded with NULL, or raise at the first row DuckDB rejects."""
     execute = database.connection.execute
     # In parallel, DuckDB 1.4 can take a line break within a cell for the end of a row.
-    has_multiline_cells = _holds(file, b'"') and _has_multiline_cells(database, file, dialect.separator)
+    has_multiline_cells = holds(file, b'"') and _has_multiline_cells(database, file, dialect.separator)
     if has_multiline_cells:
         _reject_open_quote(file, dialect, name)
     source = _read_csv_sql(file, dialect, parallel=not has_multiline_cells)

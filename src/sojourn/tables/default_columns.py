@@ -1,11 +1,20 @@
-"""Choose the column to model, where the user names none and one is obvious."""
+"""Choose the columns to model, where the user names none and the choice is obvious."""
 
 from sojourn.errors import DataError
 from sojourn.tables.dates import date_columns
 from sojourn.tables.numbers import survey
 from sojourn.tables.table import Table, TableColumn, list_names
+from sojourn.tables.track_files import CELL_TYPE
 
 _FIRST_COLUMNS = 100
+_ABOUT_BINS = ("width", "strand", "name", CELL_TYPE)
+
+
+def track_columns(table: Table, taken: list[TableColumn]) -> list[TableColumn]:
+    """All a track's columns of numbers, apart from row counters and those that describe the bins."""
+    excluded = set(taken)
+    free = [c for c in table.columns if c not in excluded and c.name.lower() not in _ABOUT_BINS]
+    return _candidates(table, free)[1] or [default_column(table, taken)]
 
 
 def default_column(table: Table, taken: list[TableColumn]) -> TableColumn:

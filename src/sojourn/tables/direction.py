@@ -28,12 +28,17 @@ def is_time_of_day(keys: Sequence[Array]) -> bool:
     return len(keys) == 1 and keys[0].dtype == _TIME_OF_DAY
 
 
-def group_numbers(table: Table, by: TableColumn | None) -> Array:
-    """For each row, the record in which its sequence first appears; -1 for an empty cell."""
-    if by is None:
+def joined_text(columns: Sequence[TableColumn]) -> str:
+    """SQL for one text that rows share if their cells in these columns are alike; NULL if one is empty."""
+    return f"nfc_normalize({' || chr(31) || '.join(column.text for column in columns)})"
+
+
+def group_numbers(table: Table, by: Sequence[TableColumn]) -> Array:
+    """For each row, the first record that has the same cells in the columns `by`; -1 if one is empty."""
+    if not by:
         return np.zeros(len(table), np.int64)
     query = f"""
-        WITH named AS (SELECT record, nfc_normalize({by.text}) AS name FROM cells),
+        WITH named AS (SELECT record, {joined_text(by)} AS name FROM cells),
              groups AS (SELECT name, min(record) AS first FROM named GROUP BY name)
         SELECT coalesce(first, -1) AS first FROM named LEFT JOIN groups USING (name) ORDER BY record"""
     return np.asarray(table.database.connection.execute(query).fetchnumpy()["first"], dtype=np.int64)

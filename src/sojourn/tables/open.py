@@ -23,6 +23,7 @@ from sojourn.tables.csv_load import open_csv
 from sojourn.tables.database import Database, literal, open_database
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
+from sojourn.tables.track_files import CHROMHMM_BIN_SIZE, Binarised, without_comments
 
 FileFormat = Literal["parquet", "workbook", "compressed text", "text"]
 _FIRST_BYTES: dict[FileFormat, tuple[bytes, ...]] = {
@@ -38,7 +39,7 @@ _NO_OPTIONS = Recipe()
 def open_table(path: PathLike, asked: Recipe = _NO_OPTIONS) -> Iterator[Table]:
     """A file, or standard input for `-`, as a table in memory that has at least one row.
 
-    Of `asked`, only the sheet and the encoding count.
+    Of `asked`, only the sheet, the encoding and the bin size count.
     """
     path = os.fspath(path)
     name = input_name(path)
@@ -67,7 +68,13 @@ def open_file(database: Database, path: str, name: str, asked: Recipe, *, in_mem
                 database, _sheet_as_text(file, name, asked.sheet, text), name, Path(folder), ","
             )
         else:
-            opened = open_csv(database, _as_plain_text(file, name, asked.encoding, text), name, Path(folder))
+            text = _as_plain_text(file, name, asked.encoding, text)
+            if binarised := Binarised.of(text, name):
+                opened = binarised.open(
+                    database, text, name, Path(folder), asked.bin_size or CHROMHMM_BIN_SIZE
+                )
+            else:
+                opened = open_csv(database, without_comments(text, Path(folder, "track")), name, Path(folder))
         with opened as table:
             yield table
 

@@ -2,22 +2,30 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
 
 from sojourn.common.formatting import printable
 from sojourn.errors import DataError, SojournError
+from sojourn.tables.bins import Bins, find_bins
 from sojourn.tables.dates import DateOrder, date_columns
-from sojourn.tables.default_columns import default_column
+from sojourn.tables.default_columns import default_column, track_columns
 from sojourn.tables.numbers import DecimalMark
 from sojourn.tables.table import Table, TableColumn
 from sojourn.tables.time_columns import choose_time
 
 Transform = Literal["log-return", "diff", "log"]
+Files = Literal["apart", "joined"]
 _LISTS = ("columns", "covariates", "time")
-_UNSAVED = ("filtered", "sheet", "encoding", "suspects")
-_CHOICES = {"transform": get_args(Transform), "decimal": get_args(DecimalMark), "dates": get_args(DateOrder)}
+_UNSAVED = ("filtered", "sheet", "encoding", "suspects", "bins", "by_file")
+_CHOICES = {
+    "transform": get_args(Transform),
+    "decimal": get_args(DecimalMark),
+    "dates": get_args(DateOrder),
+    "files": get_args(Files),
+}
 SHORTEST_WINDOW = 4
+_LEAST = {"window": SHORTEST_WINDOW, "bin_size": 1, "max_gap": 0}
 SAMPLED_STATE = (
     "state",
     "hidden_state",
@@ -31,9 +39,13 @@ class Recipe:
     `covariates` are read beside the columns, and not transformed. With a `window`, each step summarises that
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
 
+    `files` says whether those of a pattern are apart or joined, where the data are not to decide. In a
+    genomic track, a gap of over `max_gap` bases ends a sequence. `bin_size` is for ChromHMM's files.
+
     `filtered` asks for steps that let no row's result depend on a later row. `sheet` and `encoding`
     say how to open one file. `suspects` are unused columns that may be the time, and must not fall while
-    rows stay in file order. These four are never saved.
+    rows stay in file order. `bins` are those of a track, and `by_file` keeps each sequence within one file.
+    These six are never saved.
     """
 
     columns: tuple[str, ...] = ()
@@ -46,10 +58,15 @@ class Recipe:
     covariates: tuple[str, ...] = ()
     window: int | None = None
     labels: str | None = None
+    files: Files | None = None
+    max_gap: int | None = None
+    bin_size: int | None = None
     filtered: bool = False
     sheet: str | None = None
     encoding: str | None = None
     suspects: tuple[str, ...] = field(default=(), compare=False)
+    bins: Bins | None = field(default=None, compare=False)
+    by_file: bool = field(default=False, compare=False)
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], source: str) -> Self:
@@ -90,10 +107,26 @@ class Recipe:
             phrases.append(f"in windows of {self.window:,} rows")
         if self.labels:
             phrases.append(f"labelled in {self.labels}")
-        if self.by:
-            phrases.append(f"by {self.by}")
-        phrases.append(f"in order of {' and '.join(self.time)}" if self.time else "in file order")
+        groups = ["file"] if self.by_file else []
+        if self.by and not (self.bins and self.by == self.bins.chromosome):
+            groups.append(self.by)
+        if self.bins:
+            groups.append("chromosome")
+        if groups:
+            phrases.append(f"by {' and '.join(groups)}")
+        if self.bins:
+            counted = " counted from 1" if self.bins.from_one else ""
+            gaps = f"gaps of over {self.max_gap:,} bases" if self.max_gap else "gaps"
+            phrases.append(f"in bins{counted}, broken at {gaps}")
+        else:
+            phrases.append(f"in order of {' and '.join(self.time)}" if self.time else "in file order")
         return printable(", ".join(phrases))
+
+    def grouping(self, table: Table) -> list[TableColumn]:
+        """The columns in which the rows of a sequence are all alike, by a completed recipe."""
+        names = dict.fromkeys(filter(None, (self.by, self.bins.chromosome if self.bins else None)))
+        files = [table.file_column] if self.by_file and table.file_column else []
+        return files + [table.column(name) for name in names]
 
     def completed(self, table: Table, needs_columns: bool = True) -> Self:
         """With the defaults chosen for this table, and every name spelled as the table spells it."""
@@ -105,12 +138,17 @@ class Recipe:
         by = table.column(self.by) if self.by else None
         time = listed_columns(table, self.time)
         suspects: list[TableColumn] = []
-        if self.file_order:
+        bins = self._bins_in(table, time, columns)
+        if bins:
+            by, time = by or table.column(bins.chromosome), [table.column(bins.start)]
+        elif self.file_order:
             suspects = listed_columns(table, self.suspects)
         elif not time:
             time, suspects = choose_time(table, columns + ([labels] if labels else []), by, self.dates)
         roles = [column for column in (by, *time, labels) if column]
-        if needs_columns and not columns:
+        if needs_columns and not columns and bins:
+            columns = track_columns(table, roles + covariates + listed_columns(table, bins.names))
+        elif needs_columns and not columns:
             columns = [default_column(table, roles + covariates)]
         used = columns + roles + [column for column in covariates if column not in (by, *time)]
         if twice := next((column for column in used if used.count(column) > 1), None):
@@ -123,7 +161,15 @@ class Recipe:
             covariates=tuple(column.name for column in covariates),
             labels=labels.name if labels else None,
             suspects=tuple(column.name for column in suspects if column not in used),
+            bins=bins,
         )
+
+    def _bins_in(self, table: Table, time: list[TableColumn], modelled: list[TableColumn]) -> Bins | None:
+        """The table's bins, unless the options order the rows otherwise, or model their positions."""
+        bins = None if self.file_order else find_bins(table)
+        if bins is None or any(column.name in bins.names for column in modelled):
+            return None
+        return bins if all(column.name == bins.start for column in time) else None
 
     def reused(self, table: Table, changes: Self) -> Self:
         """This remembered recipe for another table, with whatever `changes` sets.
@@ -138,9 +184,14 @@ class Recipe:
         if changes.time:
             recipe = replace(recipe, file_order=False)
         if self.by and not changes.by and not table.find(self.by):
-            warnings.warn(f"{table.name} has no column {self.by!r}, so it is one sequence", stacklevel=2)
+            if recipe.file_order or changes.file_order or not find_bins(table):
+                whole = "each file" if len(table.file_names) > 1 else "it"
+                cause = f"{table.name} has no column {self.by!r}"
+                warnings.warn(f"{cause}, so {whole} is one sequence", stacklevel=2)
             recipe = replace(recipe, by=None)
-        recipe = replace(recipe, **{key: value for key, value in asdict(changes).items() if value})
+        recipe = replace(recipe, **{key: value for key, value in vars(changes).items() if value})
+        if changes.max_gap == 0:
+            recipe = replace(recipe, max_gap=None)
         if recipe.file_order and not changes.file_order:  # that was said of another file
             used = {*recipe.columns, *recipe.covariates, recipe.by}
             dated = date_columns(table, [column for column in table.columns if column.name not in used])
@@ -181,9 +232,9 @@ def _problem(key: str, value: object) -> str | None:
         return None if is_names else "must be a list of names"
     if key in ("by", "labels"):
         return None if isinstance(value, str | None) else "must be a column's name"
-    if key == "window":
-        is_size = value is None or (isinstance(value, int) and value >= SHORTEST_WINDOW)
-        return None if is_size else f"must be a whole number from {SHORTEST_WINDOW}"
+    if key in _LEAST:
+        is_size = value is None or (isinstance(value, int) and value >= _LEAST[key])
+        return None if is_size else f"must be a whole number from {_LEAST[key]}"
     if key == "file_order":
         return None if isinstance(value, bool) else "must be true or false"
     return f"a recipe has only {', '.join(_SAVED)}"

@@ -53,6 +53,15 @@ class Table:
         """SQL for whether a row has any cell that is not empty."""
         return f"trim(concat({', '.join(f'{column.sql}::VARCHAR' for column in self.columns)}), ' ') != ''"
 
+    @property
+    def file_column(self) -> TableColumn | None:
+        """Each row's index into `file_names`, if the rows may come from several files."""
+        return None
+
+    @property
+    def file_names(self) -> list[str]:
+        return [self.name]
+
     def find(self, name: str) -> TableColumn | None:
         """The column of this name, as `find_name` matches it."""
         alike = self._by_name.get(normalise_name(name), [])

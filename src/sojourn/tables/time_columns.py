@@ -65,7 +65,10 @@ def choose_time(
         return dated, []
     if not (spelled or numbered or any(calendars.words(column.name) in _ALWAYS_TIME for column in named)):
         return [], list(filter(_has_suspect_name, named))
-    return _Candidates(table, columns, dated, group_numbers(table, by), order).choose()
+    within = by or table.file_column  # the files of a pattern may each have the same times
+    return _Candidates(
+        table, columns, dated, group_numbers(table, [within] if within else []), order
+    ).choose()
 
 
 def refuse_falling(table: Table, column: TableColumn, groups: Array, order: DateOrder | None) -> None:

@@ -40,17 +40,18 @@ def decode(
 ) -> None:
     """Write a table's rows, or a FASTA file's bases, with a `state` column.
 
-    The table is read as the model's training data were, unless options say otherwise. For a FASTA file, an
-    output named .bed gets the segments as BED. With --scheduler, an output without a suffix is a folder of
-    Parquet files.
+    The table is read as the model's training data were, unless options say otherwise. For a genomic track
+    or a FASTA file, an output named .bed gets the segments as BED. With --scheduler, an output without a
+    suffix is a folder of Parquet files.
     """
     import numpy as np
 
     from sojourn.cli import inputs, models
+    from sojourn.files.bed import is_bed
     from sojourn.files.fasta import is_fasta
     from sojourn.tables.observations import Observations
     from sojourn.tables.partitioned.glob import files_of
-    from sojourn.tables.write_states import is_bed, write_intervals, write_segments, write_states
+    from sojourn.tables.write_states import write_intervals, write_segments, write_states
 
     if folder := partitioning.output_folder(output):
         outputs.check_folder(folder)
@@ -58,9 +59,8 @@ def decode(
         output = outputs.destination(output, plot=plot, reads=[*files_of(data), model_path, after])
     if partitioning.scheduler and output is None:
         raise SojournError("with --scheduler the workers write the states, so pass -o a folder or a file")
-    if is_bed(output) and not is_fasta(data):
-        raise SojournError(f"{output}: BED is for the bases of a FASTA file; for a table, pass --segments")
-    if (segments or is_bed(output)) and probabilities == "smoothed" and not plot:
+    segments = segments or is_bed(output)
+    if segments and probabilities == "smoothed" and not plot:
         raise BadParameter("smoothed --probabilities are for each row, so they do not go with segments")
     is_filtered = probabilities == "filtered"
     if is_filtered and beam is not None:
@@ -85,7 +85,7 @@ def decode(
             from sojourn.cli import drawing
 
             drawing.draw(plot, series, model, states, posteriors, probabilities or "smoothed")
-        if is_bed(path):
+        if is_bed(output):
             write_intervals(series, states, names, path)
         elif segments:
             write_segments(series, states, names, path)
@@ -95,4 +95,9 @@ def decode(
     with inputs.open_input(
         data, reader, partitioning, after=after, in_memory_for={"--plot": plot}, copies_rows=not segments
     ) as source:
+        if is_bed(output) and not (source.recipe.bins or is_fasta(data)):
+            raise SojournError(
+                f"{output}: BED is for a FASTA file, or for bins with a chromosome, a start and an end, "
+                "read in order of their starts; for this table, write --segments to a .csv file"
+            )
         source.write(write, output)

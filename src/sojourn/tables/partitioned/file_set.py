@@ -1,6 +1,6 @@
 """Several files as one table, and any partition of its rows as a `Table` that names their files."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -9,11 +9,13 @@ from sojourn.common.standard_input import STANDARD_INPUT
 from sojourn.errors import DataError
 from sojourn.partitions.dask_shuffle import ROW_BITS, origin
 from sojourn.tables.database import Database
+from sojourn.tables.direction import joined_text
 from sojourn.tables.partitioned.glob import loaded, open_bounded
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn, list_names, normalise_name
 
 _HEAD_CELLS = 1_000_000
+FILE = TableColumn("file", f"(record >> {ROW_BITS})", "BIGINT")
 
 
 class File(NamedTuple):
@@ -22,7 +24,7 @@ class File(NamedTuple):
     columns: tuple[TableColumn, ...]
     separator: str
     n_rows: int
-    asked: Recipe  # the sheet and encoding, to open it again
+    asked: Recipe  # the sheet, encoding and bin size, to open it again
 
 
 def numbered(number: int, table: Table) -> str:
@@ -127,6 +129,14 @@ class _PartitionTable(Table):
 
     files: tuple[File, ...] = field(kw_only=True)
 
+    @property
+    def file_column(self) -> TableColumn | None:
+        return FILE if len(self.files) > 1 else None
+
+    @property
+    def file_names(self) -> list[str]:
+        return [file.name for file in self.files]
+
     def place(self, row: int, column: TableColumn | None = None) -> str:
         file = self._file_of(row)
         name = f"{file.name}, not counting headers" if file.path == STANDARD_INPUT else file.name
@@ -144,11 +154,17 @@ class _PartitionTable(Table):
         return self.files[origin(self._at(row, "record"))[0]]
 
 
-def sequence_key(by: TableColumn) -> str:
+def sequence_key(by: Sequence[TableColumn]) -> str:
     """SQL for a number that a sequence's rows share; NULL for an empty cell.
 
     It only chooses a partition, in which the reader tells sequences apart, so two may have the same.
     """
-    if by.type == "VARCHAR":
-        return f"CASE WHEN {by.text} NOT NULL THEN hash(nfc_normalize({by.text})) END"
-    return f"CASE WHEN {by.sql} NOT NULL THEN hash({by.sql}) END"
+    cells = [joined_text([column]) if column.type == "VARCHAR" else column.sql for column in by]
+    are_filled = (f"{column.text if column.type == 'VARCHAR' else column.sql} NOT NULL" for column in by)
+    return f"CASE WHEN {' AND '.join(are_filled)} THEN hash({', '.join(cells)}) END"
+
+
+def distinct_hashes(columns: Sequence[TableColumn], rows: str) -> str:
+    """SQL for a `key` for each distinct set of cells that the SQL `rows` have in these columns."""
+    return f"""SELECT DISTINCT hash(cells) AS key
+        FROM (SELECT {joined_text(columns)} AS cells FROM ({rows})) WHERE cells NOT NULL"""

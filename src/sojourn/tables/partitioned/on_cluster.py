@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from operator import attrgetter, call
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sojourn.common.arrays import Array
 from sojourn.common.extras import require
 from sojourn.errors import DataError
 from sojourn.partitions.base import Partitions, Selector, catching
 from sojourn.partitions.dask_cluster import OnWorkers, slots
 from sojourn.partitions.dask_shuffle import RECORD, regrouped
 from sojourn.tables.database import Database
-from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
+from sojourn.tables.partitioned.file_set import File, FileSet, distinct_hashes, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded, open_bounded
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
@@ -40,9 +43,14 @@ class OnCluster:
         _create_cells(self.database, require("pyarrow", "dask").concat_tables(heads), self.files.columns)
         return self.files.table(self.database, self.files.columns)
 
+    def hashes(self, columns: Sequence[TableColumn]) -> Iterator[Array]:
+        """As `OnDisk.hashes`."""
+        filled = {number: columns for number, file in enumerate(self.files.files) if file.n_rows}
+        return self._loaded.map(partial(_hashes, self.files), filled)
+
     def partitions(
         self,
-        by: TableColumn | None,
+        by: Sequence[TableColumn],
         kept: Collection[TableColumn],
         part_rows: int | None,
         read: Callable[[Table], Any],
@@ -99,10 +107,17 @@ def _select(
         return _arrow(database, f"SELECT {selection} FROM ({files.selecting(source.file, kept)} FROM given)")
 
 
+def _hashes(files: FileSet, source: _LoadedFile, columns: Sequence[TableColumn]) -> Array:
+    with open_bounded() as database:
+        database.connection.register("given", source.rows)
+        query = distinct_hashes(columns, f"{files.selecting(source.file, columns)} FROM given")
+        return np.asarray(database.connection.execute(query).fetchnumpy()["key"])
+
+
 def _as_frame(
     files: FileSet,
     kept: Collection[TableColumn],
-    by: TableColumn | None,
+    by: Sequence[TableColumn],
     source: _LoadedFile,
     count: int | None,
 ) -> Any:

@@ -5,17 +5,20 @@ import pickle
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sojourn.common.arrays import Array
 from sojourn.common.standard_input import input_name
 from sojourn.errors import DataError
 from sojourn.partitions.base import Locator, Partitions, Selector, catching
 from sojourn.partitions.dask_shuffle import ROW_BITS
 from sojourn.tables.database import Database, connect, literal
-from sojourn.tables.partitioned.file_set import File, FileSet, numbered, sequence_key
+from sojourn.tables.partitioned.file_set import FILE, File, FileSet, distinct_hashes, numbered, sequence_key
 from sojourn.tables.partitioned.glob import loaded
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.table import Table, TableColumn
@@ -64,9 +67,16 @@ class OnDisk:
             FROM ({self._rows(counts, columns)}) WHERE record < {stop} ORDER BY record""")
         return self.files.table(self.database, columns)
 
+    def hashes(self, columns: Sequence[TableColumn]) -> Iterator[Array]:
+        """For each file that has rows, its `distinct_hashes`."""
+        for number, file in enumerate(self.files.files):
+            if file.n_rows:
+                query = distinct_hashes(columns, self._rows([number], columns))
+                yield np.asarray(self.database.connection.execute(query).fetchnumpy()["key"])
+
     def partitions(
         self,
-        by: TableColumn | None,
+        by: Sequence[TableColumn],
         kept: Collection[TableColumn],
         part_rows: int | None,
         read: Callable[[Table], Any],
@@ -145,12 +155,12 @@ def _unpickle(path: Path) -> Any:
         return pickle.load(file)
 
 
-def _require_room(name: str, n_rows: int, n_columns: int, by: TableColumn | None) -> None:
+def _require_room(name: str, n_rows: int, n_columns: int, by: Sequence[TableColumn]) -> None:
     """A sequence is never divided, so the longest must fit."""
     needed, room = n_rows * (_BYTES_PER_ROW + _BYTES_PER_CELL * n_columns), memory()
     if needed > room:
         what = (
-            f"one {by.name!r} has {n_rows:,} rows"
+            f"one {'file' if by[-1] == FILE else repr(by[-1].name)} has {n_rows:,} rows"
             if by
             else f"without --by, all {n_rows:,} rows are one sequence"
         )

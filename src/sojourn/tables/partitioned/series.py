@@ -25,10 +25,11 @@ def read_partitions(
     """
     columns = store.files.columns
     used = {*recipe.columns, *recipe.covariates, recipe.by, *recipe.time, *recipe.suspects, recipe.labels}
+    used.update(recipe.bins.names if recipe.bins else ())
     kept = [column for column in columns if all_columns or column.name in used]
-    by = next((column for column in columns if column.name == recipe.by), None)
-    if by:
-        store.files.require_same_type(by)
+    by = recipe.grouping(store.files.table(store.database, columns))
+    for column in () if recipe.by_file else by:
+        store.files.require_same_type(column)
     partitions = store.partitions(by, kept, part_rows, partial(_read, recipe, symbolic))
     partitions.locator = lambda error, number, step: located(
         error, partitions.one(number, Series.place, step)

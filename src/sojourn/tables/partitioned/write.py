@@ -5,9 +5,12 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 
 from sojourn.errors import SojournError
+from sojourn.files.bed import Interval, is_bed, write_bed
 from sojourn.partitions.dask_shuffle import RECORD
 from sojourn.tables.database import Database, literal
 from sojourn.tables.observations import Observations
@@ -19,6 +22,7 @@ Writer = Callable[[Observations, Path | None], None]
 """Writes the results for some observations to a path, or to standard output."""
 
 _RECORD = TableColumn(RECORD, "record", "BIGINT")
+_FETCHED_ROWS = 10_000
 
 
 def write_partition(write: Writer, with_records: bool, series: Observations, path: Path) -> None:
@@ -55,9 +59,16 @@ def keep_as_folder(written: list[Path], path: Path) -> None:
 
 
 def merge(database: Database, written: list[Path], path: Path | None, separator: str) -> None:
-    """Write Parquet files as one table: rows in the order of their records, or segments as they come."""
+    """Write Parquet files as one table: rows in the order of their records, or segments as they come.
+
+    For a BED file, their columns are those of an `Interval`.
+    """
     files = [shutil.move(file, database.scratch / file.name) for file in written]
     source = f"read_parquet([{', '.join(literal(str(file)) for file in files)}], hive_partitioning = false)"
+    if is_bed(path):
+        fetch = partial(database.connection.execute(f"FROM {source}").fetchmany, _FETCHED_ROWS)
+        write_bed(starmap(Interval, chain.from_iterable(iter(fetch, []))), path)
+        return
     columns = columns_of(database, source)
     rows = f"FROM {source} t({', '.join(column.sql for column in columns)})"
     if record := next((column for column in columns if column.name == RECORD), None):
