@@ -93,11 +93,31 @@ def test_a_fit_takes_all_values_and_serves_other_spellings(run):
     assert run("score fit.json b.tsv --max-gap 0 --json").json["n_sequences"] == 3
 
 
+@pytest.mark.parametrize("mark", ",.")
+@pytest.mark.parametrize("first", [0, 1])
+def test_thousands_in_positions(run, mark, first):
+    rows = [(c, *(f"{n:,}".replace(",", mark) for n in (100 * s + first, 100 * e)), x) for c, s, e, x in BINS]
+    Path("a.tsv").write_text("chrom\tstart\tend\tx\n" + text(rows))
+    assert bed(run, "a.tsv").startswith("chr2\t0\t20000\tlow\nchr2\t20000\t30000\thigh\n")
+
+
 def test_numbers_are_chromosomes_only_where_bins_adjoin(run):
     Path("a.bg").write_text(text(BINS).replace("chr", ""))
     assert bed(run, "a.bg") == BED.replace("chr", "")
     Path("counts.tsv").write_text(text(np.random.default_rng(0).poisson(3, (50, 4))))
     assert "choose what to model" in run("fit counts.tsv -k 1").error
+
+
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        (text((c, 1000 + s, 30, x) for c, s, _, x in BINS), "column4"),  # a position and two depths
+        ("track\tfrom\tto\tx\n" + text(BINS), "x"),
+        ("#id\tfrom\tto\tx\n" + text(BINS), "x"),
+    ],
+)
+def test_tables_that_only_resemble_tracks(run, content, column):
+    assert run(f"score model.json - -c {column} --json", content).json["n_sequences"] == 1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,8 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from sojourn.common.arrays import Array
+from sojourn.tables.cells import sample
 from sojourn.tables.numbers import DecimalMark, holds_numbers, read_number_columns
-from sojourn.tables.table import SAMPLE_CELLS, Table
+from sojourn.tables.table import SAMPLE_CELLS, Table, TableColumn
 
 CHROMOSOME_NAME = re.compile(r"(?i)chr([\d_]|[XYZWMC]$|MT$|Un|[IVX]+$)|(scaffold|contig)_?\d|N[CTW]_\d")
 _SPELLINGS = (  # of the chromosome, the start and the end, in lower case and with letters only
@@ -18,6 +19,11 @@ _SPELLINGS = (  # of the chromosome, the start and the end, in lower case and wi
     re.compile(r"(chr|chrom|bin|window)?(end|stop)(pos|position|bp)?"),
 )
 _BEDGRAPH_NAMES = ["column1", "column2", "column3", "column4"]
+_WHOLE_NUMBER = re.compile(r"[0-9]+(\.0)?")
+_THOUSANDS: dict[DecimalMark, re.Pattern[str]] = {  # as they are grouped beside each decimal mark
+    "point": re.compile(r"[1-9]\d{0,2}(,\d{3})*"),
+    "comma": re.compile(r"[1-9]\d{0,2}(\.\d{3})*"),
+}
 _LAST_POSITION = 2**53  # up to which a float holds every whole number
 
 
@@ -40,7 +46,7 @@ class Bins:
     def read(self, table: Table, decimal: DecimalMark | None) -> tuple[Array, Array]:
         """Each row's start and end, as BED counts them. Only an empty row may lack them, and gets 0."""
         start, end = table.column(self.start), table.column(self.end)
-        numbers = read_number_columns(table, [start, end], decimal)
+        numbers = read_number_columns(table, [start, end], _decimal_mark(table, end) or decimal)
         first = int(self.from_one)
         for column, (values, _) in numbers.items():
             is_bad = ~((values >= first) & (values <= _LAST_POSITION) & (values == np.floor(values)))
@@ -75,12 +81,13 @@ def bin_names(header: Sequence[str]) -> tuple[str, str, str] | None:
 
 
 def is_bedgraph(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether most of these rows are a name, a start, an end and values.
+    """Whether most of these rows are a name, a start, a later end and values.
 
-    Under names that could be anything, such as 1 or 2L, most bins must begin where the one before ends.
+    Under names that could be anything, such as 1 or 2L, most bins must begin where the one before ends,
+    and at many different places, which small counts would not.
     """
-    bins = [row for row in rows if len(row) > 3 and row[1].isdecimal() and row[2].isdecimal()]
-    if 2 * len(bins) <= len(rows):
+    bins = [row for row in rows if len(row) > 3 and all(map(_WHOLE_NUMBER.fullmatch, row[1:3]))]
+    if 2 * sum(float(row[1]) < float(row[2]) for row in bins) <= len(rows):
         return False
     if any(CHROMOSOME_NAME.match(row[0]) for row in bins):
         return True
@@ -88,9 +95,19 @@ def is_bedgraph(rows: Sequence[Sequence[str]]) -> bool:
     return 2 * n_adjacent >= len(bins) and len({row[1] for row in bins}) > np.sqrt(len(bins))
 
 
+def _decimal_mark(table: Table, positions: TableColumn) -> DecimalMark | None:
+    """The mark that makes whole numbers of positions such as 10,000 or 10.000, if they are so written."""
+    (cells,) = sample(table, [positions])
+    marks = [mark for mark, grouped in _THOUSANDS.items() if all(map(grouped.fullmatch, cells))]
+    return marks[0] if len(marks) == 1 else None
+
+
 def _counts_from_one(table: Table, start: str, end: str) -> bool:
     """Whether most bins start one past another's end, as in 1-1000 and 1001-2000."""
-    first, last = (f"try_cast({table.column(name).text} AS DOUBLE)" for name in (start, end))
+    ungrouped = (
+        rf"regexp_replace({table.column(name).text}, '[,. ](\d\d\d)', '\1', 'g')" for name in (start, end)
+    )
+    first, last = (f"try_cast({digits} AS DOUBLE)" for digits in ungrouped)
     is_an_end = f"IN (SELECT {last} FROM cells)"
     n_past, n_at, least = table.one(
         f"count(*) FILTER ({first} - 1 {is_an_end}), count(*) FILTER ({first} {is_an_end}), min({first})"

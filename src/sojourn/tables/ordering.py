@@ -50,6 +50,8 @@ def order_rows(table: Table, recipe: Recipe) -> tuple[Rows, Rows, NDArray[Any] |
         fixes = ["delete one", "name more columns with --time"]
         if not recipe.by:
             fixes.append("pass --by if the table holds several sequences")
+        if table.file_column and not recipe.by_file:
+            fixes.append("pass --files apart if each file has its own")
         if not in_file.n_falls:
             fixes.append("pass --file-order to keep the rows as they are")
         complaint = f"is also the time of {table.row_name(first)}; {', '.join(fixes[:-1])}, or {fixes[-1]}"

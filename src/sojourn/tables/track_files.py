@@ -16,7 +16,7 @@ from sojourn.tables.table import Table, TableColumn
 
 CHROMHMM_BIN_SIZE = 200
 CELL_TYPE = "cell_type"
-_NOT_DATA = re.compile(r"#|(track|browser)(\s|$)|\s*$")
+_NOT_DATA = re.compile(r"#|track\s.*=|browser [a-z]+ |(track)?\s*$")
 _HISTONE_MARK = re.compile(r"(?i)H(2A|2B|3|4)K\d")
 _CALLS = ("0", "1", "2")  # absent, present and missing
 
@@ -53,9 +53,12 @@ def _is_row(line: str) -> bool:
 
 def _is_header(comment: str, first_row: list[str]) -> bool:
     """Whether a comment such as `#chrom start end depth` names the columns of the rows below it."""
-    names = comment.lstrip("# ").rstrip().split("\t" if "\t" in comment else None)
-    is_wide_enough = "\t" in comment or len(names) == len(first_row)
-    return comment.startswith("#") and is_wide_enough and not bin_names(first_row) and bool(bin_names(names))
+    names = comment.lstrip("# ").split()
+    if not comment.startswith("#") or bin_names(first_row) or any(map(str.isdecimal, names)):
+        return False
+    if "\t" in comment:
+        return comment.strip().count("\t") + 1 == len(first_row) or bool(bin_names(names))
+    return len(names) == len(first_row) and bool(bin_names(names))
 
 
 @dataclass(frozen=True)
