@@ -47,6 +47,7 @@ nav:
   - Guides:
       - guides/market-regimes.md
       - guides/cpg-islands.md
+      - guides/genomic-tracks.md
       - guides/tagging.md
       - guides/activity.md
       - guides/spoken-words.md

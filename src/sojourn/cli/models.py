@@ -26,6 +26,10 @@ class ModelReader(Reader):
     model: HMM
     remembered: Recipe
 
+    @property
+    def opening(self) -> Recipe:
+        return replace(self.asked, bin_size=self.asked.bin_size or self.remembered.bin_size)
+
     def plan(self, table: Table) -> tuple[Recipe, dict[str, tuple[Symbol, ...]]]:
         recipe = self.remembered.reused(table, self.asked).completed(table)
         known = as_model_names(recipe.columns, self.remembered.columns)

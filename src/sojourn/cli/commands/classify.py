@@ -19,9 +19,10 @@ List = Annotated[
 
 @dataclass(frozen=True)
 class _OneSequenceOptions(options.TableOptions):
-    """Each file of a list is one sequence, so there is no --by."""
+    """Each file of a list is one sequence, so there is no --by, and no gap ends it."""
 
     by: None = field(default=None, init=False)
+    max_gap: None = field(default=None, init=False)
 
 
 @classify.command()

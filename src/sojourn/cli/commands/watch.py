@@ -24,6 +24,8 @@ class _LiveTableOptions(options.TableOptions):
         ),
     ] = None
     sheet: None = field(default=None, init=False)  # a workbook is no stream, so this is no option
+    max_gap: None = field(default=None, init=False)  # nor are rows read as the bins of a track
+    bin_size: None = field(default=None, init=False)
 
 
 def watch(

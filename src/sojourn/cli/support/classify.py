@@ -193,7 +193,7 @@ def _emission_for(
 
 def _default_columns(table: Table, recipe: Recipe) -> tuple[str, ...]:
     """All columns of numbers but the time and row counters; failing that, the only one of text."""
-    taken = listed_columns(table, recipe.time)
+    taken = listed_columns(table, recipe.bins.names if recipe.bins else recipe.time)
     surveys = survey(table, [column for column in table.columns if column not in taken])
     measured = [column for column, found in surveys.items() if found.holds_numbers and not found.counts_rows]
     return tuple(column.name for column in measured or [default_column(table, taken)])
