@@ -1,4 +1,8 @@
-"""DNA in FASTA files, plain or compressed, read one record at a time at a byte a base."""
+"""FASTA files, plain or compressed.
+
+`pieces` finds the records, whatever their letters are. DNA is read here, a record at a time at a byte a base;
+`proteins.py` and `alignments.py` read the other kinds.
+"""
 
 import os
 import re
@@ -6,7 +10,7 @@ import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +33,7 @@ _BASE_CODES = bytes.maketrans(
 _COMPLEMENTS = bytes.maketrans(_KNOWN + _AMBIGUOUS, b"TGCAAtgcaa" + b"YRMKVBHDSWyrmkvbhdsw")
 _IS_GAP = bytes(letter in _GAPS for letter in range(256))
 _READ_SIZE, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
-_HEADER_OR_COMMENT = re.compile(r"\n[ \t]*([>#].*)")
+_HEADER, _COMMENT = re.compile(r"\n[ \t]*>(.*)"), re.compile(r"\n[ \t]*#.*")
 
 
 @dataclass(frozen=True)
@@ -98,48 +102,72 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
         [('one', 6), ('two', 2)]
     """
     title = input_name(path)
-    with open_bytes(path) as file:
+    name, letters = "", bytearray()
+    for piece in pieces(blocks(path, on_read), title):
+        letters += _checked(piece.continued, len(letters), f"{title}, record {name!r}")
+        for header, body in zip(piece.headers, piece.bodies, strict=True):
+            if letters:
+                yield Record(name, letters)
+            elif name:
+                warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
+            name = header.split()[0]
+            letters = bytearray(_checked(body, 0, f"{title}, record {name!r}"))
+        if piece.may_be_cut:
+            warn_of_cut(title, name, f"base {len(letters):,}")
+    if not letters:
+        raise DataError(f"the last record, {name!r}, has no bases: the file may be cut short", place=title)
+    yield Record(name, letters)
+
+
+class Piece(NamedTuple):
+    """The records that begin in one block of text. The last may go on in the next piece."""
+
+    continued: str
+    """The lines before the first header, which belong to an earlier record."""
+    headers: list[str]
+    """Each without its ">", and not blank."""
+    bodies: list[str]
+    """The lines under each header, unchecked."""
+    may_be_cut: bool = False
+    """True in an extra, empty piece after a file that ends in mid-line."""
+
+
+def blocks(path: PathLike, on_read: Callable[[float], None] = lambda _: None) -> Iterator[str]:
+    """The text of a file, a few megabytes of whole lines at a time. `on_read` is told the share read."""
+    with open_bytes(path) as file, as_text(file, input_name(path), errors="replace") as opened:
         size = 0 if os.fspath(path) == STANDARD_INPUT else os.path.getsize(path)
-        yield from _records(_blocks(file, title), title, lambda: on_read(file.tell() / size if size else 0.0))
-
-
-def _blocks(file: BinaryIO, title: str) -> Iterator[str]:
-    """The text of a file, a few megabytes of whole lines at a time."""
-    with as_text(file, title, errors="replace") as opened:
         while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
+            on_read(file.tell() / size if size else 0.0)
             yield text
 
 
-def _records(texts: Iterable[str], title: str, on_text: Callable[[], None]) -> Iterator[Record]:
-    name, letters, count = "", bytearray(), 0
-    last_two = ("", "")
+def pieces(texts: Iterable[str], title: str) -> Iterator[Piece]:
+    """Cut the `blocks` of a FASTA file at its headers, and drop its comments. `title` names the file."""
+    count, ending = 0, ""
     for text in texts:
-        on_text()
-        last_two = (last_two[1], text)
-        continued, *rest = _HEADER_OR_COMMENT.split("\n" + text)
-        for line, sequence in [("", continued), *zip(rest[::2], rest[1::2], strict=True)]:
-            if line.startswith(">"):
-                if letters:
-                    yield Record(name, letters)
-                elif name:
-                    warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
-                words, letters, count = line[1:].split(), bytearray(), count + 1
-                if not words:
-                    raise DataError(f"record {count} has no name after its '>'", place=title)
-                name = words[0]
-            if name:
-                letters += _checked(sequence, len(letters), f"{title}, record {name!r}")
-            elif opening := sequence.strip().replace("\n", "")[:20]:
-                raise DataError(f"not a FASTA file: it begins {opening!r}, not with '>'", place=title)
-    if not letters:
-        cause = f"the last record, {name!r}, has no bases: the file may be cut short"
-        raise DataError(cause if name else "the file is empty", place=title)
-    if _ends_in_mid_line("".join(last_two)):
-        warnings.warn(
-            f"{title}: record {name!r} ends in mid-line, after base {len(letters):,}; is the file cut short?",
-            stacklevel=2,
-        )
-    yield Record(name, letters)
+        ending = _last_lines(ending + _last_lines(text))
+        continued, *rest = _HEADER.split(_COMMENT.sub("", "\n" + text) if "#" in text else "\n" + text)
+        if not count and (opening := continued.strip().replace("\n", "")[:20]):
+            raise DataError(f"not a FASTA file: it begins {opening!r}, not with '>'", place=title)
+        headers = list(map(str.strip, rest[::2]))
+        if not all(headers):
+            raise DataError(f"record {count + headers.index('') + 1} has no name after its '>'", place=title)
+        count += len(headers)
+        yield Piece(continued, headers, rest[1::2])
+    if not count:
+        raise DataError("the file is empty", place=title)
+    if _ends_in_mid_line(ending):
+        yield Piece("", [], [], may_be_cut=True)
+
+
+def warn_of_cut(title: str, name: str, last: str) -> None:
+    message = f"{title}: record {name!r} ends in mid-line, after {last}; is the file cut short?"
+    warnings.warn(message, stacklevel=3)
+
+
+def _last_lines(text: str) -> str:
+    """What follows the last line end, and the line before it."""
+    return text[text.rfind("\n", 0, max(text.rfind("\n"), 0)) + 1 :][-2 * _READ_SIZE - 2 * _LONGEST_HEADER :]
 
 
 def _ends_in_mid_line(text: str) -> bool:

@@ -1,0 +1,175 @@
+"""Splitting a region with several domains: draw paths from Forward's cells, and cluster their domains.
+
+Every region draws the same stream of numbers, so the result is a function of its residues alone. The stream,
+and the order in which the choices are listed, are those of HMMER with its default seed. The paths are
+therefore HMMER's own, unless rounding tips a choice; the rest are then another fair sample.
+"""
+
+from sojourn.common.arrays import Array
+from sojourn.kernels.profile.layout import (
+    DD,
+    DELETE,
+    DM,
+    ENTRY,
+    FIRST,
+    II,
+    IM,
+    INSERT,
+    MATCH,
+    MD,
+    MI,
+    MM,
+    SCALE,
+    B,
+    C,
+    E,
+    J,
+    N,
+)
+from sojourn.kernels.profile.posterior import USAGE
+from sojourn.kernels.profile.regions import mean_odds
+from sojourn.kernels.simd.jit import inlined, kernel
+
+N_PATHS = 200
+LEAST_OVERLAP = 0.8
+PATH, FIRST_RESIDUE, LAST_RESIDUE, FIRST_NODE, LAST_NODE = range(5)  # the columns of `segments`, from 1
+
+_FIRST_STATE = 1265258399  # of Knuth's linear congruential generator
+_MULTIPLIER, _MODULUS = 69069, 1 << 32
+_NEAR_DIAGONAL = 4
+
+
+@inlined
+def _draw(state: int) -> tuple[int, float]:
+    """The generator's next state, and that as a number from 0 to 1."""
+    state = (state * _MULTIPLIER + 1) & (_MODULUS - 1)
+    return state, state / _MODULUS
+
+
+@kernel
+def draw_domains(
+    odds: Array,
+    weights: Array,
+    members: Array,
+    n_nodes: int,
+    residues: Array,
+    leave: float,
+    cells: Array,
+    specials: Array,
+    work: Array,
+    by_code: Array,
+    segments: Array,
+    null_odds: Array,
+) -> int:
+    """Write each path's domains to `segments`, as far as there is room, and return their number.
+
+    `null_odds` gets each residue's odds under the null2 of its domain, averaged over the paths.
+    """
+    random, count = _FIRST_STATE, 0
+    null_odds[:] = 1
+    for path in range(N_PATHS):
+        i, flank = len(residues), C
+        while True:
+            random, roll = _draw(random)
+            looping = specials[i - 1, flank] * (1 - leave) * specials[i, SCALE]
+            if roll * (looping + specials[i, E] / 2) < looping:
+                i -= 1
+                continue
+            random, roll = _draw(random)
+            state, k = _last_state(cells, i, n_nodes, roll * specials[i, E])
+            last = i
+            work[USAGE] = 0
+            random, i, first_node, last_node = _trace(weights, cells, specials, work, random, i, k, state)
+            if count < len(segments):
+                segments[count, PATH] = path
+                segments[count, FIRST_RESIDUE], segments[count, LAST_RESIDUE] = i + 1, last
+                segments[count, FIRST_NODE], segments[count, LAST_NODE] = first_node, last_node
+            count += 1
+            mean_odds(odds, members, work, last - i, by_code)
+            for place in range(i + 1, last):  # as in HMMER, all but the domain's first residue
+                null_odds[place] += (by_code[residues[place]] - 1) / N_PATHS
+            random, roll = _draw(random)
+            if roll * (specials[i, N] + specials[i, J]) < specials[i, N] or specials[i, J] == 0:
+                break
+            flank = J
+    return count
+
+
+@inlined
+def _last_state(cells: Array, i: int, n_nodes: int, share: float) -> tuple[int, int]:
+    """The match or delete at which row i's cells add up to `share`, taking a node of each quarter in turn."""
+    quarter, chosen = max(2, (n_nodes + 3) // 4), (MATCH, FIRST)
+    for offset in range(quarter):
+        for state in range(MATCH, DELETE + 1, DELETE - MATCH):
+            for k in range(FIRST + offset, FIRST + n_nodes, quarter):
+                if cells[3 * i + state, k] > 0:
+                    chosen = state, k
+                    share -= cells[3 * i + state, k]
+                    if share < 0:
+                        return chosen
+    return chosen
+
+
+@inlined
+def _trace(
+    weights: Array, cells: Array, specials: Array, work: Array, random: int, i: int, k: int, state: int
+) -> tuple[int, int, int, int]:
+    """Follow a domain back to B. Return the generator's state, B's row, and the first and last match."""
+    last_node = 0
+    while True:
+        random, roll = _draw(random)
+        if state == DELETE:
+            k -= 1
+            match, delete = (
+                cells[3 * i + MATCH, k] * weights[MD, k],
+                cells[3 * i + DELETE, k] * weights[DD, k],
+            )
+            state = MATCH if delete == 0 or roll * (match + delete) < match else DELETE
+            continue
+        work[USAGE, k] += 1  # as in HMMER, an insert counts for its node's match
+        i -= 1
+        if state == INSERT:
+            match, insert = (
+                cells[3 * i + MATCH, k] * weights[MI, k],
+                cells[3 * i + INSERT, k] * weights[II, k],
+            )
+            state = MATCH if insert == 0 or roll * (match + insert) < match else INSERT
+            continue
+        last_node = last_node or k - FIRST + 1
+        begin = specials[i, B] * weights[ENTRY, k]
+        k -= 1
+        to_match = begin + cells[3 * i + MATCH, k] * weights[MM, k]
+        to_insert = to_match + cells[3 * i + INSERT, k] * weights[IM, k]
+        whole = to_insert + cells[3 * i + DELETE, k] * weights[DM, k]
+        if roll * whole < begin or whole == begin:
+            return random, i, k - FIRST + 2, last_node
+        if roll * whole >= to_match:
+            state = INSERT if roll * whole < to_insert else DELETE
+
+
+@kernel
+def cluster(segments: Array, order: Array, stops: Array) -> int:
+    """Single linkage. Rearrange `order`, a list of the rows, by cluster; return the number of `stops` in it."""
+    count = linked = 0
+    for done in range(len(order)):
+        linked = max(linked, done + 1)
+        for place in range(linked, len(order)):
+            if _are_linked(segments[order[done]], segments[order[place]]):
+                order[linked], order[place] = order[place], order[linked]
+                linked += 1
+        if linked == done + 1:
+            stops[count] = linked
+            count += 1
+    return count
+
+
+@inlined
+def _are_linked(a: Array, b: Array) -> bool:
+    """Whether two domains overlap in both the protein and the profile, and begin or end on near diagonals."""
+    for first, last, inclusive in ((FIRST_RESIDUE, LAST_RESIDUE, 1), (FIRST_NODE, LAST_NODE, 0)):
+        shared = min(a[last], b[last]) - max(a[first], b[first]) + inclusive
+        if shared < LEAST_OVERLAP * (min(a[last] - a[first], b[last] - b[first]) + 1) - 1e-9:
+            return False
+    at_first = a[FIRST_RESIDUE] - a[FIRST_NODE] - b[FIRST_RESIDUE] + b[FIRST_NODE]
+    at_last = a[LAST_RESIDUE] - a[LAST_NODE] - b[LAST_RESIDUE] + b[LAST_NODE]
+    return bool(min(abs(at_first), abs(at_last)) <= _NEAR_DIAGONAL)
