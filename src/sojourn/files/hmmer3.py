@@ -205,7 +205,7 @@ class _Reader:
         except ValueError:
             costs = np.array([-1.0])
         if not (costs >= 0).all():  # find the line at fault
-            for self.number, row in rows:  # noqa: B020
+            for self.number, row in rows:
                 if min(self.numbers(["0" if word == "*" else word for word in row], count)) < 0:
                     raise self.fault("a number is negative, so its probability is over 1")
         return np.asarray(np.exp(-costs))

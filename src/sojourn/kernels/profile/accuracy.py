@@ -9,12 +9,12 @@ from sojourn.kernels.profile.layout import (
     DD,
     DELETE,
     DM,
-    ENTRY,
     FIRST,
     II,
     IM,
     INSERT,
     MATCH,
+    MATCH_UNIT,
     MD,
     MI,
     MM,
@@ -25,7 +25,15 @@ from sojourn.kernels.profile.layout import (
     scan_largest,
     stop_of,
 )
-from sojourn.kernels.profile.vectors import FLOAT_LANES, filled, if_possible, largest, load, maximum, store
+from sojourn.kernels.profile.vectors import (
+    FLOAT_LANES,
+    filled,
+    if_possible,
+    largest,
+    load,
+    maximum,
+    store,
+)
 from sojourn.kernels.simd.jit import inlined, kernel
 
 
@@ -62,7 +70,7 @@ def most_accurate(
             insert = _if_possible(weights, cells, i, k, INSERT, IM)
             onward = max(match, insert, _if_possible(weights, cells, i, k, DELETE, DM))
             state = MATCH if match == onward else INSERT if insert == onward else DELETE
-            if i == 0 or k < FIRST or (weights[ENTRY, k + 1] > 0 and specials[i, B] > onward):
+            if onward <= 0 or specials[i, B] > onward:
                 sureness[i] = here - specials[i, B]
                 return i, last, best
         sureness[i] = here - cells[3 * i + state, k]
@@ -88,27 +96,20 @@ def _add_up(weights: Array, cells: Array, specials: Array, length: int) -> tuple
     zero, best, last = filled(cells, 0), 0.0, 1
     specials[0, B] = 0
     for i in range(1, length + 1):
-        above, row, begin = 3 * i - 3, 3 * i, filled(cells, specials[i - 1, B])
+        row, begin = 3 * i, filled(cells, specials[i - 1, B])
         ends = carry = zero
         for k in range(FIRST, stop_of(cells), FLOAT_LANES):
-            match = load(cells, row + MATCH, k) + maximum(
-                maximum(
-                    if_possible(load(cells, above + MATCH, k - 1), load(weights, MM, k - 1)),
-                    if_possible(load(cells, above + INSERT, k - 1), load(weights, IM, k - 1)),
-                ),
-                maximum(
-                    if_possible(load(cells, above + DELETE, k - 1), load(weights, DM, k - 1)),
-                    if_possible(begin, load(weights, ENTRY, k)),
-                ),
-            )
-            insert = load(cells, row + INSERT, k) + maximum(
-                if_possible(load(cells, above + MATCH, k), load(weights, MI, k)),
-                if_possible(load(cells, above + INSERT, k), load(weights, II, k)),
-            )
-            deletes, carry = scan_largest(if_possible(match, load(weights, MD, k)), carry, weights, k)
+            from_match = if_possible(load(cells, row - 3 + MATCH, k - 1), load(weights, MM, k - 1))
+            from_insert = if_possible(load(cells, row - 3 + INSERT, k - 1), load(weights, IM, k - 1))
+            from_delete = load(cells, row - 3 + DELETE, k - 1)
+            arriving = maximum(maximum(from_match, from_insert), maximum(from_delete, begin))
+            match = load(cells, row + MATCH, k) + if_possible(arriving, load(weights, MATCH_UNIT, k))
+            opened = load(cells, row - 3 + MATCH, k)
+            extended = if_possible(load(cells, row - 3 + INSERT, k), load(weights, II, k))
             store(cells, row + MATCH, k, match)
-            store(cells, row + INSERT, k, insert)
-            store(cells, row + DELETE, k + 1, deletes)
+            store(cells, row + INSERT, k, load(cells, row + INSERT, k) + maximum(opened, extended))
+            next_deletes, carry = scan_largest(if_possible(match, load(weights, MD, k)), carry, weights, k)
+            store(cells, row + DELETE, k + 1, next_deletes)
             ends = maximum(ends, match)
         specials[i, B], specials[i, E] = specials[i - 1, B] + specials[i, N], largest(ends)
         best += specials[i, C]

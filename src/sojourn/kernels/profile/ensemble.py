@@ -9,13 +9,14 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.profile.layout import (
     DD,
     DELETE,
+    DELETE_UNIT,
     DM,
-    ENTRY,
     FIRST,
     II,
     IM,
     INSERT,
     MATCH,
+    MATCH_UNIT,
     MD,
     MI,
     MM,
@@ -76,7 +77,7 @@ def draw_domains(
                 i -= 1
                 continue
             random, roll = _draw(random)
-            state, k = _last_state(cells, i, n_nodes, roll * specials[i, E])
+            state, k = _last_state(weights, cells, i, n_nodes, roll * specials[i, E])
             last = i
             work[USAGE] = 0
             random, i, first_node, last_node = _trace(weights, cells, specials, work, random, i, k, state)
@@ -85,7 +86,7 @@ def draw_domains(
                 segments[count, FIRST_RESIDUE], segments[count, LAST_RESIDUE] = i + 1, last
                 segments[count, FIRST_NODE], segments[count, LAST_NODE] = first_node, last_node
             count += 1
-            mean_odds(odds, members, work, last - i, by_code)
+            mean_odds(odds, weights, members, work, last - i, by_code)
             for place in range(i + 1, last):  # as in HMMER, all but the domain's first residue
                 null_odds[place] += (by_code[residues[place]] - 1) / N_PATHS
             random, roll = _draw(random)
@@ -96,15 +97,15 @@ def draw_domains(
 
 
 @inlined
-def _last_state(cells: Array, i: int, n_nodes: int, share: float) -> tuple[int, int]:
+def _last_state(weights: Array, cells: Array, i: int, n_nodes: int, share: float) -> tuple[int, int]:
     """The match or delete at which row i's cells add up to `share`, taking a node of each quarter in turn."""
     quarter, chosen = max(2, (n_nodes + 3) // 4), (MATCH, FIRST)
     for offset in range(quarter):
-        for state in range(MATCH, DELETE + 1, DELETE - MATCH):
+        for state, unit in ((MATCH, MATCH_UNIT), (DELETE, DELETE_UNIT)):
             for k in range(FIRST + offset, FIRST + n_nodes, quarter):
                 if cells[3 * i + state, k] > 0:
                     chosen = state, k
-                    share -= cells[3 * i + state, k]
+                    share -= cells[3 * i + state, k] * weights[unit, k]
                     if share < 0:
                         return chosen
     return chosen
@@ -136,7 +137,7 @@ def _trace(
             state = MATCH if insert == 0 or roll * (match + insert) < match else INSERT
             continue
         last_node = last_node or k - FIRST + 1
-        begin = specials[i, B] * weights[ENTRY, k]
+        begin = specials[i, B]
         k -= 1
         to_match = begin + cells[3 * i + MATCH, k] * weights[MM, k]
         to_insert = to_match + cells[3 * i + INSERT, k] * weights[IM, k]

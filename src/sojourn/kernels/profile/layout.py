@@ -1,17 +1,20 @@
 """The tables that the profile kernels share.
 
 A table has a column for each of the M nodes, from column FIRST on, with zeros on both sides so that a vector
-may begin a node or two early or late. `odds` has a row for each residue code: the match state's probability
-over the background's. Every other state emits with odds 1. `weights` has the rows named below.
+may begin a node or two early or late. `odds` has a row for each residue code, for the match states. Every
+other state emits with odds 1. `weights` has the rows named below.
+
+The kernels are bound by their loads, so each state is held in units that make one of its moves weigh 1:
+entering a match from B, leaving it for E (directly or through deletes), opening an insert, and going from a
+delete to the next match. The other moves and the odds make up for that, so every path keeps its weight.
 
 Deletes emit nothing, so a row's deletes follow from its matches: D(k + 1) = M(k) MD(k) + D(k) DD(k). Along
 the nodes that is a running sum with known factors, which `scan_up` finds for eight nodes in three shuffles.
-What reaches the end state through deletes is folded into each match's EXIT weight.
 """
 
 import math
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +27,13 @@ FIRST = FLOAT_LANES
 N_CODES = 32
 
 MM, MI, MD, IM, II, DM, DD = range(7)  # the moves out of a node, in the order of HMMER's files
-ENTRY, EXIT, THROUGH_INSERT = 7, 8, 9  # from the begin state; to the end state; MI times IM
+MATCH_UNIT, DELETE_UNIT = 7, 8  # the true value of a cell that holds 1
+ODDS_UNIT = 9  # that of an entry of `odds` that holds 1
 _UP, _DOWN, _N_WEIGHTS = 10, 14, 18  # each scan has four rows of factors
+
+# A unit cannot be zero, so an entry or a DM move is at least this likely. Ending the domain and beginning
+# another is far likelier, so no score changes.
+_LEAST_UNIT = 1e-15
 
 MATCH, INSERT, DELETE = range(3)  # a matrix of cells has these three rows for each residue
 
@@ -47,28 +55,42 @@ def scratch(dtype: Any, *shape: int) -> Array:
     return aligned(size * np.dtype(dtype).itemsize // 8 + 1).view(dtype)[:size].reshape(shape)
 
 
-def padded(values: Array, dtype: Any) -> Array:
-    """A table of these (rows, M) values."""
+class Tables(NamedTuple):
+    odds: Array
+    weights: Array
+
+
+def make_tables(odds: Array, moves: Array, entry: Array, dtype: Any) -> Tables:
+    """From (codes, M) odds, the (M, 7) moves out of nodes 1 to M, and the (M,) chances of entering at each."""
+    length = len(entry)
+    mm, mi, md, im, ii, dm, dd = moves[:-1].T  # the last node leads only to the end state
+    entry = np.maximum(entry, _LEAST_UNIT)
+    # Every match and every delete leads to E with weight 1.
+    from_delete = accumulate(dd[:0:-1].tolist(), lambda later, onward: 1 + onward * later, initial=1.0)
+    match_unit = 1 / np.append(1 + md * np.array(list(from_delete))[::-1], 1)
+    delete_unit = np.append(entry[1:] / np.maximum(dm, _LEAST_UNIT), 1)
+    rows = np.zeros((_N_WEIGHTS, length + -length % FLOAT_LANES))
+    inner = rows[:, : length - 1]
+    inner[MI] = inner[DM] = 1
+    inner[MM], inner[IM], inner[II] = (
+        mm * match_unit[:-1] / entry[1:],
+        mi * im * match_unit[:-1] / entry[1:],
+        ii,
+    )
+    inner[MD], inner[DD] = md * match_unit[:-1] / delete_unit[1:], dd * delete_unit[:-1] / delete_unit[1:]
+    rows[MATCH_UNIT, :length], rows[DELETE_UNIT, :length] = match_unit, delete_unit
+    rows[ODDS_UNIT, :length] = match_unit / entry
+    rows[_UP:_DOWN] = _scan_factors(rows[DD])
+    rows[_DOWN:] = _scan_factors(np.append(rows[DD, 1:], 0)[::-1])[:, ::-1]
+    return Tables(_padded(odds * (entry / match_unit), dtype), _padded(rows, dtype))
+
+
+def _padded(values: Array, dtype: Any) -> Array:
     n_rows, length = values.shape
     table = scratch(dtype, n_rows, FIRST + length + -length % FLOAT_LANES + FLOAT_LANES)
     table[:] = 0
     table[:, FIRST : FIRST + length] = values
     return table
-
-
-def weights_table(moves: Array, entry: Array, dtype: Any) -> Array:
-    """`weights`, from the (M, 7) moves out of nodes 1 to M and the (M,) probabilities of entering at each."""
-    length = len(moves)
-    rows = np.zeros((_N_WEIGHTS, length + -length % FLOAT_LANES))
-    rows[:ENTRY, : length - 1] = moves[:-1].T  # the last node leads only to the end state
-    rows[ENTRY, :length] = entry
-    next_dd = np.append(rows[DD, 1:], 0)
-    from_delete = accumulate(next_dd[::-1].tolist(), lambda later, dd: 1 + dd * later, initial=0.0)
-    rows[EXIT] = 1 + rows[MD] * np.array(list(from_delete))[:0:-1]
-    rows[THROUGH_INSERT] = rows[MI] * rows[IM]
-    rows[_UP:_DOWN] = _scan_factors(rows[DD])
-    rows[_DOWN:] = _scan_factors(next_dd[::-1])[:, ::-1]
-    return padded(rows, dtype)
 
 
 def _scan_factors(factors: Array) -> Array:

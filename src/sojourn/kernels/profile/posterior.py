@@ -2,7 +2,7 @@
 
 Few proteins pass the filters, too few to fill lanes, so these kernels run along the profile instead. They work
 on odds, in the float type of their tables. `cells` has a match, an insert and a delete row for each of the
-L + 1 prefixes, or for just two in turn where only the special states are wanted.
+L + 1 prefixes, or no rows where only the special states are wanted.
 
 Forward scales a row down by a power of two when its end state grows large. Backward uses the same factors and
 begins from one over the total, so a forward value times a backward value is a posterior probability. With one
@@ -17,16 +17,12 @@ import math
 from sojourn.common.arrays import Array
 from sojourn.kernels.profile.layout import (
     DELETE,
-    DM,
-    ENTRY,
-    EXIT,
     FIRST,
     II,
     IM,
     INSERT,
     MATCH,
     MD,
-    MI,
     MM,
     SCALE,
     B,
@@ -51,8 +47,9 @@ from sojourn.kernels.simd.jit import inlined, kernel
 
 _LARGE = 2.0**30
 
-# The rows of Backward's `work`. The first two take turns to hold each match's value times its odds.
-_INSERTS, USAGE, N_WORK_ROWS = 2, 3, 4
+# The rows of `work`. ONWARD joins two residues: it is what flows from a node to the next one's match. It and
+# the deletes have two rows each, which the residues use in turn.
+_ONWARD, _NEXT_DELETES, _INSERTS, USAGE, N_WORK_ROWS = 0, 2, 4, 5, 6
 
 
 @inlined
@@ -64,41 +61,49 @@ def _scale(cells: Array, first: int, count: int, factor: float) -> None:
 
 @kernel
 def forward(
-    odds: Array, weights: Array, residues: Array, leave: float, again: float, cells: Array, specials: Array
+    odds: Array,
+    weights: Array,
+    residues: Array,
+    leave: float,
+    again: float,
+    cells: Array,
+    specials: Array,
+    work: Array,
 ) -> float:
     """Fill `cells` and `specials`, and return the log of the residues' odds."""
     mode, zero = flush_denormals(), filled(cells, 0)
-    cells[:3] = 0
-    before, between, after, scalings, row = 1.0, 0.0, 0.0, 0, 0
+    cells[:3] = work[:] = 0
+    before, between, after, scalings = 1.0, 0.0, 0.0, 0
     specials[0] = 0
     specials[0, N], specials[0, B], specials[0, SCALE] = 1, leave, 1
     for i in range(1, len(residues) + 1):
-        above, row = row, row + 3 if row + 3 < len(cells) else 0
-        for state in range(3):
-            store(cells, row + state, 0, zero)
-        cells[row + DELETE, FIRST] = 0
         residue, begin = residues[i - 1], filled(cells, (before + between) * leave)
+        old, new = i & 1, 1 - (i & 1)
         ends = carry = zero
+        if len(cells):
+            for state in range(3):
+                store(cells, 3 * i + state, 0, zero)
+            cells[3 * i + DELETE, FIRST] = 0
         for k in range(FIRST, stop_of(cells), FLOAT_LANES):
-            match = load(odds, residue, k) * (
-                load(cells, above + MATCH, k - 1) * load(weights, MM, k - 1)
-                + load(cells, above + INSERT, k - 1) * load(weights, IM, k - 1)
-                + load(cells, above + DELETE, k - 1) * load(weights, DM, k - 1)
-                + begin * load(weights, ENTRY, k)
-            )
-            opened = load(cells, above + MATCH, k) * load(weights, MI, k)
-            store(cells, row + INSERT, k, opened + load(cells, above + INSERT, k) * load(weights, II, k))
-            store(cells, row + MATCH, k, match)
-            deletes, carry = scan_up(match * load(weights, MD, k), carry, weights, k)
-            store(cells, row + DELETE, k + 1, deletes)
-            ends = ends + match * load(weights, EXIT, k)
+            arriving = load(work, _ONWARD + old, k - 1) + load(work, _NEXT_DELETES + old, k - 2) + begin
+            match, insert = arriving * load(odds, residue, k), load(work, _INSERTS, k)
+            store(work, _ONWARD + new, k, match * load(weights, MM, k) + insert * load(weights, IM, k))
+            store(work, _INSERTS, k, match + insert * load(weights, II, k))
+            next_deletes, carry = scan_up(match * load(weights, MD, k), carry, weights, k)
+            store(work, _NEXT_DELETES + new, k, next_deletes)
+            ends = ends + match
+            if len(cells):
+                store(cells, 3 * i + MATCH, k, match)
+                store(cells, 3 * i + INSERT, k, insert)
+                store(cells, 3 * i + DELETE, k + 1, next_deletes)
         end, factor = float(total(ends)), 1.0
         before *= 1 - leave
         between = between * (1 - leave) + end * again
         after = after * (1 - leave) + end * (1 - again)
         if end > _LARGE:
             factor, scalings = 1 / _LARGE, scalings + 1
-            _scale(cells, row, 3, factor)
+            _scale(work, 0, USAGE, factor)
+            _scale(cells, 3 * i, min(len(cells), 3), factor)
             before, between, after, end = before * factor, between * factor, after * factor, end * factor
         specials[i, N], specials[i, J], specials[i, C] = before, between, after
         specials[i, B], specials[i, E], specials[i, SCALE] = (before + between) * leave, end, factor
@@ -120,35 +125,31 @@ def backward(
     """Turn Forward's values into posterior probabilities, and return their total, which should be 1.
 
     Row i of `specials` then has the chance that N, J or C emits residue i, counted from 1, that a domain ends
-    at it, and that one begins after it. If `cells` has every row, its matches and inserts are turned too, and
+    at it, and that one begins after it. If `cells` has rows, its matches and inserts are turned too, and
     `work[USAGE]` is the expected number of uses of each match.
     """
     mode, zero = flush_denormals(), filled(cells, 0)
     length = len(residues)
-    has_every_row = len(cells) == 3 * (length + 1)
     work[:] = 0
     before = between = begin = 0.0
     after = 1 / specials[length, C]
     for i in range(length, 0, -1):
         end = between * again + after * (1 - again)
-        residue, below, here, ending = residues[i - 1], i & 1, 1 - (i & 1), filled(cells, end)
+        residue, ending = residues[i - 1], filled(cells, end)
+        old, new = i & 1, 1 - (i & 1)
         begins = carry = zero
         for k in range(stop_of(cells) - FLOAT_LANES, FIRST - 1, -FLOAT_LANES):
-            skipping = load(work, below, k + 2) * load(weights, DM, k + 1)
-            next_delete, carry = scan_down(skipping, carry, weights, k)
-            next_match, next_insert = load(work, below, k + 1), load(work, _INSERTS, k)
+            next_delete, carry = scan_down(load(work, _ONWARD + old, k + 2), carry, weights, k)
+            next_match, next_insert = load(work, _ONWARD + old, k + 1), load(work, _INSERTS, k)
             match = (
-                next_match * load(weights, MM, k)
-                + next_insert * load(weights, MI, k)
-                + ending * load(weights, EXIT, k)
-                + next_delete * load(weights, MD, k)
+                ending + next_insert + next_match * load(weights, MM, k) + next_delete * load(weights, MD, k)
             )
             insert = next_match * load(weights, IM, k) + next_insert * load(weights, II, k)
             emitting = match * load(odds, residue, k)
-            store(work, here, k, emitting)
+            store(work, _ONWARD + new, k, emitting)
             store(work, _INSERTS, k, insert)
-            begins = begins + emitting * load(weights, ENTRY, k)
-            if has_every_row:
+            begins = begins + emitting
+            if len(cells):
                 used = match * load(cells, 3 * i + MATCH, k)
                 store(cells, 3 * i + MATCH, k, used)
                 store(cells, 3 * i + INSERT, k, insert * load(cells, 3 * i + INSERT, k))

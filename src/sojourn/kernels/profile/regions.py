@@ -3,7 +3,7 @@
 import math
 
 from sojourn.common.arrays import Array
-from sojourn.kernels.profile.layout import FIRST, N_CODES, B, C, E, J, N, stop_of
+from sojourn.kernels.profile.layout import FIRST, ODDS_UNIT, B, C, E, J, N, stop_of
 from sojourn.kernels.profile.posterior import USAGE
 from sojourn.kernels.profile.vectors import FLOAT_LANES, filled, load, total
 from sojourn.kernels.simd.jit import inlined, kernel
@@ -46,7 +46,7 @@ def _has_several(specials: Array, first: int, last: int) -> bool:
 
 
 @inlined
-def mean_odds(odds: Array, members: Array, work: Array, length: int, out: Array) -> None:
+def mean_odds(odds: Array, weights: Array, members: Array, work: Array, length: int, out: Array) -> None:
     """Null2: each code's odds, averaged over the states that emit `length` residues.
 
     `work[USAGE]` has the uses of each match. Row c of `members` shares code c among the plain residues, which
@@ -56,7 +56,7 @@ def mean_odds(odds: Array, members: Array, work: Array, length: int, out: Array)
     for code in range(n_plain):
         gain = filled(work, 0)
         for k in range(FIRST, stop_of(odds), FLOAT_LANES):
-            gain = gain + load(work, USAGE, k) * (load(odds, code, k) + -1.0)
+            gain = gain + load(work, USAGE, k) * (load(odds, code, k) * load(weights, ODDS_UNIT, k) + -1.0)
         out[code] = max(1 + total(gain) / length, 0.0)
     for code in range(n_plain, len(members)):
         mean = 1.0
@@ -66,10 +66,10 @@ def mean_odds(odds: Array, members: Array, work: Array, length: int, out: Array)
 
 
 @kernel
-def null2(odds: Array, members: Array, work: Array, residues: Array, by_code: Array) -> float:
-    """The log-odds of an envelope under its own null model. `by_code` is room for N_CODES numbers."""
-    mean_odds(odds, members, work, len(residues), by_code)
-    for code in range(min(len(members), N_CODES)):
+def null2(odds: Array, weights: Array, members: Array, work: Array, residues: Array, by_code: Array) -> float:
+    """The log-odds of an envelope under its own null model. `by_code` is room for a number for each code."""
+    mean_odds(odds, weights, members, work, len(residues), by_code)
+    for code in range(len(members)):
         by_code[code] = math.log(by_code[code])
     correction = 0.0
     for residue in residues:

@@ -3,8 +3,10 @@
 import math
 
 from sojourn.common.arrays import Array
-from sojourn.kernels.profile.layout import DD, DELETE, DM, ENTRY, II, IM, INSERT, MATCH, MD, MI, MM
+from sojourn.kernels.profile.layout import DD, DELETE, DM, II, IM, INSERT, MATCH, MD, MI, MM
 from sojourn.kernels.simd.jit import kernel
+
+ENTRY = DD + 1
 
 _START_BIASED = 0.001
 _LARGE = 1e100
@@ -38,8 +40,8 @@ def best_paths(
 ) -> None:
     """The Viterbi score of each row of `proteins`, in a model whose N, J and C states loop for free.
 
-    `leave` is the log-weight of leaving one of those, and `end` that of leaving E. The tables are the logs of
-    those in `layout.py`, and `cells` is (3, columns).
+    `leave` is the log-weight of leaving one of those, and `end` that of leaving E. `log_odds` is (codes, M),
+    `log_weights` has a row for each move and then ENTRY, and `cells` is (3, M).
     """
     for protein in range(len(proteins)):
         cells[:] = -math.inf

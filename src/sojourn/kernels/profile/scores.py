@@ -5,7 +5,7 @@ _LARGE is scaled down by that power of two. Nothing underflows: any domain may f
 cell that matters is far below the row's largest.
 
 Memory is two vectors for each node: what flows into its match state in the next row, and its insert state in
-that row, already multiplied by the move out of it. N and J lead to B alike and are held as one sum.
+that row. N and J lead to B alike and are held as one sum.
 """
 
 import math
@@ -16,14 +16,11 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.kernels.profile.layout import (
     DD,
-    DM,
-    ENTRY,
-    EXIT,
     FIRST,
     II,
+    IM,
     MD,
     MM,
-    THROUGH_INSERT,
     scratch,
     stop_of,
 )
@@ -40,7 +37,7 @@ from sojourn.kernels.profile.vectors import (
 )
 from sojourn.kernels.simd.jit import inlined, kernel
 
-_LARGE = 2.0**60
+_LARGE = 2.0**50
 _INTO_MATCH, _INSERT = 0, FLOAT_LANES  # where a node's two vectors lie in its row of `cells`
 # The rows of `cells` before FIRST belong to no node, and hold each lane's special states and their moves.
 _LEAVE, _LOOP, _OUTSIDE, _AFTER = range(4)  # 3 / (L + 3); 1 less that; N + J; C
@@ -142,12 +139,11 @@ def _row(odds: Array, weights: Array, residues: Any, cells: Array) -> Any:
 def _node(weights: Array, cells: Array, k: int, odds: Any, begin: Any, carried: Any) -> Any:
     """`carried` holds what flows into this match in the next row, this node's delete, and E so far."""
     into_match, delete, end = carried
-    match = (load(cells, k, _INTO_MATCH) + begin * repeat(weights, ENTRY, k)) * odds
-    insert = load(cells, k, _INSERT)
+    match, insert = (load(cells, k, _INTO_MATCH) + begin) * odds, load(cells, k, _INSERT)
     store(cells, k, _INTO_MATCH, into_match)
-    store(cells, k, _INSERT, match * repeat(weights, THROUGH_INSERT, k) + insert * repeat(weights, II, k))
+    store(cells, k, _INSERT, match + insert * repeat(weights, II, k))
     return (
-        insert + match * repeat(weights, MM, k) + delete * repeat(weights, DM, k),
+        delete + insert * repeat(weights, IM, k) + match * repeat(weights, MM, k),
         delete * repeat(weights, DD, k) + match * repeat(weights, MD, k),
-        end + match * repeat(weights, EXIT, k),
+        end + match,
     )

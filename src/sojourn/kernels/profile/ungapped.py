@@ -61,9 +61,9 @@ def _copy_to_lanes(
     codes: Array, starts: Array, lengths: Array, lanes: Array, rows: Array, out: Array
 ) -> None:
     for protein in range(len(starts)):
-        source, target = codes[starts[protein] :], out[rows[protein] :, lanes[protein]]
-        for i in range(lengths[protein]):
-            target[i] = source[i]
+        start, row, lane = np.uintp(starts[protein]), np.uintp(rows[protein]), np.uintp(lanes[protein])
+        for i in range(np.uintp(lengths[protein])):
+            out[row + i, lane] = codes[start + i]
 
 
 def best_segments(scores: Array, dealt: Dealt) -> Array:

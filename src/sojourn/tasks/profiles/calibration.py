@@ -11,8 +11,8 @@ import numpy as np
 from sojourn.common.arrays import Array, log
 from sojourn.files.hmmer3 import Calibration, ProfileFields, Tail
 from sojourn.files.proteins import LETTERS
-from sojourn.kernels.profile.layout import ENTRY, MM
-from sojourn.kernels.profile.scalar_scores import best_paths
+from sojourn.kernels.profile.layout import MM
+from sojourn.kernels.profile.scalar_scores import ENTRY, best_paths
 from sojourn.tasks.profiles.priors import BACKGROUND, information
 from sojourn.tasks.profiles.scorer import (
     BIT,

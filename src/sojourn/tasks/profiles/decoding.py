@@ -10,9 +10,10 @@ from sojourn.common.arrays import Array
 from sojourn.kernels.profile import ensemble, layout, posterior
 from sojourn.kernels.profile.accuracy import most_accurate
 from sojourn.kernels.profile.ensemble import FIRST_NODE, FIRST_RESIDUE, LAST_NODE, LAST_RESIDUE, N_PATHS, PATH
+from sojourn.kernels.profile.layout import Tables
 from sojourn.kernels.profile.regions import find_regions, null2
 from sojourn.tasks.profiles.priors import MEMBERS
-from sojourn.tasks.profiles.scorer import Scorer, Tables, leaving
+from sojourn.tasks.profiles.scorer import Scorer, leaving
 
 _ONE_DOMAIN, _MANY_DOMAINS = 0.0, 0.5  # the probability that another domain follows
 _ROUNDING = 1e-2  # how far the posteriors' total may be from 1
@@ -57,17 +58,17 @@ class Decoder:
             cells = length * len(self.scorer.profile)
             limits.require(cells, limits.DOMAIN_CELLS, "pairs of a residue and a node to align")
         return (
-            self._room("cells", dtype, 3 * (length + 1 if every_row else 2), width),
+            self._room("cells", dtype, 3 * (length + 1) if every_row else 0, width),
             self._room("specials", np.float64, length + 1, layout.N_SPECIALS),
             self._room("work", dtype, posterior.N_WORK_ROWS, width),
         )
 
-    def regions(self, residues: Array) -> tuple[float, float, list[list[int]]]:
-        """The Forward score in nats, the expected number of domains, and the rows of `find_regions`."""
+    def regions(self, residues: Array, least: float) -> tuple[float, float, list[list[int]]]:
+        """The Forward score in nats and, if it is over `least`, the expected domains and `find_regions`."""
         tables, length = self.scorer.single, len(residues)
         cells, specials, work = self._matrices(tables, length, every_row=False)
-        score = posterior.forward(*tables, residues, leaving(length), _MANY_DOMAINS, cells, specials)
-        if score == -math.inf:
+        score = posterior.forward(*tables, residues, leaving(length), _MANY_DOMAINS, cells, specials, work)
+        if score <= least:
             return score, 0.0, []
         posterior.backward(*tables, residues, leaving(length), _MANY_DOMAINS, cells, specials, work)
         regions = self._room("regions", np.intp, length, 3)
@@ -83,11 +84,11 @@ class Decoder:
     def _align(self, tables: Tables, residues: Array, whole_length: int) -> Aligned | None:
         length, leave = len(residues), leaving(whole_length, n_flanks=2)
         cells, specials, work = self._matrices(tables, length, every_row=True)
-        score = posterior.forward(*tables, residues, leave, _ONE_DOMAIN, cells, specials)
+        score = posterior.forward(*tables, residues, leave, _ONE_DOMAIN, cells, specials, work)
         total = posterior.backward(*tables, residues, leave, _ONE_DOMAIN, cells, specials, work)
         if not abs(total - 1) < _ROUNDING:
             return None
-        correction = null2(tables.odds, MEMBERS, work, residues, self._by_code)
+        correction = null2(*tables, MEMBERS, work, residues, self._by_code)
         nodes, sureness = np.empty(length, np.intp), np.empty(length)
         start, stop, n_right = most_accurate(tables.weights, cells, specials, nodes, sureness)
         return Aligned(score, correction, nodes, sureness, start, stop, n_right / length)
@@ -96,7 +97,7 @@ class Decoder:
         """The envelopes in a region of several domains, and each residue's log-odds under null2."""
         tables, leave = self.scorer.single, leaving(whole_length)
         cells, specials, work = self._matrices(tables, len(residues), every_row=True)
-        posterior.forward(*tables, residues, leave, _MANY_DOMAINS, cells, specials)
+        posterior.forward(*tables, residues, leave, _MANY_DOMAINS, cells, specials, work)
         given = (
             *tables,
             MEMBERS,

@@ -29,8 +29,13 @@ class Scored(NamedTuple):
     counts: DomainCounts
 
 
-def score_protein(decoder: Decoder, residues: Array, corrects_bias: bool) -> Scored | None:
-    """The greater of the protein's Forward score and the sum over its domains. None if it has no domain."""
+def score_protein(
+    decoder: Decoder, residues: Array, corrects_bias: bool, least_forward: float = -math.inf
+) -> Scored | None:
+    """The greater of the protein's Forward score and the sum over its domains.
+
+    None if it has no domain, or its Forward score does not pass `least_forward` bits.
+    """
     length = len(residues)
     null, flank = float(null_score(length)), math.log1p(-leaving(length))
 
@@ -38,7 +43,7 @@ def score_protein(decoder: Decoder, residues: Array, corrects_bias: bool) -> Sco
         bias = _log_one_plus_exp(correction + _LOG_PRIOR_OF_BIAS) if corrects_bias else 0.0
         return (score + (length - n_in_domains) * flank - null - bias) / BIT, bias / BIT
 
-    forward, expected, regions = decoder.regions(residues)
+    forward, expected, regions = decoder.regions(residues, least_forward * BIT + null)
     domains: list[ScoredDomain] = []
     whole_correction = summed_score = summed_correction = 0.0
     n_summed = n_overlaps = 0

@@ -5,16 +5,16 @@ could do better than one. HMMER's Viterbi filter is left out, as Forward in lane
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.files.hmmer3 import Tail
-from sojourn.files.proteins import LETTERS, Proteins
+from sojourn.files.proteins import Proteins
 from sojourn.kernels.profile import ungapped
 from sojourn.kernels.profile.scalar_scores import biased_null
-from sojourn.tasks.profiles.priors import BACKGROUND, LIKELY_MEMBERS
 from sojourn.tasks.profiles.scorer import (
     BIT,
     FREE_LOOPS,
@@ -22,13 +22,13 @@ from sojourn.tasks.profiles.scorer import (
     Scorer,
     in_thirds,
     leaving,
-    mean_composition,
     null_score,
 )
 
 UNGAPPED_P, FORWARD_P = 0.02, 1e-5  # the largest P-values that pass
 
 _PART_RESIDUES = 1 << 19
+_FEWEST_BUSY_LANES = 5  # of eight: with fewer, one protein at a time is quicker
 _BIASED_SHARE = 1 / 8  # of the profile's length: the mean stretch of biased composition
 
 
@@ -63,31 +63,36 @@ class Part:
         return np.asarray((self.leaving_score * THIRD_OF_A_BIT - FREE_LOOPS - null_score(self.lengths)) / BIT)
 
 
-def survivors(scorer: Scorer, part: Part) -> Array:
-    """The numbers of the proteins that pass every filter."""
+def candidates(scorer: Scorer, part: Part) -> Iterator[tuple[int, float]]:
+    """The number of each protein that may pass the filters, and the Forward score that it needs to."""
     calibration, codes = scorer.profile.calibration, part.proteins.codes
     assert calibration is not None
     # What the best segment adds to a path. If that is positive, a chain of segments may score still more.
     gain = (
         ungapped.best_segments(scorer.bytes_by_node, part.dealt) + scorer.ungapped_entry + part.leaving_score
     )
-    bits = np.where(gain > 0, np.inf, gain * (THIRD_OF_A_BIT / BIT) + part.flank_bits)
+    single_bits = gain * (THIRD_OF_A_BIT / BIT) + part.flank_bits
+    bits = np.where(gain > 0, np.inf, single_bits)
     least = _gumbel_score(calibration.ungapped, UNGAPPED_P)
     kept = np.flatnonzero(bits >= least)
     bias = _bias_bits(scorer, codes, part.starts[kept], part.lengths[kept])
     is_kept = bits[kept] - bias >= least
-    kept, bias = kept[is_kept], bias[is_kept]
-    forward = scorer.forward_bits(codes, part.starts[kept], part.lengths[kept])
-    return np.asarray(part.numbers[kept[forward - bias >= tail_score(calibration.forward, FORWARD_P)]])
+    kept, needed = kept[is_kept], bias[is_kept] + tail_score(calibration.forward, FORWARD_P)
+    # The search for domains begins with Forward on its own. Lanes would only repeat that for a protein that is
+    # all but sure to pass, and would be mostly idle beside one that is far longer than the rest.
+    lengths = part.lengths[kept] * (single_bits[kept] < needed)
+    in_lanes = (lengths > 0) & (lengths * _FEWEST_BUSY_LANES <= lengths[::-1].cumsum()[::-1])
+    in_lanes = np.logical_or.accumulate(in_lanes) & (lengths > 0)
+    forward = np.full(len(kept), np.inf)
+    forward[in_lanes] = scorer.forward_bits(codes, part.starts[kept[in_lanes]], lengths[in_lanes])
+    passes = forward >= needed
+    return zip(part.numbers[kept[passes]].tolist(), needed[passes].tolist(), strict=True)
 
 
 def _bias_bits(scorer: Scorer, codes: Array, starts: Array, lengths: Array) -> Array:
     """The bits that the profile's mean composition alone explains in each protein."""
-    profile, nats = scorer.profile, np.empty(len(starts))
-    composition = mean_composition(profile) if profile.composition is None else profile.composition
-    odds = LIKELY_MEMBERS @ (composition / BACKGROUND)
-    odds[LETTERS.index("*")] = 1
-    biased_null(odds, len(profile) * _BIASED_SHARE, codes, starts, lengths, nats)
+    nats = np.empty(len(starts))
+    biased_null(scorer.composition_odds, len(scorer.profile) * _BIASED_SHARE, codes, starts, lengths, nats)
     return nats / BIT
 
 

@@ -8,7 +8,7 @@ length.
 import math
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +16,13 @@ from sojourn.common.arrays import Array, divide, log
 from sojourn.files.hmmer3 import ProfileFields
 from sojourn.files.proteins import LETTERS
 from sojourn.kernels.profile import layout, ungapped
-from sojourn.kernels.profile.layout import DM, IM, MI, MM
+from sojourn.kernels.profile.layout import DM, IM, MI, MM, Tables
 from sojourn.kernels.profile.scores import forward_scores
 from sojourn.tasks.profiles.priors import BACKGROUND, LIKELY_MEMBERS
 
 BIT = math.log(2)
 THIRD_OF_A_BIT = BIT / 3  # the unit of the first filter
 FREE_LOOPS = 3.0  # the nats that a filter charges for all the loops of N, J and C together
-
-
-class Tables(NamedTuple):
-    odds: Array
-    weights: Array
 
 
 class Scorer:
@@ -54,8 +49,7 @@ class Scorer:
         return self._tables(np.float64)
 
     def _tables(self, dtype: Any) -> Tables:
-        weights = layout.weights_table(self.profile.moves[1:], self.entry, dtype)
-        return Tables(layout.padded(np.exp(self.log_odds), dtype), weights)
+        return layout.make_tables(np.exp(self.log_odds), self.profile.moves[1:], self.entry, dtype)
 
     @cached_property
     def bytes_by_node(self) -> Array:
@@ -69,6 +63,14 @@ class Scorer:
     def ungapped_entry(self) -> float:
         """The first filter's score for entering a segment and leaving it, where all segments are alike."""
         return float(in_thirds(-math.log(math.comb(len(self.profile) + 1, 2))) + in_thirds(-BIT))
+
+    @cached_property
+    def composition_odds(self) -> Array:
+        """(codes,): each letter's odds under the profile's mean composition."""
+        given = self.profile.composition
+        odds = LIKELY_MEMBERS @ ((mean_composition(self.profile) if given is None else given) / BACKGROUND)
+        odds[LETTERS.index("*")] = 1
+        return np.asarray(odds)
 
     def forward_bits(self, codes: Array, starts: Array, lengths: Array) -> Array:
         """The Forward score of each protein. It is quickest if the longest come first."""

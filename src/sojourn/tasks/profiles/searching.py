@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 from sojourn.common.arrays import slices
@@ -17,7 +18,7 @@ from sojourn.files.proteins import Proteins
 from sojourn.tasks.profiles.arguments import ProteinData, batches_of, title_of
 from sojourn.tasks.profiles.decoding import Decoder
 from sojourn.tasks.profiles.domains import Scored, ScoredDomain, score_protein
-from sojourn.tasks.profiles.filters import Part, survivors, tail_p_value, tail_score
+from sojourn.tasks.profiles.filters import Part, candidates, tail_p_value, tail_score
 from sojourn.tasks.profiles.profile import Profile
 from sojourn.tasks.profiles.scorer import Scorer
 
@@ -145,15 +146,15 @@ def _same(batch: Proteins | None) -> Proteins | None:
 def _search_part(scorer: Scorer, part: Part, n_proteins: int, settings: _Settings) -> list[_Found]:
     proteins, least = part.proteins, settings.least_bits(scorer.profile, n_proteins)
     if settings.filters:
-        numbers = survivors(scorer, part)
+        chosen = candidates(scorer, part)
     else:
         bits = scorer.forward_bits(proteins.codes, part.starts, part.lengths)
-        numbers = part.numbers[bits >= least - _DOMAINS_MAY_ADD]
+        chosen = zip(part.numbers[bits >= least - _DOMAINS_MAY_ADD].tolist(), repeat(-math.inf))
     decoder, found = Decoder(scorer), []
-    for number in numbers.tolist():
+    for number, least_forward in chosen:
         residues = proteins.residues(number)
         try:
-            scored = score_protein(decoder, residues, settings.corrects_bias)
+            scored = score_protein(decoder, residues, settings.corrects_bias, least_forward)
         except SojournError as error:
             raise DataError(str(error), place=f"{settings.title}, record {proteins.name(number)!r}") from None
         if scored and scored.bits >= least:
