@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import textwrap
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from sojourn.errors import DataError
 from sojourn.files import fasta
+from sojourn.files.proteins import read_proteins
 
 CLEAN = b">one first record\nACGTac\ngtNnRy\n>two\nUuX-\n"
 RECORDS = [("one", b"ACGTacgtNnRy"), ("two", b"UuX-")]
@@ -115,3 +117,29 @@ def test_a_file_that_ends_in_mid_line_says_so(tmp_path, monkeypatch, read_size, 
 )
 def test_a_missing_line_end_alone_is_no_sign_of_a_cut(tmp_path, ending):
     assert len(read(tmp_path, b">a long name\n" + ending)) == 1
+
+
+@given(st.lists(st.text("MKVXmkv*", min_size=1, max_size=90), min_size=1, max_size=4), st.integers(1, 70))
+def test_reads_leave_no_seams_in_proteins(tmp_path, monkeypatch, sequences, width):
+    monkeypatch.setattr(fasta, "_READ_SIZE", 7)
+    monkeypatch.setattr(fasta, "_LONGEST_HEADER", 14)
+    with (tmp_path / "p.faa").open("w") as file:
+        for number, sequence in enumerate(sequences):
+            print(f">r{number} # notes", *textwrap.wrap(sequence, width), sep="\n", file=file)
+    batches = read_proteins(tmp_path / "p.faa")
+    found = [
+        (each.name(n), each.description(n), each.letters(n)) for each in batches for n in range(len(each))
+    ]
+    assert found == [(f"r{number}", "# notes", sequence.upper()) for number, sequence in enumerate(sequences)]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("MKV\n", "too long for a protein"), ("ACGT\n", "this is DNA")]
+)
+def test_an_endless_protein_is_refused_early(tmp_path, monkeypatch, line, message):
+    monkeypatch.setattr(fasta, "_READ_SIZE", 50_000)
+    (tmp_path / "p.faa").write_text(">long\n" + line * 500_000)
+    shares = []
+    with pytest.raises(DataError, match=f"record 'long': .*{message}"):
+        list(read_proteins(tmp_path / "p.faa", shares.append))
+    assert max(shares) < 0.2

@@ -1,5 +1,6 @@
 """The most probable path through a model with silent states, those included."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,11 +57,10 @@ def full_path(model: HMM, x: SequenceData, *, engine: Engine | None = None) -> F
     stacked = graph.emitting[path.states if path.order is None else path.states[path.order]]
     first, last = ([] if state is None else [state] for state in (graph.begin, graph.final))
     visits = [[*first, *own.tolist(), *last] for own in np.split(stacked, path.stops[:-1])]
-    pairs = sorted({pair for own in visits for pair in zip(own, own[1:], strict=False)})
+    pairs = sorted({pair for own in visits for pair in pairwise(own)})
     between = dict(zip(pairs, graph.passages(np.array(pairs)), strict=True))
     states = [
-        [own[0], *(state for pair in zip(own, own[1:], strict=False) for state in (*between[pair], pair[1]))]
-        for own in visits
+        [own[0], *(state for pair in pairwise(own) for state in (*between[pair], pair[1]))] for own in visits
     ]
     numbers = [*graph.emitting.tolist(), *graph.silent.tolist()]
     names = dict(zip(numbers, (*model.states, *graph.silent_names), strict=True))

@@ -141,7 +141,7 @@ def _one_stockholm(lines: Iterator[tuple[int, str]], title: str, number: int, na
     place = f"{title}, line {number}"
     parts: dict[str, list[str]] = {}
     notes: dict[str, list[str]] = {}
-    thresholds = {}
+    thresholds: dict[str, tuple[float, float]] = {}
     block: list[tuple[int, str, str]] = []
     for number, line in lines:
         fields = line.split()

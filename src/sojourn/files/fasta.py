@@ -112,7 +112,7 @@ def read_records(path: PathLike, on_read: Callable[[float], None] = lambda _: No
                 warnings.warn(f"{title}: record {name!r} has no bases", stacklevel=2)
             name = header.split()[0]
             letters = bytearray(_checked(body, 0, f"{title}, record {name!r}"))
-        if piece.may_be_cut:
+        if piece.may_be_cut and letters:
             warn_of_cut(title, name, f"base {len(letters):,}")
     if not letters:
         raise DataError(f"the last record, {name!r}, has no bases: the file may be cut short", place=title)

@@ -1,6 +1,6 @@
 """What a profile search finds, and the two tables in which HMMER lists it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -127,7 +127,9 @@ def _scores(scored: Hit | Domain) -> tuple[str, str, str]:
     return f"{scored.e_value:.2g}", f"{scored.bits:.1f}", f"{scored.bias:z.1f}"
 
 
-def _table(groups: dict[str, Sequence[tuple[str, int]]], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+def _table(
+    groups: Mapping[str, Sequence[tuple[str, int]]], rows: Sequence[Sequence[object]]
+) -> Iterator[str]:
     """Three lines of headings, and then the rows, each of which ends in a description of any length."""
     titles, least = zip(*chain(*groups.values()), strict=True)
     widths = [max([abs(width), *(len(str(row[at])) for row in rows)]) for at, width in enumerate(least)]

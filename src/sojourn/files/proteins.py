@@ -128,12 +128,16 @@ def _encode(headers: list[str], bodies: list[str], title: str, may_be_dna: bool)
         for header, body in zip(headers, bodies, strict=True):
             refuse_strangers(body, _SKIPPED, f"{title}, record {header.split()[0]!r}, residue")
     lengths = np.diff(stops, prepend=-1) - 1
-    if not lengths.all():
+    if lengths.any() and not lengths.all():  # nothing but empty records is the caller's error
         n_more = np.count_nonzero(lengths == 0) - 1
         more = f", nor have {n_more:,} more" if n_more else ""
         name = headers[lengths.argmin()].split()[0]
         warnings.warn(f"{title}: record {name!r} has no residues{more}", stacklevel=3)
-        headers, stops, lengths = list(compress(headers, lengths)), stops[lengths > 0], lengths[lengths > 0]
+    headers, stops, lengths = (
+        list(compress(headers, lengths.tolist())),
+        stops[lengths > 0],
+        lengths[lengths > 0],
+    )
     proteins = Proteins(headers, codes, stops - lengths, lengths)
     if may_be_dna and proteins:
         refuse_dna(codes, f"{title}, record {proteins.name(0)!r}")

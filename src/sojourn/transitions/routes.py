@@ -55,7 +55,8 @@ class Routes:
             n_routes += len(new)
         self.origins, self.exits = np.divmod(np.concatenate(keys), size)
         self._firsts, self._counts = firsts, counts
-        self._steps = tuple(np.concatenate(steps, axis=1))
+        every = np.concatenate(steps, axis=1)
+        self._steps: tuple[Array, Array, Array] = every[0], every[1], every[2]
 
     def sums(self, log_moves: Array, is_best: bool = False) -> Array:
         """Each route's log-probability over all its paths, or that of its likeliest."""

@@ -20,7 +20,7 @@ from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.routes import Routes
-from sojourn.transitions.sparse import EdgeProbabilities, Sparse, _edges_of, _read_states
+from sojourn.transitions.sparse import EdgeProbabilities, Sparse, read_edges, read_states
 from sojourn.transitions.start import Start
 
 if TYPE_CHECKING:
@@ -77,19 +77,14 @@ class Silent(Transitions):
         targets: ArrayLike | None = None,
         moves: ArrayLike | None = None,
     ) -> None:
-        size = 0
-        if matrix is not None and sources is None and targets is None and moves is None:
-            size, sources, targets, moves = _edges_of(matrix)
-        elif matrix is not None or sources is None or targets is None:
-            raise ModelError("Silent needs either a matrix, or sources and targets")
-        sources, targets = _read_states("sources", sources), _read_states("targets", targets)
+        size, sources, targets, moves = read_edges("Silent", matrix, sources, targets, moves)
         size = max(size, int(sources.max()) + 1, int(targets.max()) + 1)
         self._assign(sources=sources)  # `declared` needs them
         super().__init__(
             sources=sources,
             targets=targets,
             moves=None,
-            silent=_read_states("silent", silent),
+            silent=read_states("silent", silent),
             begin=None if begin is None else require_count("begin", begin, 0, size - 1),
             final=None if final is None else require_count("final", final, 0, size - 1),
             names=None if names is None else read_symbols("names", names),

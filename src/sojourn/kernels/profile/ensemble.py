@@ -149,28 +149,35 @@ def _trace(
 
 
 @kernel
-def cluster(segments: Array, order: Array, stops: Array) -> int:
-    """Single linkage. Rearrange `order`, a list of the rows, by cluster; return the number of `stops` in it."""
-    count = linked = 0
-    for done in range(len(order)):
-        linked = max(linked, done + 1)
-        for place in range(linked, len(order)):
-            if _are_linked(segments[order[done]], segments[order[place]]):
-                order[linked], order[place] = order[place], order[linked]
-                linked += 1
-        if linked == done + 1:
-            stops[count] = linked
-            count += 1
-    return count
+def cluster(segments: Array, waiting: Array, labels: Array) -> None:
+    """Single linkage: give each row the number of one row in its cluster.
+
+    `waiting` lists all the rows. Those that have joined a cluster are moved to its front.
+    """
+    joined = 0
+    for done in range(len(waiting)):
+        one = waiting[done]
+        if done == joined:
+            labels[one], joined = one, joined + 1
+        for place in range(joined, len(waiting)):
+            other = waiting[place]
+            if _are_linked(segments, one, other):
+                labels[other] = labels[one]
+                waiting[joined], waiting[place] = other, waiting[joined]
+                joined += 1
 
 
 @inlined
-def _are_linked(a: Array, b: Array) -> bool:
-    """Whether two domains overlap in both the protein and the profile, and begin or end on near diagonals."""
-    for first, last, inclusive in ((FIRST_RESIDUE, LAST_RESIDUE, 1), (FIRST_NODE, LAST_NODE, 0)):
-        shared = min(a[last], b[last]) - max(a[first], b[first]) + inclusive
-        if shared < LEAST_OVERLAP * (min(a[last] - a[first], b[last] - b[first]) + 1) - 1e-9:
-            return False
+def _are_linked(segments: Array, one: int, other: int) -> bool:
+    """Whether two domains begin or end on near diagonals, and overlap in both the protein and the profile."""
+    a, b = segments[one], segments[other]
     at_first = a[FIRST_RESIDUE] - a[FIRST_NODE] - b[FIRST_RESIDUE] + b[FIRST_NODE]
     at_last = a[LAST_RESIDUE] - a[LAST_NODE] - b[LAST_RESIDUE] + b[LAST_NODE]
-    return bool(min(abs(at_first), abs(at_last)) <= _NEAR_DIAGONAL)
+    if min(abs(at_first), abs(at_last)) > _NEAR_DIAGONAL:
+        return False
+    # As in HMMER, the nodes' overlap leaves out one of its ends.
+    for first, last, inclusive in ((FIRST_RESIDUE, LAST_RESIDUE, 1), (FIRST_NODE, LAST_NODE, 0)):
+        shared = min(a[last], b[last]) - max(a[first], b[first]) + inclusive
+        if shared / (min(a[last] - a[first], b[last] - b[first]) + 1) < LEAST_OVERLAP:
+            return False
+    return True

@@ -52,7 +52,8 @@ _lowest, _highest = rearranging([0] * FLOAT_LANES), rearranging([FLOAT_LANES - 1
 def scratch(dtype: Any, *shape: int) -> Array:
     """An uninitialised array of any type that begins on a cache line."""
     size = math.prod(shape)
-    return aligned(size * np.dtype(dtype).itemsize // 8 + 1).view(dtype)[:size].reshape(shape)
+    flat: Array = aligned(size * np.dtype(dtype).itemsize // 8 + 1).view(dtype)
+    return flat[:size].reshape(shape)
 
 
 class Tables(NamedTuple):

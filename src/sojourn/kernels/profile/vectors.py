@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sojourn.kernels.simd.llvm_math import Vector
@@ -180,7 +181,7 @@ def _gather_four(typing_context: Any, array: Any, rows: Any, column: Any) -> Any
 
     Each row is read once and the block is transposed, which is far quicker than four gathers.
     """
-    result = types.UniTuple(Packed(array.dtype), 4)
+    result = UniTuple(Packed(array.dtype), 4)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def interleaved(left: Any, right: Any, order: list[int]) -> Any:
@@ -199,7 +200,7 @@ def _gather_four(typing_context: Any, array: Any, rows: Any, column: Any) -> Any
         ]
         return context.make_tuple(builder, result, columns)
 
-    return result(array, types.UniTuple(types.intp, FLOAT_LANES), types.intp), emit
+    return result(array, UniTuple(types.intp, FLOAT_LANES), types.intp), emit
 
 
 def _look_up(typing_context: Any, table: Any, row: Any, codes: Any) -> Any:

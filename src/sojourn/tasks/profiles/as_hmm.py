@@ -5,6 +5,7 @@ and End. Begin stands in for the match of node 0, and End for that of node M + 1
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def to_hmm(profile: ProfileFields) -> HMM:
     return HMM(transitions, emission, states=[f"{kind}{k}" for k in range(length + 1) for kind in "MI"][1:])
 
 
-def probabilities(profile: ProfileFields, model: HMM) -> dict[str, Array]:
+def probabilities(profile: ProfileFields, model: HMM) -> dict[str, Any]:
     """The profile's `match`, `insert` and `moves`, as a model of its shape has them."""
     require_model(model, "with_hmm")
     is_edge, sources, targets = _edges(len(profile))

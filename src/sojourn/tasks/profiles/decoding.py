@@ -120,14 +120,15 @@ class Decoder:
 
 def _envelopes(segments: Array) -> list[tuple[int, int]]:
     """The start and stop of each well supported cluster of domains, unless a likelier one covers it."""
-    order, stops = np.arange(len(segments)), np.empty(len(segments), np.intp)
-    stops = stops[: ensemble.cluster(segments, order, stops)].tolist()
-    found = []
-    for first, stop in zip([0, *stops], stops, strict=False):
-        if stop - first < _LEAST_SUPPORT * N_PATHS:
-            continue
-        members = segments[order[first:stop]].T
-        support = np.count_nonzero(np.bincount(members[PATH]))
+    # Most domains are drawn many times over, and only the different ones need comparing.
+    keys = np.ravel_multi_index(tuple(segments.T[FIRST_RESIDUE:]), segments.max(axis=0)[FIRST_RESIDUE:] + 1)
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    labels = np.empty_like(firsts)
+    ensemble.cluster(segments[firsts], np.arange(len(firsts)), labels)
+    labels, found = labels[copies], []
+    for label in np.flatnonzero(np.bincount(labels) >= _LEAST_SUPPORT * N_PATHS):
+        members = segments[labels == label].T
+        support = int(np.count_nonzero(np.bincount(members[PATH])))
         ends = (FIRST_RESIDUE, 0), (LAST_RESIDUE, -1), (FIRST_NODE, 0), (LAST_NODE, -1)
         left, right, first_node, last_node = (_outermost(members[end], support, side) for end, side in ends)
         if support >= _LEAST_SUPPORT * N_PATHS and left <= right and first_node <= last_node:

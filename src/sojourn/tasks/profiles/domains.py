@@ -37,7 +37,7 @@ def score_protein(
     None if it has no domain, or its Forward score does not pass `least_forward` bits.
     """
     length = len(residues)
-    null, flank = float(null_score(length)), math.log1p(-leaving(length))
+    null, flank = null_score(length), math.log1p(-leaving(length))
 
     def in_bits(score: float, n_in_domains: int, correction: float) -> tuple[float, float]:
         bias = _log_one_plus_exp(correction + _LOG_PRIOR_OF_BIAS) if corrects_bias else 0.0

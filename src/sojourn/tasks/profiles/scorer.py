@@ -95,7 +95,8 @@ def mean_composition(profile: ProfileFields) -> Array:
 
 def null_score(length: Any) -> Any:
     """The log-probability of a length, under a geometric distribution with that mean."""
-    return -length * np.log1p(1 / length) - np.log1p(length)
+    log1p = math.log1p if isinstance(length, int) else np.log1p  # which is slow on one number
+    return -length * log1p(1 / length) - log1p(length)
 
 
 def leaving(length: Any, n_flanks: int = 3) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
+from operator import call
 from typing import Any, Literal, NamedTuple
 
 from sojourn.common.arrays import slices
@@ -13,7 +14,7 @@ from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.files.hits import Domain, Hit
-from sojourn.files.hmmer3 import THRESHOLDS
+from sojourn.files.hmmer3 import THRESHOLDS, ProfileFields
 from sojourn.files.proteins import Proteins
 from sojourn.tasks.profiles.arguments import ProteinData, batches_of, title_of
 from sojourn.tasks.profiles.decoding import Decoder
@@ -25,7 +26,7 @@ from sojourn.tasks.profiles.scorer import Scorer
 REPORTED_E_VALUE, SIGNIFICANT_E_VALUE = 10.0, 0.01
 
 _PROFILES_AT_ONCE = 64  # only so many have their tables in memory
-_DOMAINS_MAY_ADD = 4.0  # bits: near the threshold, a sum over domains stays within this of the Forward score
+_DOMAINS_MAY_ADD = 1.0  # bits: near the threshold, a sum over domains stays within this of the Forward score
 
 
 class _Found(NamedTuple):
@@ -43,7 +44,7 @@ class _Settings:
     corrects_bias: bool
     title: str
 
-    def least_bits(self, profile: Profile, n_proteins: int, of_domain: bool = False) -> float:
+    def least_bits(self, profile: ProfileFields, n_proteins: int, of_domain: bool = False) -> float:
         """The score to be reported. It can only rise as more proteins are searched."""
         if self.threshold:
             return profile.thresholds[self.threshold][of_domain]
@@ -129,18 +130,16 @@ def _search_all(
                 for scorer in map(Scorer, profiles[group])
                 for part in parts
             ]
-            # One thread reads the next batch while the others search this one.
-            reading = partial(next, batches, None) if group.start == 0 else partial(_same, batch)
-            batch, *results = engine.map(lambda task: task(), [reading, *tasks])
+            if group.start == 0:  # one thread reads the next batch while the others search this one
+                reading: Callable[[], Any] = partial(next, batches, None)
+                batch, *results = engine.map(call, [reading, *tasks])
+            else:
+                results = engine.map(call, tasks)
             for number, result in enumerate(results):
                 found[group.start + number // len(parts)] += result
             on_searched(searched + (read - searched) * group.stop / len(profiles))
         searched = read
     return found, n_proteins
-
-
-def _same(batch: Proteins | None) -> Proteins | None:
-    return batch
 
 
 def _search_part(scorer: Scorer, part: Part, n_proteins: int, settings: _Settings) -> list[_Found]:
@@ -168,7 +167,9 @@ def _hits(profile: Profile, found: list[_Found], n_proteins: int, settings: _Set
     tail, least = profile.calibration.forward, settings.least_bits(profile, n_proteins)
     reported = [each for each in found if each.scored.bits >= least]
     least_domain = settings.least_bits(profile, len(reported), of_domain=True)
-    for *protein, scored in sorted(reported, key=lambda each: (-each.scored.bits, each.target)):
+    for target, description, length, scored in sorted(
+        reported, key=lambda each: (-each.scored.bits, each.target)
+    ):
         e_value, domains = tail_p_value(tail, scored.bits) * n_proteins, []
         for domain in _distinct(scored.domains):
             p_value = tail_p_value(tail, domain.bits)
@@ -179,7 +180,18 @@ def _hits(profile: Profile, found: list[_Found], n_proteins: int, settings: _Set
             domains.append(Domain(*domain, p_value * n_proteins, conditional, is_significant))
         passing = tuple(domain for domain in domains if domain.bits >= least_domain)
         best = max(domains, key=lambda domain: domain.bits)
-        yield Hit(*protein, profile, scored.bits, scored.bias, e_value, passing, best, scored.counts)
+        yield Hit(
+            target,
+            description,
+            length,
+            profile,
+            scored.bits,
+            scored.bias,
+            e_value,
+            passing,
+            best,
+            scored.counts,
+        )
 
 
 def _distinct(domains: Sequence[ScoredDomain]) -> list[ScoredDomain]:
