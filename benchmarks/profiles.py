@@ -53,9 +53,8 @@ def main():
     )
     residues = sum(int(batch.lengths.sum()) for batch in batches)
     cells = residues * sum(map(len, ours))
-    print(
-        f"| On {THREADS} thread(s) | sojourn, s | pyhmmer, s | G cells/s | Times as fast |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"| On {THREADS} thread(s) | sojourn, s | pyhmmer, s | G cells/s | Times as fast |")
+    print("|---|--:|--:|--:|--:|")
     for profile, query in zip(ours, theirs, strict=True):
         compare(
             f"Default search, {profile.name}",

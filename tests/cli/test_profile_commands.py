@@ -55,7 +55,7 @@ def test_build_search_align_and_draw(run, texts):
     for name in ("out.sto", "out.afa.gz"):
         assert run(f"profile align x.hmm proteins.fa -o {name}").status == 0
     assert next(profiles.read_alignments("out.sto")).rows == next(profiles.read_alignments("out.afa.gz")).rows
-    assert gzip.decompress(Path("out.afa.gz").read_bytes()).startswith(b">=kin\n")
+    assert gzip.decompress(Path("out.afa.gz").read_bytes()).startswith(b'>=kin "one" of two\n')
     assert run("profile logo x.hmm -o logo.png").status == 0
     assert Path("logo.png").read_bytes().startswith(b"\x89PNG")
 
@@ -127,6 +127,11 @@ def without_line(pattern):
             "family.hmm",
             lambda text: re.sub(r"(?m)(^      2 ) +\S+", r"\1 0", text),
             "emissions of node 2 sum to",
+        ),
+        (
+            "family.hmm",
+            lambda text: re.sub(r"(?m)(^      2 ) +", r"\1-", text),
+            "line 24: a number is not minus",
         ),
         ("family.hmm", lambda _: "HMMER2.0\n", "line 1: a profile begins with 'HMMER3/'"),
         (

@@ -1,4 +1,4 @@
-"""Building, searching and aligning against pyhmmer on simulated families, and HMMER's answers on real ones."""
+"""Profiles against pyhmmer on simulated families, and HMMER's answers on real ones."""
 
 import io
 from collections import defaultdict

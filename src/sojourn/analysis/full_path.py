@@ -31,8 +31,8 @@ class FullPath(NamedTuple):
 def full_path(model: HMM, x: SequenceData, *, engine: Engine | None = None) -> FullPath:
     """The most probable path, with its silent states.
 
-    `model.decode` gives the most probable states of the rows, summed over the silent paths between them. The two
-    can differ where several silent paths join the same states.
+    `model.decode` gives the most probable states of the rows, summed over the silent paths between them. The
+    two can differ where several silent paths join the same states.
 
     Args:
         model: A model with `Silent` transitions.

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,7 @@ class Alignment:
         thresholds: Its curated scores "GA", "TC" and "NC": bits for a protein and for a domain.
         reference: "x" over each match column and "." over the others, as `align` gives it.
         sureness: For each row, a character for each residue's posterior probability, likewise.
+        descriptions: For each row, the rest of its FASTA header, likewise.
         place: Where it was read, for messages.
 
     Examples:
@@ -53,6 +54,7 @@ class Alignment:
     thresholds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     reference: str = ""
     sureness: Sequence[str] = ()
+    descriptions: Sequence[str] = ()
     place: str = "the alignment"
 
     def __post_init__(self) -> None:
@@ -220,8 +222,8 @@ def write_alignment(alignment: Alignment, path: PathLike | None, format: str | N
 
 
 def _fasta_lines(alignment: Alignment) -> Iterator[str]:
-    for name, row in zip(alignment.names, alignment.rows, strict=True):
-        yield f">{name}"
+    for name, row, description in zip_longest(alignment.names, alignment.rows, alignment.descriptions):
+        yield f">{name} {description}" if description else f">{name}"
         yield from (row[first : first + _FASTA_WIDTH] for first in range(0, len(row), _FASTA_WIDTH))
 
 
@@ -244,6 +246,8 @@ def _stockholm_lines(alignment: Alignment) -> Iterator[str]:
     margin = max(len(label) for label, _ in labelled)
     yield "# STOCKHOLM 1.0"
     yield from (f"#=GF {tag} {note}" for tag, note in notes.items() if note)
+    described = zip(alignment.names, alignment.descriptions, strict=False)
+    yield from (f"#=GS {name} DE {description}" for name, description in described if description)
     yield ""
     yield from (f"{label:{margin}} {text}" for label, text in labelled)
     yield "//"

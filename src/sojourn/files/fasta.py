@@ -10,7 +10,7 @@ import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -134,10 +134,16 @@ class Piece(NamedTuple):
 
 def blocks(path: PathLike, on_read: Callable[[float], None] = lambda _: None) -> Iterator[str]:
     """The text of a file, a few megabytes of whole lines at a time. `on_read` is told the share read."""
-    with open_bytes(path) as file, as_text(file, input_name(path), errors="replace") as opened:
+    with open_bytes(path) as file:
         size = 0 if os.fspath(path) == STANDARD_INPUT else os.path.getsize(path)
-        while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
+        for text in _texts(file, input_name(path)):
             on_read(file.tell() / size if size else 0.0)
+            yield text
+
+
+def _texts(file: BinaryIO, title: str) -> Iterator[str]:
+    with as_text(file, title, errors="replace") as opened:
+        while text := opened.read(_READ_SIZE) + opened.readline(_LONGEST_HEADER):
             yield text
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -129,10 +130,11 @@ class _Reader:
     def fault(self, cause: str, number: int | None = None) -> DataError:
         return DataError(cause, place=f"{self.title}, line {number or self.number}")
 
-    def words(self) -> list[str]:
-        for self.number, line in self.lines:  # noqa: B020
-            return line.split()
-        raise self.fault("the profile has no closing '//': the file is cut short")
+    def line(self) -> str:
+        self.number, line = next(self.lines, (self.number, ""))
+        if not line:
+            raise self.fault("the profile has no closing '//': the file is cut short")
+        return line.strip()
 
     def numbers(self, words: Sequence[str], count: int) -> list[float]:
         try:
@@ -146,7 +148,7 @@ class _Reader:
     def fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"thresholds": {}}
         tails, length = {}, 0
-        while (words := self.words())[0] != "HMM":
+        while (words := self.line().split())[0] != "HMM":
             tag, *rest = words
             if name := {"NAME": "name", "ACC": "accession", "DESC": "description"}.get(tag):
                 fields[name] = (" " if tag == "DESC" else "_").join(rest)
@@ -173,42 +175,42 @@ class _Reader:
             raise self.fault("the profile has no NAME or no LENG before its HMM line")
         if tails.keys() >= set(_SCORES):
             fields["calibration"] = Calibration(*(tails[score] for score in _SCORES))
-        self.words()  # the names of the moves
+        self.line()  # the names of the moves
         return fields | self.nodes(length)
 
     def nodes(self, length: int) -> dict[str, Any]:
+        """Node 0 has a line of insert emissions and one of moves. The others first have a match line."""
         rows, fields = [], dict[str, Any]()
-        while (words := self.words())[0] != "//":
-            if words[0] == "COMPO":
-                fields["composition"] = self.probabilities([(self.number, words[1:])], _N_LETTERS)[0]
-            else:
-                rows.append((self.number, words))
+        while (line := self.line()) != "//":
+            if line.startswith("COMPO"):
+                fields["composition"] = self.probabilities([(self.number, line[5:])], _N_LETTERS)[0]
+                continue
+            rows.append((self.number, line))
             if len(rows) > 3 * length + 2:
                 raise self.fault(f"expected '//' after the {length:,} nodes that LENG gives")
-        for node, (number, words) in enumerate(rows[2::3], 1):
+        matches = [(number, line.split()) for number, line in rows[2::3]]
+        for node, (number, words) in enumerate(matches, 1):
             if words[0] != str(node):
                 raise self.fault(f"expected node {node}, not {words[0][:20]!r}", number)
         if len(rows) < 3 * length + 2:
-            raise self.fault(f"the profile ends after {(len(rows) - 2) // 3:,} of its {length:,} nodes")
-        emissions = [(number, words[1 : 1 + _N_LETTERS]) for number, words in rows[2::3]]
+            raise self.fault(f"the profile ends after {max(len(rows) - 2, 0) // 3:,} of its {length:,} nodes")
+        emissions = [(number, " ".join(words[1 : 1 + _N_LETTERS])) for number, words in matches]
         fields["match"] = self.probabilities(emissions, _N_LETTERS)
         fields["insert"] = self.probabilities(rows[::3], _N_LETTERS)
         fields["moves"] = self.probabilities(rows[1::3], len(MOVES))
-        return fields | _annotations([words[1 + _N_LETTERS :] for _, words in rows[2::3]])
+        return fields | _annotations([words[1 + _N_LETTERS :] for _, words in matches])
 
-    def probabilities(self, rows: list[tuple[int, list[str]]], count: int) -> Array:
-        try:
-            cells = [
-                ["inf" if word == "*" else word for word in row] if "*" in row else row for _, row in rows
-            ]
-            costs = np.array(cells, float).reshape(len(rows), count)
-        except ValueError:
-            costs = np.array([-1.0])
-        if not (costs >= 0).all():  # find the line at fault
-            for self.number, row in rows:
-                if min(self.numbers(["0" if word == "*" else word for word in row], count)) < 0:
-                    raise self.fault("a number is negative, so its probability is over 1")
-        return np.asarray(np.exp(-costs))
+    def probabilities(self, rows: list[tuple[int, str]], count: int) -> Array:
+        """From numbered lines of `count` costs each."""
+        with suppress(ValueError):
+            costs = np.loadtxt([line.replace("*", "inf") or "?" for _, line in rows], comments=None, ndmin=2)
+            if costs.shape == (len(rows), count) and (costs >= 0).all():
+                return np.asarray(np.exp(-costs))
+        for number, line in rows:  # find the one at fault
+            self.number = number
+            if min(self.numbers(line.replace("*", "0").split(), count)) < 0:
+                break
+        raise self.fault("a number is not minus the logarithm of a probability")
 
 
 def _annotations(rows: list[list[str]]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Sums over the paths through silent states.
 
-A route is a pair of a state and an exit: an emitting state, or the final one, that it reaches by silent states
-alone. A step is one way to begin a route: an edge, and then the rest, which is a route from that edge's target.
-Route 0 is the empty rest, of probability 1. Every step comes after all the steps of its rest, so one pass gives
-the sums, and one pass backwards shares counts out again. All is in logs, so no run of deletes is too long.
+A route is a pair of a state and an exit: an emitting state, or the final one, that it reaches by silent
+states alone. A step is one way to begin a route: an edge, and then the rest, which is a route from that
+edge's target. Route 0 is the empty rest, of probability 1. Every step comes after all the steps of its rest,
+so one pass gives the sums, and one pass backwards shares counts out again. All is in logs, so no run of
+deletes is too long.
 """
 
 import math

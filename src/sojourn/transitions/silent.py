@@ -1,8 +1,8 @@
 """Sparse transitions in which some states emit nothing.
 
-The chain that inference runs on has only the emitting states. Each of its edges sums every path between two of
-them through silent states, so the engine needs no recursion of its own for these. An E-step's counts are shared
-out among those paths again, which gives exact EM and an exact gradient.
+The chain that inference runs on has only the emitting states. Each of its edges sums every path between two
+of them through silent states, so the engine needs no recursion of its own for these. An E-step's counts are
+shared out among those paths again, which gives exact EM and an exact gradient.
 """
 
 from collections.abc import Iterable

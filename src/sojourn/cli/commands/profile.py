@@ -38,6 +38,7 @@ def build(
     """Build a calibrated profile from each alignment, in HMMER3's format."""
     output = outputs.destination(output, reads=[alignment])
 
+    from sojourn.common.formatting import printable
     from sojourn.tasks import profiles as task
 
     built: list[task.Profile] = []
@@ -50,9 +51,8 @@ def build(
     task.write_profiles(built, output)
     for new in built:
         sequences = f"{new.n_sequences:,} sequences, counted as {new.effective_sequences:.1f}"
-        echo(
-            f"{new.name}: {len(new):,} nodes of {new.information.mean():.2f} bits, from {sequences}", err=True
-        )
+        nodes = f"{len(new):,} nodes of {new.information.mean():.2f} bits"
+        echo(f"{printable(new.name)}: {nodes}, from {sequences}", err=True)
 
 
 @profile.command()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from sojourn.common.formatting import printable
 from sojourn.common.standard_input import input_name
 from sojourn.errors import DataError
 from sojourn.files.lines import write_lines
@@ -23,7 +24,7 @@ def read_named(path: str, name: str | None) -> list[Profile]:
 def read_one(path: str, name: str | None) -> Profile:
     first, *others = read_named(path, name)
     if others:
-        cause = f"there are {len(others) + 1:,} profiles; choose one, as with --name {first.name}"
+        cause = f"there are {len(others) + 1:,} profiles; choose one, as with --name {printable(first.name)}"
         raise DataError(cause, place=input_name(path))
     return first
 

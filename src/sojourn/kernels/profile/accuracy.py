@@ -1,7 +1,7 @@
 """The alignment with the most residues expected to be right (Holmes and Durbin, 1998).
 
-It is Viterbi on posterior probabilities that add, in which every possible move is free. The sums overwrite the
-posteriors that `posterior.backward` left in `cells`; a residue's own is the difference between two sums.
+It is Viterbi on posterior probabilities that add, in which every possible move is free. The sums overwrite
+the posteriors that `posterior.backward` left in `cells`; a residue's own is the difference between two sums.
 """
 
 from sojourn.common.arrays import Array
@@ -92,7 +92,7 @@ def _better(
 
 @inlined
 def _add_up(weights: Array, cells: Array, specials: Array, length: int) -> tuple[float, int]:
-    """Fill in the best sums, with those of N in column B. Return the best of all, and where its domain ends."""
+    """Fill in the best sums, with those of N in column B. Return the best of all, and its last residue."""
     zero, best, last = filled(cells, 0), 0.0, 1
     specials[0, B] = 0
     for i in range(1, length + 1):

@@ -5,6 +5,8 @@ and the order in which the choices are listed, are those of HMMER with its defau
 therefore HMMER's own, unless rounding tips a choice; the rest are then another fair sample.
 """
 
+import numpy as np
+
 from sojourn.common.arrays import Array
 from sojourn.kernels.profile.layout import (
     DD,
@@ -29,6 +31,7 @@ from sojourn.kernels.profile.layout import (
 )
 from sojourn.kernels.profile.posterior import USAGE
 from sojourn.kernels.profile.regions import mean_odds
+from sojourn.kernels.profile.vectors import at
 from sojourn.kernels.simd.jit import inlined, kernel
 
 N_PATHS = 200
@@ -72,12 +75,12 @@ def draw_domains(
         i, flank = len(residues), C
         while True:
             random, roll = _draw(random)
-            looping = specials[i - 1, flank] * (1 - leave) * specials[i, SCALE]
-            if roll * (looping + specials[i, E] / 2) < looping:
+            looping = at(specials, i - 1, flank) * (1 - leave) * at(specials, i, SCALE)
+            if roll * (looping + at(specials, i, E) / 2) < looping:
                 i -= 1
                 continue
             random, roll = _draw(random)
-            state, k = _last_state(weights, cells, i, n_nodes, roll * specials[i, E])
+            state, k = _last_state(weights, cells, i, n_nodes, roll * at(specials, i, E))
             last = i
             work[USAGE] = 0
             random, i, first_node, last_node = _trace(weights, cells, specials, work, random, i, k, state)
@@ -87,10 +90,15 @@ def draw_domains(
                 segments[count, FIRST_NODE], segments[count, LAST_NODE] = first_node, last_node
             count += 1
             mean_odds(odds, weights, members, work, last - i, by_code)
-            for place in range(i + 1, last):  # as in HMMER, all but the domain's first residue
-                null_odds[place] += (by_code[residues[place]] - 1) / N_PATHS
+            for place in range(
+                np.uintp(i + 1), np.uintp(last)
+            ):  # as in HMMER, all but the domain's first residue
+                null_odds[place] += (by_code[residues[place]] - 1) * (1 / N_PATHS)
             random, roll = _draw(random)
-            if roll * (specials[i, N] + specials[i, J]) < specials[i, N] or specials[i, J] == 0:
+            if (
+                roll * (at(specials, i, N) + at(specials, i, J)) < at(specials, i, N)
+                or at(specials, i, J) == 0
+            ):
                 break
             flank = J
     return count
@@ -103,9 +111,9 @@ def _last_state(weights: Array, cells: Array, i: int, n_nodes: int, share: float
     for offset in range(quarter):
         for state, unit in ((MATCH, MATCH_UNIT), (DELETE, DELETE_UNIT)):
             for k in range(FIRST + offset, FIRST + n_nodes, quarter):
-                if cells[3 * i + state, k] > 0:
+                if at(cells, 3 * i + state, k) > 0:
                     chosen = state, k
-                    share -= cells[3 * i + state, k] * weights[unit, k]
+                    share -= at(cells, 3 * i + state, k) * at(weights, unit, k)
                     if share < 0:
                         return chosen
     return chosen
@@ -122,26 +130,26 @@ def _trace(
         if state == DELETE:
             k -= 1
             match, delete = (
-                cells[3 * i + MATCH, k] * weights[MD, k],
-                cells[3 * i + DELETE, k] * weights[DD, k],
+                at(cells, 3 * i + MATCH, k) * at(weights, MD, k),
+                at(cells, 3 * i + DELETE, k) * at(weights, DD, k),
             )
             state = MATCH if delete == 0 or roll * (match + delete) < match else DELETE
             continue
-        work[USAGE, k] += 1  # as in HMMER, an insert counts for its node's match
+        work[USAGE, np.uintp(k)] += 1  # as in HMMER, an insert counts for its node's match
         i -= 1
         if state == INSERT:
             match, insert = (
-                cells[3 * i + MATCH, k] * weights[MI, k],
-                cells[3 * i + INSERT, k] * weights[II, k],
+                at(cells, 3 * i + MATCH, k) * at(weights, MI, k),
+                at(cells, 3 * i + INSERT, k) * at(weights, II, k),
             )
             state = MATCH if insert == 0 or roll * (match + insert) < match else INSERT
             continue
         last_node = last_node or k - FIRST + 1
-        begin = specials[i, B]
+        begin = at(specials, i, B)
         k -= 1
-        to_match = begin + cells[3 * i + MATCH, k] * weights[MM, k]
-        to_insert = to_match + cells[3 * i + INSERT, k] * weights[IM, k]
-        whole = to_insert + cells[3 * i + DELETE, k] * weights[DM, k]
+        to_match = begin + at(cells, 3 * i + MATCH, k) * at(weights, MM, k)
+        to_insert = to_match + at(cells, 3 * i + INSERT, k) * at(weights, IM, k)
+        whole = to_insert + at(cells, 3 * i + DELETE, k) * at(weights, DM, k)
         if roll * whole < begin or whole == begin:
             return random, i, k - FIRST + 2, last_node
         if roll * whole >= to_match:
@@ -168,16 +176,19 @@ def cluster(segments: Array, waiting: Array, labels: Array) -> None:
 
 
 @inlined
-def _are_linked(segments: Array, one: int, other: int) -> bool:
+def _are_linked(segments: Array, a: int, b: int) -> bool:
     """Whether two domains begin or end on near diagonals, and overlap in both the protein and the profile."""
-    a, b = segments[one], segments[other]
-    at_first = a[FIRST_RESIDUE] - a[FIRST_NODE] - b[FIRST_RESIDUE] + b[FIRST_NODE]
-    at_last = a[LAST_RESIDUE] - a[LAST_NODE] - b[LAST_RESIDUE] + b[LAST_NODE]
+
+    def apart(column: int) -> int:
+        return int(at(segments, a, column) - at(segments, b, column))
+
+    at_first, at_last = apart(FIRST_RESIDUE) - apart(FIRST_NODE), apart(LAST_RESIDUE) - apart(LAST_NODE)
     if min(abs(at_first), abs(at_last)) > _NEAR_DIAGONAL:
         return False
+    one, other = segments[a], segments[b]
     # As in HMMER, the nodes' overlap leaves out one of its ends.
     for first, last, inclusive in ((FIRST_RESIDUE, LAST_RESIDUE, 1), (FIRST_NODE, LAST_NODE, 0)):
-        shared = min(a[last], b[last]) - max(a[first], b[first]) + inclusive
-        if shared / (min(a[last] - a[first], b[last] - b[first]) + 1) < LEAST_OVERLAP:
+        shared = min(one[last], other[last]) - max(one[first], other[first]) + inclusive
+        if shared / (min(one[last] - one[first], other[last] - other[first]) + 1) < LEAST_OVERLAP:
             return False
     return True

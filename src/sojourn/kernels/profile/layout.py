@@ -62,7 +62,7 @@ class Tables(NamedTuple):
 
 
 def make_tables(odds: Array, moves: Array, entry: Array, dtype: Any) -> Tables:
-    """From (codes, M) odds, the (M, 7) moves out of nodes 1 to M, and the (M,) chances of entering at each."""
+    """From (codes, M) odds, the (M, 7) moves out of nodes 1 to M, and the (M,) entry probabilities."""
     length = len(entry)
     mm, mi, md, im, ii, dm, dd = moves[:-1].T  # the last node leads only to the end state
     entry = np.maximum(entry, _LEAST_UNIT)

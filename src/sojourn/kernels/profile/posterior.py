@@ -1,8 +1,8 @@
 """Forward and Backward on one protein, with eight consecutive nodes in a vector.
 
-Few proteins pass the filters, too few to fill lanes, so these kernels run along the profile instead. They work
-on odds, in the float type of their tables. `cells` has a match, an insert and a delete row for each of the
-L + 1 prefixes, or no rows where only the special states are wanted.
+Few proteins pass the filters, too few to fill lanes, so these kernels run along the profile instead. They
+work on odds, in the float type of their tables. `cells` has a match, an insert and a delete row for each of
+the L + 1 prefixes, or no rows where only the special states are wanted.
 
 Forward scales a row down by a power of two when its end state grows large. Backward uses the same factors and
 begins from one over the total, so a forward value times a backward value is a posterior probability. With one

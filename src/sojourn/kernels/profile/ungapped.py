@@ -3,9 +3,9 @@
 Scores are signed bytes in thirds of a bit, 32 to a vector. A cell holds its score less 128, so the saturation
 of the addition is the floor at zero from which a segment begins afresh: one addition and one maximum a cell.
 
-`deal` lays the proteins end to end in the lanes, once for all profiles. At least two SPACER codes follow each,
-whose score of -128 empties every diagonal. The kernel takes ROWS residues in one pass over the nodes, so the
-cells between them stay in registers. Its memory is one vector for each node.
+`deal` lays the proteins end to end in the lanes, once for all profiles. At least two SPACER codes follow
+each, whose score of -128 empties every diagonal. The kernel takes ROWS residues in one pass over the nodes,
+so the cells between them stay in registers. Its memory is one vector for each node.
 """
 
 from typing import NamedTuple

@@ -155,6 +155,15 @@ def _store(typing_context: Any, array: Any, row: Any, column: Any, value: Any) -
     return types.void(array, types.intp, types.intp, Packed(array.dtype)), emit
 
 
+def _at(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column]`, without the test for a negative index that is most of the cost of Numba's."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, arguments[0], arguments[1:]))
+
+    return array.dtype(array, types.intp, types.intp), emit
+
+
 def _filled(typing_context: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, with the element type of `array`."""
     packed = Packed(array.dtype)
@@ -213,8 +222,8 @@ def _look_up(typing_context: Any, table: Any, row: Any, codes: Any) -> Any:
             return wanted.type([value] * BYTE_LANES)
 
         low, high = (
-            _read(builder, _address(context, builder, table, array, [number, number.type(at)]), _INT8, 16)
-            for at in (0, _SHUFFLE_TABLE)
+            _read(builder, _address(context, builder, table, array, [number, number.type(half)]), _INT8, 16)
+            for half in (0, _SHUFFLE_TABLE)
         )
         if not has_feature("avx2"):
             places = Vector(builder, builder.and_(wanted, constant(_SHUFFLE_TABLE - 1))).lanes()
@@ -267,6 +276,7 @@ def _restore_denormals(typing_context: Any, mode: Any) -> Any:
 
 load = intrinsic(_load)
 store = intrinsic(_store)
+at = intrinsic(_at)
 filled = intrinsic(_filled)
 repeat = intrinsic(_repeat)
 gather_four = intrinsic(_gather_four)

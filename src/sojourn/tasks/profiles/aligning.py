@@ -61,12 +61,14 @@ def align(profile: Profile, proteins: ProteinData, *, engine: Engine | None = No
     if not isinstance(profile, Profile):
         raise ModelError(f"align needs one profile, not {profile!r:.40}")
     scorer, title, rows = Scorer(profile), title_of(proteins), []
+    descriptions: list[str] = []
     widths = np.zeros(len(profile) + 1, np.intp)  # of the inserts after each node
     for batch in batches_of(proteins):
         groups = list(slices(len(batch), _PROTEINS_AT_ONCE))
         for group in choose_engine(engine).map(partial(_align_some, scorer, batch, title), groups):
             rows += group
             widths = np.max([widths, *(row.insert_lengths(len(profile)) for row in group)], axis=0)
+        descriptions += map(batch.description, range(len(batch)))
         require_size(len(rows), len(profile) + int(widths.sum()), title)
     # The column of each node's match. Node 0 has none, and is at -1.
     at_nodes = np.arange(len(widths)) + widths.cumsum() - widths - 1
@@ -79,6 +81,7 @@ def align(profile: Profile, proteins: ProteinData, *, engine: Engine | None = No
         profile.name,
         reference=reference.tobytes().decode(),
         sureness=[sureness for _, sureness in laid_out],
+        descriptions=descriptions,
         place=title,
     )
 

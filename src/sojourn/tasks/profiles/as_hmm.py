@@ -1,9 +1,10 @@
 """A profile as an ordinary model with silent states, and back.
 
-The emitting states come first: insert k is state 2k, and match k is state 2k - 1. Then come Begin, the deletes
-and End. Begin stands in for the match of node 0, and End for that of node M + 1.
+The emitting states come first: insert k is state 2k, and match k is state 2k - 1. Then come Begin, the
+deletes and End. Begin stands in for the match of node 0, and End for that of node M + 1.
 """
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from sojourn.common.arrays import Array
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.categorical import Categorical
-from sojourn.errors import ModelError
+from sojourn.errors import FitWarning, ModelError
 from sojourn.files.hmmer3 import ProfileFields
 from sojourn.files.proteins import AMINO_ACIDS, Proteins
 from sojourn.kernels.profile.layout import DD, DM, MD
@@ -80,4 +81,6 @@ def fitted(model: HMM, batches: Iterable[Proteins], weight: float, max_iter: int
     centres = (item for item in model.walk() if item.name in ("moves", "probabilities"))
     priors = {item.path: Prior(item.value, weight) for item in centres}
     tolerance = _TOLERANCE * len(sequences)
-    return fit(Sequences(sequences), model, priors=priors, max_iter=max_iter, tol=tolerance).model
+    with warnings.catch_warnings():  # most inserts are never used, and rightly keep their prior
+        warnings.filterwarnings("ignore", "no data fell to state", FitWarning)
+        return fit(Sequences(sequences), model, priors=priors, max_iter=max_iter, tol=tolerance).model

@@ -75,7 +75,7 @@ def build(alignment: Alignment, name: str | None = None) -> Profile:
 
 
 def _position_weights(columns: Array, firsts: Array, lasts: Array) -> Array:
-    """Henikoff and Henikoff's (1994) weights, from the well filled columns. They sum to the number of rows."""
+    """Henikoff and Henikoff's (1994) weights, from the well filled columns. Their mean is 1."""
     width, n_rows = columns.shape
     is_short = lasts - firsts + 1 < width / 2
     firsts, lasts = np.where(is_short, firsts, 0), np.where(is_short, lasts, width - 1)

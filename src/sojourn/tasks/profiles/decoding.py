@@ -1,6 +1,7 @@
 """One protein against one profile: its regions, the envelopes of its domains, and their alignments."""
 
 import math
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,8 +127,10 @@ def _envelopes(segments: Array) -> list[tuple[int, int]]:
     labels = np.empty_like(firsts)
     ensemble.cluster(segments[firsts], np.arange(len(firsts)), labels)
     labels, found = labels[copies], []
-    for label in np.flatnonzero(np.bincount(labels) >= _LEAST_SUPPORT * N_PATHS):
-        members = segments[labels == label].T
+    by_cluster, sizes = segments[np.argsort(labels)], np.bincount(labels)
+    is_large = sizes >= _LEAST_SUPPORT * N_PATHS
+    for size, stop in zip(sizes[is_large].tolist(), sizes.cumsum()[is_large].tolist(), strict=True):
+        members = by_cluster[stop - size : stop].T
         support = int(np.count_nonzero(np.bincount(members[PATH])))
         ends = (FIRST_RESIDUE, 0), (LAST_RESIDUE, -1), (FIRST_NODE, 0), (LAST_NODE, -1)
         left, right, first_node, last_node = (_outermost(members[end], support, side) for end, side in ends)
@@ -136,7 +139,8 @@ def _envelopes(segments: Array) -> list[tuple[int, int]]:
     found.sort()
     covered = set()
     for one, (start, stop, support) in enumerate(found):
-        for other, (later_start, later_stop, other_support) in enumerate(found[one + 1 :], one + 1):
+        for other in range(one + 1, bisect_left(found, (stop,))):
+            later_start, later_stop, other_support = found[other]
             shared = min(stop, later_stop) - later_start
             if shared / min(stop - start, later_stop - later_start) >= ensemble.LEAST_OVERLAP:
                 covered.add(other if support > other_support else one)
@@ -145,6 +149,7 @@ def _envelopes(segments: Array) -> list[tuple[int, int]]:
 
 def _outermost(positions: Array, support: int, side: int) -> int:
     """The first (`side` 0) or last (-1) position on which enough paths agree, or else the commonest."""
-    counts = np.bincount(positions)
-    agreed = np.flatnonzero(counts >= math.ceil(support * _LEAST_AT_END))
-    return int(agreed[side] if len(agreed) else counts.argmax())
+    least = positions.min()
+    counts = np.bincount(positions - least)
+    agreed = (counts >= math.ceil(support * _LEAST_AT_END)).nonzero()[0]
+    return int(least + (agreed[side] if len(agreed) else counts.argmax()))

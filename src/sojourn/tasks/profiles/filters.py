@@ -28,6 +28,7 @@ from sojourn.tasks.profiles.scorer import (
 UNGAPPED_P, FORWARD_P = 0.02, 1e-5  # the largest P-values that pass
 
 _PART_RESIDUES = 1 << 19
+_ENOUGH_TASKS = 64  # with that many pairs of a profile and a part, larger parts fill their lanes better
 _FEWEST_BUSY_LANES = 5  # of eight: with fewer, one protein at a time is quicker
 _BIASED_SHARE = 1 / 8  # of the profile's length: the mean stretch of biased composition
 
@@ -40,13 +41,13 @@ class Part:
         self.starts, self.lengths = proteins.starts[numbers], proteins.lengths[numbers]
 
     @staticmethod
-    def all_of(proteins: Proteins) -> list["Part"]:
+    def all_of(proteins: Proteins, n_profiles: int = 1) -> list["Part"]:
         """Parts of about equal work. In each the lengths are alike, so that its lanes end together."""
         order = np.argsort(-proteins.lengths, kind="stable")
         stops = proteins.lengths[order].cumsum()
-        count = math.ceil(stops[-1] / _PART_RESIDUES)
+        count = math.ceil(min(stops[-1] / _PART_RESIDUES, _ENOUGH_TASKS / n_profiles))
         cuts = stops.searchsorted(np.arange(1, count) * stops[-1] / count)
-        return [Part(proteins, numbers) for numbers in np.split(order, cuts)]
+        return [Part(proteins, numbers) for numbers in np.split(order, cuts) if len(numbers)]
 
     @cached_property
     def dealt(self) -> ungapped.Dealt:
@@ -78,8 +79,8 @@ def candidates(scorer: Scorer, part: Part) -> Iterator[tuple[int, float]]:
     bias = _bias_bits(scorer, codes, part.starts[kept], part.lengths[kept])
     is_kept = bits[kept] - bias >= least
     kept, needed = kept[is_kept], bias[is_kept] + tail_score(calibration.forward, FORWARD_P)
-    # The search for domains begins with Forward on its own. Lanes would only repeat that for a protein that is
-    # all but sure to pass, and would be mostly idle beside one that is far longer than the rest.
+    # The search for domains begins with Forward on its own. Lanes would only repeat that for a protein that
+    # is all but sure to pass, and would be mostly idle beside one that is far longer than the rest.
     lengths = part.lengths[kept] * (single_bits[kept] < needed)
     in_lanes = (lengths > 0) & (lengths * _FEWEST_BUSY_LANES <= lengths[::-1].cumsum()[::-1])
     in_lanes = np.logical_or.accumulate(in_lanes) & (lengths > 0)

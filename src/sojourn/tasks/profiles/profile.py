@@ -90,8 +90,8 @@ class Profile(ProfileFields):
         """The profile as an ordinary model, whose paths run through every node.
 
         Returns:
-            A model with `Silent` transitions and a `Categorical` emission. Its states are I0, M1, I1 and so on,
-            and its silent states Begin, D1 to DM, and End. An ambiguous letter is a missing value.
+            A model with `Silent` transitions and a `Categorical` emission. Its states are I0, M1, I1 and so
+            on, and its silent states Begin, D1 to DM, and End. An ambiguous letter is a missing value.
         """
         return as_hmm.to_hmm(self)
 

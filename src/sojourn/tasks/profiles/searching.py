@@ -15,7 +15,6 @@ from sojourn.engine.choice import choose_engine
 from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.files.hits import Domain, Hit
 from sojourn.files.hmmer3 import THRESHOLDS, ProfileFields
-from sojourn.files.proteins import Proteins
 from sojourn.tasks.profiles.arguments import ProteinData, batches_of, title_of
 from sojourn.tasks.profiles.decoding import Decoder
 from sojourn.tasks.profiles.domains import Scored, ScoredDomain, score_protein
@@ -121,7 +120,7 @@ def _search_all(
     found: list[list[_Found]] = [[] for _ in profiles]
     n_proteins, batch = 0, next(batches, None)
     while batch and profiles:
-        n_proteins, read, parts = n_proteins + len(batch), shares[-1], Part.all_of(batch)
+        n_proteins, read, parts = n_proteins + len(batch), shares[-1], Part.all_of(batch, len(profiles))
         if settings.filters:
             engine.map(lambda part: part.dealt, parts)
         for group in slices(len(profiles), _PROFILES_AT_ONCE):
