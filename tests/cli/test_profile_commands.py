@@ -51,6 +51,7 @@ def test_build_search_align_and_draw(run, texts):
     by_protein, by_domain = SearchIO.read("t", "hmmer3-tab"), SearchIO.read("d", "hmmsearch3-domtab")
     assert by_protein.hit_keys == by_domain.hit_keys == ["twice", "=kin"]
     assert by_protein[0].bitscore == pytest.approx(float(twice["bits"]), abs=0.06)
+    assert twice["domain_bits"] == ";".join(str(hsp.bitscore) for hsp in by_domain[0])
     assert [hsp.env_start for hsp in by_domain[0]] == [0, size + 40]
     for name in ("out.sto", "out.afa.gz"):
         assert run(f"profile align x.hmm proteins.fa -o {name}").status == 0

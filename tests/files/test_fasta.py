@@ -143,3 +143,10 @@ def test_an_endless_protein_is_refused_early(tmp_path, monkeypatch, line, messag
     with pytest.raises(DataError, match=f"record 'long': .*{message}"):
         list(read_proteins(tmp_path / "p.faa", shares.append))
     assert max(shares) < 0.2
+
+
+def test_the_longest_protein_is_read_and_a_cut_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(fasta, "_READ_SIZE", 30_000)
+    (tmp_path / "p.faa").write_text(">long\n" + "MKV\n" * 33_333 + "M")
+    with pytest.warns(UserWarning, match="'long' ends in mid-line, after residue 100,000"):
+        assert [batch.lengths.tolist() for batch in read_proteins(tmp_path / "p.faa")] == [[100_000]]

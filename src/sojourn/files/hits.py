@@ -92,7 +92,15 @@ _BY_DOMAIN = {
 
 
 def write_protein_table(hits: Iterable[Hit], path: PathLike | None) -> None:
-    """A row for each hit, as `hmmsearch --tblout` writes."""
+    """A row for each hit, as `hmmsearch --tblout` writes.
+
+    Args:
+        hits: As `search` gives them.
+        path: A file, or None for standard output.
+
+    Examples:
+        >>> write_protein_table([], "hits.txt")
+    """
     rows = [
         (
             *(hit.target, "-", hit.profile.name, hit.profile.accession or "-"),
@@ -108,7 +116,15 @@ def write_protein_table(hits: Iterable[Hit], path: PathLike | None) -> None:
 
 
 def write_domain_table(hits: Iterable[Hit], path: PathLike | None) -> None:
-    """A row for each domain, as `hmmsearch --domtblout` writes."""
+    """A row for each domain, as `hmmsearch --domtblout` writes.
+
+    Args:
+        hits: As `search` gives them.
+        path: A file, or None for standard output.
+
+    Examples:
+        >>> write_domain_table([], "hits.txt")
+    """
     rows = [
         (
             *(hit.target, "-", hit.length, hit.profile.name, hit.profile.accession or "-", len(hit.profile)),

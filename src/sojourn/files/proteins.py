@@ -106,18 +106,20 @@ def _whole_records(pieces: Iterator[fasta.Piece], title: str) -> Iterator[tuple[
     """Each piece's headers and bodies, once the next piece has completed its last record."""
     headers: list[str] = []
     bodies: list[str] = []
+    may_be_cut = False
     for piece in pieces:
+        may_be_cut = piece.may_be_cut
         if bodies:
             bodies[-1] += piece.continued
-            if not piece.headers and len(bodies[-1]) > limits.PROTEIN_RESIDUES:  # a genome is refused early
-                bodies[-1] = _encode(headers[-1:], [bodies[-1] + "*"], title, may_be_dna=True).letters(0)[:-1]
-        if piece.may_be_cut:
-            length = len(bodies[-1].encode().translate(None, _SKIPPED))
-            fasta.warn_of_cut(title, headers[-1].split()[0], f"residue {length:,}")
         if piece.headers:
             yield headers, bodies
             headers, bodies = piece.headers, piece.bodies
+        elif bodies and len(bodies[-1]) > limits.PROTEIN_RESIDUES:  # refuse a genome before it is all read
+            so_far = _encode(headers[-1:], bodies[-1:], title, may_be_dna=True)
+            bodies[-1] = so_far.letters(0) if so_far else ""
     yield headers, bodies
+    if may_be_cut and (length := len(bodies[-1].encode().translate(None, _SKIPPED))):
+        fasta.warn_of_cut(title, headers[-1].split()[0], f"residue {length:,}")
 
 
 def _encode(headers: list[str], bodies: list[str], title: str, may_be_dna: bool) -> Proteins:

@@ -10,7 +10,17 @@ from sojourn.files.lines import write_lines
 from sojourn.tables.formula_escaping import escape_formula
 from sojourn.tasks.profiles import Hit, Profile, read_profiles
 
-_COLUMNS = ("target", "profile", "bits", "e_value", "bias", "n_domains", "domains", "description")
+_COLUMNS = (
+    "target",
+    "profile",
+    "bits",
+    "e_value",
+    "bias",
+    "n_domains",
+    "domains",
+    "domain_bits",
+    "description",
+)
 
 
 def read_named(path: str, name: str | None) -> list[Profile]:
@@ -40,6 +50,7 @@ def write_hits(hits: Iterable[Hit], path: Path | None) -> None:
     def row(hit: Hit) -> Iterable[str]:
         numbers = f"{hit.bits:.2f}", f"{hit.e_value:.3g}", f"{hit.bias:.2f}", str(len(hit.domains))
         spans = ";".join("{}-{}".format(*domain.envelope) for domain in hit.domains)
-        return cell(hit.target), cell(hit.profile.name), *numbers, spans, cell(hit.description)
+        scores = ";".join(f"{domain.bits:.1f}" for domain in hit.domains)
+        return cell(hit.target), cell(hit.profile.name), *numbers, spans, scores, cell(hit.description)
 
     write_lines(map(separator.join, [_COLUMNS, *map(row, hits)]), path)

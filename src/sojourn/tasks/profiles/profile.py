@@ -153,5 +153,13 @@ def write_profiles(profiles: Profile | Iterable[Profile], path: PathLike | None)
     Args:
         profiles: One or many.
         path: A file, which is compressed if its name ends in .gz, or None for standard output.
+
+    Examples:
+        >>> from sojourn.tasks.profiles import Alignment, build
+        >>> write_profiles(build(Alignment(["a"], ["MKWVYCHDEWLF"]), "demo"), None)
+        HMMER3/f [sojourn]
+        NAME  demo
+        LENG  12
+        ...
     """
     hmmer3.write([profiles] if isinstance(profiles, Profile) else profiles, path)
