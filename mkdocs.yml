@@ -48,6 +48,7 @@ nav:
       - guides/market-regimes.md
       - guides/cpg-islands.md
       - guides/genomic-tracks.md
+      - guides/protein-families.md
       - guides/tagging.md
       - guides/activity.md
       - guides/spoken-words.md

@@ -5,6 +5,7 @@ from sojourn.analysis.backtest.walk import backtest
 from sojourn.analysis.forecast.result import Forecast, forecast
 from sojourn.analysis.forecast.simulate import simulate
 from sojourn.analysis.forecast.sums import SumForecast, forecast_sums
+from sojourn.analysis.full_path import FullPath, full_path
 from sojourn.analysis.predictions import Predictions, predictions
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
@@ -62,6 +63,7 @@ from sojourn.transitions import (
     Logistic,
     Rates,
     SecondOrder,
+    Silent,
     Sparse,
     Transitions,
 )
@@ -88,6 +90,7 @@ __all__ = [
     "FitSettings",
     "FitWarning",
     "Forecast",
+    "FullPath",
     "Gamma",
     "Gaussian",
     "ImpossibleSequenceError",
@@ -120,6 +123,7 @@ __all__ = [
     "Selection",
     "SequenceClassifier",
     "Sequences",
+    "Silent",
     "Simplex",
     "SojournError",
     "Sparse",
@@ -140,6 +144,7 @@ __all__ = [
     "fit",
     "forecast",
     "forecast_sums",
+    "full_path",
     "load",
     "predictions",
     "residuals",

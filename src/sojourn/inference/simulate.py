@@ -130,7 +130,7 @@ def draw_states(chain: Chain, n_rows: int, covariates: Array | None, rng: np.ran
     """Chain states for one sequence that goes on for `n_rows`, or until a state that must end it."""
     order, offsets, targets = chain.outgoing
     path = np.empty(n_rows, np.int32)
-    path[0] = rng.choice(chain.size, p=chain.start / chain.start.sum())
+    path[0] = rng.choice(chain.size, p=chain.start / chain.start.sum())  # given that there is a row
     rows_at_once = _CELLS_AT_ONCE // len(order) + 1 if chain.varies else _CELLS_AT_ONCE
     for moves in slices(n_rows - 1, rows_at_once):
         by_row = np.exp(chain.log_probabilities_into(None if covariates is None else covariates[1:][moves]))

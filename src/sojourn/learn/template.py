@@ -37,7 +37,7 @@ def make_template(
     template = _bound_model(data, model, states, transitions, start)
     if start is None and not isinstance(model, HMM) and data.longest == data.n_rows:
         asked = read_settings(template, fixed, priors)
-        if "start" not in asked.fixed and "start" not in asked.priors:
+        if template.start_kind == "free" and "start" not in asked.fixed and "start" not in asked.priors:
             template = template.with_start(lone_start(template))
     if template.is_stationary and data.longest == 1:  # the same models, with no matrix to find
         template = template.with_start("free")

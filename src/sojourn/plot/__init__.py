@@ -6,6 +6,7 @@ from sojourn.plot.decoding import paths
 from sojourn.plot.diagram import diagram
 from sojourn.plot.distributions import densities
 from sojourn.plot.forecast import fan
+from sojourn.plot.logo import logo
 from sojourn.plot.recursions import heat_map, trellis
 from sojourn.plot.report_page import report
 from sojourn.plot.style import state_colors
@@ -19,6 +20,7 @@ __all__ = [
     "diagram",
     "fan",
     "heat_map",
+    "logo",
     "panels",
     "paths",
     "probabilities",

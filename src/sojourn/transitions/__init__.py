@@ -7,6 +7,17 @@ from sojourn.transitions.left_to_right import LeftToRight
 from sojourn.transitions.logistic import Logistic
 from sojourn.transitions.rates import Rates
 from sojourn.transitions.second_order import SecondOrder
+from sojourn.transitions.silent import Silent
 from sojourn.transitions.sparse import Sparse
 
-__all__ = ["Dense", "Durations", "LeftToRight", "Logistic", "Rates", "SecondOrder", "Sparse", "Transitions"]
+__all__ = [
+    "Dense",
+    "Durations",
+    "LeftToRight",
+    "Logistic",
+    "Rates",
+    "SecondOrder",
+    "Silent",
+    "Sparse",
+    "Transitions",
+]

@@ -18,6 +18,8 @@ from sojourn.transitions.ends import WithEnd
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+    from sojourn.transitions.start import Start
+
 POSSIBLE = float(np.finfo(float).tiny)
 """What a probability that has underflowed is raised to: only the user's zeros forbid a move."""
 
@@ -164,6 +166,10 @@ class Transitions(WithEnd):
     def initial_start(self, n_states: int) -> Array:
         """(K,): the default start probabilities."""
         return np.full(n_states, 1 / n_states)
+
+    def own_start(self) -> "Start | None":
+        """The start, if the transitions decide it and a model may have no other."""
+        return None
 
     def for_start(self, stationary: bool) -> Self:
         """These transitions, adapted to a start that is stationary or is not; or a ModelError."""

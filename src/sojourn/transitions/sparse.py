@@ -97,12 +97,7 @@ class Sparse(Transitions):
         targets: ArrayLike | None = None,
         moves: ArrayLike | None = None,
     ) -> None:
-        size = 0
-        if matrix is not None and sources is None and targets is None and moves is None:
-            size, sources, targets, moves = _edges_of(matrix)
-        elif matrix is not None or sources is None or targets is None:
-            raise ModelError("Sparse needs either a matrix, or sources and targets")
-        sources, targets = _read_states("sources", sources), _read_states("targets", targets)
+        size, sources, targets, moves = read_edges("Sparse", matrix, sources, targets, moves)
         self._assign(sources=sources)  # `declared` needs them
         super().__init__(sources=sources, targets=targets, moves=None, end=end)
         self._check_edges(size)
@@ -221,6 +216,18 @@ class Sparse(Transitions):
         return stay | super().describe(states)
 
 
+def read_edges(
+    kind: str, matrix: Any, sources: Any, targets: Any, moves: Any
+) -> tuple[int, Array, Array, ArrayLike | None]:
+    """The matrix's size or else 0, and the edges, from either way of giving them."""
+    size = 0
+    if matrix is not None and sources is None and targets is None and moves is None:
+        size, sources, targets, moves = _edges_of(matrix)
+    elif matrix is not None or sources is None or targets is None:
+        raise ModelError(f"{kind} needs either a matrix, or sources and targets")
+    return size, read_states("sources", sources), read_states("targets", targets), moves
+
+
 def _edges_of(matrix: Any) -> tuple[int, Array, Array, Array | None]:
     from scipy.sparse import coo_array
 
@@ -235,7 +242,7 @@ def _edges_of(matrix: Any) -> tuple[int, Array, Array, Array | None]:
     return edges.shape[0], edges.row, edges.col, None if edges.dtype == bool else edges.data
 
 
-def _read_states(name: str, given: ArrayLike) -> Array:
+def read_states(name: str, given: ArrayLike) -> Array:
     numbers = Parameter(Real(), "edge").read(name, given, {})
     bad = (numbers < 0) | (numbers >= limits.CHAIN_STATES) | (numbers % 1 != 0)
     refuse(name, numbers, bad, f"but must be a state's number, from 0 to {limits.CHAIN_STATES - 1:,}")

@@ -190,6 +190,10 @@ def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_stat
     """From `start=` as users write it. A free start begins as the transitions suggest, most often uniform."""
     if isinstance(given, Start):
         return given
+    if (own := transitions.own_start()) is not None:
+        if not (given is None or (isinstance(given, str) and given == own.kind)):
+            raise ModelError("these transitions say where sequences begin, so give no start")
+        return own
     if isinstance(given, Linear):
         from sojourn.transitions.linear_start import LinearStart
 
