@@ -12,8 +12,8 @@ from sojourn.testing import check_emission
 
 
 def test_no_public_family_is_left_out():
-    # Precomputed has no parameters, and has its own tests.
-    public = set(sj.emissions.__all__) - {"Emission", "Precomputed"}
+    # These three have tests of their own: one has no parameters, and two have states that differ in kind.
+    public = set(sj.emissions.__all__) - {"Emission", "Precomputed", "Coded", "MeanAdjusted"}
     assert public == {type(emission).__name__ for emission in FAMILIES.values()}
 
 

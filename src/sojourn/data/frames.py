@@ -103,7 +103,7 @@ def _to_array(series: Any) -> Array:
 
 def categories(frame: Any) -> dict[Any, list[Any]]:
     """By name, the categories of each categorical column of a frame or series, in their order."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw  # the main namespace no longer lists a Categorical's categories
 
     held = nw.from_native(frame, allow_series=True, eager_only=True)
     kinds = {held.name: held.dtype} if isinstance(held, nw.Series) else held.schema

@@ -353,7 +353,10 @@ class LinkScale:
 
 def count_columns(family: Emission) -> int:
     """D: how many of the family's columns are taken one at a time."""
-    return len(family.column_schema.modelled) or family.n_columns or 1 if family.has_cell_density else 1
+    if not family.has_cell_density:
+        return 1
+    schema = family.column_schema
+    return len(schema.modelled) or max((family.n_columns or 0) - len(schema.covariates), 1)
 
 
 @cache
