@@ -9,15 +9,19 @@ A log-likelihood is the log of the sum of all paths' weights. Its gradients by t
 counts, the transition counts and the posteriors.
 
 Several sequences are stacked, with their `lengths`. Results are exact in float64, over any range.
+
+The 'cuda' engine also takes PyTorch tensors. If the log-densities are one, the results are tensors on its
+device, and only the start and a (K, K) matrix visit the host. `sojourn.torch` rests on that.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, FloatArray, IntArray
+from sojourn.common.tensors import as_float64, beside, is_tensor, library, on_host, sums_of_runs
 from sojourn.data.sequences import read_lengths
 from sojourn.emissions.precomputed import Precomputed
 from sojourn.engine.base import Counting, Engine
@@ -31,6 +35,15 @@ from sojourn.transitions.base import Transitions
 from sojourn.transitions.start import Start
 
 __all__ = ["Graph", "Posterior", "forward_backward", "log_likelihoods", "viterbi"]
+
+
+class PotentialError(DataError):
+    """A log-potential of NaN or +inf, at `index` in the argument `name`."""
+
+    def __init__(self, name: str, index: tuple[int, ...], value: float) -> None:
+        place = f"{name}[{', '.join(map(str, index))}]"
+        super().__init__(f"{place} is {value}, but a log-potential must be finite or -inf")
+        self.name, self.index, self.value = self.args = name, index, value
 
 
 class Posterior(NamedTuple):
@@ -53,7 +66,7 @@ def forward_backward(
     lengths: ArrayLike | None = None,
     *,
     counts: Counting = "total",
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> Posterior:
     """The likelihood of each sequence, the states' probabilities, and the expected counts.
 
@@ -64,7 +77,7 @@ def forward_backward(
         log_densities: (T, K).
         lengths: The rows in each sequence. By default all rows are one sequence.
         counts: "total", "by_sequence", or for (T, K, K) transitions "by_row".
-        engine: By default, every core.
+        engine: By default, every core; or "cuda".
 
     Raises:
         DataError: For NaN, +inf or a wrong shape, naming the place.
@@ -87,7 +100,7 @@ def viterbi(
     log_densities: ArrayLike,
     lengths: ArrayLike | None = None,
     *,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> tuple[IntArray, FloatArray]:
     """The heaviest path through each sequence. Where paths tie, the lowest state wins.
 
@@ -105,12 +118,15 @@ def viterbi(
     graph = Graph(log_start, log_transitions)
     states = graph.viterbi(log_densities, lengths, engine=engine)
     # The weights of one path are a plain sum, which is exact for each sequence however many there are.
-    rows, moves = np.arange(len(states)), np.asarray(log_transitions)
-    weights = moves[(rows, np.roll(states, 1), states)[-moves.ndim :]].astype(float)
-    stops = read_lengths(lengths, len(states)).cumsum()
-    begins = np.append(0, stops[:-1])
-    weights[begins] = np.asarray(log_start)[states[begins]]
-    return states, np.add.reduceat(weights + np.asarray(log_densities)[rows, states], begins)
+    start, moves, densities = (
+        beside(_as_array("the potentials", given), states)
+        for given in (log_start, log_transitions, log_densities)
+    )
+    arrays, sizes = library(states), read_lengths(lengths, len(states))
+    rows, begins = arrays.arange(len(states), device=states.device), beside(sizes.cumsum() - sizes, states)
+    weights = as_float64(moves[(rows, arrays.roll(states, 1), states)[-moves.ndim :]])
+    weights[begins] = as_float64(start[states[begins]])
+    return states, sums_of_runs(weights + densities[rows, states], sizes)
 
 
 def log_likelihoods(
@@ -119,7 +135,7 @@ def log_likelihoods(
     log_densities: ArrayLike,
     lengths: ArrayLike | None = None,
     *,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> FloatArray:
     """(N,): the log-likelihood of each sequence, from a forward pass alone; -inf for one with no path.
 
@@ -157,17 +173,21 @@ class Graph:
     _model: HMM | None = None
 
     def __init__(self, log_start: ArrayLike, log_transitions: ArrayLike) -> None:
-        start, moves = _as_array("log_start", log_start), _as_array("log_transitions", log_transitions)
+        start, moves = (
+            on_host(_as_array("log_start", log_start)),
+            _as_array("log_transitions", log_transitions),
+        )
         if start.ndim != 1 or not start.size:
             raise DataError(f"log_start has shape {start.shape}, but must be (K,)")
         size = len(start)
         if moves.ndim not in (2, 3) or moves.shape[-2:] != (size, size):
             wanted = f"({size}, {size}) or (T, {size}, {size})"
-            raise DataError(f"log_transitions has shape {moves.shape}, but log_start needs {wanted}")
+            raise DataError(f"log_transitions has shape {tuple(moves.shape)}, but log_start needs {wanted}")
         limits.require(size, limits.DENSE_STATES, "states for a dense matrix")
         self._start_shift = _largest("log_start", start)
         start = start.astype(float) - self._start_shift
         if moves.ndim == 2:
+            moves = on_host(moves)
             self._move_shift = _largest("log_transitions", moves)
             self._chain = Chain.complete(start, moves.astype(float) - self._move_shift)
         else:
@@ -190,7 +210,7 @@ class Graph:
         *,
         rows: ArrayLike | None = None,
         counts: Counting = "total",
-        engine: Engine | None = None,
+        engine: Engine | str | None = None,
     ) -> Posterior:
         """As the function `forward_backward`."""
         allowed = get_args(Counting) if self._chain.varies else get_args(Counting)[:2]
@@ -206,7 +226,7 @@ class Graph:
             moves = np.zeros((*moves.shape[:-1], size**2))
             cells = chain.emits[chain.sources] * size + chain.emits[chain.targets]
             np.add.at(moves.T, cells, found.transition_counts.T)
-        firsts = found.smoothed[problem.rows.begins]
+        firsts = found.smoothed[beside(problem.rows.begins, found.smoothed)]
         return Posterior(
             self._by_sequence(problem.rows, found.log_normalizers),
             found.smoothed,
@@ -220,7 +240,7 @@ class Graph:
         lengths: ArrayLike | None = None,
         *,
         rows: ArrayLike | None = None,
-        engine: Engine | None = None,
+        engine: Engine | str | None = None,
     ) -> FloatArray:
         """As the function `log_likelihoods`."""
         problem = self._problem(log_densities, lengths, rows, engine)
@@ -235,13 +255,15 @@ class Graph:
         beam: float | None = None,
         out: IntArray | None = None,
         progress: Callable[[float], None] | None = None,
-        engine: Engine | None = None,
+        engine: Engine | str | None = None,
     ) -> IntArray:
         """(T,): the states of the function `viterbi`.
 
         A `beam` is as for `HMM.decode`. `out` (T,) takes the states, and may be of a small integer type.
         Without a beam, `progress` is called now and then with the share of the rows that is done.
         """
+        if beam is not None or out is not None:
+            log_densities = on_host(log_densities)
         problem = self._problem(log_densities, lengths, rows, engine, for_paths=True)
         if out is not None and not (
             out.shape == (len(problem.rows),)
@@ -261,12 +283,16 @@ class Graph:
         log_densities: ArrayLike,
         lengths: ArrayLike | None,
         rows: ArrayLike | None,
-        engine: Engine | None,
+        engine: Engine | str | None,
         for_paths: bool = False,
     ) -> Problem:
         values, size = _as_array("log_densities", log_densities), self._chain.n_emitters
         if values.ndim != 2 or values.shape[1] != size or not len(values):
-            raise DataError(f"log_densities has shape {values.shape}, but must be (T, {size}) with T from 1")
+            raise DataError(
+                f"log_densities has shape {tuple(values.shape)}, but must be (T, {size}) with T from 1"
+            )
+        if not (choose_engine(engine).takes_tensors and rows is None and self._model is None):
+            values = on_host(values)
         _largest("log_densities", values)
         emission = Precomputed(None if rows is None else values)
         if rows is not None:
@@ -274,37 +300,42 @@ class Graph:
             if values.ndim != 2 or values.dtype.kind not in "iu" or not len(values):
                 raise DataError(f"rows must be (T,) integers, not {values.shape[:-1]} of {values.dtype}")
         stops = read_lengths(lengths, len(values)).cumsum()
-        data, model = Rows(values, stops, ["rows"], self._moves_into(stops)), self._model
+        data, model = Rows(values, stops, ["rows"], self._moves_into(stops, values)), self._model
         if model is None:
             return Problem(data, self._chain, emission)
         if model.transitions.grows:
             model = model.replace(emission=emission).grown_for(data, choose_engine(engine))
         return Problem(data, model.path_chain if for_paths else model.chain, emission)
 
-    def _moves_into(self, stops: Array) -> Array | None:
+    def _moves_into(self, stops: Array, values: Array) -> Array | None:
         """(T, K K), if the transitions change from row to row. They go in as the rows' covariates."""
         if (moves := self._by_row) is None:
             return None
         if len(moves) != stops[-1]:
-            raise DataError(f"log_transitions has shape {moves.shape}, but there are {stops[-1]} rows")
+            raise DataError(f"log_transitions has shape {tuple(moves.shape)}, but there are {stops[-1]} rows")
+        moves = beside(moves, values)
         if not moves.max() < np.inf:
-            moves = moves.copy()
-            moves[np.append(0, stops[:-1])] = 0  # no move leads into a first row
+            moves = library(moves).asarray(moves, copy=True, device=moves.device)
+            moves[beside(np.append(0, stops[:-1]), moves)] = 0  # no move leads into a first row
             _largest("log_transitions", moves)
-        return moves.reshape(len(moves), -1)
+        return moves.reshape(len(moves), -1)  # type: ignore[no-any-return]
 
     def _by_sequence(self, rows: Rows, log_normalizers: Array) -> FloatArray:
         """Each sequence's log-likelihood, with the shifts added again."""
         if rows.covariates is not None:
             shifts = _row_shifts(rows.covariates)
-            shifts[rows.begins] = 0
+            shifts[beside(rows.begins, shifts)] = 0
             log_normalizers = log_normalizers + shifts
         shifts = self._start_shift + self._move_shift * (rows.lengths - 1)
-        return np.asarray(np.add.reduceat(log_normalizers, rows.begins) + shifts)
+        return sums_of_runs(log_normalizers, rows.lengths) + beside(shifts, log_normalizers)  # type: ignore[no-any-return]
 
 
-def _as_array(name: str, given: ArrayLike) -> Array:
-    """As float64, or float32 if it is that already. Neither is copied."""
+def _as_array(name: str, given: Any) -> Any:
+    """As float64, or float32 if it is that already. Neither is copied, and a tensor stays one."""
+    if is_tensor(given):
+        if given.is_complex():
+            raise DataError(f"{name} must be an array of real numbers: it holds {given.dtype} values")
+        return given.detach() if given.dtype == library(given).float32 else given.detach().double()
     try:
         array = np.asarray(given)
         if array.dtype.kind not in "biuf":
@@ -317,15 +348,16 @@ def _as_array(name: str, given: ArrayLike) -> Array:
 def _largest(name: str, logs: Array) -> float:
     """The largest of these log-potentials, or 0 if all are -inf. NaN and +inf are errors."""
     if not (largest := float(logs.max())) < np.inf:
+        logs = on_host(logs)
         index = np.unravel_index(np.argmin(logs < np.inf), logs.shape)
-        place = f"{name}[{', '.join(map(str, index))}]"
-        raise DataError(f"{place} is {logs[index]}, but a log-potential must be finite or -inf")
+        raise PotentialError(name, tuple(map(int, index)), float(logs[index]))
     return largest if largest > -np.inf else 0.0
 
 
-def _row_shifts(logs: Array) -> Array:
-    return np.asarray(np.nan_to_num(logs.max(axis=1).astype(float), neginf=0.0))
+def _row_shifts(logs: Array) -> Any:
+    arrays = library(logs)
+    return arrays.nan_to_num(as_float64(arrays.amax(logs, 1)), neginf=0.0)
 
 
-def _less_largest(logs: Array) -> Array:
-    return np.asarray(logs - _row_shifts(logs)[:, None])
+def _less_largest(logs: Array) -> Any:
+    return logs - _row_shifts(logs)[:, None]

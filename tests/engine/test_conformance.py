@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from card import cuda_engine, cut_small, widen_tiles
 from chains import BUILDERS, case, draw, levels
 from checks import assert_exact, sticky
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +15,12 @@ from sojourn.engine.cpu import chunking
 from sojourn.inference import paths
 from sojourn.inference.forward_tables import ForwardTables
 
-ENGINES = {"one thread": sj.Threads(1), "three threads": sj.Threads(3), "plain": PlainEngine()}
+ENGINES = {
+    "one thread": lambda: sj.Threads(1),
+    "three threads": lambda: sj.Threads(3),
+    "plain": PlainEngine,
+    "cuda": cuda_engine,
+}
 
 
 @pytest.fixture(params=ENGINES.values(), ids=ENGINES)
@@ -27,7 +33,11 @@ def engine(request, monkeypatch):
         "_LEAST_WARM_UP": 10,
     }.items():
         monkeypatch.setattr(chunking, name, value)
-    return request.param
+    made = request.param()
+    if request.param is cuda_engine:
+        cut_small(monkeypatch)
+        widen_tiles(monkeypatch)
+    return made
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -9,7 +9,7 @@ from checks import assert_exact, sticky
 from numpy.testing import assert_array_equal
 
 import sojourn as sj
-from sojourn.engine.cpu import block, chunking, speculate
+from sojourn.engine.cpu import block, chunking, sweep
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_a_dropped_state_that_comes_back_is_noticed(length, copies):
 
 
 def test_wrong_guesses_are_mended_without_running_in_order(monkeypatch):
-    monkeypatch.delattr(speculate.Sweep, "_forward_in_order")
+    monkeypatch.setattr(sweep.Sweep, "_forward_in_order", None)
     model = sj.HMM(sticky(np.random.default_rng(0), 3), gaussian(3, 3))
     x = model.sample(4000, seed=0)[0]
     x[1000:1300] = np.nan

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sojourn as sj
-from sojourn.engine.cpu.speculate import Job
 from sojourn.engine.cpu.stay_block import StayBlock
+from sojourn.engine.cpu.sweep import Job
 from sojourn.engine.cpu.underflow import run_exactly
 
 TIMED = sj.Durations(None, (1 - np.eye(3)) / 2, duration=[4, 9, 15], regularity=[0.7, 3, 9], longest=40)

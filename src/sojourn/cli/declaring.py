@@ -6,6 +6,7 @@ the command gets them as one object.
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import wraps
@@ -23,12 +24,23 @@ _THREADS = Parameter(
         Option("--threads", metavar="N", min=1, help="Use at most N threads. The result is the same."),
     ],
 )
+_ENGINE = Parameter(
+    "engine",
+    Parameter.KEYWORD_ONLY,
+    default="cpu",
+    annotation=Annotated[
+        Literal["cpu", "cuda"],
+        Option("--engine", help="Compute on the processor, or on an NVIDIA card."),
+    ],
+)
+# The commands whose work is an engine's. The others go row by row, on the processor.
+_WITH_ENGINE = ("backtest", "classify", "decode", "errors", "evaluate", "fit", "score")
 # sojourn and its DuckDB follow the first. Each BLAS library puts its own variable ahead of that one.
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..., None]:
-    """The command with its groups expanded, its `Literal` choices as Typer knows them, and --threads."""
+    """The command with its groups expanded, its `Literal` choices for Typer, --threads and --engine."""
     parameters = signature(command).parameters.values()
 
     @wraps(command)
@@ -36,7 +48,8 @@ def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..
         if threads:  # libraries read these as they load, which they do only inside the command
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         given = {name: value.value if isinstance(value, Enum) else value for name, value in parsed.items()}
-        command(**{parameter.name: _argument(parameter, given) for parameter in parameters})
+        with _computing_on(given.get("engine", "cpu")):
+            command(**{parameter.name: _argument(parameter, given) for parameter in parameters})
 
     options = [
         option.replace(kind=Parameter.KEYWORD_ONLY, annotation=_literal_as_enum(option.annotation))
@@ -45,9 +58,19 @@ def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..
     ]
     if with_threads:
         options.append(_THREADS)
+    if command.__module__.rpartition(".")[2] in _WITH_ENGINE:
+        options.append(_ENGINE.replace(annotation=_literal_as_enum(_ENGINE.annotation)))
     run.__signature__ = Signature(options)  # type: ignore[attr-defined]
     run.__annotations__ = {option.name: option.annotation for option in options}
     return run
+
+
+def _computing_on(engine: str) -> AbstractContextManager[None]:
+    if engine == "cpu":
+        return nullcontext()
+    from sojourn.engine.choice import default_engine
+
+    return default_engine(engine)
 
 
 def _members(parameter: Parameter) -> dict[str, Parameter]:

@@ -118,6 +118,9 @@ class Engine(ABC):
 
     # The rest is optional.
 
+    takes_tensors = False
+    """Whether a problem from `functional` may hold PyTorch tensors. Its results are then tensors too."""
+
     def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
         """Fill the tables that are given from one forward pass, and return the log-likelihood.
 

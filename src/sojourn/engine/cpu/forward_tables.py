@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, log, slices
 from sojourn.engine.cpu.block import Block
-from sojourn.engine.cpu.speculate import Job
+from sojourn.engine.cpu.sweep import Job
 from sojourn.inference.forward_tables import ForwardTables
 from sojourn.inference.problem import Problem
 from sojourn.kernels.buffers import aligned

@@ -138,15 +138,21 @@ def unless_stopped(items: Iterable[Item]) -> Iterator[Item]:
 
 @cache
 def _default_count() -> int:
-    from joblib import cpu_count  # slow to import, and a small job never needs it
+    try:
+        from joblib import cpu_count  # slow to import, and a small job never needs it
+    except ModuleNotFoundError:  # benchmarks/gpu.py runs from a checkout, where little may be installed
+        from os import cpu_count
 
-    return min(int(cpu_count()), THREAD_LIMIT or MOST_THREADS, MOST_THREADS)
+    return min(int(cpu_count() or 1), THREAD_LIMIT or MOST_THREADS, MOST_THREADS)
 
 
 @cache
 def _blas_libraries() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
     """For each, the functions that get and set its number of threads."""
-    from threadpoolctl import ThreadpoolController
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ModuleNotFoundError:  # as above
+        return []
 
     libraries = ThreadpoolController().select(user_api="blas").lib_controllers
     return [(library.get_num_threads, library.set_num_threads) for library in libraries]

@@ -15,7 +15,7 @@ from sojourn.engine.cpu import pool
 from sojourn.engine.cpu.block import Block
 from sojourn.engine.cpu.chunking import plan_for
 from sojourn.engine.cpu.forward_tables import TableFiller
-from sojourn.engine.cpu.speculate import Job, Sweep
+from sojourn.engine.cpu.sweep import Job, Sweep
 from sojourn.engine.cpu.underflow import run_exactly
 from sojourn.errors import SojournError
 from sojourn.inference.forward_tables import ForwardTables

@@ -31,8 +31,8 @@ import numpy as np
 
 from sojourn.engine.base import Engine
 from sojourn.engine.cpu.chunking import FEWEST_LANES_USED, plan_for
-from sojourn.engine.cpu.speculate import Job, Sweep
 from sojourn.engine.cpu.stay_block import StayBlock
+from sojourn.engine.cpu.sweep import Job, Sweep
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.semirings import FLOOR, LOWER_BOUND, SAFE, UPPER_BOUND
 

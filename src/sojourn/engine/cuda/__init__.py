@@ -1,0 +1,1 @@
+"""The engine for an NVIDIA card: Triton kernels for the recursions, and PyTorch for the arrays."""
