@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from card import HAS_TORCH, LACKS_TORCH
 
 import sojourn as sj
 
@@ -35,6 +36,8 @@ def assert_shows(shown, printed):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    if "import sojourn.torch" in page.read_text("utf-8") and not HAS_TORCH:
+        pytest.skip(LACKS_TORCH)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

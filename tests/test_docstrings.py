@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from card import HAS_TORCH, LACKS_TORCH
 from matplotlib import pyplot
 
 import sojourn as sj
@@ -20,6 +21,8 @@ MODULES = [
 
 @pytest.mark.parametrize("name", MODULES)
 def test_examples_print_what_they_show(name, tmp_path, monkeypatch):
+    if name == "sojourn.torch" and not HAS_TORCH:
+        pytest.skip(LACKS_TORCH)
     monkeypatch.chdir(tmp_path)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     found = doctest.testmod(importlib.import_module(name), extraglobs={"np": np, "sj": sj}, optionflags=flags)

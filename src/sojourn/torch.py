@@ -207,7 +207,7 @@ class _Batch:
             raise functional.PotentialError(error.name, index, error.value) from None
 
     def _place(self, row: int) -> tuple[int, int]:
-        return divmod(row if self._steps is None else int(self._steps[row]), self.n_steps)
+        return divmod(row if self._steps is None else int(self._steps[row]), int(self.n_steps))
 
 
 def _broadcast(moves: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from types import SimpleNamespace
 
 os.environ.pop("TRITON_INTERPRET", None)
 
@@ -18,8 +19,6 @@ import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import mangle_type
 
 from sojourn.engine.cuda.batches import Batch
 from sojourn.engine.cuda.card import Card
@@ -29,7 +28,16 @@ from sojourn.engine.cuda.sweep import Job, Sweep
 from sojourn.inference.problem import Rows
 from sojourn.kernels.chain import Chain
 
-CAPABILITY, SEEN = int(sys.argv[1]), set()
+SEEN = set()
+
+# Triton asks its driver what to compile for. All else is as in a real launch.
+triton.runtime.driver.set_active(
+    SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", int(sys.argv[1]), 32),
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+    )
+)
 
 
 class Compiler(Card):
@@ -37,11 +45,8 @@ class Compiler(Card):
         if (key := (kernel.__name__, *constants.items())) in SEEN:
             return
         SEEN.add(key)
+        made = kernel.warmup(*arguments, grid=grid, num_warps=num_warps, **constants)
         named = dict(zip(kernel.arg_names, arguments, strict=False))
-        signature = {name: mangle_type(value) for name, value in named.items()}
-        aligned = {(n,): [["tt.divisibility", 16]] for n, own in enumerate(arguments) if torch.is_tensor(own)}
-        source = ASTSource(kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned)
-        made = triton.compile(source, GPUTarget("cuda", CAPABILITY, 32), {"num_warps": num_warps})
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(made.asm["cubin"])
             file.flush()

@@ -1,8 +1,14 @@
-"""What every engine must do. A new one is added to ENGINES, and has only the public API to answer to."""
+"""What every engine must do. A new one is added to ENGINES, and has only the public API to answer to.
+
+benchmarks/gpu.py runs this file on a card without pytest, so keep to `parametrize`, `raises` and `approx`.
+"""
+
+from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from card import cuda_engine, cut_small, widen_tiles
+from card import as_if_large, cuda_engine
 from chains import BUILDERS, case, draw, levels
 from checks import assert_exact, sticky
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +20,7 @@ from sojourn import functional
 from sojourn.engine.cpu import chunking
 from sojourn.inference import paths
 from sojourn.inference.forward_tables import ForwardTables
+from sojourn.inference.problem import Problem, Rows
 
 ENGINES = {
     "one thread": lambda: sj.Threads(1),
@@ -34,10 +41,8 @@ def engine(request, monkeypatch):
     }.items():
         monkeypatch.setattr(chunking, name, value)
     made = request.param()
-    if request.param is cuda_engine:
-        cut_small(monkeypatch)
-        widen_tiles(monkeypatch)
-    return made
+    with as_if_large(monkeypatch) if request.param is cuda_engine else nullcontext():
+        yield made
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -180,3 +185,159 @@ def test_potentials_give_the_reference_s_posteriors_and_counts(engine, varies, l
     states, scores = functional.viterbi(start, moves, densities, lengths, engine=engine)
     assert_array_equal(states, np.concatenate([answer.path for answer in right]))
     assert_allclose(scores, [answer.path_log_probability for answer in right], rtol=1e-12)
+
+
+def assert_same(found, right):
+    """Statistics: arrays, in nested tuples."""
+    if isinstance(right, tuple):
+        for own, other in zip(found, right, strict=True):
+            assert_same(own, other)
+    elif right is None:
+        assert found is None
+    else:
+        assert np.shape(found) == np.shape(right)
+        assert_allclose(found, right, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 16, 20, 64, 70])
+def test_any_number_of_states(engine, size):
+    model = sj.HMM(sticky(np.random.default_rng(size), size, 0.5), levels(size, gap=2))
+    assert_exact(model, [model.sample(length, seed=length)[0] for length in (7, 1, 4)], engine=engine)
+
+
+@pytest.mark.parametrize("size", [20, 64, 70])
+def test_many_states_in_logs(engine, size):
+    matrix = np.triu(np.random.default_rng(size).uniform(0.1, 1, (size, size)))
+    model = sj.HMM(matrix / matrix.sum(axis=1, keepdims=True), levels(size, gap=30))
+    assert_exact(model, [30.0 * np.array([0, 9, 9, 2, 2, 2]), np.array([45.0, 50])], engine=engine)
+
+
+FAR = sj.Gaussian([0, 40], [1, 1])
+HARD_CASES = {
+    "a state underflows and comes back": (sj.HMM([[0.9, 0.1], [0, 1]], FAR, [1, 0]), [0, 40, 40, 0, 0, 0]),
+    "by a subnormal move": (sj.HMM([[0.9, 0.1], [1e-320, 1]], FAR, [1, 0]), [0, 40, 40, 0, 0]),
+    "by a move below the floor": (sj.HMM([[0.9, 0.1], [1e-150, 1]], FAR, [1, 0]), [0, 40, 40, 0, 20]),
+    "a tiny start": (sj.HMM(np.eye(2), FAR, start=[1, 1e-300]), [40, 40]),
+    "a tiny end": (sj.HMM([[0.5, 0.5], [0.25, 0.25]], FAR, end=[1e-250, 0.5]), [0, 0, 0]),
+    "an outlier nearest an unreachable state": (sj.HMM(np.eye(2), FAR, [1, 0]), [0.3, 100, -0.2]),
+    "outliers": (sj.HMM([[0.9, 0.1], [0.1, 0.9]], levels(2, 5)), [0, 1000, 0.2, 0.1, 1e9, 0.2, 0]),
+}
+
+
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_hard_cases(engine, name):
+    model, x = HARD_CASES[name]
+    assert_exact(model, [np.array(x, float)], engine=engine)
+
+
+MEANS, SPREADS = [[0, 1, 2], [2, 0, 1]], [[[2, 1, 0], [1, 2, 1], [0, 1, 2]], np.eye(3)]
+EMISSIONS = {
+    "categorical": sj.Categorical([[0.5, 0.5, 0], [0.1, 0.2, 0.7]]),
+    "bernoulli": sj.Bernoulli([[0.2, 0, 0.5], [0.9, 0.5, 1]]),
+    "poisson": sj.Poisson([[0, 3], [2, 5]]),
+    "large counts": sj.Poisson([[9990, 1e9], [10020, 1e9 + 3e4]]),
+    "one column": sj.Gaussian([1e9, 1e9 + 2], [1, 2], structure="full"),
+    "diagonal": sj.Gaussian(MEANS, [[1, 2, 3], [3, 1, 1]]),
+    "full": sj.Gaussian(MEANS, covariance=SPREADS),
+    "mixture of full": sj.Mixture(
+        sj.Gaussian(MEANS * 2, covariance=SPREADS + SPREADS[::-1]), weights=[[0.3, 0.7], [1, 0]]
+    ),
+    "mixture of counts": sj.Mixture(sj.Poisson([0, 0, 4, 9]), weights=[[0.3, 0.7], [0.6, 0.4]]),
+    "student": sj.StudentT([0, 2], [1, 1], df=[4, 9]),
+}
+
+
+@pytest.mark.parametrize("name", EMISSIONS)
+def test_families_with_gaps_and_labels_give_their_own_statistics(engine, name):
+    model = sj.HMM([[0.7, 0.3], [0.4, 0.6]], EMISSIONS[name])
+    x, states = model.sample(36, seed=0)
+    x = np.array(x, float).reshape(36, -1)
+    x[[0, 7]] = x[3, 0] = x[20, -1] = np.nan
+    data = sj.Sequences(x, lengths=[6] * 6, labels=np.where(np.arange(36) % 5, -1, states))
+    problem = model.problem(model.prepare(data))
+    assert_same(engine.expectations(problem), PlainEngine().expectations(problem))
+
+
+def hand_made(chain, lengths, seed=0, **more):
+    """Gaussian rows under a chain, with two covariates if it varies."""
+    rng, n_rows = np.random.default_rng(seed), sum(lengths)
+    covariates = rng.normal(size=(n_rows, 2)) if chain.varies else None
+    rows = Rows(rng.normal(2, 2, (n_rows, 1)), np.cumsum(lengths), ["x"], covariates, **more)
+    return Problem(rows, chain, levels(chain.n_emitters, gap=2))
+
+
+def by_covariates(covariates):
+    """Edges of weight 0, always or in some rows, and weights far above 1."""
+    logs = covariates @ np.linspace(-2, 2, 18).reshape(2, 9) + [0, 3, -np.inf, 0, 0, 0, 300, 0, 0]
+    logs[covariates[:, 0] > 0, 5] = -np.inf
+    return logs
+
+
+START, ENDS = np.log([0.2, 0.3, 0.5]), np.log([0.1, 0.3, 0.2])
+CHAINS = {
+    "dense": sj.Chain.complete(START, np.log(sticky(np.random.default_rng(0), 3, 0.5)), ENDS),
+    "in logs": sj.Chain.complete(np.array([0, -500.0, -500]), np.where(np.eye(3), 0, -500.0), ENDS),
+    "varying": sj.Chain.complete(START, by_covariates),
+}
+
+
+def moves_by_covariate(covariates, counts):
+    return counts if covariates is None else covariates.T @ counts
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_weight_counts_a_sequence_so_many_times(engine, name):
+    weights = np.array([2, 0, 1, 3])
+    weighted = hand_made(CHAINS[name], [40, 5, 1, 3], weights=weights / 4)
+    rows = replace(weighted.rows, weights=None)
+    copies = rows.pieces(rows.begins.repeat(weights), rows.lengths.repeat(weights))
+    right = PlainEngine().expectations(
+        replace(weighted, rows=replace(copies, weights=np.full(6, 0.25))), None, moves_by_covariate
+    )
+    assert_same(engine.expectations(weighted, None, moves_by_covariate), right)
+    assert_allclose(
+        4 * engine.log_likelihood(weighted),
+        PlainEngine().log_likelihood(replace(weighted, rows=copies)),
+        rtol=1e-12,
+    )
+
+
+def test_weights_that_vary_may_be_0_or_above_1(engine):
+    problem, plain = hand_made(CHAINS["varying"], [1, 36, 4]), PlainEngine()
+    assert_same(engine.marginals(problem, "by_row"), plain.marginals(problem, "by_row"))
+    assert_same(engine.viterbi(problem), plain.viterbi(problem))
+
+
+def test_a_start_follows_its_covariates(engine):
+    lengths, ages = [5, 1, 36], np.array([-1.0, 0.5, 2])
+    covariates = np.full((sum(lengths), 1), np.nan)
+    covariates[[0, 5, 6], 0] = ages
+
+    def log_factors(block):
+        return np.nan_to_num(block) * np.array([0, 1.5, -2])
+
+    def of_starts(block, smoothed):
+        return np.nan_to_num(block).T @ smoothed
+
+    plain = hand_made(CHAINS["dense"], lengths, start_covariates=covariates, weights=np.array([1, 2, 0.5]))
+    problem, rows = replace(plain, log_start_factors=log_factors), plain.rows
+    matrix, densities = plain.chain.matrix(plain.chain.probabilities), plain.log_densities(slice(None))
+    right = [
+        by_recursion(np.exp(START + log_factors(age)), matrix, own, np.exp(ENDS))
+        for age, own in zip(ages, np.split(densities, rows.stops[:-1]), strict=True)
+    ]
+    score, expected = engine.expectations(problem, of_starts=of_starts)
+    firsts = rows.weights[:, None] * [answer.smoothed[0] for answer in right]
+    assert_allclose(score, rows.weights @ [answer.log_likelihood for answer in right], rtol=1e-12)
+    assert_same((expected.start, expected.start_counts), (ages[None] @ firsts, firsts.sum(axis=0)))
+    assert_array_equal(engine.viterbi(problem)[0], np.concatenate([answer.path for answer in right]))
+
+
+def test_histories_are_added_up_for_labels_and_the_likeliest_states(engine):
+    labels = np.where(np.arange(24) % 7 == 3, 2, -1)
+    plain = hand_made(CHAINS["dense"], [9, 1, 14], labels=labels)
+    emission = plain.emission.reorder(np.arange(3).repeat(3))  # each history of a state emits alike
+    remembering = replace(plain, chain=plain.chain.with_memory(1), emission=emission)
+    right = PlainEngine().smoothed(plain)
+    assert_allclose(remembering.chain.by_state(engine.smoothed(remembering)), right, atol=1e-10)
+    assert_array_equal(engine.likeliest_states(remembering), right.argmax(axis=1))

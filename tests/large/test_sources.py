@@ -138,7 +138,7 @@ def test_what_parts_cannot_do_is_refused(data, start):
         start.smooth([data])
 
 
-def test_there_is_no_gpu_engine(data, start):
+def test_an_unknown_engine_is_refused(data, start):
     for call in (start.log_likelihood, start.smooth, lambda x, engine: sj.fit(x, start, engine=engine)):
-        with pytest.raises(sj.SojournError, match="no GPU engine"):
-            call(data, engine="cuda")
+        with pytest.raises(sj.SojournError, match=r"engine is 'gpu', but must be .* 'cuda'"):
+            call(data, engine="gpu")

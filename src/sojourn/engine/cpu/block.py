@@ -241,7 +241,7 @@ class Block:
             has_tiny = chain.least_log_probability < _LOG_FLOOR
         else:
             counts = rows_in_order(found, chain.incoming.order.argsort())
-            has_tiny = ((self._by_row < semirings.SAFE) & (self._by_row > 0)).any()
+            has_tiny = bool(((self._by_row < semirings.SAFE) & (self._by_row > 0)).any())
         if isinstance(self.semiring, Scaled) and has_tiny:  # they were counted as if at the floor
             counts *= np.exp(np.minimum(chain.log_probabilities_into(self.covariates).T - _LOG_FLOOR, 0))
         return counts

@@ -164,7 +164,7 @@ class _Whitened(Family):
     def __init__(self, card: Card, emission: Gaussian, n_columns: int) -> None:
         form = LinearGaussian(emission.mean, np.empty((*emission.mean.shape, 0)), emission.covariance)
         self._centres, self._whiteners = card.upload(form.intercepts[:, None]), card.upload(form.whiteners.mT)
-        self._constants, self.cells = card.upload(form.constants), emission.mean.size
+        self._card, self._constants, self.cells = card, card.upload(form.constants), emission.mean.size
 
     def for_host(self, block: torch.Tensor) -> torch.Tensor:
         return ~(block.isfinite().all(1) | block.isnan().all(1))
@@ -177,7 +177,7 @@ class _Whitened(Family):
         weights = weights.masked_fill(block[:, :1].isnan(), 0.0).T[:, :, None]
         offsets = (block - self._centres).nan_to_num_(0.0)
         weighted = offsets * weights
-        second = weighted.mT @ offsets
+        second = total_products(self._card, weighted, offsets)
         return weights.sum(1), weighted.sum(1), (second + second.mT) / 2
 
 

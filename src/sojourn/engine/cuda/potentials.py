@@ -30,7 +30,10 @@ class Potentials:
         self.problem, self.card, values = problem, card, problem.rows.values
         # Tensors come from `functional`, which has checked them, and are the log-densities themselves.
         self.are_given = is_tensor(values)
-        self.family = None if self.are_given else family_on_card(card, problem.emission, values.shape[1])
+        self.family, n_columns = None, values.shape[1]
+        # An emission that does not suit the chain goes to the host, which says so.
+        if not self.are_given and (problem.emission.n_states or n_columns) == problem.chain.n_emitters:
+            self.family = family_on_card(card, problem.emission, n_columns)
 
     def log_densities(self, batch: Batch) -> torch.Tensor:
         """(rows, S): each chain state's, with the labels, the start's factors and the end weights."""
@@ -132,7 +135,9 @@ class Potentials:
         for own, mask in zip(pieces, masks, strict=True):
             left, block = all_left[slice(*all_left.searchsorted([own.start, own.stop]))], values[own].double()
             left_block = np.asfortranarray(self.problem.rows.values[batch.run.start + left], float)
-            yield own, block.masked_fill(mask[:, None], math.nan) if len(left) else block, left, left_block
+            if mask is not None and len(left):
+                block = block.masked_fill(mask[:, None], math.nan)
+            yield own, block, left, left_block
 
 
 def _by_column(table: torch.Tensor) -> Array:

@@ -4,6 +4,8 @@ A program adds one tile of sums over one run of rows, and PyTorch adds the runs.
 so the order is fixed and a fit repeats exactly. `runs` is (n, 2) int64: a first row and a number of rows.
 """
 
+import math
+
 import numpy as np
 import torch
 import triton
@@ -37,8 +39,10 @@ def products(card: Card, left: torch.Tensor, right: torch.Tensor, runs: Array) -
 
 
 def total_products(card: Card, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """`left.T @ right`. Every part of the card has a share of the rows, however few the columns are."""
-    return products(card, left, right, even_runs(len(left))).sum(0)
+    """`left.mT @ right`, for (..., rows, A) and (..., rows, B). The rows are shared out over the card."""
+    *stack, n_rows, _ = left.shape
+    runs = np.concatenate([even_runs(n_rows) + np.array([n * n_rows, 0]) for n in range(math.prod(stack))])
+    return products(card, left.flatten(0, -2), right.flatten(0, -2), runs).unflatten(0, (*stack, -1)).sum(-3)
 
 
 def count_edges(
