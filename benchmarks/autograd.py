@@ -14,7 +14,14 @@ import torch
 import sojourn.torch as st
 
 # Sequences, steps, states, and whether the lengths differ.
-CELLS = [(32, 50, 9, True), (32, 500, 4, False), (32, 500, 16, False), (32, 500, 16, True), (32, 500, 64, False), (8, 5000, 8, False)]
+CELLS = [
+    (32, 50, 9, True),
+    (32, 500, 4, False),
+    (32, 500, 16, False),
+    (32, 500, 16, True),
+    (32, 500, 64, False),
+    (8, 5000, 8, False),
+]
 
 
 def plain_loop(start, moves, densities, lengths):
@@ -53,10 +60,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     clock = time.process_time if parser.parse_args().cpu_time else time.perf_counter
-    print("| Sequences | Steps | States | Lengths | sojourn, ms | Plain loop | pytorch-crf |\n|--:|--:|--:|---|--:|--:|--:|")
+    print("| Sequences | Steps | States | Lengths | sojourn, ms | Plain loop | pytorch-crf |")
+    print("|--:|--:|--:|---|--:|--:|--:|")
     for count, steps, size, is_ragged in CELLS:
         torch.manual_seed(0)
-        potentials = [torch.nn.Parameter(torch.randn(shape)) for shape in (size, (size, size), (count, steps, size))]
+        potentials = [
+            torch.nn.Parameter(torch.randn(shape)) for shape in (size, (size, size), (count, steps, size))
+        ]
         lengths = torch.randint(steps // 2 if is_ragged else steps, steps + 1, (count,))
         st.log_likelihood(*potentials, lengths)  # compiles
         ours, right = measure(st.log_likelihood, potentials, lengths, clock)

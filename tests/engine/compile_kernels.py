@@ -21,7 +21,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from sojourn.engine.cuda.batches import Batch
-from sojourn.engine.cuda.card import Card
+from sojourn.engine.cuda.card import OPTIONS, Card
 from sojourn.engine.cuda.moves import Moves
 from sojourn.engine.cuda.semirings import LOG, MAX_PLUS, SCALED
 from sojourn.engine.cuda.sweep import Job, Sweep
@@ -45,7 +45,7 @@ class Compiler(Card):
         if (key := (kernel.__name__, *constants.items())) in SEEN:
             return
         SEEN.add(key)
-        made = kernel.warmup(*arguments, grid=grid, num_warps=num_warps, **constants)
+        made = kernel.warmup(*arguments, grid=grid, num_warps=num_warps, **constants, **OPTIONS)
         named = dict(zip(kernel.arg_names, arguments, strict=False))
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(made.asm["cubin"])

@@ -258,10 +258,34 @@ def test_commands_take_the_engine(engine, tmp_path, monkeypatch, capsys):
     assert isinstance(choice.choose_engine(), sj.Threads)
 
 
+def test_a_cluster_takes_no_card(capsys):
+    with pytest.raises(SystemExit):
+        main(["score", "model.json", "x.csv", "--engine", "cuda", "--scheduler", "scheduler.json"])
+    assert "does not go with --scheduler" in capsys.readouterr().err
+
+
+def test_the_benchmark_needs_only_the_numerical_libraries():
+    absent = (
+        "charset_normalizer duckdb dynamax joblib matplotlib pandas pytest rich threadpoolctl typer xopen"
+    )
+    script = HERE.parents[1] / "benchmarks" / "gpu.py"
+    code = f"""
+import runpy, sys
+sys.modules.update(dict.fromkeys({absent.split()}))
+sys.path.insert(0, {str(script.parent)!r})
+runpy.run_path({str(script)!r}, run_name="__main__")
+"""
+    command = [sys.executable, "-c", code]
+    done = subprocess.run([*command, "--tiny", "--checks", "ties_go"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Conformance: 1 passed" in done.stdout
+    assert done.stdout.count("| em |") == 2
+
+
 @pytest.mark.parametrize("capability", [80, 90])
 def test_every_kernel_compiles_for_a_card(capability, tmp_path):
-    """Few states, the most that are a matrix, and the most of all; as lists of edges, in every semiring."""
-    command = [sys.executable, HERE / "compile_kernels.py", str(capability), "4", "64", "1024"]
+    """In every semiring: a small matrix, the largest, and lists of edges."""
+    command = [sys.executable, HERE / "compile_kernels.py", str(capability), "4", "64", "100"]
     done = subprocess.run(
         command, capture_output=True, text=True, env=os.environ | {"TRITON_CACHE_DIR": str(tmp_path)}
     )

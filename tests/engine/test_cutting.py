@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from checks import assert_exact, sticky
+from checks import answers, assert_exact, sticky
 from numpy.testing import assert_array_equal
 
 import sojourn as sj
@@ -131,3 +131,13 @@ def test_threads_work_after_a_fork():
     before = everything()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(everything).get(timeout=120), before)
+
+
+@pytest.mark.parametrize("name", ["forgets quickly", "forgets slowly", "13 states"])
+@pytest.mark.parametrize("lengths", [[700], [3], [1, 1, 2, 700, 45, 200, *range(1, 30)]], ids=len)
+def test_dense_moves_are_counted_for_each_sequence(name, lengths):
+    model = MODELS[name]
+    x = [model.sample(length, seed=seed)[0] for seed, length in enumerate(lengths)]
+    found = sj.Threads(2).marginals(model.problem(model.prepare(sj.Sequences(x))), "by_sequence")
+    right = [answer.moves.sum(axis=0).ravel() for answer in answers(model, x)]
+    np.testing.assert_allclose(found.transition_counts, right, rtol=1e-9, atol=1e-11)

@@ -13,7 +13,7 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from typer import Option
+from typer import BadParameter, Option
 
 _THREADS = Parameter(
     "threads",
@@ -48,7 +48,7 @@ def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..
         if threads:  # libraries read these as they load, which they do only inside the command
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         given = {name: value.value if isinstance(value, Enum) else value for name, value in parsed.items()}
-        with _computing_on(given.get("engine", "cpu")):
+        with _computing_on(given):
             command(**{parameter.name: _argument(parameter, given) for parameter in parameters})
 
     options = [
@@ -65,9 +65,12 @@ def declared(command: Callable[..., None], *, with_threads: bool) -> Callable[..
     return run
 
 
-def _computing_on(engine: str) -> AbstractContextManager[None]:
-    if engine == "cpu":
+def _computing_on(given: dict[str, Any]) -> AbstractContextManager[None]:
+    """Put --engine in force, among the options that were given."""
+    if (engine := given.get("engine", "cpu")) == "cpu":
         return nullcontext()
+    if any(value for name, value in given.items() if name.endswith("scheduler")):
+        raise BadParameter("--engine cuda does not go with --scheduler, whose workers use their processors")
     from sojourn.engine.choice import default_engine
 
     return default_engine(engine)

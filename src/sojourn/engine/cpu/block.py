@@ -17,6 +17,7 @@ from sojourn.kernels.densities import Densities, DensityTable, LogDensities, Squ
 from sojourn.kernels.emission.lookup import tally
 from sojourn.kernels.emission.moments import products
 from sojourn.kernels.forward import BOUNDED, FAILED, forward
+from sojourn.kernels.pairs import pairs_by_sequence
 from sojourn.kernels.simd import semirings
 from sojourn.kernels.simd.semirings import Log, MaxPlus, Scaled, Semiring, UnderflowPolicy
 from sojourn.kernels.simd.transition_layouts import PADDING, DenseTiles, GroupedEdges
@@ -221,6 +222,8 @@ class Block:
         """After `backward`: the block's sequences (m,), and the expected moves along each edge (m, E)."""
         begins, lasts = self._spans.reshape(2, -1, 1, self.width)
         rows = np.minimum(begins + np.arange(self._n_steps)[:, None], lasts).ravel()
+        if isinstance(self._moves, DenseTiles):
+            return self._dense_counts_by_sequence(rows)
         sequences, slots = np.unique(self.problem.rows.stops.searchsorted(rows, "right"), return_inverse=True)
         slots = slots[None].astype(float)
         if self.chain.varies:
@@ -231,6 +234,16 @@ class Block:
             self.semiring, edges, self.filtered, self.predicted, self._marks, slots, found
         )
         return sequences, self._by_edge(found.T).T
+
+    def _dense_counts_by_sequence(self, rows: Array) -> tuple[Array, Array]:
+        chain, size = self.chain, self.chain.size
+        ends = rows[self._marks & (interleave.ENDS_SEQUENCE | interleave.ENDS_CHUNK) > 0]
+        sequences, slots = np.unique(self.problem.rows.stops.searchsorted(ends, "right"), return_inverse=True)
+        sums, pairs = aligned(size + 1, (size + 2) * self.width), np.zeros((len(sequences), size, size))
+        sums.fill(0.0)
+        pairs_by_sequence(self._numbers, self.filtered, self.predicted, self._marks, slots, sums, pairs)
+        cells = chain.sources * size + chain.targets
+        return sequences, pairs.reshape(len(pairs), -1).take(cells, axis=1) * chain.probabilities
 
     def _by_edge(self, found: Array) -> Array:
         """(E, ...), from a kernel's counts of the possible edges, and at the edges' true weights."""

@@ -14,6 +14,7 @@ from sojourn.engine.cuda import recursions
 from sojourn.errors import SojournError
 
 CELL_BYTES = 8
+OPTIONS = {"enable_fp_fusion": True}  # Triton's default is about to change
 
 _SHARE_OF_MEMORY = 1 / 3  # for tables. As much again may hold the data, and the rest is the user's.
 _INTERPRETER_MEMORY = 1 << 30
@@ -65,7 +66,7 @@ class Card:
         """Queue a kernel behind PyTorch's work on this card. Its tensors must be contiguous."""
         if self.device.type == "cuda":
             with torch.cuda.device(self.device):  # Triton goes by the current card, not by the tensors'
-                kernel[grid](*arguments, **constants)
+                kernel[grid](*arguments, **constants, **OPTIONS)
         else:
             with np.errstate(all="ignore"):  # the interpreter computes in NumPy, which would warn of log 0
                 kernel[grid](*arguments, **constants)
