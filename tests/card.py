@@ -73,8 +73,10 @@ def as_if_large(monkeypatch, has_own_tiles=False):
     monkeypatch.setattr(sums, "_RUN_ROWS", 100)
     monkeypatch.setattr(sums, "_TALLY_ROWS", 16)
 
-    def wide_tile(width, is_dense, semiring):
-        return moves.Tile(16 if width <= 32 else 2, width, 0 if is_dense else min(width, 256), 1)
+    def wide_tile(width, is_dense, may_dot):
+        return moves.Tile(
+            16 if width <= 32 or (is_dense and may_dot) else 2, width, 0 if is_dense else min(width, 256), 1
+        )
 
     # The interpreter's time goes by the operation, not by its size: give it few programs and short loops.
     if is_interpreted and not has_own_tiles:

@@ -173,10 +173,8 @@ class Graph:
     _model: HMM | None = None
 
     def __init__(self, log_start: ArrayLike, log_transitions: ArrayLike) -> None:
-        start, moves = (
-            on_host(_as_array("log_start", log_start)),
-            _as_array("log_transitions", log_transitions),
-        )
+        start = on_host(_as_array("log_start", log_start))
+        moves = _as_array("log_transitions", log_transitions)
         if start.ndim != 1 or not start.size:
             raise DataError(f"log_start has shape {start.shape}, but must be (K,)")
         size = len(start)

@@ -69,6 +69,14 @@ def test_gradcheck(moves, lengths):
     assert torch.autograd.gradcheck(lambda *given: st.log_likelihood(*given, lengths), potentials(moves))
 
 
+@pytest.mark.parametrize("moves", [(), (1, 1)], ids=str)
+def test_one_sequence_of_one_step(engine, moves):
+    start, moves, densities = potentials(moves, engine=engine, forbids=False)
+    found = st.log_likelihood(start, moves, densities[:1, :1], engine=engine)
+    torch.testing.assert_close(found, (start + densities[:1, 0]).logsumexp(1))
+    assert not torch.autograd.grad(found, moves)[0].any()
+
+
 def test_padding_and_the_move_into_step_0_are_not_read(engine):
     start, moves, densities = potentials((3, 5), engine=engine)
     right = st.log_likelihood(start, moves, densities, LENGTHS, engine=engine)

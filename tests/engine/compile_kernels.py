@@ -72,7 +72,7 @@ def narrow_products(ttir):
 
 
 def compile_for(size, varies):
-    card, n_rows = Compiler(torch.device("cpu"), 1 << 30), 3
+    card, n_rows = Compiler(torch.device("cpu"), 1 << 30, divmod(int(sys.argv[1]), 10)), 3
     chain = Chain.complete(np.zeros(size), (lambda logs: logs) if varies else np.zeros((size, size)))
     batch = Batch(card, Rows(np.zeros((n_rows, 1)), np.array([n_rows]), []), slice(0, n_rows), stays=False)
     for semiring in (LOG, MAX_PLUS) if varies else (SCALED, LOG, MAX_PLUS):

@@ -58,12 +58,26 @@ def assert_as_on_the_processor(engine, problem):
         assert_allclose(found, right, rtol=1e-9, atol=1e-9)
 
 
+def test_what_a_card_would_refuse_is_noticed(engine):
+    tensor = engine.card.upload(np.ones(2))
+    for slip in lambda: tensor * np.ones(2), lambda: np.asarray(tensor), lambda: tensor + torch.ones(2):
+        with pytest.raises((AssertionError, RuntimeError)):
+            slip()
+
+
 @pytest.mark.parametrize(("name", "size", "count"), [("dense", 3, 11), ("dense", 17, 17), ("logistic", 9, 3)])
 def test_the_tiles_that_a_card_uses_over_several_programs(monkeypatch, name, size, count):
     model = case(f"{name} ending", size).model(levels(size))
     x = [draw(model, 1 + seed % 3, seed)[0] for seed in range(count)]
     with as_if_large(monkeypatch, has_own_tiles=True):
         assert_as_on_the_processor(cuda_engine(), model.problem(model.prepare(sj.Sequences(x))))
+
+
+def test_a_card_without_matrix_instructions(monkeypatch):
+    model, engine = case("dense", 40).model(levels(40)), cuda_engine()
+    problem = model.problem(model.prepare(sj.Sequences(draw(model, 3)[0])))
+    with as_if_large(monkeypatch, has_own_tiles=True):
+        assert_as_on_the_processor(replace(engine, card=replace(engine.card, capability=(8, 9))), problem)
 
 
 @pytest.mark.parametrize(("name", "memory"), [("dense ending", 6000), ("logistic", 9000)])
@@ -256,6 +270,14 @@ def test_commands_take_the_engine(engine, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sj.Threads, "_run", None)
     assert printed("--engine", "cuda") == right
     assert isinstance(choice.choose_engine(), sj.Threads)
+
+
+def test_a_command_without_a_card_says_so_in_one_line():
+    command = [sys.executable, "-m", "sojourn", "score", "model.json", "x.csv", "--engine", "cuda"]
+    no_card = os.environ | {"TRITON_INTERPRET": "0", "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(command, capture_output=True, text=True, env=no_card)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "needs an NVIDIA card" in done.stderr
 
 
 def test_a_cluster_takes_no_card(capsys):

@@ -4,6 +4,8 @@ A parameter whose type is a dataclass is a group of options. Typer sees each of 
 the command gets them as one object.
 """
 
+import atexit
+import gc
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -73,6 +75,7 @@ def _computing_on(given: dict[str, Any]) -> AbstractContextManager[None]:
         raise BadParameter("--engine cuda does not go with --scheduler, whose workers use their processors")
     from sojourn.engine.choice import default_engine
 
+    atexit.unregister(gc.freeze)  # Triton would list all that is left uncollected as leaks
     return default_engine(engine)
 
 

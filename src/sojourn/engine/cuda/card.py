@@ -19,6 +19,7 @@ OPTIONS = {"enable_fp_fusion": True}  # Triton's default is about to change
 _SHARE_OF_MEMORY = 1 / 3  # for tables. As much again may hold the data, and the rest is the user's.
 _INTERPRETER_MEMORY = 1 << 30
 _OLDEST_CAPABILITY = (8, 0)
+_WITH_FAST_DOT = (8, 0), (9, 0)
 _MOST_SLICE_CELLS, _SLICES_IN_MEMORY = 1 << 26, 32
 
 
@@ -28,10 +29,16 @@ class Card:
 
     device: torch.device
     memory: int
+    capability: tuple[int, int] = (9, 0)
+
+    @property
+    def has_fast_dot(self) -> bool:
+        """Whether Triton has float64 matrix instructions here. If not, a large `tl.dot` spills registers."""
+        return self.capability in _WITH_FAST_DOT
 
     @classmethod
     def find(cls, number: int | None = None) -> Self:
-        """The card with this number, or the current one. Under TRITON_INTERPRET=1, the processor acts it."""
+        """The card of this number, or the current one. Under TRITON_INTERPRET=1, the processor stands in."""
         if not isinstance(recursions.forward, triton.JITFunction):
             return cls(torch.device("cpu"), _INTERPRETER_MEMORY)
         if not (torch.version.cuda and torch.cuda.is_available()):
@@ -44,12 +51,12 @@ class Card:
         if number >= (count := torch.cuda.device_count()):
             raise SojournError(f"there is no card {number}: PyTorch finds {count}, numbered from 0")
         found = torch.cuda.get_device_properties(number)
-        if (found.major, found.minor) < _OLDEST_CAPABILITY:
+        if (capability := (found.major, found.minor)) < _OLDEST_CAPABILITY:
             raise SojournError(
                 f"{found.name} has compute capability {found.major}.{found.minor}, "
                 "but the 'cuda' engine needs 8.0 or more"
             )
-        return cls(torch.device("cuda", number), int(found.total_memory * _SHARE_OF_MEMORY))
+        return cls(torch.device("cuda", number), int(found.total_memory * _SHARE_OF_MEMORY), capability)
 
     def upload(self, array: ArrayOrTensor) -> torch.Tensor:
         return on_device(array, self.device)

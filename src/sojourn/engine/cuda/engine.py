@@ -13,10 +13,12 @@ from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.common.tensors import ArrayOrTensor, beside, is_tensor, library, on_host
 from sojourn.engine.base import Counting, Engine, Expectations, Marginals, add
+from sojourn.engine.cpu.threads import Threads
 from sojourn.engine.cuda.card import Card
 from sojourn.engine.cuda.passes import run_batches
 from sojourn.engine.cuda.potentials import Potentials
 from sojourn.engine.cuda.sweep import Job, Sweep
+from sojourn.inference.forward_tables import ForwardTables
 from sojourn.inference.problem import Problem
 
 
@@ -29,17 +31,19 @@ class Cuda(Engine):
 
     def log_likelihood(self, problem: Problem, must_be_possible: bool = False) -> float:
         job = Job(must_be_possible=must_be_possible)
-        return math.fsum(
-            run_batches(problem, self.card, job, lambda sweep, _: _weighted_total(problem, sweep))
-        )
+        scores = run_batches(problem, self.card, job, lambda sweep, _: _weighted_total(problem, sweep))
+        return math.fsum(scores)
 
     def log_normalizers(self, problem: Problem) -> Array:
         return self._by_row(problem, Job(must_be_possible=False), (), lambda sweep: sweep.log_normalizers)
 
     def filtered(self, problem: Problem) -> Array:
-        return self._by_row(
-            problem.without_end(), Job(filters=True), _by_state(problem), Sweep.filtered_probabilities
-        )
+        job, shape = Job(filters=True), _by_state(problem)
+        return self._by_row(problem.without_end(), job, shape, Sweep.filtered_probabilities)
+
+    def forward_tables(self, problem: Problem, tables: ForwardTables) -> float:
+        """On the processor, where residuals and forecasts do the rest of their work on each row."""
+        return Threads().forward_tables(problem, tables)
 
     def smoothed(self, problem: Problem) -> Array:
         job = Job(backward=True)
@@ -60,9 +64,9 @@ class Cuda(Engine):
 
         def collect(sweep: Sweep, _: Potentials) -> float:
             nonlocal n_done
-            states = (
-                sweep.path if chain.is_plain else self.card.upload(chain.emits.astype(np.int32))[sweep.path]
-            )
+            states = sweep.path
+            if not chain.is_plain:
+                states = self.card.upload(chain.emits.astype(np.int32))[states]
             path[sweep.plan.run] = beside(states, path)
             n_done += len(states)
             if progress:
@@ -95,9 +99,8 @@ class Cuda(Engine):
                 start = of_starts(covariates, on_host(sweep.by_state(firsts)))
             emission = potentials.emission_statistics(batch, sweep.by_state(sweep.smoothed), of_emission)
             starts, ends = on_host(firsts.sum(0)), on_host(lasts.sum(0))
-            return _weighted_total(problem, sweep), Expectations(
-                emission, transitions, starts, counts, ends, start
-            )
+            expected = Expectations(emission, transitions, starts, counts, ends, start)
+            return _weighted_total(problem, sweep), expected
 
         scores, sums = zip(*run_batches(problem, card, Job(backward=True, counts=True), collect), strict=True)
         return math.fsum(scores), reduce(add, sums)
@@ -122,9 +125,9 @@ class Cuda(Engine):
             _put(counts[1:][batch.run], by_row)
             return None
 
-        for place, share in filter(
-            None, run_batches(problem, self.card, Job(backward=True, counts=True), collect)
-        ):
+        # They are added only now, since a batch may be run again if memory runs out.
+        shares = run_batches(problem, self.card, Job(backward=True, counts=True), collect)
+        for place, share in filter(None, shares):
             counts[place] += share
         shaped = {"total": counts[0], "by_sequence": counts, "by_row": counts[:-1]}[counting]
         return Marginals(log_normalizers, smoothed, shaped)

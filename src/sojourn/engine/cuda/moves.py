@@ -26,6 +26,7 @@ MOST_STATES = 1024  # a vector of them is held in one program's registers
 _MOST_DENSE_STATES = 64
 _THREADS_IN_WARP, _MOST_WARPS = 32, 16
 _MATRIX_CELLS_IN_THREAD, _EDGES_IN_THREAD = 16, 4  # with more, registers spill
+_COLUMNS_IN_WARP = 8  # of a `tl.dot`; likewise
 _MOST_DEPTH = 8
 
 
@@ -38,10 +39,10 @@ class Tile(NamedTuple):
     num_warps: int
 
 
-def tile_for(width: int, is_dense: bool, semiring: int) -> Tile:
+def tile_for(width: int, is_dense: bool, may_dot: bool) -> Tile:
     """Few lanes to a program, for many programs; and one warp if that will do, as it waits for no other."""
-    if is_dense and semiring == SCALED and width >= LEAST_DOT:
-        return Tile(LEAST_DOT.value, width, DENSE.value, width // 8)
+    if is_dense and may_dot and width >= LEAST_DOT:
+        return Tile(LEAST_DOT.value, width, DENSE.value, width // _COLUMNS_IN_WARP)
     lanes = max(_THREADS_IN_WARP // width, 1)
     if is_dense:
         depth, n_threads = DENSE.value, lanes * width * width // _MATRIX_CELLS_IN_THREAD
@@ -65,7 +66,8 @@ class Moves:
     def __init__(self, card: Card, chain: Chain, semiring: int, by_row: torch.Tensor | None) -> None:
         self.card, self.chain, self.semiring = card, chain, semiring
         self.is_dense = not chain.varies and chain.size <= _MOST_DENSE_STATES
-        self.tile = tile_for(max(triton.next_power_of_2(chain.size), 2), self.is_dense, semiring)
+        may_dot = semiring == SCALED and card.has_fast_dot
+        self.tile = tile_for(max(triton.next_power_of_2(chain.size), 2), self.is_dense, may_dot)
         self.row_stride = 0 if by_row is None else len(chain.sources)
         self.weights = self._constant_weights() if by_row is None else by_row
 

@@ -100,9 +100,8 @@ class Potentials:
         on_card = from_host = None
         if self.family is None or of_emission is not None:
             for own, rows in self._host_slices(batch, smoothed.shape[1]):
-                from_host = add(
-                    from_host, statistics(np.asfortranarray(values[rows], float), _by_column(smoothed[own]))
-                )
+                block = np.asfortranarray(values[rows], float)
+                from_host = add(from_host, statistics(block, _by_column(smoothed[own])))
             return from_host
         for own, block, left, left_block in self._blocks(batch, self.family):
             on_card = add(on_card, self.family.statistics(block, smoothed[own]))

@@ -73,7 +73,7 @@ def load_matrix(weights: tl.tensor, WIDTH: tl.constexpr, DEPTH: tl.constexpr) ->
 def move_by_matrix(vectors: tl.tensor, matrix: tl.tensor, SEMIRING: tl.constexpr) -> tl.tensor:
     """result[lane, j] = sum_i vectors[lane, i] * matrix[i, j], in the semiring."""
     if SEMIRING == SCALED:
-        if matrix.shape[0] >= LEAST_DOT:
+        if vectors.shape[0] >= LEAST_DOT and matrix.shape[0] >= LEAST_DOT:
             result = tl.dot(vectors, matrix, out_dtype=tl.float64)
         else:
             result = tl.sum(vectors[:, :, None] * matrix[None, :, :], 1)

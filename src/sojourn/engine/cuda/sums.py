@@ -30,7 +30,8 @@ def even_runs(n_rows: int) -> Array:
 def products(card: Card, left: torch.Tensor, right: torch.Tensor, runs: Array) -> torch.Tensor:
     """(runs, A, B): `left.T @ right` over each run, for (rows, A) and (rows, B)."""
     height, width = left.shape[1], right.shape[1]
-    side = min(max(triton.next_power_of_2(min(height, width)), LEAST_DOT.value), _WIDEST_PRODUCT)
+    widest = _WIDEST_PRODUCT if card.has_fast_dot else 2 * LEAST_DOT.value
+    side = min(max(triton.next_power_of_2(min(height, width)), LEAST_DOT.value), widest)
     sums = card.empty(len(runs), height, width)
     grid = len(runs), triton.cdiv(height, side), triton.cdiv(width, side)
     arguments = card.upload(runs), left.contiguous(), height, right.contiguous(), width, sums
