@@ -37,6 +37,7 @@ nav:
       - streaming.md
       - plots.md
       - large-data.md
+      - gpu.md
       - hmmlearn.md
       - own-family.md
       - own-transitions.md
@@ -52,6 +53,7 @@ nav:
       - guides/tagging.md
       - guides/activity.md
       - guides/spoken-words.md
+      - guides/neural-network.md
   - API reference:
       - api/models.md
       - api/fitting.md

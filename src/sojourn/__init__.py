@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 else:
     # The names load on first use, so that `sojourn --help` need not wait for NumPy and Numba.
     def __getattr__(name):
-        if name in ("functional", "plot", "sklearn", "testing"):
+        if name in ("functional", "plot", "sklearn", "testing", "torch"):
             return importlib.import_module(f"sojourn.{name}")
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version("sojourn")

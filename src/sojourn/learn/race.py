@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sojourn.engine.base import Result
+from sojourn.engine.cpu.threads import Threads
 from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun
 from sojourn.learn.init.initial_models import Guess, Initialiser
@@ -33,7 +34,8 @@ class Track:
         )
         self.tolerance = _ROUGH_TOLERANCE * max(1, skeleton.count_free(options.settings) / _PARAMETERS_FOR_IT)
         self.real_gain = _SAME_PLACE * self.tolerance
-        self._lockstep = Lockstep(skeleton, rows, options) if suits_lockstep(skeleton, rows) else None
+        in_lockstep = isinstance(options.engine, Threads) and suits_lockstep(skeleton, rows)
+        self._lockstep = Lockstep(skeleton, rows, options) if in_lockstep else None
         # In lockstep the leader's last steps cost nothing, while it waits for the others.
         self.is_rough = not (self._lockstep and is_whole)
         self.options = replace(options, tol=options.tol and max(options.tol, self.is_rough * self.tolerance))
