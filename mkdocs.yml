@@ -30,6 +30,8 @@ nav:
       - fitting.md
       - emissions.md
       - transitions.md
+      - covariates.md
+      - continuous-time.md
       - functional.md
       - uncertainty.md
       - forecasting.md

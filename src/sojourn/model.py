@@ -235,7 +235,7 @@ class HMM(Component):
         x: PartitionedData,
         *,
         after: SequenceData | None = None,
-        engine: Engine | DaskClient | None = None,
+        engine: Engine | str | DaskClient | None = None,
     ) -> float:
         """log P(x | after), summed over sequences.
 
@@ -255,7 +255,7 @@ class HMM(Component):
         x: PartitionedData,
         *,
         after: SequenceData | None = None,
-        engine: Engine | DaskClient | None = None,
+        engine: Engine | str | DaskClient | None = None,
     ) -> FloatArray:
         """log P of each sequence, given its rows in `after`.
 
@@ -274,14 +274,14 @@ class HMM(Component):
 
     @overload
     def filter(
-        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | str | None = ...
     ) -> FloatArray: ...
     @overload
     def filter(
-        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | str | None = ...
     ) -> ByRow: ...
     def filter(
-        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
+        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | str | None = None
     ) -> ByRow:
         """Each state's probability given the rows so far.
 
@@ -298,14 +298,14 @@ class HMM(Component):
 
     @overload
     def smooth(
-        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+        self, x: PlainData, *, after: SequenceData | None = ..., engine: Engine | str | None = ...
     ) -> FloatArray: ...
     @overload
     def smooth(
-        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | None = ...
+        self, x: SequenceData, *, after: SequenceData | None = ..., engine: Engine | str | None = ...
     ) -> ByRow: ...
     def smooth(
-        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | None = None
+        self, x: SequenceData, *, after: SequenceData | None = None, engine: Engine | str | None = None
     ) -> ByRow:
         """Each state's probability given the whole sequence, later rows included.
 
@@ -328,7 +328,7 @@ class HMM(Component):
         *,
         after: SequenceData | None = ...,
         beam: float | None = ...,
-        engine: Engine | DaskClient | None = ...,
+        engine: Engine | str | DaskClient | None = ...,
     ) -> Path: ...
     @overload
     def decode(
@@ -337,7 +337,7 @@ class HMM(Component):
         method: Literal["viterbi", "posterior"] = ...,
         *,
         beam: float | None = ...,
-        engine: Engine | DaskClient | None = ...,
+        engine: Engine | str | DaskClient | None = ...,
     ) -> Path | StoredPath: ...
     def decode(
         self,
@@ -346,7 +346,7 @@ class HMM(Component):
         *,
         after: SequenceData | None = None,
         beam: float | None = None,
-        engine: Engine | DaskClient | None = None,
+        engine: Engine | str | DaskClient | None = None,
     ) -> Path | StoredPath:
         """A state for each row.
 

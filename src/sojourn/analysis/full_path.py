@@ -28,7 +28,7 @@ class FullPath(NamedTuple):
     log_probability: float
 
 
-def full_path(model: HMM, x: SequenceData, *, engine: Engine | None = None) -> FullPath:
+def full_path(model: HMM, x: SequenceData, *, engine: Engine | str | None = None) -> FullPath:
     """The most probable path, with its silent states.
 
     `model.decode` gives the most probable states of the rows, summed over the silent paths between them. The

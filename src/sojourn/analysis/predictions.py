@@ -91,7 +91,7 @@ def predictions(
     after: SequenceData | None = None,
     draws: int = DRAWS,
     seed: Seed = 0,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> Predictions:
     """For each row, what the model expected from the rows before it and from the row's own covariates.
 

@@ -39,7 +39,9 @@ class Predictor:
     Its rows are those of `data` joined to any that came before, in `after`; `new` picks out the first kind.
     """
 
-    def __init__(self, model: HMM, data: Sequences, engine: Engine | None = None, after: Any = None) -> None:
+    def __init__(
+        self, model: HMM, data: Sequences, engine: Engine | str | None = None, after: Any = None
+    ) -> None:
         predicting = model.transitions.for_predictions()
         model = model if predicting is model.transitions else model.replace(transitions=predicting)
         self.engine, self._query = choose_engine(engine), Query(model, data, after)

@@ -22,13 +22,15 @@ _BLOCK_CELLS, _FEWEST_ROWS = 1 << 15, 16
 
 
 @overload
-def residuals(model: HMM, x: PlainData, *, seed: Seed = ..., engine: Engine | None = ...) -> FloatArray: ...
+def residuals(
+    model: HMM, x: PlainData, *, seed: Seed = ..., engine: Engine | str | None = ...
+) -> FloatArray: ...
 @overload
 def residuals(
-    model: HMM, x: SequenceData, *, seed: Seed = ..., engine: Engine | None = ...
+    model: HMM, x: SequenceData, *, seed: Seed = ..., engine: Engine | str | None = ...
 ) -> ByRow | PandasSeries: ...
 def residuals(
-    model: HMM, x: SequenceData, *, seed: Seed = 0, engine: Engine | None = None
+    model: HMM, x: SequenceData, *, seed: Seed = 0, engine: Engine | str | None = None
 ) -> ByRow | PandasSeries:
     """Where each value fell in its distribution given the rows before it, as a standard normal quantile.
 
@@ -55,7 +57,9 @@ def residuals(
     return data.by_column(np.column_stack(list(found.values())), list(found))
 
 
-def by_column(model: HMM, data: Sequences, seed: Seed, engine: Engine | None = None) -> dict[str, Array]:
+def by_column(
+    model: HMM, data: Sequences, seed: Seed, engine: Engine | str | None = None
+) -> dict[str, Array]:
     """The residuals of each modelled column, by name, with the rows stacked."""
     # A stream of its own: the same seed may have drawn the data, and its numbers would then match them.
     rng = random_generator(seed).spawn(1)[0]

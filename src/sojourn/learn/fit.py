@@ -57,7 +57,7 @@ def fit(
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Seed = 0,
-    engine: Engine | DaskClient | None = None,
+    engine: Engine | str | DaskClient | None = None,
     checkpoint: Checkpoint | None = None,
     progress: bool = True,
 ) -> Fit:

@@ -98,7 +98,7 @@ class SequenceClassifier:
                     models[name] = fit(data.subset(members), template, **options).model
         return cls(models, np.bincount(codes) / len(codes) if shares is None else shares)
 
-    def log_likelihoods(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+    def log_likelihoods(self, x: SequenceData, *, engine: Engine | str | None = None) -> FloatArray:
         """(N, C): log P(sequence | class).
 
         Examples:
@@ -110,7 +110,7 @@ class SequenceClassifier:
         data = Sequences.of(x)
         return np.column_stack([model.log_likelihoods(data, engine=engine) for model in self.models.values()])
 
-    def log_probabilities(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+    def log_probabilities(self, x: SequenceData, *, engine: Engine | str | None = None) -> FloatArray:
         """(N, C): log P(class | sequence), the logs of `probabilities` without their underflow."""
         data = Sequences.of(x)
         joint = self.log_likelihoods(data, engine=engine) + log(self.shares)
@@ -122,7 +122,7 @@ class SequenceClassifier:
         joint -= best
         return np.asarray(joint - np.log(np.exp(joint).sum(axis=1, keepdims=True)))
 
-    def probabilities(self, x: SequenceData, *, engine: Engine | None = None) -> FloatArray:
+    def probabilities(self, x: SequenceData, *, engine: Engine | str | None = None) -> FloatArray:
         """(N, C): P(class | sequence).
 
         Examples:
@@ -133,7 +133,7 @@ class SequenceClassifier:
         """
         return np.asarray(np.exp(self.log_probabilities(x, engine=engine)))
 
-    def predict(self, x: SequenceData, *, engine: Engine | None = None) -> Array:
+    def predict(self, x: SequenceData, *, engine: Engine | str | None = None) -> Array:
         """(N,): the most probable class of each sequence. Ties go to the first.
 
         Examples:

@@ -38,7 +38,7 @@ def backtest(
     growing: bool = False,
     quantiles: Iterable[float] | float = TAIL_LEVELS,
     seed: Seed = 0,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
     progress: bool = True,
     **options: Any,
 ) -> Backtest:
@@ -123,7 +123,7 @@ def backtest(
 
 
 def _predict(
-    model: HMM, fold: Fold, levels: Array, rng: np.random.Generator, engine: Engine | None
+    model: HMM, fold: Fold, levels: Array, rng: np.random.Generator, engine: Engine | str | None
 ) -> Predicted:
     """The filter runs from the window's first row. A row that the model rules out scores -inf."""
     found, impossible = past_impossible_rows(

@@ -101,7 +101,7 @@ def forecast(
     covariates: SequenceData | None = None,
     draws: int = 100_000,
     seed: Seed = 0,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> Forecast:
     """The distribution of the states and the observations in the rows that follow each sequence.
 

@@ -21,7 +21,7 @@ def simulate(
     *,
     covariates: SequenceData | None = None,
     seed: Seed = None,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> Array:
     """Draw futures that go on from where the data end: from their likely states, lags and length of stay.
 

@@ -80,7 +80,7 @@ def forecast_sums(
     covariates: SequenceData | None = None,
     draws: int = 100_000,
     seed: Seed = 0,
-    engine: Engine | None = None,
+    engine: Engine | str | None = None,
 ) -> SumForecast:
     """The distribution of the sum of the next row, of the next two, and so on, from simulated futures.
 
