@@ -31,10 +31,9 @@ for (name in c("traffic", "speed", "balance")) assign(name, read.csv(paste0(name
 two_way <- rbind(c(0, .25, 0, .25), c(.166, 0, .166, .166), c(0, .25, 0, .25), 0)
 one_way <- rbind(c(0, .148, 0, .0171), c(0, 0, .202, .081), c(0, 0, 0, .126), 0)
 misread <- rbind(c(0, .1, 0, 0), c(.1, 0, .1, 0), c(0, .1, 0, 0), 0)
-panel <- function(...) msm(..., hessian = FALSE)
 em <- function(model) { set.seed(1); capture.output(found <- fit(model, verbose = FALSE)); found }
 """
-CAV = "panel(state ~ years, PTNUM, data = cav, deathexact = 4, "
+CAV = "msm(hessian = FALSE, formula = state ~ years, subject = PTNUM, data = cav, deathexact = 4, "
 
 
 def allowed(*moves, size=4):
@@ -125,7 +124,7 @@ EXAMPLES = {
     "The same, misread | msm": (cav_misread, CAV + "qmatrix = one_way, ematrix = misread)"),
     "Lung function | msm": (
         fev,
-        "panel(fev ~ days, ptnum, data = fev, qmatrix = rbind(c(0, exp(-6), exp(-9)), c(0, 0, exp(-6)), 0),"
+        "msm(hessian = FALSE, formula = fev ~ days, subject = ptnum, data = fev, qmatrix = rbind(c(0, exp(-6), exp(-9)), c(0, 0, exp(-6)), 0),"
         " hmodel = list(hmmNorm(100, 16), hmmNorm(54, 18), hmmIdent(999)), deathexact = 3,"
         " hcovariates = list(~acute, ~acute, NULL), hcovinits = list(-8, -8, NULL),"
         " hconstraint = list(acute = c(1, 1)))",
@@ -152,6 +151,7 @@ def in_r(code, rscript, column):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="the examples whose lines hold this text")
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     options = parser.parse_args()
@@ -161,6 +161,8 @@ def main():
     print("| Example | Peer | sojourn, s | Peer, s | Times as fast | Log-likelihood | The peer's |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for title, (ours, theirs) in EXAMPLES.items():
+        if options.only not in title:
+            continue
         seconds, fit = measure(ours, clock)
         if isinstance(theirs, str):
             peer, reached = in_r(theirs, options.rscript, 1 if options.cpu_time else 3)

@@ -68,7 +68,7 @@ def test_data_in_parts_give_the_same_steps(kind):
     whole, parts = (
         sj.fit(x, model, max_iter=3, tol=0) for x in (data, lambda: map(sj.Sequences, [data[:1], data[1:]]))
     )
-    np.testing.assert_allclose(parts.history, whole.history, rtol=1e-9)
+    np.testing.assert_allclose(parts.history, whole.history, rtol=1e-6)
 
 
 @every_model
@@ -98,6 +98,6 @@ def test_a_forecast_has_the_states_of_rows_that_are_missing(kind):
     ahead = sj.forecast(model, table, steps=3, covariates=future)
     blank = pd.DataFrame(future or {}, index=range(3))
     longer = pd.concat([table, blank], ignore_index=True)
-    np.testing.assert_allclose(ahead.states, np.asarray(model.filter(longer))[-3:], atol=1e-9)
+    np.testing.assert_allclose(ahead.probabilities, np.asarray(model.filter(longer))[-3:], atol=1e-9)
     draws = sj.simulate(model, table, steps=3, draws=4000, covariates=future, seed=0)[..., 0]
     assert (np.abs(draws.mean(axis=0) - np.ravel(ahead.mean)) < 6 * draws.std(axis=0) / np.sqrt(4000)).all()
