@@ -36,6 +36,7 @@ _KINDS = {
     "model": _Kind("sojourn", 2),
     "classifier": _Kind("sojourn-classifier", 2),
     "tagger": _Kind("sojourn-tagger", 1),
+    "gene model": _Kind("sojourn-genes", 1),
     "checkpoint": _Kind("sojourn checkpoint", 2, "is not a whole checkpoint, and is left alone"),
     "watch": _Kind("sojourn watch 1", None, "is not a state file of sojourn watch"),
 }

@@ -1,0 +1,129 @@
+"""The recursion's input for a stretch of DNA: its lattice, and the features of each boundary.
+
+A boundary's score is linear in its features. Those are the features of its site, and for each measure of
+content the difference of running sums that gives every segment its own total.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.files.fasta import UNKNOWN_BASE
+from sojourn.inference.lattice import Barriers, Lattice
+from sojourn.kernels.segments import NONE
+from sojourn.tasks.genes import grammar
+from sojourn.tasks.genes.content import Content
+from sojourn.tasks.genes.dna import CODON, START_CODONS, STOP_CODONS, Dna
+from sojourn.tasks.genes.examples import Example
+from sojourn.tasks.genes.grammar import N_KINDS, SITES, START, TRACK_OF_KIND, on_strand
+from sojourn.tasks.genes.signals import Signal, windows
+from sojourn.tasks.genes.sites import candidates, true_sites
+
+SITE_FEATURES = "score", "above 0", "above 4", "upstream", "downstream", "inner start"
+CONTENT_FEATURES = tuple(
+    f"{region} {measure}"
+    for measure in ("low order", "high order", "bases", "masked")
+    for region in ("coding", "intron")
+)
+_KNOTS = 0.0, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sensors:
+    """What looks at the DNA: a signal and the least score of a candidate for each of the SITES, and content."""
+
+    signals: list[Signal]
+    thresholds: list[float]
+    contents: list[Content]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """By boundary of the lattice."""
+
+    lattice: Lattice
+    sites: Array
+    """Its kind of site; at the two ends, where the site's features are 0, any."""
+    site_features: Array
+    content_features: Array
+    is_true: Array
+    """In training, whether a training gene has its site."""
+
+    def select(self, kept: Array) -> "Evidence":
+        arrays = self.sites, self.site_features, self.content_features, self.is_true
+        return Evidence(self.lattice.select(kept), *(array[kept] for array in arrays))
+
+
+def gather_evidence(example: Example, sensors: Sensors) -> Evidence:
+    """The sites of the example's genes, if it has any, are candidates whatever their scores."""
+    n_rows, strands = len(example.dna), list(example.strands())
+    positions, sources, targets, rows, barriers = [], [], [], [], []
+    site_kinds, site_features, is_true = [], [], []
+    n_sites = 0
+    for is_reverse, strand in zip((False, True), strands, strict=True):
+        all_windows = windows(strand.dna)
+        for site in range(len(SITES)):
+            places, features, is_known = _sites(strand, all_windows, site, sensors)
+            for own in grammar.boundaries(strand.dna, site, places):
+                before, after = on_strand(own.sources, is_reverse), on_strand(own.targets, is_reverse)
+                positions.append(n_rows - places[own.sites] if is_reverse else places[own.sites])
+                sources.append(after if is_reverse else before)
+                targets.append(before if is_reverse else after)
+                rows.append(own.sites + n_sites)
+            site_kinds.append(np.full(len(places), site, np.int8))
+            site_features.append(features)
+            is_true.append(is_known)
+            n_sites += len(places)
+        for kinds, begins, ends in grammar.barriers(strand.dna):
+            barred = Barriers(on_strand(np.array(kinds), is_reverse).tolist(), begins, ends)
+            barriers.append(barred.mirrored(n_rows) if is_reverse else barred)
+
+    lattice, origins = Lattice.build(
+        n_rows, N_KINDS, *map(np.concatenate, (positions, sources, targets)), barriers
+    )
+    site_rows = np.concatenate([*rows, [NONE]])[origins]  # each table gains a last row, for the two ends
+    return Evidence(
+        lattice,
+        np.concatenate([*site_kinds, [START]])[site_rows],
+        np.vstack([*site_features, np.zeros(len(SITE_FEATURES))])[site_rows],
+        _content_features(lattice, [strand.dna for strand in strands], sensors.contents),
+        np.concatenate([*is_true, [False]])[site_rows],
+    )
+
+
+def _sites(strand: Example, all_windows: Array, site: int, sensors: Sensors) -> tuple[Array, Array, Array]:
+    """The positions of the candidates that score well enough, their SITE_FEATURES, and which are true."""
+    signal, positions = sensors.signals[site], candidates(strand.dna, site)
+    parts = signal.parts(all_windows, positions)
+    scores, is_true = parts.sum(axis=1) + signal.bias, np.isin(positions, true_sites(strand.genes, site))
+    kept = is_true | (scores >= sensors.thresholds[site])
+    positions, parts, scores = positions[kept], parts[kept], scores[kept]
+    is_inner = _is_inner_start(strand.dna, positions) if site == START else np.zeros(len(positions))
+    hinges = [np.maximum(scores - knot, 0) for knot in _KNOTS]
+    return positions, np.column_stack([scores, *hinges, parts[:, 0], parts[:, -1], is_inner]), is_true[kept]
+
+
+def _is_inner_start(dna: Dna, positions: Array) -> Array:
+    """Whether the open reading frame has an earlier start codon."""
+    is_inner, motifs = np.zeros(len(positions), bool), (dna.find(START_CODONS), dna.find(STOP_CODONS))
+    for frame in range(CODON):
+        own = positions % CODON == frame
+        in_frame = (np.append(NONE, found[found % CODON == frame]) for found in motifs)
+        last_start, last_stop = (found[found.searchsorted(positions[own]) - 1] for found in in_frame)
+        is_inner[own] = last_start > last_stop
+    return is_inner
+
+
+def _content_features(lattice: Lattice, strands: list[Dna], contents: list[Content]) -> Array:
+    """(E, CONTENT_FEATURES)."""
+    is_coding = grammar.CLASS_OF_KIND < grammar.INTRON
+    regions = is_coding, grammar.CLASS_OF_KIND == grammar.INTRON
+    track_of_kind = np.concatenate([TRACK_OF_KIND, TRACK_OF_KIND + CODON + 1, [NONE, NONE]])
+    columns = []
+    for content in contents:
+        tracks = np.vstack([content.tracks(strands[0]), content.tracks(strands[1])[:, ::-1]])
+        columns += lattice.content(tracks, [np.where(own, track_of_kind, NONE) for own in regions])
+    counted = np.array([strands[0].bases != UNKNOWN_BASE, strands[0].is_masked])
+    columns += lattice.content(counted, [np.where(own, track, NONE) for track in range(2) for own in regions])
+    return np.column_stack(columns)

@@ -1,0 +1,158 @@
+"""Training: sensors by cross-validation, then the weights that combine them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.engine.base import Engine
+from sojourn.engine.choice import choose_engine
+from sojourn.engine.cpu.pool import single_threaded_blas
+from sojourn.files.annotation import Span, Transcript
+from sojourn.files.fasta import Record
+from sojourn.files.gff3 import Gene
+from sojourn.tasks.genes.accuracy import Accuracy, compare
+from sojourn.tasks.genes.content import train_content
+from sojourn.tasks.genes.evidence import Evidence, Sensors, gather_evidence
+from sojourn.tasks.genes.examples import N_FOLDS, Example, apart_from, cut_out, gather, into_folds
+from sojourn.tasks.genes.grammar import SITES
+from sojourn.tasks.genes.lengths import Length, train_lengths
+from sojourn.tasks.genes.model import GeneModel
+from sojourn.tasks.genes.parsing import parse
+from sojourn.tasks.genes.sites import train_signal
+from sojourn.tasks.genes.utrs import SIDES, train_utr
+from sojourn.tasks.genes.weights import PRIOR, Weights, fit_weights
+from sojourn.tasks.islands.arguments import each_record
+
+_MOST_BASES_PARSED = 10_000_000  # to fit the weights, which are few
+_LONG_GENE_QUANTILE = 0.995
+_CONVINCING_LENGTH = 300  # coding bases
+_MOST_UNANNOTATED = 0.25  # convincing genes outside the annotation, for each in it
+_MOST_RECUTS = 2
+
+
+class Training(NamedTuple):
+    """What `train` gives.
+
+    Args:
+        model: The trained model.
+        n_genes: How many genes it learnt from.
+        skipped: How many transcripts were left out, by reason.
+        n_unannotated: If the annotation proved to hold only some of the genes, how many likely genes next to
+            them were kept out of the intergenic DNA.
+        held_out: The accuracy on the training genes, each predicted with signals and content from other folds.
+
+    Examples:
+        >>> train(records, transcripts).held_out  # doctest: +SKIP
+        Accuracy(exons=0.9, genes=0.8)
+    """
+
+    model: GeneModel
+    n_genes: int
+    skipped: dict[str, int]
+    n_unannotated: int
+    held_out: Accuracy
+
+
+class _Folds(NamedTuple):
+    """The parts of a model, and the evidence that each fold gets from the sensors of the others."""
+
+    sensors: Sensors
+    lengths: list[Length]
+    examples: list[Example]
+    evidence: list[Evidence]
+
+    def parses(self, weights: Weights, engine: Engine) -> list[list[Gene]]:
+        chain = weights.chain(self.lengths, allows_partial=False)
+
+        def unaided(evidence: Evidence) -> list[Gene]:
+            """Without the true sites that are candidates only because they are true."""
+            thresholds = np.array(self.sensors.thresholds)[evidence.sites]
+            own = evidence.select(~evidence.is_true | (evidence.site_features[:, 0] >= thresholds))
+            return parse(own, chain, weights.scores(own))
+
+        return engine.map(unaided, self.evidence)
+
+
+def train(
+    records: Iterable[Record],
+    transcripts: Iterable[Transcript],
+    engine: Engine | None = None,
+    on_step: Callable[[str], None] = lambda step: None,
+) -> Training:
+    """Learn a species' genes from a genome and its annotation, which may hold all its genes or only some.
+
+    Args:
+        records: Such as `sojourn.files.fasta.read_records` gives.
+        transcripts: Such as `sojourn.files.annotation.read_annotation` gives, with any number of isoforms.
+        engine: `Threads(n)`; by default every core. The model is the same on any number.
+        on_step: Called with a few words as each step begins.
+
+    Returns:
+        The model, what it learnt from, and its cross-validated accuracy.
+
+    Examples:
+        >>> records, transcripts = read_records("genome.fa"), read_annotation("genes.gff3")  # doctest: +SKIP
+        >>> train(records, transcripts).model.save("species.json")  # doctest: +SKIP
+    """
+    engine = choose_engine(engine)
+    on_step("reading")
+    pieces, census = gather(each_record(records), list(transcripts))
+    with single_threaded_blas():  # whose sums would otherwise depend on the number of threads
+        folds, n_unannotated = _cross_fit(pieces, engine, on_step), 0
+        for _ in range(_MOST_RECUTS):
+            holes = list(map(_unannotated, folds.examples, folds.parses(PRIOR, engine)))
+            if sum(map(len, holes)) <= _MOST_UNANNOTATED * sum(len(own.genes) for own in folds.examples):
+                break
+            n_unannotated += sum(map(len, holes))
+            pieces = cut_out(pieces[: _n_parsed(pieces)], holes) + pieces[_n_parsed(pieces) :]
+            del folds  # its evidence is large
+            folds = _cross_fit(pieces, engine, on_step)
+        on_step("weighing the evidence")
+        weights = fit_weights(folds.evidence, folds.lengths, engine)
+        held_out = compare(
+            _pooled(folds.parses(weights, engine)), _pooled(own.isoforms for own in folds.examples)
+        )
+        on_step("learning UTRs")
+        whole, sensors = into_folds(pieces), folds.sensors
+        utrs = engine.map(
+            lambda side: train_utr(whole, side, sensors.signals, sensors.contents[0]), list(SIDES)
+        )
+    spans = [gene.end - gene.begin for piece in pieces for gene in piece.genes]
+    trained = {side: utr for side, utr in zip(SIDES, utrs, strict=True) if utr}
+    model = GeneModel(sensors, folds.lengths, weights, trained, int(np.quantile(spans, _LONG_GENE_QUANTILE)))
+    return Training(model, census.n_genes, dict(census.skipped.most_common()), n_unannotated, held_out)
+
+
+def _cross_fit(pieces: list[Example], engine: Engine, on_step: Callable[[str], None]) -> _Folds:
+    folds, trained = into_folds(pieces), []
+    for site, name in enumerate(SITES):
+        on_step(f"learning {name} sites")
+        trained.append(train_signal(folds, site, engine))
+    on_step("learning content")
+    sensors = [
+        Sensors([signals[fold] for signals, _ in trained], [threshold for _, threshold in trained], contents)
+        for fold, contents in enumerate(train_content(folds))
+    ]
+    parsed = into_folds(pieces[: _n_parsed(pieces)])
+    evidence = engine.map(lambda fold: gather_evidence(parsed[fold], sensors[fold]), range(len(parsed)))
+    return _Folds(sensors[-1], train_lengths(pieces), parsed, evidence)
+
+
+def _n_parsed(pieces: list[Example]) -> int:
+    return max(N_FOLDS, int(np.cumsum([len(piece.dna) for piece in pieces]).searchsorted(_MOST_BASES_PARSED)))
+
+
+def _unannotated(example: Example, predicted: list[Gene]) -> list[Span]:
+    """The convincing predictions that touch no annotated gene, and are not repeats."""
+    return [
+        (gene.begin, gene.end)
+        for gene in apart_from(example.genes, predicted)
+        if gene.coding_length >= _CONVINCING_LENGTH
+        and example.dna.is_masked[gene.begin : gene.end].mean() < 0.5
+    ]
+
+
+def _pooled(by_fold: Iterable[Iterable[Transcript]]) -> list[Transcript]:
+    return [replace(own, record=str(fold)) for fold, group in enumerate(by_fold) for own in group]

@@ -1,0 +1,215 @@
+"""Untranslated regions, found by a second parse outwards from each end of a CDS.
+
+They are added once the coding exons are settled, so asking for them changes no CDS.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sojourn.common.arrays import Array
+from sojourn.emissions.markov_categorical import MarkovCategorical
+from sojourn.files.annotation import Span, Transcript, merged
+from sojourn.files.gff3 import Gene
+from sojourn.inference.segmentation import parse_segments
+from sojourn.tasks.genes.content import LOW_ORDER, Content, count, introns_of, log_odds, markov_chain
+from sojourn.tasks.genes.dna import N_BASES, Dna
+from sojourn.tasks.genes.examples import FEWEST_GENES, Example
+from sojourn.tasks.genes.grammar import ACCEPTOR, DONOR, SHORTEST_INTRON
+from sojourn.tasks.genes.lengths import Length, fit_length
+from sojourn.tasks.genes.signals import NO_SIGNAL, STRENGTHS, Sample, Signal, fit_signal, windows
+from sojourn.tasks.genes.sites import candidates
+from sojourn.transitions.segment_chain import SegmentChain
+
+Own = TypeVar("Own", bound=Transcript)
+
+SIDES = {"five_prime": -1, "three_prime": 1}
+"""The way that each runs from the CDS, along the gene's strand."""
+_KINDS = _ONLY, _FIRST, _INTRON, _LATER, _BEYOND = range(5)
+LEAST_UTR_LENGTHS = 1, 1, SHORTEST_INTRON, 1
+_END_STEP = 8  # bases between candidate ends
+_LOG_MOTIF = 2 * np.log(N_BASES)  # the odds of a splice site's two fixed bases
+_SMOOTHING, _LARGEST_TABLE, _SHARE_IN_REACH = 64.0, 1000, 0.99
+_FALSE_ENDS_FOR_EACH, _MOST_HELD_OUT = 10, 150
+_TRUSTS = 0.15, 0.3, 0.6, 1.0
+
+
+class Flank(NamedTuple):
+    """What lies beyond one end of a CDS. Distances count outwards from it."""
+
+    origin: int
+    way: int
+    room: int
+    """The distance to the next CDS, or to a gap."""
+
+    def span(self, near: int, far: int) -> Span:
+        begin, end = sorted((self.origin + self.way * near, self.origin + self.way * far))
+        return begin, end
+
+    def utr_of(self, gene: Transcript) -> list[Span]:
+        """The exons of the UTR as distances."""
+        distances = (sorted(self.way * (edge - self.origin) for edge in exon) for exon in gene.exons)
+        return sorted((max(near, 0), far) for near, far in distances if far > 0)
+
+
+class _Strand:
+    """What every flank on a strand reads, worked out once."""
+
+    def __init__(self, dna: Dna, signals: list[Signal], content: Content) -> None:
+        self.windows, self.words, self.content = windows(dna), dna.words(LOW_ORDER), content
+        self.signals = signals
+        self.sites = {site: candidates(dna, site) for site in (DONOR, ACCEPTOR)}
+
+    def splice_sites(self, site: int, flank: Flank) -> tuple[Array, Array]:
+        """Distances and scores. The exon's side of a signal is left out, since it expects coding DNA."""
+        begin, end = flank.span(1, flank.room - 1)
+        own, signal = self.sites[site], self.signals[site]
+        positions = own[own.searchsorted(begin) : own.searchsorted(end, "right")]
+        parts = signal.parts(self.windows, positions)[:, slice(1, None) if site == DONOR else slice(-1)]
+        return np.abs(positions - flank.origin), parts.sum(axis=1) + signal.bias + _LOG_MOTIF
+
+
+@dataclass(frozen=True, eq=False)
+class Utr:
+    """The model of the UTRs on one side."""
+
+    content: MarkovCategorical
+    end: Signal
+    lengths: list[Length]
+    """Of an unspliced UTR, of the exon next to the CDS in a spliced one, of an intron, and of a later exon."""
+    spliced: list[float]
+    """The probability of an intron after the first exon, and after a later one."""
+    reach: int
+    trust: float
+    """The weight of content and of the end's signal."""
+
+    @cached_property
+    def _chain(self) -> SegmentChain:
+        (first, again), start, moves = (
+            self.spliced,
+            np.full(len(_KINDS), -np.inf),
+            np.zeros((len(_KINDS),) * 2),
+        )
+        start[[_ONLY, _FIRST]], moves[_LATER, [_BEYOND, _INTRON]] = np.log(
+            [[1 - first, first], [1 - again, again]]
+        )
+        tables = [*(length.from_one() for length in self.lengths), [0.0]]
+        tails = [*(length.log_tail for length in self.lengths), -np.finfo(float).eps]  # beyond is free
+        return SegmentChain(start, moves, tables, tails, np.where(np.array(_KINDS) == _BEYOND, 0, -np.inf))
+
+    def find(self, strand: _Strand, flank: Flank) -> list[Span]:
+        """The exons as distances. The introns are the best parse's, and the end is the posterior median."""
+        flank = flank._replace(room=min(flank.room, self.reach))
+        if flank.room < 2:
+            return []
+        words = strand.words[slice(*flank.span(0, flank.room))][:: flank.way]
+        exon, intron = (
+            log_odds(own, strand.content.intergenic)[0, words]
+            for own in (self.content, strand.content.intron)
+        )
+        densities = self.trust * np.column_stack([exon, exon, intron, exon, 0 * exon])
+        ends = np.arange(1, flank.room, _END_STEP)
+        end_scores = self.trust * self.end.scores(strand.windows[flank.origin + flank.way * ends]) + np.log(
+            _END_STEP
+        )
+        near, far = (strand.splice_sites(site, flank) for site in (DONOR, ACCEPTOR)[:: flank.way])
+        moves = [(near, _FIRST, _INTRON), (near, _LATER, _INTRON), (far, _INTRON, _LATER)]
+        moves += [((ends, end_scores), kind, _BEYOND) for kind in (_ONLY, _LATER)]
+        boundaries = [
+            np.column_stack(np.broadcast_arrays(at, *kinds, scores)) for (at, scores), *kinds in moves
+        ]
+        found = parse_segments(self._chain, densities, np.vstack(boundaries))
+        *exons, (near_edge, far_edge) = zip(
+            found.begins[:-1:2].tolist(), found.ends[:-1:2].tolist(), strict=True
+        )
+        median = int(np.argmax(found.posteriors[:, _BEYOND] >= 0.5))
+        is_in_last_exon = median > near_edge and found.posteriors[:median, _INTRON][near_edge:].max() < 0.25
+        return [*exons, (near_edge, median if is_in_last_exon else far_edge)]
+
+
+def _flanks(dna: Dna, genes: list[Own], way: int) -> Iterator[tuple[Own, Flank]]:
+    """Of the genes on the + strand."""
+    walls = np.sort(
+        [0, len(dna), *dna.gaps().ravel(), *(edge for gene in genes for edge in (gene.begin, gene.end))]
+    )
+    for gene in genes:
+        if gene.strand == "+":
+            origin = gene.end if way > 0 else gene.begin
+            wall = (
+                walls[walls.searchsorted(origin) + 1]
+                if way > 0
+                else walls[walls.searchsorted(origin, "right") - 2]
+            )
+            yield gene, Flank(origin, way, abs(int(wall) - origin))
+
+
+def with_utrs(
+    dna: Dna, genes: list[Gene], utrs: dict[str, Utr], signals: list[Signal], content: Content
+) -> list[Gene]:
+    """The genes, with a UTR at each end that the DNA holds."""
+    for own in (dna, dna.reverse_complement()):
+        strand, added = _Strand(own, signals, content), {gene: list(gene.exons) for gene in genes}
+        for side, utr in utrs.items():
+            for gene, flank in _flanks(own, genes, SIDES[side]):
+                if gene.has_stop if flank.way > 0 else gene.has_start:
+                    added[gene] += [flank.span(*exon) for exon in utr.find(strand, flank)]
+        genes = [replace(gene, exons=merged(added[gene])).mirrored(len(dna)) for gene in genes]
+    return genes
+
+
+def train_utr(folds: list[Example], side: str, signals: list[Signal], content: Content) -> Utr | None:
+    """None if too few genes have one. `trust` is chosen on the first fold, with a model of the others."""
+    way, strands = SIDES[side], [own for fold in folds for own in (fold, fold.reverse_complement())]
+    known = [
+        [(flank, utr) for gene, flank in _flanks(own.dna, own.genes, way) if (utr := flank.utr_of(gene))]
+        for own in strands
+    ]
+    if sum(map(len, known)) < FEWEST_GENES or not any(known[2:]):
+        return None
+    trial, misses = _fit([own.dna for own in strands[2:]], known[2:]), np.zeros(len(_TRUSTS))
+    for example, held_out in zip(strands[:2], known, strict=False):
+        strand = _Strand(example.dna, signals, content)
+        for index, utr in enumerate(replace(trial, trust=trust) for trust in _TRUSTS):
+            for flank, true in held_out[:_MOST_HELD_OUT]:
+                misses[index] += len(_bases(true) ^ _bases(utr.find(strand, flank)))
+    return replace(_fit([own.dna for own in strands], known), trust=_TRUSTS[misses.argmin()])
+
+
+def _bases(spans: list[Span]) -> set[int]:
+    return {base for span in spans for base in range(*span)}
+
+
+def _fit(strands: list[Dna], known: list[list[tuple[Flank, list[Span]]]]) -> Utr:
+    utrs = [utr for own in known for _, utr in own]
+    spliced = [utr for utr in utrs if len(utr) > 1]
+    later = [exon for utr in spliced for exon in utr[1:]]
+    groups = (
+        [utr[0] for utr in utrs if len(utr) == 1],
+        [utr[0] for utr in spliced],
+        [i for utr in spliced for i in introns_of(utr)],
+        later,
+    )
+    lengths = [
+        fit_length([far - near for near, far in spans], least, _LARGEST_TABLE)
+        for spans, least in zip(groups, LEAST_UTR_LENGTHS, strict=True)
+    ]
+    reach = int(np.quantile([utr[-1][1] for utr in utrs], _SHARE_IN_REACH)) + 2 * _END_STEP
+
+    counts, words, is_true, rng = [], [], [], np.random.default_rng(0)
+    for dna, own in zip(strands, known, strict=True):
+        counts.append(count(dna, [flank.span(*exon) for flank, utr in own for exon in utr], LOW_ORDER))
+        all_windows = windows(dna)
+        for flank, utr in own:
+            if (end := utr[-1][1]) < flank.room:
+                distances = np.append(end, rng.integers(min(flank.room, reach), size=_FALSE_ENDS_FOR_EACH))
+                words.append(all_windows[flank.origin + flank.way * distances])
+                is_true += [True] + [False] * _FALSE_ENDS_FOR_EACH
+    end_signal = NO_SIGNAL
+    if words:
+        sample = Sample(np.vstack(words), np.array(is_true), np.ones(len(is_true)), np.zeros(len(is_true)))
+        end_signal = fit_signal(sample, min(STRENGTHS))
+    shares = [(len(spliced) + 0.5) / (len(utrs) + 1), (len(later) - len(spliced) + 0.5) / (len(later) + 1)]
+    return Utr(markov_chain(np.sum(counts, axis=0), _SMOOTHING), end_signal, lengths, shares, reach, 1.0)
