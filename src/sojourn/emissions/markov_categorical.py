@@ -267,11 +267,12 @@ class MarkovCategorical(Emission, separable_states=True):
         return {"probabilities": divide(counts, self.probabilities)}
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
-        """A sequence begins from a context that is drawn uniformly, and so does a row whose own is missing."""
+        """A sequence's first context is drawn uniformly, and so is a missing one of a row on its own."""
         size, n_contexts = self._size, self._n_contexts
         tables = (states * self.period + np.nan_to_num(self._phases(block)).astype(np.intp)) * n_contexts
-        rows, contexts = self.probabilities.reshape(-1, size), self._contexts(block)
+        rows = self.probabilities.reshape(-1, size)
         if not np.isnan(block[:, self.n_columns :]).all() or not self.order:
+            contexts = self._contexts(block)
             contexts = np.where(np.isnan(contexts), rng.integers(n_contexts, size=len(states)), contexts)
             return draw_from_rows(rows, tables + contexts.astype(np.intp), rng)
         cumulative = rows.cumsum(axis=1)

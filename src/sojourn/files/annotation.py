@@ -18,13 +18,14 @@ Span = tuple[int, int]
 _N_COLUMNS, _MOST_DIGITS = 9, 18
 _CODING = {"cds", "stop_codon"}  # GTF leaves the stop codon out of the CDS
 _TRANSCRIBED = {"exon", "utr", "five_prime_utr", "three_prime_utr", "5utr", "3utr", "5'-utr", "3'-utr"}
+_FIRST_GFF3_TAG = re.compile(r'[^"=]*=')
 _GFF3_TAG = re.compile(r"(?:^|;)\s*(ID|Parent)=([^;]*)", re.IGNORECASE)
 _GTF_TAG = re.compile(r'(?:^|;)\s*(gene_id|transcript_id) +(?:"([^"]*)"|([^;\s]*))', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """One protein-coding transcript. Spans are counted from 0, leave out their end, and rise along the record.
+    """One protein-coding transcript. Spans count from 0, leave out their end, and rise along the record.
 
     Args:
         record: The name of its sequence.
@@ -148,7 +149,8 @@ def _features(path: PathLike, title: str) -> Iterator[tuple[str, list[str]]]:
 
 def _identifiers(attributes: str) -> tuple[str, list[str], str]:
     """A row's own identifier, those of its parents, and that of its gene if the row says."""
-    if tags := {name.lower(): value.strip() for name, value in _GFF3_TAG.findall(attributes)}:
+    if _FIRST_GFF3_TAG.match(attributes):
+        tags = {name.lower(): value.strip() for name, value in _GFF3_TAG.findall(attributes)}
         return tags.get("id", ""), [parent for parent in tags.get("parent", "").split(",") if parent], ""
     tags = {name.lower(): quoted or bare for name, quoted, bare in _GTF_TAG.findall(attributes)}
     parent = tags.get("transcript_id") or tags.get("gene_id")

@@ -50,7 +50,7 @@ class Gene(Transcript):
 
 @contextmanager
 def writing(path: PathLike | None) -> Iterator[TextIO]:
-    """A text file that appears only once it is whole, or standard output. A name ending in .gz is compressed."""
+    """A text file that appears only once whole, or standard output. A name ending in .gz is compressed."""
     if path is None:
         yield sys.stdout
         return
@@ -67,7 +67,8 @@ def record_lines(name: str, length: int, genes: Sequence[Gene]) -> Iterator[str]
     yield f"##sequence-region {escaped} 1 {length}\n"
     for gene in genes:
         for kind, (begin, end), score, phase, attributes in _rows(gene):
-            yield f"{escaped}\tsojourn\t{kind}\t{begin + 1}\t{end}\t{score}\t{gene.strand}\t{phase}\t{attributes}\n"
+            cells = escaped, "sojourn", kind, begin + 1, end, score, gene.strand, phase, attributes
+            yield "\t".join(map(str, cells)) + "\n"
 
 
 def _rows(gene: Gene) -> Iterator[tuple[str, Span, str, object, str]]:

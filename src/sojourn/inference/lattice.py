@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.errors import ImpossibleSequenceError
-from sojourn.kernels.segments import NONE, OUTSIDE, Queues, sweep
+from sojourn.kernels.segments import NONE, OUTSIDE, Lengths, Queues, sweep
 from sojourn.transitions.segment_chain import SegmentChain
 
 _NOTHING = np.empty(0)
@@ -90,6 +90,11 @@ class Lattice:
         origins = np.pad(order, n_kinds, constant_values=NONE)
         return Lattice(n_rows, positions, sources, targets, earliest, latest), origins
 
+    @property
+    def is_end(self) -> Array:
+        """Which boundaries are the sequence's two ends."""
+        return np.asarray((self.sources == OUTSIDE) | (self.targets == OUTSIDE))
+
     def select(self, kept: Array) -> "Lattice":
         """The lattice of only these boundaries."""
         arrays = self.positions, self.sources, self.targets, self.earliest, self.latest
@@ -120,7 +125,7 @@ class Lattice:
     def best(self, chain: SegmentChain, scores: Array) -> tuple[Array, float]:
         """The boundaries of the best parse, from the one at 0 to the one at `n_rows`; and its log-weight."""
         scores = scores + chain.log_boundaries(self.sources, self.targets)
-        before, previous, _ = self._sweep(chain, scores, is_max=True)
+        before, previous, _ = self._sweep(chain.lengths(self.n_rows), scores, is_max=True)
         ends, weights = self._ends(before, scores)
         path = [ends[weights.argmax()]]
         while previous[path[-1]] != NONE:
@@ -130,11 +135,13 @@ class Lattice:
     def marginals(self, chain: SegmentChain, scores: Array, count_lengths: bool = False) -> Marginals:
         """Forward and backward."""
         scores = scores + chain.log_boundaries(self.sources, self.targets)
-        after = self._mirrored._sweep(chain, scores[::-1].copy())[0][::-1]
+        after = self._mirrored._sweep(chain.lengths(self.n_rows, is_mirrored=True), scores[::-1].copy())[0][
+            ::-1
+        ]
         log_total = float(np.logaddexp.reduce((scores + after)[self.sources == OUTSIDE]))
         can_count = count_lengths and log_total > -np.inf
         before, _, counts = self._sweep(
-            chain, scores, rest=scores + after - log_total if can_count else _NOTHING
+            chain.lengths(self.n_rows), scores, rest=scores + after - log_total if can_count else _NOTHING
         )
         self._ends(before, scores)
         return Marginals(log_total, before, scores, after, counts)
@@ -144,7 +151,8 @@ class Lattice:
         positions, kinds = self.positions[path], self.targets[path[:-1]]
         into = self._total(marginals.before + marginals.scores, self.targets, path[:-1])
         out_of = self._total(marginals.scores + marginals.after, self.sources, path[1:])
-        is_cut = (positions[:-1] == 0) | (positions[1:] == self.n_rows)
+        lengths = chain.lengths(self.n_rows)
+        is_cut = (positions[:-1] == lengths.cut_begin) | (positions[1:] == lengths.cut_end)
         own = chain.log_length(kinds, np.diff(positions), is_cut)
         return np.asarray(np.minimum(np.exp(into + own + out_of - marginals.log_total), 1.0))  # by rounding
 
@@ -174,9 +182,9 @@ class Lattice:
         return ends, weights
 
     def _sweep(
-        self, chain: SegmentChain, scores: Array, is_max: bool = False, rest: Array = _NOTHING
+        self, lengths: Lengths, scores: Array, is_max: bool = False, rest: Array = _NOTHING
     ) -> tuple[Array, Array, Array]:
-        size, n_kinds = len(scores), chain.n_kinds
+        size, n_kinds = len(scores), len(lengths.log_tails)
         room = np.bincount(self.targets[self.targets != OUTSIDE], minlength=n_kinds)
         first = room.cumsum() - room
         queues = Queues(
@@ -193,10 +201,10 @@ class Lattice:
         before, previous, counts = (
             np.empty(size),
             np.empty(size, np.int64),
-            np.zeros(len(chain.lengths.whole)),
+            np.zeros(len(lengths.whole)),
         )
         boundaries = self.positions, self.sources, self.targets, self.earliest, scores
-        sweep(self.n_rows, *boundaries, chain.lengths, queues, is_max, before, previous, rest, counts)
+        sweep(*boundaries, lengths, queues, is_max, before, previous, rest, counts)
         return before, previous, counts
 
 

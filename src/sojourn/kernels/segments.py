@@ -33,9 +33,13 @@ class Lengths(NamedTuple):
     offsets: Array
     whole: Array
     cut: Array
-    """For a segment that touches an end of the sequence."""
+    """For a censored segment: one that begins at `cut_begin` or ends at `cut_end`."""
     log_tails: Array
     """(K,): what each row beyond the table adds."""
+    cut_begin: int
+    """0, or NONE if the first segment is not censored."""
+    cut_end: int
+    """The number of rows, or NONE if the last is not."""
 
 
 class Queues(NamedTuple):
@@ -69,30 +73,29 @@ def _log_length(lengths: Lengths, kind: int, length: int, is_cut: bool) -> float
 
 
 @inlined
-def _term(queues: Queues, lengths: Lengths, kind: int, entry: int, end: int, n_rows: int) -> float:
+def _term(queues: Queues, lengths: Lengths, kind: int, entry: int, end: int) -> float:
     """The weight of the parses whose last segment runs from an entry to `end`."""
     begin = queues.position[entry]
     if begin == end:
         return -inf
-    return float(queues.weight[entry] + _log_length(lengths, kind, end - begin, begin == 0 or end == n_rows))
+    is_cut = begin == lengths.cut_begin or end == lengths.cut_end
+    return float(queues.weight[entry] + _log_length(lengths, kind, end - begin, is_cut))
 
 
 @inlined
-def _advance(
-    queues: Queues, lengths: Lengths, kind: int, end: int, earliest: int, n_rows: int, is_max: bool
-) -> None:
+def _advance(queues: Queues, lengths: Lengths, kind: int, end: int, earliest: int, is_max: bool) -> None:
     """Drop the entries before `earliest`, and fold those that are beyond the table into the tail."""
     oldest, free = queues.oldest[kind], queues.free[kind]
     while oldest < free and queues.position[oldest] < earliest:
         oldest += 1
     # A tail cannot give an entry back, and holds none at the weight of a segment that the end cuts.
-    if oldest > queues.oldest[kind] or end == n_rows:
+    if oldest > queues.oldest[kind] or end == lengths.cut_end:
         queues.oldest[kind], queues.unfolded[kind], queues.tail[kind] = oldest, oldest, -inf
     size, rate = lengths.offsets[kind + 1] - lengths.offsets[kind], lengths.log_tails[kind]
     entry = queues.unfolded[kind]
-    while end < n_rows and entry < free and end - queues.position[entry] > size:
+    while end != lengths.cut_end and entry < free and end - queues.position[entry] > size:
         if rate > -inf:
-            weight = _term(queues, lengths, kind, entry, end, n_rows) - end * rate
+            weight = _term(queues, lengths, kind, entry, end) - end * rate
             if weight > queues.tail[kind]:
                 queues.tail_boundary[kind] = queues.boundary[entry]
             queues.tail[kind] = _plus(queues.tail[kind], weight, is_max)
@@ -106,13 +109,11 @@ def _tail_term(queues: Queues, lengths: Lengths, kind: int, end: int) -> float:
 
 
 @inlined
-def _close(
-    queues: Queues, lengths: Lengths, kind: int, end: int, n_rows: int, is_max: bool
-) -> tuple[float, int]:
+def _close(queues: Queues, lengths: Lengths, kind: int, end: int, is_max: bool) -> tuple[float, int]:
     """The weight of the parses that end a segment of this kind here, and the best one's last boundary."""
     peak, best, total = _tail_term(queues, lengths, kind, end), queues.tail_boundary[kind], 1.0
     for entry in range(queues.unfolded[kind], queues.free[kind]):
-        term = _term(queues, lengths, kind, entry, end, n_rows)
+        term = _term(queues, lengths, kind, entry, end)
         if term > peak:
             if not is_max:
                 total = total * exp(peak - term) + 1.0
@@ -140,23 +141,18 @@ def _open(queues: Queues, kind: int, begin: int, weight: float, boundary: int, i
 
 
 @inlined
-def _count(
-    queues: Queues, lengths: Lengths, kind: int, end: int, n_rows: int, rest: float, counts: Array
-) -> None:
+def _count(queues: Queues, lengths: Lengths, kind: int, end: int, rest: float, counts: Array) -> None:
     """Add the probability of each length. `rest` is the weight of what follows, over that of all parses."""
     first, last = lengths.offsets[kind], lengths.offsets[kind + 1] - 1
     counts[last] += exp(_tail_term(queues, lengths, kind, end) + rest)
     for entry in range(queues.unfolded[kind], queues.free[kind]):
         length = end - queues.position[entry]
         if length > 0:
-            counts[min(first + length - 1, last)] += exp(
-                _term(queues, lengths, kind, entry, end, n_rows) + rest
-            )
+            counts[min(first + length - 1, last)] += exp(_term(queues, lengths, kind, entry, end) + rest)
 
 
 @kernel
 def sweep(
-    n_rows: int,
     positions: Array,
     sources: Array,
     targets: Array,
@@ -184,10 +180,10 @@ def sweep(
             if twin != NONE and positions[twin] == position:
                 before[e], previous[e] = before[twin], previous[twin]
             else:
-                _advance(queues, lengths, kind, position, earliest[e], n_rows, is_max)
-                before[e], previous[e] = _close(queues, lengths, kind, position, n_rows, is_max)
+                _advance(queues, lengths, kind, position, earliest[e], is_max)
+                before[e], previous[e] = _close(queues, lengths, kind, position, is_max)
                 queues.last_end[kind] = e
             if len(rest) and rest[e] > -inf:
-                _count(queues, lengths, kind, position, n_rows, rest[e], length_counts)
+                _count(queues, lengths, kind, position, rest[e], length_counts)
         if targets[e] != OUTSIDE and before[e] + scores[e] > -inf:
             _open(queues, targets[e], position, before[e] + scores[e], e, is_max)

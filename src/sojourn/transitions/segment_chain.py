@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
+from sojourn.common.checks import require_choice
 from sojourn.errors import ModelError
-from sojourn.kernels.segments import OUTSIDE, Lengths
+from sojourn.kernels.segments import NONE, OUTSIDE, Lengths
 from sojourn.parameters.parameter import as_floats
 from sojourn.transitions.hazards import log_hazards
 
@@ -24,8 +25,8 @@ class SegmentChain:
         log_tails: (K,), below 0: what each row beyond a table's end adds to its last entry, which makes the
             tail geometric. By default no segment is longer than its table.
         log_end: (K,): the weight of the last segment's kind; by default 0.
-        censored: Whether the first and the last segment may go on beyond the data, and so have the weight
-            of being at least as long as they are seen to be.
+        censored: Which segments may go on beyond the data, and so have the weight of being at least as long
+            as they are seen to be: "neither" end's, the "last" as in `Durations`, or "both" ends'.
 
     Examples:
         >>> swap = [[-np.inf, 0], [0, -np.inf]]
@@ -41,7 +42,7 @@ class SegmentChain:
         log_lengths: Iterable[ArrayLike],
         log_tails: ArrayLike | None = None,
         log_end: ArrayLike | None = None,
-        censored: bool = False,
+        censored: str = "neither",
     ) -> None:
         self.log_lengths = [read_weights("log_lengths", table, (None,)) for table in log_lengths]
         size = self.n_kinds = len(self.log_lengths)
@@ -49,7 +50,8 @@ class SegmentChain:
         self.log_moves = read_weights("log_moves", log_moves, (size, size))
         self.log_end = read_weights("log_end", np.zeros(size) if log_end is None else log_end, (size,))
         tails = np.full(size, -np.inf) if log_tails is None else log_tails
-        self.log_tails, self.censored = read_weights("log_tails", tails, (size,)), censored
+        self.log_tails = read_weights("log_tails", tails, (size,))
+        self.censored = require_choice("censored", censored, "neither", "last", "both")
         if self.log_tails.max() >= 0:
             raise ModelError(
                 f"log_tails has {self.log_tails.max():g}, but a tail must decay: give less than 0"
@@ -80,8 +82,8 @@ class SegmentChain:
         return np.pad(staying[:, :-1].cumsum(axis=1), ((0, 0), (1, 0))) + leaving, staying[:, -1]
 
     def log_length(self, kind: ArrayLike, length: ArrayLike, is_cut: ArrayLike = False) -> Array:
-        """The weights of segments' lengths. `is_cut` marks those that touch an end of the sequence."""
-        offsets, whole, cut, log_tails = self.lengths
+        """The weights of segments' lengths. `is_cut` marks those that are censored."""
+        offsets, log_tails, (whole, cut) = self.offsets, self.log_tails, self._tables
         kinds = np.asarray(kind)
         within = np.minimum(length, np.diff(offsets)[kinds])
         at, beyond = offsets[kinds] + within - 1, np.asarray(length) - within
@@ -95,12 +97,24 @@ class SegmentChain:
         moves[OUTSIDE, :OUTSIDE], moves[:OUTSIDE, OUTSIDE] = self.log_start, self.log_end
         return np.asarray(moves[sources, targets])
 
+    def lengths(self, n_rows: int, is_mirrored: bool = False) -> Lengths:
+        """The tables as the kernel takes them, for a sequence that is read forwards or backwards."""
+        first, last = (self.censored == "both", self.censored != "neither")[:: -1 if is_mirrored else 1]
+        return Lengths(
+            self.offsets, *self._tables, self.log_tails, 0 if first else NONE, n_rows if last else NONE
+        )
+
     @cached_property
-    def lengths(self) -> Lengths:
-        """The tables as the kernel takes them."""
+    def offsets(self) -> Array:
+        """(K + 1,): where each table begins, when they are laid end to end."""
+        return np.cumsum([0, *map(len, self.log_lengths)])
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
         whole = np.concatenate(self.log_lengths)
-        cut = np.concatenate([*map(_at_least, self.log_lengths, self.log_tails)]) if self.censored else whole
-        return Lengths(np.cumsum([0, *map(len, self.log_lengths)]), whole, cut, self.log_tails)
+        if self.censored == "neither":
+            return whole, whole
+        return whole, np.concatenate([*map(_at_least, self.log_lengths, self.log_tails)])
 
 
 def _at_least(table: Array, log_tail: float) -> Array:

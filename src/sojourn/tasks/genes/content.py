@@ -13,8 +13,7 @@ from sojourn.tasks.genes.dna import CODON, N_BASES, Dna
 from sojourn.tasks.genes.examples import Example
 
 HIGHEST_ORDER = 6
-LOW_ORDER = 2
-_SMOOTHINGS = 16.0, 64.0, 256.0, 1024.0
+_SMOOTHINGS = 16.0, 64.0, 256.0, 1024.0, 4096.0
 _INTRON_ENDS = 6  # bases that belong to the splice sites
 
 
@@ -41,7 +40,7 @@ def introns_of(spans: Iterable[Span]) -> list[Span]:
     return list(zip(ends[:-1], begins[1:], strict=True))
 
 
-def at_order(counts: Array, order: int) -> Array:
+def _at_order(counts: Array, order: int) -> Array:
     while counts.shape[-2] > N_BASES**order:
         counts = shortened(counts)
     return counts
@@ -81,19 +80,17 @@ class Content:
         return tracks
 
 
-def train_content(folds: list[Example]) -> list[list[Content]]:
-    """Without each fold, then with all: content of a low order, and of the order that predicts best."""
+def train_content(folds: list[Example]) -> list[Content]:
+    """Without each fold, then with all. The order and each smoothing are those that predict best."""
     counts = [np.array(own) for own in zip(*map(_counts, folds), strict=True)]  # by region, then by fold
-    orders = range(LOW_ORDER + 1, HIGHEST_ORDER + 1)
-    order = max(orders, key=lambda order: _best_smoothing(at_order(counts[0], order))[0])
-    trained: list[list[Content]] = [[] for _ in range(len(folds) + 1)]
-    for own_order in (LOW_ORDER, order):
-        by_region = [at_order(own, own_order) for own in counts]
-        smoothings = [_best_smoothing(own)[1] for own in by_region]
-        for fold, contents in enumerate(trained):
-            kept = [own[np.arange(len(folds)) != fold].sum(axis=0) for own in by_region]
-            contents.append(Content(*map(markov_chain, kept, smoothings)))
-    return trained
+    order = max(range(HIGHEST_ORDER + 1), key=lambda order: _best_smoothing(_at_order(counts[0], order))[0])
+    by_region = [_at_order(own, order) for own in counts]
+    smoothings = [_best_smoothing(own)[1] for own in by_region]
+    kept = (
+        [own[np.arange(len(folds)) != fold].sum(axis=0) for own in by_region]
+        for fold in range(len(folds) + 1)
+    )
+    return [Content(*map(markov_chain, own, smoothings)) for own in kept]
 
 
 def _best_smoothing(by_fold: Array) -> tuple[float, float]:

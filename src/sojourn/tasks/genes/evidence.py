@@ -20,22 +20,20 @@ from sojourn.tasks.genes.grammar import N_KINDS, SITES, START, TRACK_OF_KIND, on
 from sojourn.tasks.genes.signals import Signal, windows
 from sojourn.tasks.genes.sites import candidates, true_sites
 
-SITE_FEATURES = "score", "above 0", "above 4", "upstream", "downstream", "inner start"
-CONTENT_FEATURES = tuple(
-    f"{region} {measure}"
-    for measure in ("low order", "high order", "bases", "masked")
-    for region in ("coding", "intron")
-)
+SITE_FEATURES = "score", "above 0", "above 4", "upstream", "downstream", "inner start", "rescued"
+"""A site is rescued if it is a candidate only because it is true, which happens only in training. Without a
+weight of their own, such sites would teach that a poor score does no harm."""
+CONTENT_FEATURES = "coding odds", "intron odds", "coding bases", "intron bases", "masked coding bases"
 _KNOTS = 0.0, 4.0
 
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
-    """What looks at the DNA: a signal and the least score of a candidate for each of the SITES, and content."""
+    """For each of the SITES, a signal and the least score of a candidate; and the chains of content."""
 
     signals: list[Signal]
     thresholds: list[float]
-    contents: list[Content]
+    content: Content
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +47,9 @@ class Evidence:
     content_features: Array
     is_true: Array
     """In training, whether a training gene has its site."""
+
+    def without_rescued(self) -> "Evidence":
+        return self.select(self.site_features[:, SITE_FEATURES.index("rescued")] == 0)
 
     def select(self, kept: Array) -> "Evidence":
         arrays = self.sites, self.site_features, self.content_features, self.is_true
@@ -79,15 +80,14 @@ def gather_evidence(example: Example, sensors: Sensors) -> Evidence:
             barred = Barriers(on_strand(np.array(kinds), is_reverse).tolist(), begins, ends)
             barriers.append(barred.mirrored(n_rows) if is_reverse else barred)
 
-    lattice, origins = Lattice.build(
-        n_rows, N_KINDS, *map(np.concatenate, (positions, sources, targets)), barriers
-    )
+    joined = np.concatenate(positions), np.concatenate(sources), np.concatenate(targets)
+    lattice, origins = Lattice.build(n_rows, N_KINDS, *joined, barriers)
     site_rows = np.concatenate([*rows, [NONE]])[origins]  # each table gains a last row, for the two ends
     return Evidence(
         lattice,
         np.concatenate([*site_kinds, [START]])[site_rows],
         np.vstack([*site_features, np.zeros(len(SITE_FEATURES))])[site_rows],
-        _content_features(lattice, [strand.dna for strand in strands], sensors.contents),
+        _content_features(lattice, [strand.dna for strand in strands], sensors.content),
         np.concatenate([*is_true, [False]])[site_rows],
     )
 
@@ -97,11 +97,14 @@ def _sites(strand: Example, all_windows: Array, site: int, sensors: Sensors) -> 
     signal, positions = sensors.signals[site], candidates(strand.dna, site)
     parts = signal.parts(all_windows, positions)
     scores, is_true = parts.sum(axis=1) + signal.bias, np.isin(positions, true_sites(strand.genes, site))
-    kept = is_true | (scores >= sensors.thresholds[site])
-    positions, parts, scores = positions[kept], parts[kept], scores[kept]
+    is_poor = scores < sensors.thresholds[site]
+    positions, parts, scores, is_true, is_rescued = (
+        own[is_true | ~is_poor] for own in (positions, parts, scores, is_true, is_poor)
+    )
     is_inner = _is_inner_start(strand.dna, positions) if site == START else np.zeros(len(positions))
     hinges = [np.maximum(scores - knot, 0) for knot in _KNOTS]
-    return positions, np.column_stack([scores, *hinges, parts[:, 0], parts[:, -1], is_inner]), is_true[kept]
+    features = np.column_stack([scores, *hinges, parts[:, 0], parts[:, -1], is_inner]) * ~is_rescued[:, None]
+    return positions, np.column_stack([features, is_rescued]), is_true
 
 
 def _is_inner_start(dna: Dna, positions: Array) -> Array:
@@ -115,15 +118,13 @@ def _is_inner_start(dna: Dna, positions: Array) -> Array:
     return is_inner
 
 
-def _content_features(lattice: Lattice, strands: list[Dna], contents: list[Content]) -> Array:
+def _content_features(lattice: Lattice, strands: list[Dna], content: Content) -> Array:
     """(E, CONTENT_FEATURES)."""
     is_coding = grammar.CLASS_OF_KIND < grammar.INTRON
     regions = is_coding, grammar.CLASS_OF_KIND == grammar.INTRON
     track_of_kind = np.concatenate([TRACK_OF_KIND, TRACK_OF_KIND + CODON + 1, [NONE, NONE]])
-    columns = []
-    for content in contents:
-        tracks = np.vstack([content.tracks(strands[0]), content.tracks(strands[1])[:, ::-1]])
-        columns += lattice.content(tracks, [np.where(own, track_of_kind, NONE) for own in regions])
-    counted = np.array([strands[0].bases != UNKNOWN_BASE, strands[0].is_masked])
-    columns += lattice.content(counted, [np.where(own, track, NONE) for track in range(2) for own in regions])
+    tracks = np.vstack([content.tracks(strands[0]), content.tracks(strands[1])[:, ::-1]])
+    columns = lattice.content(tracks, [np.where(own, track_of_kind, NONE) for own in regions])
+    for counted, among in ((strands[0].bases != UNKNOWN_BASE, regions), (strands[0].is_masked, [is_coding])):
+        columns += lattice.content(counted[None], [np.where(own, 0, NONE) for own in among])
     return np.column_stack(columns)

@@ -50,6 +50,9 @@ class Example:
         )
         return Example(dna, *inside)
 
+    def trimmed(self, flank: int) -> "Example":
+        return self.part(max(self.genes[0].begin - flank, 0), self.genes[-1].end + flank)
+
     def pieces(self, holes: Iterable[Span], flank: int, most_genes: int) -> Iterator["Example"]:
         """Runs of genes with up to `flank` bases on each side. They end halfway to a gene or a hole."""
         spans = sorted(
@@ -133,7 +136,7 @@ def _few(names: Iterable[str]) -> str:
 def _choose(
     record: Record, transcripts: list[Transcript], skipped: Counter[str]
 ) -> tuple[list[Transcript], list[Transcript]]:
-    """The longest sound CDS at each place, and all the transcripts. Identifiers play no part in the choice."""
+    """The longest sound CDS at each place, and all the transcripts. Names play no part in the choice."""
     last = max(transcripts, key=lambda transcript: transcript.exons[-1][1])
     if last.exons[-1][1] > len(record):
         raise DataError(

@@ -1,7 +1,7 @@
 """The kinds of segment in a parse of both strands, and the boundaries that each site makes between them.
 
-Everything here is for a strand in its own direction. The other strand's boundaries are found in the same way on
-the reverse complement, and mirrored.
+Everything here is for a strand in its own direction. The other strand's boundaries are found in the same way
+on the reverse complement, and mirrored.
 
 - An exon's kind holds its frame: where its codons begin along the strand, modulo 3. A stop codon bars the
   exons of its frame, so the last exon ends just before its own, which counts with the DNA that follows.

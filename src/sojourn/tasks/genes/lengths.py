@@ -11,7 +11,7 @@ from sojourn.tasks.genes.dna import CODON
 from sojourn.tasks.genes.examples import Example
 from sojourn.tasks.genes.grammar import INTRON, LEAST_LENGTHS, LENGTH_CLASSES
 
-_GRID_POINTS, _LONGEST = 600, 1e7  # the density is estimated on a grid of logarithms up to this length
+_GRID_POINTS, _LONGEST = 400, 1e7  # the density is estimated on a grid of logarithms up to this length
 _BANDWIDTHS = 0.04, 0.07, 0.12, 0.2, 0.35, 0.6
 _VAGUE_SPREAD, _VAGUE_COUNT = 1.5, 2.0  # a wide log-normal, worth so many observations, covers the unseen
 _SHARE_IN_TABLE = 0.98
@@ -83,7 +83,8 @@ def train_lengths(pieces: list[Example]) -> list[Length]:
     # Pieces end in long gaps, so the gaps within them are too short a sample for the tail.
     n_genes = sum(len(piece.genes) for piece in pieces)
     outside = sum(len(piece.dna) - sum(gene.end - gene.begin for gene in piece.genes) for piece in pieces)
-    mean_gap = outside / n_genes + _TYPICAL
+    # A tail that fell faster than an intron's would make a gene around every long run of N.
+    mean_gap = max(outside / n_genes + _TYPICAL, -1 / lengths[INTRON].log_tail)
     for observed, least in classes[INTRON + 1 :]:
         own = fit_length([*observed, mean_gap], least, _LARGEST_GAP_TABLE)
         lengths.append(Length(least, own.table, -1 / mean_gap))

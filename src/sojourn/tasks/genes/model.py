@@ -1,6 +1,7 @@
 """`GeneModel`: all that is learnt of a species, and its file."""
 
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,19 @@ from sojourn.emissions.markov_categorical import MarkovCategorical
 from sojourn.errors import ModelError
 from sojourn.files import json_format
 from sojourn.files.fasta import BASES
-from sojourn.tasks.genes.content import HIGHEST_ORDER, LOW_ORDER, Content
+from sojourn.tasks.genes.content import HIGHEST_ORDER, Content
 from sojourn.tasks.genes.dna import CODON
 from sojourn.tasks.genes.evidence import Sensors
 from sojourn.tasks.genes.grammar import LEAST_LENGTHS, SITES
 from sojourn.tasks.genes.lengths import Length
 from sojourn.tasks.genes.signals import TABLE_SHAPE, Signal
-from sojourn.tasks.genes.utrs import LEAST_UTR_LENGTHS, SIDES, Utr
+from sojourn.tasks.genes.utrs import LEAST_UTR_LENGTHS, SIDES, UTR_ORDER, Utr
 from sojourn.tasks.genes.weights import PRIOR, Weights
-from sojourn.transitions.segment_chain import read_weights
+from sojourn.transitions.segment_chain import SegmentChain, read_weights
 
 _KIND = "gene model"
 _LARGEST = 1e6  # no weight that training gives comes near, and no sum of such overflows
+_LEAST_PROBABILITY = 1e-100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +50,11 @@ class GeneModel:
     utrs: dict[str, Utr]
     long_gene: int
 
+    @cached_property
+    def chain(self) -> SegmentChain:
+        """The kinds of segment, with their lengths and moves."""
+        return self.weights.chain(self.lengths, allows_partial=True)
+
     def save(self, path: PathLike) -> None:
         """Write the model as versioned JSON."""
         json_format.write(path, _KIND, _plain(self))
@@ -70,13 +77,10 @@ def gene_model(sensors: Any, lengths: Any, weights: Any, utrs: Any, long_gene: A
     """A model from the fields of its file, all checked."""
     signals = [_signal(own) for own in _several("signals", sensors["signals"], len(SITES))]
     thresholds = _numbers("thresholds", sensors["thresholds"], (len(SITES),)).tolist()
-    contents = [_content(own) for own in _several("contents", sensors["contents"], 2)]
-    if contents[0].coding.order != LOW_ORDER:
-        raise ModelError(f"the first content must be of order {LOW_ORDER}")
     if strangers := set(utrs) - set(SIDES):
         raise ModelError(f"utrs has {min(strangers)!r}, but may have only {' and '.join(SIDES)}")
     return GeneModel(
-        Sensors(signals, thresholds, contents),
+        Sensors(signals, thresholds, _content(sensors["content"])),
         _lengths(lengths, LEAST_LENGTHS),
         Weights(
             **{
@@ -109,17 +113,14 @@ def _signal(given: Any) -> Signal:
 
 
 def _chain(chain: Any, order: int, period: int) -> MarkovCategorical:
-    is_sound = isinstance(chain, MarkovCategorical) and chain.n_states == 1 and chain.probabilities.min() > 0
-    if not is_sound or (chain.symbols, chain.order, chain.period) != (BASES, order, period):
-        raise ModelError(
-            f"content must be one MarkovCategorical of DNA, of order {order} and period {period}, without zeros"
-        )
-    assert isinstance(chain, MarkovCategorical)
-    return chain
+    if isinstance(chain, MarkovCategorical) and chain.n_states == 1:
+        is_as_trained = (chain.symbols, chain.order, chain.period) == (BASES, order, period)
+        if is_as_trained and chain.probabilities.min() > _LEAST_PROBABILITY:
+            return chain
+    raise ModelError(f"content must be a MarkovCategorical of DNA, of order {order} and period {period}")
 
 
-def _content(written: Any) -> Content:
-    given = json_format.decode(written)
+def _content(given: Any) -> Content:
     order = require_count("order", given["coding"].order, 0, HIGHEST_ORDER)
     return Content(
         _chain(given["coding"], order, CODON),
@@ -147,10 +148,11 @@ def _utr(given: Any) -> Utr:
     if not 0 < spliced.min() <= spliced.max() < 1:
         raise ModelError("spliced must be between 0 and 1")
     return Utr(
-        _chain(given["content"], LOW_ORDER, 1),
+        [_chain(json_format.decode(own), UTR_ORDER, 1) for own in _several("content", given["content"], 3)],
         _signal(given["end"]),
         _lengths(given["lengths"], LEAST_UTR_LENGTHS),
         spliced.tolist(),
         require_count("reach", given["reach"], 1),
         float(_numbers("trust", given["trust"])),
+        float(_numbers("intron_cost", given["intron_cost"])),
     )

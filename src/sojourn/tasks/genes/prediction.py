@@ -18,8 +18,8 @@ from sojourn.tasks.genes.model import GeneModel
 from sojourn.tasks.genes.parsing import PADDING, parse
 from sojourn.tasks.genes.utrs import with_utrs
 
-_LEAST_MARGIN, _MOST_MARGIN = 10_000, 200_000
-_CORE_IN_MARGINS, _LEAST_CORE = 5, 250_000
+_LEAST_MARGIN, _MOST_MARGIN = 10_000, 150_000
+_CORE_IN_MARGINS, _LEAST_CORE = 8, 250_000
 _BASES_AT_ONCE = 3_000_000  # over all threads, which bounds the memory
 
 
@@ -51,10 +51,9 @@ def predict(
     if utrs and not model.utrs:
         raise ModelError("it has no UTRs to predict, since too few of its training genes had any")
     engine, heeds_case = choose_engine(engine), not ignore_case and is_soft_masked(record)
-    # The strand that comes first in the alphabet is the one parsed, so that windows, ties and rounding all fall
-    # alike for a reverse complement.
+    # The strand that comes first in the alphabet is the one parsed, so that windows, ties and rounding
+    # all fall alike for a reverse complement.
     strand = min(record, record.reverse_complement(), key=lambda own: own.bases().tobytes())
-    chain = model.weights.chain(model.lengths, allows_partial=True)
     margin = int(np.clip(model.long_gene, _LEAST_MARGIN, _MOST_MARGIN))
     core = max(_LEAST_CORE, _CORE_IN_MARGINS * margin)
     cores = list(pairwise(np.linspace(0, len(record), -(-len(record) // core) + 1).astype(int).tolist()))
@@ -63,9 +62,9 @@ def predict(
         begin = max(own[0] - margin, 0)
         dna = Dna.joined([Dna.of(strand.part(begin, own[1] + margin), heeds_case)], PADDING)
         evidence = gather_evidence(Example(dna, [], []), model.sensors)
-        genes = parse(evidence, chain, model.weights.scores(evidence))
+        genes = parse(evidence, model.chain, model.weights.scores(evidence))
         if utrs:
-            genes = with_utrs(dna, genes, model.utrs, model.sensors.signals, model.sensors.contents[0])
+            genes = with_utrs(dna, genes, model.utrs, model.sensors.signals)
         return [replace(gene.shifted(begin - PADDING), record=record.name) for gene in genes]
 
     genes: list[Gene] = []

@@ -33,7 +33,7 @@ STRENGTHS = 0.5, 1.0, 2.0
 _SPREAD_BY_ORDER = 1.0, 0.5, 0.35, 0.25
 _OWN_SPREAD, _CORE_SPREAD, _SHARED_SPREAD = 0.06, 0.5, 0.06
 _SHARING_WIDTHS = 4, 16, 64
-_MOST_ITERATIONS = 40
+_MOST_ITERATIONS, _SETTLED = 40, 1e-4
 NEGATIVES_FOR_EACH = 20.0
 """What the false sites weigh in all, for each true one."""
 
@@ -150,7 +150,7 @@ def fit_signal(sample: Sample, strength: float) -> Signal:
         gradient = (by_band.T @ by_table @ by_word).ravel() + vector[1:]
         return loss + vector[1:] @ vector[1:] / 2, np.append(misses.sum(), gradient)
 
-    initial, options = np.zeros(1 + np.prod(TABLE_SHAPE)), {"maxiter": _MOST_ITERATIONS}
+    initial, options = np.zeros(1 + np.prod(TABLE_SHAPE)), {"maxiter": _MOST_ITERATIONS, "ftol": _SETTLED}
     best = minimize(objective, initial, jac=True, method="L-BFGS-B", options=options).x
     return Signal(table_of(best).round(4), round(float(best[0]), 4))
 

@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.engine.base import Engine
 from sojourn.engine.choice import choose_engine
 from sojourn.engine.cpu.pool import single_threaded_blas
-from sojourn.files.annotation import Span, Transcript
+from sojourn.files.annotation import Span, Transcript, merged
 from sojourn.files.fasta import Record
 from sojourn.files.gff3 import Gene
 from sojourn.tasks.genes.accuracy import Accuracy, compare
@@ -22,14 +22,14 @@ from sojourn.tasks.genes.model import GeneModel
 from sojourn.tasks.genes.parsing import parse
 from sojourn.tasks.genes.sites import train_signal
 from sojourn.tasks.genes.utrs import SIDES, train_utr
-from sojourn.tasks.genes.weights import PRIOR, Weights, fit_weights
+from sojourn.tasks.genes.weights import Weights, fit_weights
 from sojourn.tasks.islands.arguments import each_record
 
 _MOST_BASES_PARSED = 10_000_000  # to fit the weights, which are few
 _LONG_GENE_QUANTILE = 0.995
 _CONVINCING_LENGTH = 300  # coding bases
-_MOST_UNANNOTATED = 0.25  # convincing genes outside the annotation, for each in it
-_MOST_RECUTS = 2
+_MOST_UNANNOTATED = 0.2  # convincing genes outside the annotation, for each in it
+_NEAR_A_GENE = 300  # bases
 
 
 class Training(NamedTuple):
@@ -41,7 +41,7 @@ class Training(NamedTuple):
         skipped: How many transcripts were left out, by reason.
         n_unannotated: If the annotation proved to hold only some of the genes, how many likely genes next to
             them were kept out of the intergenic DNA.
-        held_out: The accuracy on the training genes, each predicted with signals and content from other folds.
+        held_out: The accuracy on the training genes, each found with the other folds' signals and content.
 
     Examples:
         >>> train(records, transcripts).held_out  # doctest: +SKIP
@@ -63,16 +63,19 @@ class _Folds(NamedTuple):
     examples: list[Example]
     evidence: list[Evidence]
 
-    def parses(self, weights: Weights, engine: Engine) -> list[list[Gene]]:
+    def local_weights(self, engine: Engine) -> Weights:
+        """Fitted only in and around the training genes, so that genes elsewhere do not count as errors."""
+        near = []
+        for example, own in zip(self.examples, self.evidence, strict=True):
+            spans = merged((gene.begin - _NEAR_A_GENE, gene.end + _NEAR_A_GENE) for gene in example.genes)
+            is_near = np.searchsorted(np.ravel(spans), own.lattice.positions) % 2 == 1
+            near.append(own.select(is_near | own.lattice.is_end))
+        return fit_weights(near, self.lengths, engine, rounds=1)
+
+    def parses(self, weights: Weights) -> list[list[Gene]]:
         chain = weights.chain(self.lengths, allows_partial=False)
-
-        def unaided(evidence: Evidence) -> list[Gene]:
-            """Without the true sites that are candidates only because they are true."""
-            thresholds = np.array(self.sensors.thresholds)[evidence.sites]
-            own = evidence.select(~evidence.is_true | (evidence.site_features[:, 0] >= thresholds))
-            return parse(own, chain, weights.scores(own))
-
-        return engine.map(unaided, self.evidence)
+        unaided = (own.without_rescued() for own in self.evidence)
+        return [parse(own, chain, weights.scores(own)) for own in unaided]
 
 
 def train(
@@ -101,24 +104,21 @@ def train(
     pieces, census = gather(each_record(records), list(transcripts))
     with single_threaded_blas():  # whose sums would otherwise depend on the number of threads
         folds, n_unannotated = _cross_fit(pieces, engine, on_step), 0
-        for _ in range(_MOST_RECUTS):
-            holes = list(map(_unannotated, folds.examples, folds.parses(PRIOR, engine)))
-            if sum(map(len, holes)) <= _MOST_UNANNOTATED * sum(len(own.genes) for own in folds.examples):
-                break
-            n_unannotated += sum(map(len, holes))
-            pieces = cut_out(pieces[: _n_parsed(pieces)], holes) + pieces[_n_parsed(pieces) :]
+        on_step("looking for genes that are not annotated")
+        holes = list(map(_unannotated, folds.examples, folds.parses(folds.local_weights(engine))))
+        if sum(map(len, holes)) > _MOST_UNANNOTATED * sum(len(own.genes) for own in folds.examples):
             del folds  # its evidence is large
+            n_unannotated, parsed = sum(map(len, holes)), _n_parsed(pieces)
+            pieces = cut_out(pieces[:parsed], holes) + [
+                piece.trimmed(_NEAR_A_GENE) for piece in pieces[parsed:]
+            ]
             folds = _cross_fit(pieces, engine, on_step)
         on_step("weighing the evidence")
         weights = fit_weights(folds.evidence, folds.lengths, engine)
-        held_out = compare(
-            _pooled(folds.parses(weights, engine)), _pooled(own.isoforms for own in folds.examples)
-        )
+        held_out = compare(_pooled(folds.parses(weights)), _pooled(own.isoforms for own in folds.examples))
         on_step("learning UTRs")
         whole, sensors = into_folds(pieces), folds.sensors
-        utrs = engine.map(
-            lambda side: train_utr(whole, side, sensors.signals, sensors.contents[0]), list(SIDES)
-        )
+        utrs = engine.map(lambda side: train_utr(whole, side, sensors.signals), list(SIDES))
     spans = [gene.end - gene.begin for piece in pieces for gene in piece.genes]
     trained = {side: utr for side, utr in zip(SIDES, utrs, strict=True) if utr}
     model = GeneModel(sensors, folds.lengths, weights, trained, int(np.quantile(spans, _LONG_GENE_QUANTILE)))
@@ -132,8 +132,8 @@ def _cross_fit(pieces: list[Example], engine: Engine, on_step: Callable[[str], N
         trained.append(train_signal(folds, site, engine))
     on_step("learning content")
     sensors = [
-        Sensors([signals[fold] for signals, _ in trained], [threshold for _, threshold in trained], contents)
-        for fold, contents in enumerate(train_content(folds))
+        Sensors([signals[fold] for signals, _ in trained], [threshold for _, threshold in trained], content)
+        for fold, content in enumerate(train_content(folds))
     ]
     parsed = into_folds(pieces[: _n_parsed(pieces)])
     evidence = engine.map(lambda fold: gather_evidence(parsed[fold], sensors[fold]), range(len(parsed)))

@@ -3,7 +3,7 @@
 They are added once the coding exons are settled, so asking for them changes no CDS.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from sojourn.emissions.markov_categorical import MarkovCategorical
 from sojourn.files.annotation import Span, Transcript, merged
 from sojourn.files.gff3 import Gene
 from sojourn.inference.segmentation import parse_segments
-from sojourn.tasks.genes.content import LOW_ORDER, Content, count, introns_of, log_odds, markov_chain
+from sojourn.tasks.genes.content import count, introns_of, log_odds, markov_chain
 from sojourn.tasks.genes.dna import N_BASES, Dna
 from sojourn.tasks.genes.examples import FEWEST_GENES, Example
 from sojourn.tasks.genes.grammar import ACCEPTOR, DONOR, SHORTEST_INTRON
@@ -30,11 +30,12 @@ SIDES = {"five_prime": -1, "three_prime": 1}
 """The way that each runs from the CDS, along the gene's strand."""
 _KINDS = _ONLY, _FIRST, _INTRON, _LATER, _BEYOND = range(5)
 LEAST_UTR_LENGTHS = 1, 1, SHORTEST_INTRON, 1
+UTR_ORDER = 2
 _END_STEP = 8  # bases between candidate ends
 _LOG_MOTIF = 2 * np.log(N_BASES)  # the odds of a splice site's two fixed bases
 _SMOOTHING, _LARGEST_TABLE, _SHARE_IN_REACH = 64.0, 1000, 0.99
 _FALSE_ENDS_FOR_EACH, _MOST_HELD_OUT = 10, 150
-_TRUSTS = 0.15, 0.3, 0.6, 1.0
+_TRUSTS, _INTRON_COSTS = (0.15, 0.3, 0.6), (0.0, 2.0, 4.0, 6.0)
 
 
 class Flank(NamedTuple):
@@ -58,9 +59,8 @@ class Flank(NamedTuple):
 class _Strand:
     """What every flank on a strand reads, worked out once."""
 
-    def __init__(self, dna: Dna, signals: list[Signal], content: Content) -> None:
-        self.windows, self.words, self.content = windows(dna), dna.words(LOW_ORDER), content
-        self.signals = signals
+    def __init__(self, dna: Dna, signals: list[Signal]) -> None:
+        self.windows, self.words, self.signals = windows(dna), dna.words(UTR_ORDER), signals
         self.sites = {site: candidates(dna, site) for site in (DONOR, ACCEPTOR)}
 
     def splice_sites(self, site: int, flank: Flank) -> tuple[Array, Array]:
@@ -76,15 +76,18 @@ class _Strand:
 class Utr:
     """The model of the UTRs on one side."""
 
-    content: MarkovCategorical
+    content: list[MarkovCategorical]
+    """Of its exons, of its introns, and of what is beyond it."""
     end: Signal
     lengths: list[Length]
-    """Of an unspliced UTR, of the exon next to the CDS in a spliced one, of an intron, and of a later exon."""
+    """Of an unspliced UTR, a spliced one's exon next to the CDS, an intron, and a later exon."""
     spliced: list[float]
     """The probability of an intron after the first exon, and after a later one."""
     reach: int
     trust: float
     """The weight of content and of the end's signal."""
+    intron_cost: float
+    """What an intron's log-weight loses, as signals from coding genes overrate sites in a UTR."""
 
     @cached_property
     def _chain(self) -> SegmentChain:
@@ -96,9 +99,14 @@ class Utr:
         start[[_ONLY, _FIRST]], moves[_LATER, [_BEYOND, _INTRON]] = np.log(
             [[1 - first, first], [1 - again, again]]
         )
-        tables = [*(length.from_one() for length in self.lengths), [0.0]]
+        moves[_INTRON, _LATER] = -self.intron_cost
+        tables = [*(length.from_one() for length in self.lengths), np.zeros(1)]
         tails = [*(length.log_tail for length in self.lengths), -np.finfo(float).eps]  # beyond is free
         return SegmentChain(start, moves, tables, tails, np.where(np.array(_KINDS) == _BEYOND, 0, -np.inf))
+
+    @cached_property
+    def _log_odds(self) -> list[Array]:
+        return [log_odds(own, self.content[-1])[0] for own in self.content[:-1]]
 
     def find(self, strand: _Strand, flank: Flank) -> list[Span]:
         """The exons as distances. The introns are the best parse's, and the end is the posterior median."""
@@ -106,10 +114,7 @@ class Utr:
         if flank.room < 2:
             return []
         words = strand.words[slice(*flank.span(0, flank.room))][:: flank.way]
-        exon, intron = (
-            log_odds(own, strand.content.intergenic)[0, words]
-            for own in (self.content, strand.content.intron)
-        )
+        exon, intron = (odds[words] for odds in self._log_odds)
         densities = self.trust * np.column_stack([exon, exon, intron, exon, 0 * exon])
         ends = np.arange(1, flank.room, _END_STEP)
         end_scores = self.trust * self.end.scores(strand.windows[flank.origin + flank.way * ends]) + np.log(
@@ -146,12 +151,10 @@ def _flanks(dna: Dna, genes: list[Own], way: int) -> Iterator[tuple[Own, Flank]]
             yield gene, Flank(origin, way, abs(int(wall) - origin))
 
 
-def with_utrs(
-    dna: Dna, genes: list[Gene], utrs: dict[str, Utr], signals: list[Signal], content: Content
-) -> list[Gene]:
+def with_utrs(dna: Dna, genes: list[Gene], utrs: dict[str, Utr], signals: list[Signal]) -> list[Gene]:
     """The genes, with a UTR at each end that the DNA holds."""
     for own in (dna, dna.reverse_complement()):
-        strand, added = _Strand(own, signals, content), {gene: list(gene.exons) for gene in genes}
+        strand, added = _Strand(own, signals), {gene: list(gene.exons) for gene in genes}
         for side, utr in utrs.items():
             for gene, flank in _flanks(own, genes, SIDES[side]):
                 if gene.has_stop if flank.way > 0 else gene.has_start:
@@ -160,8 +163,8 @@ def with_utrs(
     return genes
 
 
-def train_utr(folds: list[Example], side: str, signals: list[Signal], content: Content) -> Utr | None:
-    """None if too few genes have one. `trust` is chosen on the first fold, with a model of the others."""
+def train_utr(folds: list[Example], side: str, signals: list[Signal]) -> Utr | None:
+    """None if too few genes have one. The two settings are chosen on the first fold, with a model of the others."""
     way, strands = SIDES[side], [own for fold in folds for own in (fold, fold.reverse_complement())]
     known = [
         [(flank, utr) for gene, flank in _flanks(own.dna, own.genes, way) if (utr := flank.utr_of(gene))]
@@ -169,13 +172,16 @@ def train_utr(folds: list[Example], side: str, signals: list[Signal], content: C
     ]
     if sum(map(len, known)) < FEWEST_GENES or not any(known[2:]):
         return None
-    trial, misses = _fit([own.dna for own in strands[2:]], known[2:]), np.zeros(len(_TRUSTS))
-    for example, held_out in zip(strands[:2], known, strict=False):
-        strand = _Strand(example.dna, signals, content)
-        for index, utr in enumerate(replace(trial, trust=trust) for trust in _TRUSTS):
-            for flank, true in held_out[:_MOST_HELD_OUT]:
-                misses[index] += len(_bases(true) ^ _bases(utr.find(strand, flank)))
-    return replace(_fit([own.dna for own in strands], known), trust=_TRUSTS[misses.argmin()])
+    trial = _fit([own.dna for own in strands[2:]], known[2:])
+    held_out = [(_Strand(strands[k].dna, signals), known[k][:_MOST_HELD_OUT]) for k in range(2)]
+
+    def misses(model: Utr, parts: Callable[[list[Span]], Iterable[object]]) -> int:
+        pairs = ((true, model.find(strand, flank)) for strand, own in held_out for flank, true in own)
+        return sum(len(set(parts(true)) ^ set(parts(found))) for true, found in pairs if found)
+
+    cost = min(_INTRON_COSTS, key=lambda cost: misses(replace(trial, intron_cost=cost), introns_of))
+    trust = min(_TRUSTS, key=lambda trust: misses(replace(trial, intron_cost=cost, trust=trust), _bases))
+    return replace(_fit([own.dna for own in strands], known), trust=trust, intron_cost=cost)
 
 
 def _bases(spans: list[Span]) -> set[int]:
@@ -200,7 +206,12 @@ def _fit(strands: list[Dna], known: list[list[tuple[Flank, list[Span]]]]) -> Utr
 
     counts, words, is_true, rng = [], [], [], np.random.default_rng(0)
     for dna, own in zip(strands, known, strict=True):
-        counts.append(count(dna, [flank.span(*exon) for flank, utr in own for exon in utr], LOW_ORDER))
+        regions = (
+            [flank.span(*exon) for flank, utr in own for exon in utr],
+            [flank.span(*intron) for flank, utr in own for intron in introns_of(utr)],
+            [flank.span(utr[-1][1], max(utr[-1][1], min(flank.room, reach))) for flank, utr in own],
+        )
+        counts.append([count(dna, spans, UTR_ORDER) for spans in regions])
         all_windows = windows(dna)
         for flank, utr in own:
             if (end := utr[-1][1]) < flank.room:
@@ -212,4 +223,5 @@ def _fit(strands: list[Dna], known: list[list[tuple[Flank, list[Span]]]]) -> Utr
         sample = Sample(np.vstack(words), np.array(is_true), np.ones(len(is_true)), np.zeros(len(is_true)))
         end_signal = fit_signal(sample, min(STRENGTHS))
     shares = [(len(spliced) + 0.5) / (len(utrs) + 1), (len(later) - len(spliced) + 0.5) / (len(later) + 1)]
-    return Utr(markov_chain(np.sum(counts, axis=0), _SMOOTHING), end_signal, lengths, shares, reach, 1.0)
+    content = [markov_chain(own, _SMOOTHING) for own in np.sum(counts, axis=0)]
+    return Utr(content, end_signal, lengths, shares, reach, _TRUSTS[1], _INTRON_COSTS[1])

@@ -1,7 +1,7 @@
 """The weights that combine signals, content and lengths, and their fit as a conditional random field.
 
-The fit maximises the probability of the true parses given the DNA. Each fold's evidence comes from sensors that
-never saw it, so the weights learn how far each part can be trusted on new DNA.
+The fit maximises the probability of the true parses given the DNA. Each fold's evidence comes from sensors
+that never saw it, so the weights learn how far each part can be trusted on new DNA.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -11,8 +11,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.engine.base import Engine
-from sojourn.kernels.segments import OUTSIDE
-from sojourn.tasks.genes.evidence import CONTENT_FEATURES, SITE_FEATURES, Evidence
+from sojourn.tasks.genes.evidence import Evidence
 from sojourn.tasks.genes.grammar import (
     CLASS_OF_KIND,
     CLASS_OF_MOVE,
@@ -25,10 +24,9 @@ from sojourn.tasks.genes.lengths import Length
 from sojourn.transitions.segment_chain import SegmentChain
 
 _LENGTH_KNOTS = np.log([10, 30, 60, 120, 250, 500, 1200, 4000])
-_LOG_PARTIAL = -3.0  # for beginning or ending within a gene
 _FORCED = 1e3  # a bonus that no parse passes over
-_NEGLIGIBLE = 1e-6
-_ROUNDS, _ITERATIONS = 3, 25
+_NEGLIGIBLE = 1e-5
+_ITERATIONS = 35
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +57,11 @@ class Weights:
         tables = [length.from_one() for length in lengths]
         for table, own in zip(tables, self.lengths, strict=True):
             table += _length_basis(len(table)) @ own
-        at_ends = np.where(CLASS_OF_KIND > INTRON, 0.0, _LOG_PARTIAL if allows_partial else -np.inf)
+        at_ends = np.where((CLASS_OF_KIND > INTRON) | allows_partial, 0.0, -np.inf)
         tails = np.array([length.log_tail for length in lengths])[CLASS_OF_KIND]
+        censored = "both" if allows_partial else "neither"
         by_kind = [tables[own] for own in CLASS_OF_KIND]
-        return SegmentChain(
-            at_ends, self.moves[CLASS_OF_MOVE], by_kind, tails, at_ends, censored=allows_partial
-        )
+        return SegmentChain(at_ends, self.moves[CLASS_OF_MOVE], by_kind, tails, at_ends, censored=censored)
 
 
 @cache
@@ -79,10 +76,9 @@ def _filled(site: list[float], content: list[float], move: float, length: float)
     return Weights(np.tile(site, (len(SITES), 1)), np.array(content), np.full(N_MOVE_CLASSES, move), lengths)
 
 
-# A normal prior. Its mean is near the generative model, with content discounted as the signals see it too.
-PRIOR = _filled([0.6, 0, 0, -0.2, -0.2, -1], [0, 0, 0.2, 0.1, 0, 0, -0.01, 0], 3.0, 0.0)
-_SPREADS = _filled([0.3, 0.3, 0.3, 0.3, 0.3, 1], [0.2, 0.2, 0.2, 0.2, 0.01, 0.005, 0.01, 0.005], 1.5, 0.7)
-assert PRIOR.sites.shape[1] == len(SITE_FEATURES) and len(PRIOR.content) == len(CONTENT_FEATURES)
+# A normal prior, in the order of the features. Signals and content see the same bases, so both are discounted.
+PRIOR = _filled([0.6, 0, 0, -0.2, -0.2, -1, 5], [0.2, 0.1, 0, 0, -0.01], move=3.0, length=0.0)
+_SPREADS = _filled([0.3, 0.3, 0.3, 0.3, 0.3, 1, 2], [0.1, 0.1, 0.01, 0.005, 0.01], move=1.5, length=0.7)
 
 
 def _log_total(evidence: Evidence, weights: Weights, chain: SegmentChain) -> Array:
@@ -90,13 +86,12 @@ def _log_total(evidence: Evidence, weights: Weights, chain: SegmentChain) -> Arr
     marginals = evidence.lattice.marginals(chain, weights.scores(evidence), count_lengths=True)
     lattice, posteriors = evidence.lattice, marginals.posteriors
     by_site = (evidence.sites == np.arange(len(SITES))[:, None]) * posteriors @ evidence.site_features
-    is_inner = (lattice.sources != OUTSIDE) & (lattice.targets != OUTSIDE)
     moves = np.bincount(
-        CLASS_OF_MOVE[lattice.sources, lattice.targets], posteriors * is_inner, N_MOVE_CLASSES
+        CLASS_OF_MOVE[lattice.sources, lattice.targets], posteriors * ~lattice.is_end, N_MOVE_CLASSES
     )
     lengths = np.zeros(PRIOR.lengths.shape)
     for own, counts in zip(
-        CLASS_OF_KIND, np.split(marginals.length_counts, chain.lengths.offsets[1:-1]), strict=True
+        CLASS_OF_KIND, np.split(marginals.length_counts, chain.offsets[1:-1]), strict=True
     ):
         lengths[own] += counts @ _length_basis(len(counts))
     expected = Weights(by_site, posteriors @ evidence.content_features, moves, lengths)
@@ -105,14 +100,13 @@ def _log_total(evidence: Evidence, weights: Weights, chain: SegmentChain) -> Arr
 
 def _true_parse(evidence: Evidence, chain: SegmentChain) -> Array:
     """The boundaries of the parse that has the true sites."""
-    is_end = (evidence.lattice.sources == OUTSIDE) | (evidence.lattice.targets == OUTSIDE)
-    allowed = np.flatnonzero(evidence.is_true | is_end)
+    allowed = np.flatnonzero(evidence.is_true | evidence.lattice.is_end)
     return np.asarray(
         allowed[evidence.lattice.select(allowed).best(chain, np.full(len(allowed), _FORCED))[0]]
     )
 
 
-def fit_weights(folds: list[Evidence], lengths: list[Length], engine: Engine) -> Weights:
+def fit_weights(folds: list[Evidence], lengths: list[Length], engine: Engine, rounds: int = 2) -> Weights:
     """Each round drops the boundaries that no round so far has found plausible, which is nearly all."""
     weights, chain = PRIOR, PRIOR.chain(lengths, allows_partial=False)
     kept = [np.zeros(len(fold.sites), bool) for fold in folds]
@@ -121,7 +115,7 @@ def fit_weights(folds: list[Evidence], lengths: list[Length], engine: Engine) ->
         own[_true_parse(fold, chain)] = True
         truth = fold.select(own)
         observed += _log_total(replace(truth, lattice=truth.lattice.unskippable()), weights, chain)[1:]
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         kept = [a | b for a, b in zip(kept, _plausible(folds, weights, lengths, engine), strict=True)]
         thinned = [fold.select(own) for fold, own in zip(folds, kept, strict=True)]
         weights = _climb(weights, thinned, observed, lengths, engine)
@@ -153,6 +147,4 @@ def _climb(
     found = minimize(
         objective, standard, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS, "maxcor": 40}
     )
-    if "DBG" in __import__("os").environ:
-        print(found.fun, found.nfev, sum(len(f.sites) for f in folds))
     return PRIOR.from_vector(mean + spreads * found.x)
