@@ -10,6 +10,7 @@ from sojourn.files.annotation import read_annotation
 from sojourn.files.gff3 import Gene
 
 SHARE = Path("/usr/share/augustus")
+OPTIONS = "--gff3=on", "--softmasking=0", "--sample=0", "--alternatives-from-sampling=false", "--UTR=off"
 IS_INSTALLED = shutil.which("augustus") is not None and SHARE.is_dir()
 
 
@@ -62,12 +63,5 @@ class Augustus:
 
     def predict(self, records):
         write_fasta(records, self.folder / "test.fa")
-        options = [
-            "--gff3=on",
-            "--softmasking=0",
-            "--sample=0",
-            "--alternatives-from-sampling=false",
-            "--UTR=off",
-        ]
-        (self.folder / "test.gff3").write_text(self.run("augustus", "--species=own", *options, "test.fa"))
+        (self.folder / "test.gff3").write_text(self.run("augustus", "--species=own", *OPTIONS, "test.fa"))
         return read_annotation(self.folder / "test.gff3")

@@ -106,12 +106,9 @@ def test_a_gene_that_runs_off_an_end_is_partial_and_in_phase(model, found):
 
 
 def test_a_gene_may_fill_its_record(model, found):
-    pieces = [RECORD.part(gene.begin, gene.end) for gene in found]
-    predicted = [
-        (gene.end - gene.begin, len(own), gene) for own in pieces for gene in genes.predict(model, own)
-    ]
-    whole = [gene for span, length, gene in predicted if span == length and gene.has_start and gene.has_stop]
-    assert {gene.strand for gene in whole} == {"+", "-"}
+    pieces = {gene.shifted(-gene.begin).cds: RECORD.part(gene.begin, gene.end) for gene in found}
+    alone = [(cds, gene) for cds, piece in pieces.items() for gene in genes.predict(model, piece, utrs=True)]
+    assert {gene.strand for cds, gene in alone if gene.cds == cds and gene.has_stop} == {"+", "-"}
 
 
 def test_an_intron_may_cross_a_gap_but_no_exon(model, found):
@@ -179,6 +176,16 @@ def test_isoforms_and_odd_transcripts_are_skipped_and_counted():
     assert all(gene.exons != gene.cds for piece in pieces for gene in piece.genes)
 
 
+def test_a_large_annotation_is_sampled_evenly(monkeypatch):
+    monkeypatch.setattr("sojourn.tasks.genes.examples._MOST_GENES", 70)
+    records = [replace(RECORD, name=name) for name in "abcdef"]
+    pieces, census = gather(
+        records, [replace(gene, record=name) for name in "abcdefghijkl" for gene in TRUTH]
+    )
+    assert 35 <= census.n_genes <= 70
+    assert {piece.genes[0].record for piece in pieces} >= set("abcde")
+
+
 def test_a_partial_annotation_does_not_teach_it_to_miss_genes():
     record, annotated = simulate(90, seed=2, typical_intron=200)
     bare = [
@@ -206,7 +213,7 @@ def test_the_genetic_code():
 
 
 def test_it_beats_augustus_on_arabidopsis_from_a_tenth_of_the_genes(shared_data):
-    """On the last training record. With all the genes, AUGUSTUS has 0.826 and 0.595 on the development set."""
+    """On the last training record. From all the genes, AUGUSTUS gets 0.826 and 0.595 on other records."""
     first, *_, last = read_records(shared_data / "genes/arabidopsis_train.fa.gz")
     transcripts = read_annotation(shared_data / "genes/arabidopsis_train.gff3")
     few = [own for own in transcripts if own.record == first.name and own.exons[-1][1] < 450_000]

@@ -86,7 +86,7 @@ def gather_evidence(example: Example, sensors: Sensors) -> Evidence:
     return Evidence(
         lattice,
         np.concatenate([*site_kinds, [START]])[site_rows],
-        np.vstack([*site_features, np.zeros(len(SITE_FEATURES))])[site_rows],
+        np.vstack([*site_features, np.zeros(len(SITE_FEATURES))], dtype=np.float32)[site_rows],
         _content_features(lattice, [strand.dna for strand in strands], sensors.content),
         np.concatenate([*is_true, [False]])[site_rows],
     )

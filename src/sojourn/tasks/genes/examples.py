@@ -16,7 +16,7 @@ from sojourn.tasks.genes.grammar import SHORTEST_INTRON
 N_FOLDS = 5
 FEWEST_GENES = 20
 SPACING = 1000  # unknown bases between the pieces of a fold
-_MOST_GENES, _MOST_BASES = 6000, 60_000_000  # of coding spans; more add time, and hardly any accuracy
+_MOST_GENES, _MOST_BASES = 10_000, 150_000_000  # in all pieces, which bounds time and memory
 _LEAST_FLANK = 3000
 _GENES_IN_PIECE = 10
 _NAMES_SHOWN = 3
@@ -86,18 +86,21 @@ class Census:
 
 
 def gather(records: Iterable[Record], transcripts: list[Transcript]) -> tuple[list[Example], Census]:
-    """The usable genes with their surroundings, as pieces. A record is held only while it is read."""
+    """The usable genes with their surroundings, as pieces: all, or of a large annotation an even sample.
+
+    A record is held only while it is read.
+    """
     by_record: dict[str, list[Transcript]] = defaultdict(list)
     for transcript in transcripts:
         by_record[transcript.record].append(transcript)
     loci = [span for own in by_record.values() for span in merged((t.begin, t.end) for t in own)]
     total = sum(end - begin for begin, end in loci)
     flank = max(_LEAST_FLANK, total // max(len(loci), 1))
-    share = min(1.0, _MOST_GENES / max(len(loci), 1), _MOST_BASES / max(total, 1))
     most_genes = int(np.clip(len(loci) // (4 * N_FOLDS), 1, _GENES_IN_PIECE))
 
     pieces: list[Example] = []
-    census, names, owed = Census(), dict[str, None](), 0.0
+    census, names = Census(), dict[str, None]()
+    step, n_seen, n_genes, n_bases = 1, 0, 0, 0
     for record in records:
         if record.name in names:
             raise DataError(
@@ -108,11 +111,14 @@ def gather(records: Iterable[Record], transcripts: list[Transcript]) -> tuple[li
             genes, isoforms = _choose(record, own, census.skipped)
             whole = Example(Dna.of(record, is_soft_masked(record)), genes, isoforms)
             holes = [(t.begin, t.end) for t in apart_from(genes, own)]  # they must not pass for intergenic
-            for piece in whole.pieces(holes, flank, most_genes):
-                owed += share  # of a large annotation, pieces are taken at even steps
-                if owed >= 1:
-                    pieces.append(piece)
-                    owed -= 1
+            found = list(whole.pieces(holes, flank, most_genes))
+            taken = found[-n_seen % step :: step]
+            pieces += taken
+            n_seen += len(found)
+            n_genes += sum(len(piece.genes) for piece in taken)
+            n_bases += sum(len(piece.dna) for piece in taken)
+            while len(pieces) > 2 * N_FOLDS and (n_genes > _MOST_GENES or n_bases > _MOST_BASES):
+                pieces, step, n_genes, n_bases = pieces[::2], 2 * step, n_genes // 2, n_bases // 2
     if absent := [name for name in by_record if name not in names]:
         if len(absent) == len(by_record):
             raise DataError(

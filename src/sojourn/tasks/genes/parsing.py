@@ -11,8 +11,7 @@ from sojourn.tasks.genes.evidence import Evidence
 from sojourn.tasks.genes.grammar import CLASS_OF_KIND, INITIAL, INTRON, KINDS_ON_STRAND, SINGLE, TERMINAL
 from sojourn.transitions.segment_chain import SegmentChain
 
-PADDING = 1
-"""Unknown bases at each end of what is parsed, so that a gene may begin at the first real base."""
+_LEAST_CODING = 3 * CODON  # less is no more than a guess at the edge of a record
 
 
 def parse(evidence: Evidence, chain: SegmentChain, scores: Array) -> list[Gene]:
@@ -31,7 +30,7 @@ def parse(evidence: Evidence, chain: SegmentChain, scores: Array) -> list[Gene]:
 
 
 def _gene(spans: Array, kinds: Array, posteriors: Array, n_rows: int) -> Gene | None:
-    """The gene with these exons, unless they hold no whole codon."""
+    """The gene with these exons, unless they are too short."""
     is_reverse = bool((kinds >= KINDS_ON_STRAND).any())
     if is_reverse:
         spans, kinds, posteriors = n_rows - spans[::-1, ::-1], kinds[::-1] - KINDS_ON_STRAND, posteriors[::-1]
@@ -40,10 +39,7 @@ def _gene(spans: Array, kinds: Array, posteriors: Array, n_rows: int) -> Gene | 
     has_start = CLASS_OF_KIND[kinds[0]] in (INITIAL, SINGLE) and spans[0, 0] > 0
     has_stop = CLASS_OF_KIND[kinds[-1]] in (TERMINAL, SINGLE) and spans[-1, 1] < n_rows
     spans[-1, 1] += CODON * has_stop
-    spans = spans.clip(PADDING, n_rows - PADDING)
-    is_real = spans[:, 1] > spans[:, 0]
-    spans, kinds, posteriors = spans[is_real], kinds[is_real], posteriors[is_real]
-    if np.diff(spans).sum() < 3 * CODON:
+    if np.diff(spans).sum() < _LEAST_CODING:
         return None
     cds, phase = tuple(map(tuple, spans.tolist())), int(kinds[0] - spans[0, 0]) % CODON
     gene = Gene("", "+", cds, cds, "", "", tuple(posteriors.tolist()), phase, bool(has_start), bool(has_stop))

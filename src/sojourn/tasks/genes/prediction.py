@@ -15,12 +15,12 @@ from sojourn.tasks.genes.dna import Dna, is_soft_masked, translate
 from sojourn.tasks.genes.evidence import gather_evidence
 from sojourn.tasks.genes.examples import Example
 from sojourn.tasks.genes.model import GeneModel
-from sojourn.tasks.genes.parsing import PADDING, parse
+from sojourn.tasks.genes.parsing import parse
 from sojourn.tasks.genes.utrs import with_utrs
 
-_LEAST_MARGIN, _MOST_MARGIN = 10_000, 150_000
-_CORE_IN_MARGINS, _LEAST_CORE = 8, 250_000
-_BASES_AT_ONCE = 3_000_000  # over all threads, which bounds the memory
+_LEAST_MARGIN, _MOST_MARGIN = 10_000, 100_000
+_CORE_IN_MARGINS, _LEAST_CORE = 8, 160_000
+_BASES_AT_ONCE = 1_500_000  # over all threads, which bounds the memory
 
 
 def predict(
@@ -60,12 +60,12 @@ def predict(
 
     def parse_window(own: tuple[int, int]) -> list[Gene]:
         begin = max(own[0] - margin, 0)
-        dna = Dna.joined([Dna.of(strand.part(begin, own[1] + margin), heeds_case)], PADDING)
+        dna = Dna.of(strand.part(begin, own[1] + margin), heeds_case)
         evidence = gather_evidence(Example(dna, [], []), model.sensors)
         genes = parse(evidence, model.chain, model.weights.scores(evidence))
         if utrs:
             genes = with_utrs(dna, genes, model.utrs, model.sensors.signals)
-        return [replace(gene.shifted(begin - PADDING), record=record.name) for gene in genes]
+        return [replace(gene.shifted(begin), record=record.name) for gene in genes]
 
     genes: list[Gene] = []
     at_once = max(1, _BASES_AT_ONCE // (core + 2 * margin))

@@ -28,7 +28,7 @@ _MOTIFS = START_CODONS, DONORS, ACCEPTORS, STOP_CODONS
 _MOST_TRUE, _MOST_FALSE = 20_000, 200_000
 _PILOT_FALSE, _LEAST_SHARE_KEPT, _HARDNESS = 10_000, 0.02, 10.0
 _SHARE_LOST = 0.005  # of held-out true sites, which fall below the threshold for candidates
-_HIGHEST_THRESHOLD = -3.0  # few true sites may all score well by chance
+_THRESHOLD_RANGE = -5.0, -3.0  # few true sites may all score well by chance, or one very badly
 _NO_CANDIDATE = 1.0  # a threshold that NO_SIGNAL never reaches
 
 
@@ -61,7 +61,7 @@ def train_signal(folds: list[Example], site: int, engine: Engine) -> tuple[list[
     held_out = [
         signals[k].scores(sample.words[sample.is_true & (sample.folds == k)]) for k in range(len(folds))
     ]
-    return signals, min(float(np.quantile(np.concatenate(held_out), _SHARE_LOST)), _HIGHEST_THRESHOLD)
+    return signals, float(np.clip(np.quantile(np.concatenate(held_out), _SHARE_LOST), *_THRESHOLD_RANGE))
 
 
 def _sample(folds: list[Example], site: int) -> Sample:

@@ -109,9 +109,8 @@ def train(
         if sum(map(len, holes)) > _MOST_UNANNOTATED * sum(len(own.genes) for own in folds.examples):
             del folds  # its evidence is large
             n_unannotated, parsed = sum(map(len, holes)), _n_parsed(pieces)
-            pieces = cut_out(pieces[:parsed], holes) + [
-                piece.trimmed(_NEAR_A_GENE) for piece in pieces[parsed:]
-            ]
+            unchecked = [piece.trimmed(_NEAR_A_GENE) for piece in pieces[parsed:]]
+            pieces = cut_out(pieces[:parsed], holes) + unchecked
             folds = _cross_fit(pieces, engine, on_step)
         on_step("weighing the evidence")
         weights = fit_weights(folds.evidence, folds.lengths, engine)

@@ -28,9 +28,10 @@ Own = TypeVar("Own", bound=Transcript)
 
 SIDES = {"five_prime": -1, "three_prime": 1}
 """The way that each runs from the CDS, along the gene's strand."""
-_KINDS = _ONLY, _FIRST, _INTRON, _LATER, _BEYOND = range(5)
+_KINDS = _ONLY, _FIRST, _INTRON, _LATER, _BEYOND = range(5)  # of segment; see `Utr.lengths`
 LEAST_UTR_LENGTHS = 1, 1, SHORTEST_INTRON, 1
 UTR_ORDER = 2
+_UNLIKELY = 0.25
 _END_STEP = 8  # bases between candidate ends
 _LOG_MOTIF = 2 * np.log(N_BASES)  # the odds of a splice site's two fixed bases
 _SMOOTHING, _LARGEST_TABLE, _SHARE_IN_REACH = 64.0, 1000, 0.99
@@ -91,14 +92,10 @@ class Utr:
 
     @cached_property
     def _chain(self) -> SegmentChain:
-        (first, again), start, moves = (
-            self.spliced,
-            np.full(len(_KINDS), -np.inf),
-            np.zeros((len(_KINDS),) * 2),
-        )
-        start[[_ONLY, _FIRST]], moves[_LATER, [_BEYOND, _INTRON]] = np.log(
-            [[1 - first, first], [1 - again, again]]
-        )
+        first, again = self.spliced
+        start, moves = np.full(len(_KINDS), -np.inf), np.zeros((len(_KINDS), len(_KINDS)))
+        start[[_ONLY, _FIRST]] = np.log([1 - first, first])
+        moves[_LATER, [_BEYOND, _INTRON]] = np.log([1 - again, again])
         moves[_INTRON, _LATER] = -self.intron_cost
         tables = [*(length.from_one() for length in self.lengths), np.zeros(1)]
         tails = [*(length.log_tail for length in self.lengths), -np.finfo(float).eps]  # beyond is free
@@ -117,9 +114,8 @@ class Utr:
         exon, intron = (odds[words] for odds in self._log_odds)
         densities = self.trust * np.column_stack([exon, exon, intron, exon, 0 * exon])
         ends = np.arange(1, flank.room, _END_STEP)
-        end_scores = self.trust * self.end.scores(strand.windows[flank.origin + flank.way * ends]) + np.log(
-            _END_STEP
-        )
+        end_scores = self.end.scores(strand.windows[flank.origin + flank.way * ends])
+        end_scores = self.trust * end_scores + np.log(_END_STEP)  # each candidate stands for so many ends
         near, far = (strand.splice_sites(site, flank) for site in (DONOR, ACCEPTOR)[:: flank.way])
         moves = [(near, _FIRST, _INTRON), (near, _LATER, _INTRON), (far, _INTRON, _LATER)]
         moves += [((ends, end_scores), kind, _BEYOND) for kind in (_ONLY, _LATER)]
@@ -127,11 +123,9 @@ class Utr:
             np.column_stack(np.broadcast_arrays(at, *kinds, scores)) for (at, scores), *kinds in moves
         ]
         found = parse_segments(self._chain, densities, np.vstack(boundaries))
-        *exons, (near_edge, far_edge) = zip(
-            found.begins[:-1:2].tolist(), found.ends[:-1:2].tolist(), strict=True
-        )
+        *exons, (near_edge, far_edge) = np.column_stack([found.begins, found.ends])[:-1:2].tolist()
         median = int(np.argmax(found.posteriors[:, _BEYOND] >= 0.5))
-        is_in_last_exon = median > near_edge and found.posteriors[:median, _INTRON][near_edge:].max() < 0.25
+        is_in_last_exon = median > near_edge and found.posteriors[near_edge:median, _INTRON].max() < _UNLIKELY
         return [*exons, (near_edge, median if is_in_last_exon else far_edge)]
 
 
@@ -143,11 +137,8 @@ def _flanks(dna: Dna, genes: list[Own], way: int) -> Iterator[tuple[Own, Flank]]
     for gene in genes:
         if gene.strand == "+":
             origin = gene.end if way > 0 else gene.begin
-            wall = (
-                walls[walls.searchsorted(origin) + 1]
-                if way > 0
-                else walls[walls.searchsorted(origin, "right") - 2]
-            )
+            beyond = walls.searchsorted(origin) + 1 if way > 0 else walls.searchsorted(origin, "right") - 2
+            wall = walls.take(beyond, mode="clip")
             yield gene, Flank(origin, way, abs(int(wall) - origin))
 
 
@@ -164,7 +155,7 @@ def with_utrs(dna: Dna, genes: list[Gene], utrs: dict[str, Utr], signals: list[S
 
 
 def train_utr(folds: list[Example], side: str, signals: list[Signal]) -> Utr | None:
-    """None if too few genes have one. The two settings are chosen on the first fold, with a model of the others."""
+    """None if too few genes have one. Its settings are chosen on the first fold, by a model of the rest."""
     way, strands = SIDES[side], [own for fold in folds for own in (fold, fold.reverse_complement())]
     known = [
         [(flank, utr) for gene, flank in _flanks(own.dna, own.genes, way) if (utr := flank.utr_of(gene))]

@@ -31,6 +31,8 @@ _ITERATIONS = 35
 
 @dataclass(frozen=True, eq=False)
 class Weights:
+    """The log-weight of a parse is linear in these."""
+
     sites: Array
     """(SITES, SITE_FEATURES)."""
     content: Array
@@ -76,7 +78,7 @@ def _filled(site: list[float], content: list[float], move: float, length: float)
     return Weights(np.tile(site, (len(SITES), 1)), np.array(content), np.full(N_MOVE_CLASSES, move), lengths)
 
 
-# A normal prior, in the order of the features. Signals and content see the same bases, so both are discounted.
+# A normal prior, in the features' order. Signals and content see the same bases, so both are discounted.
 PRIOR = _filled([0.6, 0, 0, -0.2, -0.2, -1, 5], [0.2, 0.1, 0, 0, -0.01], move=3.0, length=0.0)
 _SPREADS = _filled([0.3, 0.3, 0.3, 0.3, 0.3, 1, 2], [0.1, 0.1, 0.01, 0.005, 0.01], move=1.5, length=0.7)
 
@@ -86,13 +88,10 @@ def _log_total(evidence: Evidence, weights: Weights, chain: SegmentChain) -> Arr
     marginals = evidence.lattice.marginals(chain, weights.scores(evidence), count_lengths=True)
     lattice, posteriors = evidence.lattice, marginals.posteriors
     by_site = (evidence.sites == np.arange(len(SITES))[:, None]) * posteriors @ evidence.site_features
-    moves = np.bincount(
-        CLASS_OF_MOVE[lattice.sources, lattice.targets], posteriors * ~lattice.is_end, N_MOVE_CLASSES
-    )
-    lengths = np.zeros(PRIOR.lengths.shape)
-    for own, counts in zip(
-        CLASS_OF_KIND, np.split(marginals.length_counts, chain.offsets[1:-1]), strict=True
-    ):
+    move_classes = CLASS_OF_MOVE[lattice.sources, lattice.targets]
+    moves = np.bincount(move_classes, posteriors * ~lattice.is_end, N_MOVE_CLASSES)
+    lengths, by_kind = np.zeros(PRIOR.lengths.shape), np.split(marginals.length_counts, chain.offsets[1:-1])
+    for own, counts in zip(CLASS_OF_KIND, by_kind, strict=True):
         lengths[own] += counts @ _length_basis(len(counts))
     expected = Weights(by_site, posteriors @ evidence.content_features, moves, lengths)
     return np.append(marginals.log_total, expected.to_vector())
@@ -101,9 +100,8 @@ def _log_total(evidence: Evidence, weights: Weights, chain: SegmentChain) -> Arr
 def _true_parse(evidence: Evidence, chain: SegmentChain) -> Array:
     """The boundaries of the parse that has the true sites."""
     allowed = np.flatnonzero(evidence.is_true | evidence.lattice.is_end)
-    return np.asarray(
-        allowed[evidence.lattice.select(allowed).best(chain, np.full(len(allowed), _FORCED))[0]]
-    )
+    path, _ = evidence.lattice.select(allowed).best(chain, np.full(len(allowed), _FORCED))
+    return np.asarray(allowed[path])
 
 
 def fit_weights(folds: list[Evidence], lengths: list[Length], engine: Engine, rounds: int = 2) -> Weights:
@@ -132,6 +130,7 @@ def _plausible(folds: list[Evidence], weights: Weights, lengths: list[Length], e
 def _climb(
     initial: Weights, folds: list[Evidence], observed: Array, lengths: list[Length], engine: Engine
 ) -> Weights:
+    """L-BFGS in units of the prior's spreads. `observed` are the features' totals over the true parses."""
     from scipy.optimize import minimize
 
     mean, spreads = PRIOR.to_vector(), _SPREADS.to_vector()
