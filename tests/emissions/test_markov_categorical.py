@@ -50,13 +50,20 @@ def test_a_context_stops_at_a_sequence_and_at_a_missing_symbol():
 
 
 def test_a_live_filter_keeps_the_context():
-    model = sj.HMM(MOVES, family(2))
+    model = sj.HMM(MOVES, sj.MarkovCategorical(2, family(2).probabilities, symbols=[1, 0]))
     x, _ = model.sample(30, seed=0)
     np.testing.assert_allclose(model.filter(x[20:], after=x[:20]), model.filter(x)[20:])
     live = sj.Filter(model)
     for symbol in x:
         live.update(symbol)
     assert live.log_likelihood == pytest.approx(model.log_likelihood(x))
+
+
+def test_a_forecast_follows_the_context():
+    table = np.array([[0.9, 0.1], [0.3, 0.7]])
+    ahead = sj.forecast(sj.HMM([[1]], sj.MarkovCategorical(1, [table])), [0, 0, 1], steps=3)
+    expected = [np.linalg.matrix_power(table, step)[1, 1] for step in (1, 2, 3)]
+    np.testing.assert_allclose(np.ravel(ahead.mean), expected, atol=0.02)
 
 
 def test_interpolation_by_hand():

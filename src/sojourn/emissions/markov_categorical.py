@@ -266,6 +266,17 @@ class MarkovCategorical(Emission, separable_states=True):
         counts = self._smoothing_counts(settings) + settings.pseudo_counts(self, "probabilities")
         return {"probabilities": divide(counts, self.probabilities)}
 
+    def log_tails(self, values: Array, block: Array, column: int) -> Array:
+        """As for `Categorical`, with each row of the table in the place of a state."""
+        rows = self._table_rows(block)
+        by_row = self._rows_as_states._tails.reshape(3, *self.probabilities.shape)
+        tails = by_row[:, :, np.nan_to_num(rows).astype(np.intp), values.astype(np.intp)].swapaxes(1, 2)
+        return np.where(np.isnan(rows)[:, None], np.nan, tails)
+
+    @derived
+    def _rows_as_states(self) -> Categorical:
+        return Categorical(self.probabilities.reshape(-1, self._size))
+
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """A sequence's first context is drawn uniformly, and so is a missing one of a row on its own."""
         size, n_contexts = self._size, self._n_contexts

@@ -40,8 +40,7 @@ class GeneModel:
         long_gene: A span of a CDS that few training genes pass. Windows of a long record overlap by more.
 
     Examples:
-        >>> GeneModel.load("species.json").utrs.keys()  # doctest: +SKIP
-        dict_keys(['five_prime', 'three_prime'])
+        `train(records, transcripts).model.save("species.json")`, and later `GeneModel.load("species.json")`.
     """
 
     sensors: Sensors

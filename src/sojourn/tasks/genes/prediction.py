@@ -45,8 +45,7 @@ def predict(
         The genes, without names.
 
     Examples:
-        >>> [gene.cds for gene in predict(GeneModel.load("species.json"), record)]  # doctest: +SKIP
-        [((3759, 3913), (3995, 4276))]
+        `[predict(GeneModel.load("species.json"), record) for record in read_records("genome.fa")]`
     """
     if utrs and not model.utrs:
         raise ModelError("it has no UTRs to predict, since too few of its training genes had any")

@@ -44,8 +44,7 @@ class Training(NamedTuple):
         held_out: The accuracy on the training genes, each found with the other folds' signals and content.
 
     Examples:
-        >>> train(records, transcripts).held_out  # doctest: +SKIP
-        Accuracy(exons=0.9, genes=0.8)
+        `print(train(records, transcripts).held_out)` tells what accuracy to expect.
     """
 
     model: GeneModel
@@ -96,8 +95,7 @@ def train(
         The model, what it learnt from, and its cross-validated accuracy.
 
     Examples:
-        >>> records, transcripts = read_records("genome.fa"), read_annotation("genes.gff3")  # doctest: +SKIP
-        >>> train(records, transcripts).model.save("species.json")  # doctest: +SKIP
+        `train(read_records("genome.fa"), read_annotation("genes.gff3")).model.save("species.json")`
     """
     engine = choose_engine(engine)
     on_step("reading")
