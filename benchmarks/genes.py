@@ -1,7 +1,7 @@
 """Speed of gene finding, beside AUGUSTUS: `python benchmarks/genes.py GENOME.fa GENES.gff3`.
 
-Both learn from the first 150 genes and then parse the last record, on one thread. Times are CPU seconds of
-whole commands, with start-up. `--megabases N` adds the peak memory on a record of that size.
+Both learn from the first 150 genes and then parse the last two records, on one thread. Times are CPU seconds
+of whole commands, with start-up. `--megabases N` adds the peak memory on a record of that size.
 """
 
 import argparse
@@ -48,7 +48,8 @@ def predict(folder, record, *options):
 
 
 def main(genome, annotation, megabases, folder):
-    first, *_, last = read_records(genome)
+    first, *others = read_records(genome)
+    last = Record("joined", b"".join(each.letters for each in others[-2:]))
     few, transcripts = first_genes(
         first, [t for t in read_annotation(annotation) if t.record == first.name], N_GENES
     )

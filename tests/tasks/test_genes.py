@@ -1,6 +1,6 @@
 import json
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ import sojourn as sj
 from sojourn.files.annotation import Transcript, read_annotation
 from sojourn.files.fasta import Record, read_records
 from sojourn.tasks import genes
-from sojourn.tasks.genes import prediction
-from sojourn.tasks.genes.dna import translate
+from sojourn.tasks.genes import prediction, signals
+from sojourn.tasks.genes.dna import Dna, translate
 from sojourn.tasks.genes.examples import gather
 from sojourn.tasks.genes.lengths import fit_length
 
@@ -177,13 +177,11 @@ def test_isoforms_and_odd_transcripts_are_skipped_and_counted():
 
 
 def test_a_large_annotation_is_sampled_evenly(monkeypatch):
-    monkeypatch.setattr("sojourn.tasks.genes.examples._MOST_GENES", 70)
-    records = [replace(RECORD, name=name) for name in "abcdef"]
-    pieces, census = gather(
-        records, [replace(gene, record=name) for name in "abcdefghijkl" for gene in TRUTH]
-    )
-    assert 35 <= census.n_genes <= 70
-    assert {piece.genes[0].record for piece in pieces} >= set("abcde")
+    monkeypatch.setattr("sojourn.tasks.genes.examples._MOST_GENES", 200)
+    records = [replace(RECORD, name=str(n)) for n in range(10)]
+    pieces, census = gather(records, [replace(gene, record=str(n)) for n in range(40) for gene in TRUTH])
+    assert 100 <= census.n_genes <= 200
+    assert len({piece.genes[0].record for piece in pieces}) == len(records)
 
 
 def test_a_partial_annotation_does_not_teach_it_to_miss_genes():
@@ -206,6 +204,21 @@ def test_lengths_follow_a_peak_and_a_long_tail():
     assert probabilities[49:70].sum() == pytest.approx(0.7, abs=0.04)
     assert probabilities.sum() + probabilities[-1] / -length.log_tail == pytest.approx(1, abs=0.1)
     assert -1 / length.log_tail == pytest.approx(20_000, rel=0.2)
+
+
+def test_a_signal_is_the_sum_of_its_table_over_a_window():
+    rng = np.random.default_rng(0)
+    letters = bytes(rng.choice(list(b"ACGTN"), 400, p=[0.245] * 4 + [0.02]).tolist())
+    signal, sites = signals.Signal(rng.normal(size=signals.TABLE_SHAPE), 0.0), np.array([0, 7, 200, 399])
+    expected = np.zeros((len(sites), 3))
+    for (row, site), offset in product(enumerate(sites), range(-128, 128)):
+        word = letters[max(site + offset - 3, 0) : max(site + offset + 1, 0)]
+        if len(word) == 4 and b"N" not in word:
+            number = int(word.translate(bytes.maketrans(b"ACGT", b"0123")), 4)
+            band = np.searchsorted(signals._EDGES, offset, "right") - 1
+            expected[row, np.digitize(offset, [-10, 10])] += signal.table[band, number]
+    found = signal.parts(signals.windows(Dna.of(Record("", letters), False)), sites)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_the_genetic_code():

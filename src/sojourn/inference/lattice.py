@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.errors import ImpossibleSequenceError
+from sojourn.kernels.running_sums import differences
 from sojourn.kernels.segments import NONE, OUTSIDE, Lengths, Queues, sweep
 from sojourn.transitions.segment_chain import SegmentChain
 
@@ -105,21 +106,16 @@ class Lattice:
         before, after = np.append(0, self.positions[:-1]), np.append(self.positions[1:], self.n_rows)
         return replace(self, earliest=before, latest=after)
 
-    def content(self, log_densities: Array, assignments: Iterable[Array]) -> list[Array]:
-        """Scores (E,) that give each segment the sum of its rows' finite `log_densities` (tracks, T).
+    def content(self, log_densities: Array, assignments: Array) -> Array:
+        """Scores (E, A) that give each segment the sum of its rows' finite `log_densities` (tracks, T).
 
-        A segment gains the running sum at its end, and loses that at its beginning. There are scores for each
-        assignment (K,) of a track to each kind, in which NONE gives a kind no content.
+        A segment gains the running sum at its end, and loses that at its beginning. Each of the `assignments`
+        (A, K) gives each kind a track, or NONE for no content.
         """
-        sums = np.zeros((len(log_densities) + 1, self.n_rows + 1))
-        np.cumsum(log_densities, axis=1, dtype=float, out=sums[:NONE, 1:])
-        scores = []
-        for assignment in assignments:
-            firsts = np.append(assignment, NONE) * (self.n_rows + 1)  # the last is that of OUTSIDE
-            left, entered = (
-                sums.take(firsts.take(own) + self.positions) for own in (self.sources, self.targets)
-            )
-            scores.append(left - entered)
+        tracks = np.vstack([assignments.T, np.full(len(assignments), NONE)]).copy()  # the last is OUTSIDE's
+        sums, scores = np.zeros(len(log_densities) + 1), np.empty((len(self.positions), len(assignments)))
+        densities = np.ascontiguousarray(log_densities, float)
+        differences(densities, self.positions, self.sources, self.targets, tracks, sums, scores)
         return scores
 
     def best(self, chain: SegmentChain, scores: Array) -> tuple[Array, float]:

@@ -86,7 +86,7 @@ def parse_segments(
 
     # Every parse has each row once, so a shift by row keeps the running sums small and changes no choice.
     shifts = np.nan_to_num(densities.max(axis=0), neginf=0.0)
-    [content] = lattice.content(np.where(is_barred, 0.0, densities - shifts), [np.arange(n_kinds)])
+    content = lattice.content(np.where(is_barred, 0.0, densities - shifts), np.arange(n_kinds)[None])[:, 0]
     scores = np.append(scores, 0.0)[origins] + content
     path, log_weight = lattice.best(chain, scores)
     marginals = lattice.marginals(chain, scores)

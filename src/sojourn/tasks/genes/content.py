@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -69,15 +70,17 @@ class Content:
     intron: MarkovCategorical
     intergenic: MarkovCategorical
 
-    def tracks(self, dna: Dna) -> Array:
+    @cached_property
+    def _log_odds(self) -> tuple[Array, Array]:
+        return log_odds(self.coding, self.intergenic), log_odds(self.intron, self.intergenic)[0]
+
+    def fill_tracks(self, dna: Dna, tracks: Array) -> None:
         """(4, T): each base's log-odds against intergenic DNA, as coding in each frame and as an intron."""
-        words, coding = dna.words(self.coding.order), log_odds(self.coding, self.intergenic)
-        tracks = np.empty((CODON + 1, len(dna)))
+        words, (coding, intron) = dna.words(self.coding.order).astype(np.intp), self._log_odds
         for frame, phase in np.ndindex(CODON, CODON):
             rows = slice((frame + phase) % CODON, None, CODON)
-            tracks[frame, rows] = coding[phase].take(words[rows])
-        tracks[CODON] = log_odds(self.intron, self.intergenic)[0].take(words)
-        return tracks
+            tracks[frame, rows] = coding[phase][words[rows]]
+        tracks[CODON] = intron[words]
 
 
 def train_content(folds: list[Example]) -> list[Content]:

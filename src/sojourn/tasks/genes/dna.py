@@ -1,7 +1,7 @@
 """One strand of DNA as the gene finder reads it, and the standard genetic code."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -53,14 +53,17 @@ class Dna:
         return words(self.bases, order, N_BASES)
 
     @cached_property
-    def codons(self) -> Array:
+    def codons(self) -> bytes:
         """The number of the three bases from each base on."""
-        return words(np.append(self.bases, [UNKNOWN_BASE] * 2), CODON - 1, N_BASES)[2:].astype(np.uint8)
+        return (
+            words(np.append(self.bases, [UNKNOWN_BASE] * 2), CODON - 1, N_BASES)[2:]
+            .astype(np.uint8)
+            .tobytes()
+        )
 
     def find(self, motifs: tuple[str, ...]) -> Array:
         """Where any of these words of two or three bases begins, and three known bases do."""
-        fits = ["".join(codon).startswith(motifs) for codon in product(BASES, repeat=CODON)]
-        return np.flatnonzero(np.array([*fits, False])[self.codons])
+        return np.flatnonzero(np.frombuffer(self.codons.translate(_begins_with(motifs)), bool))
 
     def gaps(self) -> Array:
         """(n, 2): where each gap begins and ends."""
@@ -68,6 +71,14 @@ class Dna:
             -1, 2
         )
         return edges[edges[:, 1] - edges[:, 0] >= GAP_LENGTH]
+
+
+@cache
+def _begins_with(motifs: tuple[str, ...]) -> bytes:
+    """A table for `bytes.translate`, by the number of a codon."""
+    return bytes("".join(codon).startswith(motifs) for codon in product(BASES, repeat=CODON)).ljust(
+        256, b"\0"
+    )
 
 
 def is_soft_masked(record: Record) -> bool:

@@ -85,8 +85,8 @@ def gather_evidence(example: Example, sensors: Sensors) -> Evidence:
     site_rows = np.concatenate([*rows, [NONE]])[origins]  # each table gains a last row, for the two ends
     return Evidence(
         lattice,
-        np.concatenate([*site_kinds, [START]])[site_rows],
-        np.vstack([*site_features, np.zeros(len(SITE_FEATURES))], dtype=np.float32)[site_rows],
+        np.concatenate([*site_kinds, [START]], dtype=np.int8)[site_rows],
+        np.vstack([*site_features, np.zeros(len(SITE_FEATURES))], dtype=np.float32).take(site_rows, axis=0),
         _content_features(lattice, [strand.dna for strand in strands], sensors.content),
         np.concatenate([*is_true, [False]])[site_rows],
     )
@@ -120,11 +120,13 @@ def _is_inner_start(dna: Dna, positions: Array) -> Array:
 
 def _content_features(lattice: Lattice, strands: list[Dna], content: Content) -> Array:
     """(E, CONTENT_FEATURES)."""
-    is_coding = grammar.CLASS_OF_KIND < grammar.INTRON
-    regions = is_coding, grammar.CLASS_OF_KIND == grammar.INTRON
-    track_of_kind = np.concatenate([TRACK_OF_KIND, TRACK_OF_KIND + CODON + 1, [NONE, NONE]])
-    tracks = np.vstack([content.tracks(strands[0]), content.tracks(strands[1])[:, ::-1]])
-    columns = lattice.content(tracks, [np.where(own, track_of_kind, NONE) for own in regions])
-    for counted, among in ((strands[0].bases != UNKNOWN_BASE, regions), (strands[0].is_masked, [is_coding])):
-        columns += lattice.content(counted[None], [np.where(own, 0, NONE) for own in among])
-    return np.column_stack(columns)
+    on_a_strand = CODON + 1
+    known, masked = 2 * on_a_strand, 2 * on_a_strand + 1
+    tracks = np.empty((masked + 1, lattice.n_rows))
+    content.fill_tracks(strands[0], tracks[:on_a_strand])
+    content.fill_tracks(strands[1], tracks[on_a_strand:known, ::-1])
+    tracks[known], tracks[masked] = strands[0].bases != UNKNOWN_BASE, strands[0].is_masked
+    odds = np.concatenate([TRACK_OF_KIND, TRACK_OF_KIND + on_a_strand, [NONE, NONE]])
+    coding, intron = grammar.CLASS_OF_KIND < grammar.INTRON, grammar.CLASS_OF_KIND == grammar.INTRON
+    read = (coding, odds), (intron, odds), (coding, known), (intron, known), (coding, masked)
+    return lattice.content(tracks, np.array([np.where(kinds, track, NONE) for kinds, track in read]))

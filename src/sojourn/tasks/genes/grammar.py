@@ -40,7 +40,7 @@ N_KINDS = CONVERGENT + 1
 _CLASS_ON_STRAND = [*np.arange(INTRON).repeat(CODON), *[INTRON] * len(_SPLIT_CODONS), INTRON + 1]
 CLASS_OF_KIND = np.array([*_CLASS_ON_STRAND, *_CLASS_ON_STRAND, INTRON + 2, INTRON + 3])
 TRACK_OF_KIND = np.array([*[*range(CODON)] * INTRON, *[CODON] * len(_SPLIT_CODONS), NONE])
-"""On one strand, the row of `Content.tracks` that each kind reads."""
+"""On one strand, the track of `Content` that each kind reads."""
 
 
 def on_strand(kinds: Array, is_reverse: bool) -> Array:

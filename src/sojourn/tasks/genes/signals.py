@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sojourn.common.arrays import Array, slices
+from sojourn.common.arrays import Array
+from sojourn.kernels.running_sums import window_sums
 from sojourn.tasks.genes.dna import N_BASES, Dna
 
 _ORDER = 3
@@ -23,10 +24,10 @@ _EDGES = np.concatenate([-_FAR_EDGES[::-1], np.arange(-_NEAR, _NEAR + 1), _FAR_E
 _REACH = int(_EDGES[-1])
 _BAND_OF_OFFSET = np.arange(len(_EDGES) - 1).repeat(np.diff(_EDGES))
 _CORE = 10
-PARTS = slice(0, _REACH - _CORE), slice(_REACH - _CORE, _REACH + _CORE), slice(_REACH + _CORE, None)
-"""Of a window: upstream, at the site, and downstream."""
+_PART_EDGES = np.array([0, _REACH - _CORE, _REACH + _CORE, 2 * _REACH])
+_FIRST_CELLS = (_BAND_OF_OFFSET * (_N_WORDS + 1)).astype(np.uint16)
+"""Where each offset's row begins, in a flat table that has a last column for unknown words."""
 TABLE_SHAPE = len(_EDGES) - 1, _N_WORDS
-_SITES_AT_ONCE = 2048
 
 STRENGTHS = 0.5, 1.0, 2.0
 """The multiples of the prior's spread that a fit chooses among."""
@@ -44,11 +45,6 @@ def windows(dna: Dna) -> Array:
     return sliding_window_view(padded, 2 * _REACH)
 
 
-def _cells(words: Array) -> Array:
-    """Where the words of some windows are in a table that has a last column for unknown words."""
-    return np.asarray(words + (_BAND_OF_OFFSET * (_N_WORDS + 1)).astype(np.uint16))
-
-
 @dataclass(frozen=True, eq=False)
 class Signal:
     """A site's score is the log-ratio of its likelihood as a true site to that as any other candidate."""
@@ -61,11 +57,9 @@ class Signal:
         return np.pad(self.table.astype(np.float32), ((0, 0), (0, 1))).ravel()
 
     def parts(self, all_windows: Array, sites: Array) -> Array:
-        """(sites, 3): what each of the PARTS adds to the bias."""
-        scores = np.empty((len(sites), len(PARTS)))
-        for rows in slices(len(sites), _SITES_AT_ONCE):
-            terms = self._flat.take(_cells(all_windows[sites[rows]]))
-            scores[rows] = np.add.reduceat(terms, [part.start for part in PARTS], axis=1)
+        """(sites, 3): what is added to the bias upstream, at the site, and downstream."""
+        scores = np.empty((len(sites), len(_PART_EDGES) - 1))
+        window_sums(all_windows, sites, self._flat, _FIRST_CELLS, _PART_EDGES, scores)
         return scores
 
     def scores(self, words: Array) -> Array:
@@ -133,7 +127,7 @@ def fit_signal(sample: Sample, strength: float) -> Signal:
     basis = _prior_basis()
     by_band, by_word = strength * _square_root(basis @ basis.T), _square_root(np.asarray(alike))
 
-    cells, weights = _cells(sample.words), sample.balanced_weights()
+    cells, weights = sample.words + _FIRST_CELLS, sample.balanced_weights()
     rows = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
     shape = len(cells), TABLE_SHAPE[0] * (_N_WORDS + 1)
     design: Any = csr_array((np.ones(cells.size, np.float32), cells.ravel().astype(np.int32), rows), shape)
