@@ -33,6 +33,7 @@ nav:
       - covariates.md
       - continuous-time.md
       - functional.md
+      - segments.md
       - uncertainty.md
       - forecasting.md
       - backtests.md
@@ -52,6 +53,7 @@ nav:
       - guides/cpg-islands.md
       - guides/genomic-tracks.md
       - guides/protein-families.md
+      - guides/genes.md
       - guides/tagging.md
       - guides/activity.md
       - guides/spoken-words.md

@@ -11,6 +11,14 @@ FAMILIES = {
     "bernoulli": sj.Bernoulli([[0.1, 0.3], [0.8, 0.9]]),
     "poisson": sj.Poisson([2, 11]),
     "categorical": sj.Categorical([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]], symbols=["a", "b", "c"]),
+    "markov categorical": sj.MarkovCategorical(
+        1,
+        [
+            [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1], [0.5, 0.2, 0.3]],
+            [[0.1, 0.5, 0.4], [0.1, 0.2, 0.7], [0.1, 0.6, 0.3]],
+        ],
+        symbols=["a", "b", "c"],
+    ),
     "multinomial": sj.Multinomial([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6]], trials=8),
     "full": sj.Gaussian(MEANS, covariance=FULL),
     "tied": sj.Gaussian(MEANS, covariance=FULL[0], structure="tied"),

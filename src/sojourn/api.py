@@ -24,6 +24,7 @@ from sojourn.emissions import (
     Independent,
     Linked,
     LogNormal,
+    MarkovCategorical,
     MeanAdjusted,
     Mixture,
     Multinomial,
@@ -42,6 +43,7 @@ from sojourn.engine.base import Engine
 from sojourn.engine.cpu.threads import Threads
 from sojourn.errors import DataError, FitWarning, ImpossibleSequenceError, ModelError, SojournError
 from sojourn.files.model_file import load, save
+from sojourn.inference.segmentation import Segmentation, parse_segments
 from sojourn.inference.trellis import Trellis
 from sojourn.kernels.chain import Chain
 from sojourn.learn.checkpoint import Checkpoint
@@ -67,6 +69,7 @@ from sojourn.transitions import (
     Sparse,
     Transitions,
 )
+from sojourn.transitions.segment_chain import SegmentChain
 
 __all__ = [
     "HMM",
@@ -100,6 +103,7 @@ __all__ = [
     "Linked",
     "LogNormal",
     "Logistic",
+    "MarkovCategorical",
     "MeanAdjusted",
     "Mixture",
     "ModelError",
@@ -120,6 +124,8 @@ __all__ = [
     "Regression",
     "SecondOrder",
     "Segment",
+    "SegmentChain",
+    "Segmentation",
     "Selection",
     "SequenceClassifier",
     "Sequences",
@@ -146,6 +152,7 @@ __all__ = [
     "forecast_sums",
     "full_path",
     "load",
+    "parse_segments",
     "predictions",
     "residuals",
     "save",

@@ -17,6 +17,12 @@ MODELS = {
     "Poisson": sj.HMM(MATRIX, sj.Poisson(L("x + site", [0, 2.5], [[0.5, 0.4], [-0.3, 0]], levels=SITES))),
     "Student": sj.HMM(MATRIX, sj.StudentT(L("x", [0, 6], [1, -1]), [1, 1], 6)),
     "own past": sj.HMM(MATRIX, sj.Independent(y=sj.Weibull([3, 3], L("log(lag(y))", [0, 1], [0.3, 0.5])))),
+    "symbols": sj.HMM(
+        MATRIX,
+        sj.Independent(
+            y=sj.Poisson(L("lag(s)", [0, 2], [0.1, 0.05])), s=sj.Categorical([[0.8, 0.2], [0.3, 0.7]], [5, 9])
+        ),
+    ),
     "binomial": sj.HMM(MATRIX, sj.Binomial(L("x", [-2, 1], [0.5, 0.5]), trials="n")),
     "moves": sj.HMM(MOVES, sj.Gaussian([0, 4], [1, 1])),
     "start": sj.HMM(MATRIX, sj.Gaussian([0, 4], [1, 1]), start=L("x", [0, 0.3], [0, 1.5])),

@@ -14,6 +14,7 @@ from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.independent import Independent
 from sojourn.emissions.linked import Linked
 from sojourn.emissions.log_normal import LogNormal
+from sojourn.emissions.markov_categorical import MarkovCategorical
 from sojourn.emissions.mean_adjusted import MeanAdjusted
 from sojourn.emissions.mixture import Mixture
 from sojourn.emissions.multinomial import Multinomial
@@ -42,6 +43,7 @@ __all__ = [
     "Independent",
     "Linked",
     "LogNormal",
+    "MarkovCategorical",
     "MeanAdjusted",
     "Mixture",
     "Multinomial",

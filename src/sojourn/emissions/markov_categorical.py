@@ -172,7 +172,7 @@ class MarkovCategorical(Emission, separable_states=True):
     @derived
     def column_schema(self) -> ColumnSchema:
         supports, covariates = self._plain.column_schema.supports, (self.columns or ())[1:]
-        schema = ColumnSchema(covariates=covariates, supports=supports, max_lag=self.order)
+        schema = ColumnSchema(covariates=covariates, supports=supports, max_lag=self.order, is_linear=False)
         return schema.named(self.columns) if self.columns else schema
 
     def bind(self, data: Schema) -> Self:

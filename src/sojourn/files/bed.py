@@ -1,13 +1,11 @@
 """BED files: intervals of named sequences, counted from 0, with the end left out."""
 
-import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xopen import xopen
-
-from sojourn.common.atomic import PathLike, replacing
+from sojourn.common.atomic import PathLike
 from sojourn.errors import DataError
+from sojourn.files.lines import write_lines
 from sojourn.files.text import numbered_lines
 
 _NOT_DATA = ("track", "browser")
@@ -55,9 +53,4 @@ def _interval(fields: list[str], place: str) -> Interval:
 
 def write_bed(intervals: Iterable[Interval], path: PathLike | None) -> None:
     """Four columns, to standard output if there is no path. A name ending in .gz is compressed."""
-    lines = ("\t".join(map(str, interval)) + "\n" for interval in intervals)
-    if path is None:
-        sys.stdout.writelines(lines)
-        return
-    with replacing(path) as temporary, xopen(temporary, "wt", threads=0, newline="\n") as file:
-        file.writelines(lines)
+    write_lines(("\t".join(map(str, interval)) for interval in intervals), path)

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, slices
 from sojourn.common.atomic import PathLike
 from sojourn.common.standard_input import STANDARD_INPUT, input_name
 from sojourn.errors import DataError
@@ -33,6 +33,7 @@ _BASE_CODES = bytes.maketrans(
 _COMPLEMENTS = bytes.maketrans(_KNOWN + _AMBIGUOUS, b"TGCAAtgcaa" + b"YRMKVBHDSWyrmkvbhdsw")
 _IS_GAP = bytes(letter in _GAPS for letter in range(256))
 _READ_SIZE, _LONGEST_HEADER = 1 << 22, 1 << 20  # in characters
+_COMPARED_AT_ONCE = 4096
 _HEADER, _COMMENT = re.compile(r"\n[ \t]*>(.*)"), re.compile(r"\n[ \t]*#.*")
 
 
@@ -69,6 +70,18 @@ class Record:
     def reverse_complement(self) -> "Record":
         """The other strand, with each base's letter case kept."""
         return Record(self.name, self.letters[::-1].translate(_COMPLEMENTS))
+
+    def is_second_strand(self) -> bool:
+        """Whether the other strand comes first in the alphabet.
+
+        A job that always reads the first gives mirrored results for a reverse complement, even in its ties.
+        """
+        for rows in slices(len(self), _COMPARED_AT_ONCE):
+            mirrored = self.part(len(self) - rows.stop, len(self) - rows.start).reverse_complement()
+            ours, theirs = self.part(rows.start, rows.stop).bases().tobytes(), mirrored.bases().tobytes()
+            if ours != theirs:
+                return ours > theirs
+        return False
 
     def bases(self, skip_gaps: bool = False) -> Array:
         """uint8 positions in BASES, whatever the case. U is T; N and the IUPAC codes are UNKNOWN_BASE."""

@@ -1,16 +1,11 @@
 """Predicted genes, and their rows in GFF3."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Self, TextIO
+from typing import Self
 from urllib.parse import quote
 
-from xopen import xopen
-
-from sojourn.common.atomic import PathLike, replacing
 from sojourn.files.annotation import Span, Transcript
 
 HEADER = "##gff-version 3\n"
@@ -46,19 +41,6 @@ class Gene(Transcript):
 
     def mirrored(self, length: int) -> Self:
         return replace(super().mirrored(length), posteriors=self.posteriors[::-1])
-
-
-@contextmanager
-def writing(path: PathLike | None) -> Iterator[TextIO]:
-    """A text file that appears only once whole, or standard output. A name ending in .gz is compressed."""
-    if path is None:
-        yield sys.stdout
-        return
-    with (
-        replacing(path) as temporary,
-        xopen(temporary, "wt", threads=0, encoding="utf-8", newline="\n") as file,
-    ):
-        yield file
 
 
 def record_lines(name: str, length: int, genes: Sequence[Gene]) -> Iterator[str]:

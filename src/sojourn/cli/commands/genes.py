@@ -76,6 +76,7 @@ def predict(
 
     from sojourn.files import gff3
     from sojourn.files.fasta import read_records
+    from sojourn.files.lines import writing
     from sojourn.tasks import genes as task
 
     model = task.GeneModel.load(model_path)
@@ -85,8 +86,8 @@ def predict(
         )
     names, n_genes, n_partial = set(), 0, 0
     with ExitStack() as stack, ProgressBar() as bar:
-        gene_file = stack.enter_context(gff3.writing(output))
-        protein_file = stack.enter_context(gff3.writing(proteins)) if proteins else None
+        gene_file = stack.enter_context(writing(output))
+        protein_file = stack.enter_context(writing(proteins)) if proteins else None
         gene_file.write(gff3.HEADER)
         for record in read_records(genome):
             if record.name in names:

@@ -50,9 +50,7 @@ def predict(
     if utrs and not model.utrs:
         raise ModelError("it has no UTRs to predict, since too few of its training genes had any")
     engine, heeds_case = choose_engine(engine), not ignore_case and is_soft_masked(record)
-    # The strand that comes first in the alphabet is the one parsed, so that windows, ties and rounding
-    # all fall alike for a reverse complement.
-    strand = min(record, record.reverse_complement(), key=lambda own: own.bases().tobytes())
+    strand = record.reverse_complement() if record.is_second_strand() else record
     margin = int(np.clip(model.long_gene, _LEAST_MARGIN, _MOST_MARGIN))
     core = max(_LEAST_CORE, _CORE_IN_MARGINS * margin)
     cores = list(pairwise(np.linspace(0, len(record), -(-len(record) // core) + 1).astype(int).tolist()))

@@ -12,6 +12,7 @@ from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.files.annotation import Span, Transcript, merged
 from sojourn.files.fasta import Record
 from sojourn.files.gff3 import Gene
+from sojourn.tasks.arguments import each_record
 from sojourn.tasks.genes.accuracy import Accuracy, compare
 from sojourn.tasks.genes.content import train_content
 from sojourn.tasks.genes.evidence import Evidence, Sensors, gather_evidence
@@ -23,7 +24,6 @@ from sojourn.tasks.genes.parsing import parse
 from sojourn.tasks.genes.sites import train_signal
 from sojourn.tasks.genes.utrs import SIDES, train_utr
 from sojourn.tasks.genes.weights import Weights, fit_weights
-from sojourn.tasks.islands.arguments import each_record
 
 _MOST_BASES_PARSED = 10_000_000  # to fit the weights, which are few
 _LONG_GENE_QUANTILE = 0.995

@@ -12,7 +12,7 @@ from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import UNKNOWN_BASE, Record
 from sojourn.model import HMM
-from sojourn.tasks.islands.arguments import each_interval, each_record
+from sojourn.tasks.arguments import each_interval, each_record
 from sojourn.tasks.islands.models import island_model
 
 _CODES = UNKNOWN_BASE + 1

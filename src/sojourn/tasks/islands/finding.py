@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from sojourn.common.arrays import Array, batches, slices
+from sojourn.common.arrays import Array, batches
 from sojourn.errors import DataError
 from sojourn.files.bed import Interval
 from sojourn.files.fasta import Record
 from sojourn.model import HMM
-from sojourn.tasks.islands.arguments import each_record
+from sojourn.tasks.arguments import each_record
 from sojourn.tasks.islands.decoder import Contigs, Decoder
 from sojourn.tasks.islands.definition import Definition
 from sojourn.tasks.islands.models import durbin_model
@@ -51,7 +51,7 @@ def find_islands(
 
 def _stays_of(batch: list[Record], decoder: Decoder, on_decoded: Callable[[str, float], None]) -> list[Array]:
     """Each record's stays. Short records are decoded together, with a gap between each and the next."""
-    is_turned = list(map(_is_second_strand, batch))
+    is_turned = [record.is_second_strand() for record in batch]
     # No copy of the letters outlives this line, as a long record leaves room only for its bases and its path.
     contigs = Contigs.of(_joined(batch, is_turned))
     stays = decoder.stays(contigs, partial(on_decoded, batch[-1].name))
@@ -77,19 +77,6 @@ def _uniquely_named(records: Iterable[Record]) -> Iterator[Record]:
             raise DataError(f"two records are named {record.name!r}, so a BED file could not tell them apart")
         names.add(record.name)
         yield record
-
-
-def _is_second_strand(record: Record) -> bool:
-    """Whether the other strand comes first in the alphabet.
-
-    The first is always the one decoded, so that even ties and rounding fall alike for a reverse complement.
-    """
-    for rows in slices(len(record), 4096):
-        mirrored = record.part(len(record) - rows.stop, len(record) - rows.start).reverse_complement()
-        ours, theirs = record.part(rows.start, rows.stop).bases().tobytes(), mirrored.bases().tobytes()
-        if ours != theirs:
-            return ours > theirs
-    return False
 
 
 def _qualified(record: Record, stays: Array, definition: Definition) -> Iterator[Interval]:
