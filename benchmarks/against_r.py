@@ -27,7 +27,8 @@ from_table, L, SEEN = sj.Sequences.from_table, sj.Linear, sj.Categorical(np.eye(
 
 R_SETUP = """
 suppressMessages({library(msm); library(depmixS4)}); options(warn = -1)
-for (name in c("traffic", "speed", "balance")) assign(name, read.csv(paste0(name, ".csv"), stringsAsFactors = TRUE))
+for (name in c("traffic", "speed", "balance"))
+    assign(name, read.csv(paste0(name, ".csv"), stringsAsFactors = TRUE))
 two_way <- rbind(c(0, .25, 0, .25), c(.166, 0, .166, .166), c(0, .25, 0, .25), 0)
 one_way <- rbind(c(0, .148, 0, .0171), c(0, 0, .202, .081), c(0, 0, 0, .126), 0)
 misread <- rbind(c(0, .1, 0, 0), c(.1, 0, .1, 0), c(0, .1, 0, 0), 0)
@@ -124,7 +125,8 @@ EXAMPLES = {
     "The same, misread | msm": (cav_misread, CAV + "qmatrix = one_way, ematrix = misread)"),
     "Lung function | msm": (
         fev,
-        "msm(hessian = FALSE, formula = fev ~ days, subject = ptnum, data = fev, qmatrix = rbind(c(0, exp(-6), exp(-9)), c(0, 0, exp(-6)), 0),"
+        "msm(hessian = FALSE, formula = fev ~ days, subject = ptnum, data = fev,"
+        " qmatrix = rbind(c(0, exp(-6), exp(-9)), c(0, 0, exp(-6)), 0),"
         " hmodel = list(hmmNorm(100, 16), hmmNorm(54, 18), hmmIdent(999)), deathexact = 3,"
         " hcovariates = list(~acute, ~acute, NULL), hcovinits = list(-8, -8, NULL),"
         " hconstraint = list(acute = c(1, 1)))",

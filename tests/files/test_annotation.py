@@ -7,6 +7,7 @@ import pytest
 from sojourn import DataError
 from sojourn.files import gff3
 from sojourn.files.annotation import read_annotation
+from sojourn.files.lines import writing
 
 EXPECTED = [
     ("+", ((20, 50), (80, 113)), ((10, 50), (80, 130))),
@@ -104,7 +105,7 @@ def test_a_bad_file_is_named_with_its_line(text, message, tmp_path):
 def test_what_is_written_is_read_back(tmp_path):
     strand, cds, exons = EXPECTED[2]
     gene = gff3.Gene("a;b=é", strand, cds, exons, "t", "g", (0.5, 0.25))
-    with gff3.writing(tmp_path / "out.gff3") as file:
+    with writing(tmp_path / "out.gff3") as file:
         file.writelines(gff3.record_lines(gene.record, 400, [gene]))
     (found,) = read_annotation(tmp_path / "out.gff3")
     assert (found.record, found.cds, found.exons, found.gene) == ("a;b=é", cds, exons, "g")

@@ -19,11 +19,11 @@ from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, refuse_cells, require_columns
 from sojourn.emissions.categorical import (
     Categorical,
-    draw_from_rows,
     initialise_without_zeros,
     scatter_around,
 )
 from sojourn.emissions.schema import ColumnSchema
+from sojourn.emissions.shared.symbols import draw_from_rows
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.emission.lookup import look_up, tally
 from sojourn.parameters.component import log_dirichlet
