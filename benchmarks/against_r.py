@@ -81,7 +81,7 @@ RATE, GNP, FILARDO = (
     TABLES["hamilton_gnp"].gnp_growth,
     TABLES["filardo"],
 )
-LEADING = np.column_stack([np.ones(len(FILARDO) - 2), FILARDO.dmdlleading[1:-1]])
+LEADING = np.column_stack([np.ones(len(FILARDO) - 1), FILARDO.dmdlleading[:-1]])
 CAV_MOVES = 12, 14, 21, 23, 24, 32, 34
 # For each: our fit, and the peer's as a function or as R code.
 EXAMPLES = {
@@ -98,7 +98,7 @@ EXAMPLES = {
             FILARDO.iloc[1:, :2], sj.MeanAdjusted(4), 2, transitions=sj.Logistic("lag(dmdlleading)")
         ),
         lambda: MarkovAutoregression(
-            FILARDO.dlip[2:].to_numpy(), 2, 4, exog_tvtp=LEADING, switching_ar=False
+            FILARDO.dlip[1:].to_numpy(), 2, 4, exog_tvtp=LEADING, switching_ar=False
         ).fit(search_reps=20, cov_type="none"),
     ),
     "Traffic deaths | depmixS4": (

@@ -21,6 +21,7 @@ from sojourn.model import HMM
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER = 12_000, 100
 _RESTARTS, _RESTARTS_AT_MANY_STATES, _MANY_STATES = 24, 12, 10  # among many, variations do more than restarts
 _FINALISTS = 3
+_RESTARTS_OF_MOVES = 3  # where only the coefficients of moves are to be guessed, which seldom have two optima
 _FEW_STATES, _AGREEING = 3, 3  # among so few states, so many runs that agree on the best are trusted
 _AGREEMENT, _RUGGED = 0.3, 10.0  # in log-likelihood; another optimum within the second suggests still more
 _SLOW = 150  # iterations; so flat an optimum is seldom the only one
@@ -53,7 +54,9 @@ class Search:
     def finalists(self) -> list[EMRun]:
         """Runs on all the data, best first, for `finish`."""
         rng, initialiser, size = self.options.rng, self._initialiser, self._initialiser.template.n_states
-        restarts = self.options.restarts or (_RESTARTS if size < _MANY_STATES else _RESTARTS_AT_MANY_STATES)
+        usual = _RESTARTS if size < _MANY_STATES else _RESTARTS_AT_MANY_STATES
+        is_given = initialiser.skeleton.chain.varies and not initialiser.template.emission.unset()
+        restarts = self.options.restarts or (_RESTARTS_OF_MOVES if is_given else usual)
         levels = initialiser.on_levels(rng) if restarts > 1 else []
         warm = initialiser.from_earlier(self.options.warm)
         finalists = self._track.race(
@@ -61,6 +64,7 @@ class Search:
         )
         may_vary = (
             restarts > 1
+            and not is_given
             and (self._may_cut or self._is_mixing)
             and initialiser.template.n_states > 1
             and not self.data.has_labels

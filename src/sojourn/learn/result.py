@@ -106,4 +106,4 @@ class Fit:
         )
 
     def _shares(self) -> dict[str, Array]:
-        return {"share of time": self.shares}
+        return {f"share of {'rows' if self.model.transitions.in_continuous_time else 'time'}": self.shares}

@@ -1,6 +1,7 @@
 """The intervals between visits, under a chain in continuous time. Equal intervals share their work."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -25,13 +26,7 @@ class Intervals:
 
     def __init__(self, rows: Array, rates_at: Callable[[Array], Array], exact: tuple[int, ...]) -> None:
         rows = rows if exact else np.column_stack([rows[:, 0], np.zeros(len(rows)), rows[:, 2:]])
-        order = np.lexsort(rows.T)
-        differs = np.ones(rows.T.shape, bool)
-        differs[:, 1:] = np.diff(rows.T[:, order]) != 0
-        is_new = differs.any(axis=0)
-        self._of_row = np.empty(len(rows), np.intp)
-        self._of_row[order] = is_new.cumsum() - 1
-        distinct, begins_group = rows[order[is_new]], differs[1:, is_new].any(axis=0)
+        distinct, self._of_row, begins_group = _distinct(rows.astype(float).tobytes(), rows.shape[1])
         self._times, self._group = distinct[:, 0].copy(), begins_group.cumsum() - 1
         self._firsts = np.append(np.flatnonzero(begins_group), len(distinct))
         self.terms = distinct[begins_group, 2:]
@@ -107,6 +102,22 @@ class Intervals:
         )
         jumps += (self._within * by_rates)[:, :size, :size]
         return jumps, by_rates.diagonal(axis1=1, axis2=2)[:, :size]
+
+
+@lru_cache(maxsize=8)
+def _distinct(cells: bytes, width: int) -> tuple[Array, Array, Array]:
+    """The distinct rows in order of their groups; each row's number among them; and which begin a group.
+
+    A block's rows come again for its statistics, and on small data at every step of a fit.
+    """
+    rows = np.frombuffer(cells).reshape(-1, width)
+    order = np.lexsort(rows.T)
+    differs = np.ones(rows.T.shape, bool)
+    differs[:, 1:] = np.diff(rows.T[:, order]) != 0
+    is_new = differs.any(axis=0)
+    of_row = np.empty(len(rows), np.intp)
+    of_row[order] = is_new.cumsum() - 1
+    return rows[order[is_new]], of_row, differs[1:, is_new].any(axis=0)
 
 
 def _log_product(left: Array, right: Array) -> Array:
