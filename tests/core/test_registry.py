@@ -45,7 +45,7 @@ def load_poisson_as(name, version, folder):
 
 
 def test_every_public_component_is_declared_built_in():
-    public = {"HMM", *emissions.__all__, *transitions.__all__} - {"Emission", "Transitions"}
+    public = {"HMM", "Linear", *emissions.__all__, *transitions.__all__} - {"Emission", "Transitions"}
     assert set(registry.built_in_classes()) == {getattr(sj, name) for name in public}
 
 

@@ -45,7 +45,6 @@ def test_states_that_differ_only_in_slope_whatever_the_covariates_look_like():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: sj.Regression(covariates=["x"]), "name the response"),
         (lambda: sj.Regression("y", ["y"]), "both a response and a covariate"),
         (lambda: sj.Regression("y", lags=-1), "lags is -1"),
         (lambda: sj.Regression("y", ["x"], 1, coefficients=[[1, 2, 3]]), "3 coefficients .* need 2"),

@@ -89,7 +89,7 @@ def test_a_frame_stays_lazy(events, start):
 
     frame = dd.from_pandas(events, 2).map_partitions(unreadable, meta=events)
     lazy = sequences(frame)
-    assert repr(lazy) == "DaskTable(by='id', time='t', names=('x',), labels=None)"
+    assert repr(lazy) == "DaskTable(by='id', time='t', names=('x',), labels=None, weights=None)"
     with pytest.raises(sj.DataError, match="no column 'who'"):
         sequences(frame, by="who")
     for call in (start.log_likelihood, start.smooth, lambda x: sj.fit(x, start)):

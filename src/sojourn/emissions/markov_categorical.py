@@ -171,9 +171,16 @@ class MarkovCategorical(Emission, separable_states=True):
 
     @derived
     def column_schema(self) -> ColumnSchema:
-        supports, covariates = self._plain.column_schema.supports, (self.columns or ())[1:]
-        schema = ColumnSchema(covariates=covariates, supports=supports, max_lag=self.order, is_linear=False)
-        return schema.named(self.columns) if self.columns else schema
+        positions = (self.columns or ())[1:]
+        schema = ColumnSchema(
+            covariates=positions,
+            regressors=tuple((name, 0) for name in positions),
+            supports=self._plain.column_schema.supports,
+            max_lag=self.order,
+            lags=self.order,
+            is_linear=False,
+        )
+        return schema.for_responses(self.columns[:1]) if self.columns else schema
 
     def bind(self, data: Schema) -> Self:
         require_columns(self, data, self.n_columns)

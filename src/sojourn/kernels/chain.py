@@ -180,9 +180,8 @@ class Chain:
 
     def reversed(self) -> "Chain":
         """The chain that weighs each path, read backwards, as this one weighs it forwards."""
-        return replace(
-            self, log_start=self.log_end, log_end=self.log_start, sources=self.targets, targets=self.sources
-        )
+        ends = self.log_end, self.log_start
+        return Chain(*ends, self.emits, self.targets, self.sources, self.log_weights, self.n_histories)
 
     @cached_property
     def possible(self) -> Array:
