@@ -246,8 +246,11 @@ def test_values_found_together_are_those_found_alone():
         return np.r_[centre[:2], centre[1] - centre[2], model.transitions.matrix[1], model.start, 7.0]
 
     together = errors.estimate(read)
-    axes = errors._information.axes
-    rises = [read(errors._moved(1e-3 * each)) - read(errors._moved(-1e-3 * each)) for each in axes]
+    axes = errors.uncertainty.information.axes
+    rises = [
+        read(errors.uncertainty.moved(1e-3 * each)) - read(errors.uncertainty.moved(-1e-3 * each))
+        for each in axes
+    ]
     known = together.note == ""
     assert known.tolist() == [True] * 6 + [False] * 4
     assert together.error[known] == pytest.approx(np.linalg.norm(rises, axis=0)[known] / 2e-3, rel=1e-3)

@@ -212,6 +212,6 @@ def test_huge_integers_stay_distinct(form):
 
 def test_a_fit_is_not_a_model(tmp_path):
     fit = sj.fit(VALUES, sj.Gaussian(), states=1)
-    for call in (sj.forecast, sj.residuals, sj.standard_errors, lambda fit, _: sj.save(fit, tmp_path / "m")):
+    for call in (sj.forecast, sj.residuals, lambda fit, _: sj.save(fit, tmp_path / "m")):
         with pytest.raises(sj.ModelError, match=r"needs an HMM, not a Fit; of a fit, give fit\.model"):
             call(fit, VALUES)

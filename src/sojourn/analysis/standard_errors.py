@@ -1,15 +1,14 @@
 """Standard errors and confidence intervals, from the observed information."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.analysis.delta import DeltaMethod
+from sojourn.analysis import error_tables
 from sojourn.analysis.information import Information
+from sojourn.analysis.uncertainty import Estimate, Uncertainty, half_width
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.data.types import PartitionedData
@@ -18,50 +17,23 @@ from sojourn.engine.cpu.pool import single_threaded_blas
 from sojourn.errors import FitWarning, ModelError, SojournError
 from sojourn.learn.gradient import Objective
 from sojourn.learn.init.initial_models import initial_sample
+from sojourn.learn.restrictions import Fixed, Restrictions, Shared, read_names
+from sojourn.learn.result import Fit
 from sojourn.learn.run import RunOptions
 from sojourn.learn.template import check_priors, read_settings
 from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
-from sojourn.model import HMM, require_model
-from sojourn.parameters.constraints import Angle
+from sojourn.model import HMM
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
 
-_TINY = 1e-290  # below it, a number is only a stand-in for zero
-_NOTES = {
-    "boundary": "at the edge of its range, where a standard error has no meaning",
-    "undetermined": "the data do not settle it",
-    "fixed": "not estimated",
-}
-_NOT_AT_MAXIMUM = (
+NOT_AT_MAXIMUM = (
     "the model is not at a maximum of the likelihood of these data, so its standard errors do not hold: "
-    "use the data that it was fitted to, name what was fixed, "
+    "use the data that it was fitted to, name what was fixed or shared, "
     "or fit further (a collapsed state has no maximum)"
 )
-
-
-class Estimate(NamedTuple):
-    """What `StandardErrors.estimate` returns: five arrays of one shape.
-
-    Examples:
-        >>> counts = [3, 5, 4, 4]
-        >>> rate = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts).estimate("rate")
-        >>> rate.value.round(2), rate.error.round(2)
-        (array([4.]), array([1.]))
-    """
-
-    value: Array
-    """In the fitted model."""
-    error: Array
-    """The standard error."""
-    lower: Array
-    """The lower end of the confidence interval."""
-    upper: Array
-    """Its upper end."""
-    note: Array
-    """Why the error is NaN: "boundary", "undetermined" or "fixed". Otherwise it is empty."""
 
 
 class StandardErrors(Mapping[str, Array]):
@@ -71,15 +43,14 @@ class StandardErrors(Mapping[str, Array]):
     `at_maximum` says whether the model is at a maximum of the likelihood, as the errors assume.
 
     Examples:
-        >>> counts = [3, 5, 4, 4]
-        >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+        >>> errors = sj.standard_errors(sj.fit([3, 5, 4, 4], sj.Poisson(), states=1))
         >>> errors["rate"].round(2)
         array([1.])
     """
 
-    def __init__(self, model: HMM, information: Information, settings: FitSettings, level: float) -> None:
-        self.model, self.level, self.at_maximum = model, level, information.at_maximum
-        self._information, self._settings = information, settings
+    def __init__(self, uncertainty: Uncertainty, level: float) -> None:
+        self.model, self.at_maximum = uncertainty.model, uncertainty.information.at_maximum
+        self.uncertainty, self.level = uncertainty, level
 
     def __getitem__(self, name: str) -> Array:
         return self.estimate(name).error
@@ -101,8 +72,7 @@ class StandardErrors(Mapping[str, Array]):
             The lower and upper ends, each in the parameter's shape.
 
         Examples:
-            >>> counts = [3, 5, 4, 4]
-            >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+            >>> errors = sj.standard_errors(sj.fit([3, 5, 4, 4], sj.Poisson(), states=1))
             >>> np.round(errors.interval("rate"), 2).ravel()
             array([2.45, 6.53])
         """
@@ -121,82 +91,45 @@ class StandardErrors(Mapping[str, Array]):
             Arrays in the shape of the value.
 
         Examples:
-            >>> counts = [3, 5, 4, 4]
-            >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+            >>> errors = sj.standard_errors(sj.fit([3, 5, 4, 4], sj.Poisson(), states=1))
             >>> errors.estimate(lambda model: 7 * model.emission.rate).error.round(1)
             array([7.])
         """
         read = self._reader(what) if isinstance(what, str) else what
-        value, width = np.array(read(self.model), float), _half_width(self.level if level is None else level)
-        information = self._information
-
-        def at(step: Array) -> Array:
-            return np.ravel(read(self._moved(step))).astype(float)
-
-        with np.errstate(all="ignore"):
-            delta = DeltaMethod(at, information.scales, self.model.free(self._settings))
-            axes, outward = delta.split(information.axes), information.outward
-            by_axis = delta.slopes(axes)
-            error, note = _norms(by_axis), np.full(value.size, "", "U12")
-            # On the boundary, what is left of a value's error is less than a step further out would change.
-            left = _norms(delta.slopes(axes, outward)) if outward.any() else error
-            note[~(left > np.abs(at(outward) - at(outward / 2)) + _TINY)] = "boundary"
-            nudged = np.ravel(read(_with_given_values_nudged(self.model, self._settings)))
-            note[(note != "") & ~np.isclose(nudged, value.ravel(), rtol=1e-9, equal_nan=True)] = "fixed"
-            note[_norms(delta.slopes(delta.split(information.flat))) > error / 3 + _TINY] = "undetermined"
-            error[note != ""] = np.nan
-            below, above = delta.either_way(axes, width * by_axis / error, note == "")
-            ends = np.where(note == "", np.sort([below, value.ravel(), above], axis=0)[::2], np.nan)
-        return Estimate(value, *(each.reshape(value.shape) for each in (error, *ends, note)))
+        return self.uncertainty.estimate(read, self.level if level is None else level)
 
     @cached_property
     def table(self) -> dict[str, Array]:
-        """Columns with a row for each number in the model's summary, as a data frame takes them."""
-        lines = self.model.describe()
-        labels = [
-            (title, str(state) if len(line) == self.model.n_states else "all")
-            for title, line in lines.items()
-            for state in self.model.states[: len(line)]
-        ]
-        found = self.estimate(lambda model: np.concatenate(list(model.describe().values())))
-        return dict(zip(("parameter", "state"), np.array(labels).T, strict=True)) | found._asdict()
+        """Columns with a row for each number in the model's summary, as a data frame takes them.
+
+        They are "parameter", "state", the fields of `Estimate`, and "p_value": that of a two-sided Wald test
+        that a slope is 0, and NaN in other rows. Forbidden moves and other structural zeros have no row.
+        """
+        return error_tables.parameters(self.uncertainty, self.level)
+
+    @cached_property
+    def ratios(self) -> dict[str, Array]:
+        """Columns like those of `table`, for the exponentials of the slopes of logarithms and log-odds.
+
+        The column "kind" says what each is, such as "odds ratio" or "hazard ratio".
+        """
+        return error_tables.ratios(self.model, self.table)
 
     def summary(self) -> str:
-        """`table` as text, with the meaning of its notes."""
-        return "\n\n".join([formatting.grid(self._cells()), self._legend()]).strip()
+        """`table` and `ratios` as text, with the meaning of their notes."""
+        return "\n\n".join([*map(formatting.grid, self._grids()), self._legend()]).strip()
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return formatting.html_grid(self._cells()) + formatting.html_paragraph(self._legend())
+        return "".join(map(formatting.html_grid, self._grids())) + formatting.html_paragraph(self._legend())
 
-    def _cells(self) -> list[list[str]]:
-        level = f"{100 * self.level:g}%"
-        rows = [["parameter", "state", "estimate", "std. error", f"{level} from", "to"]]
-        for title, state, value, error, lower, upper, note in zip(*self.table.values(), strict=True):
-            shown = [formatting.number(each, error) for each in (value, lower, upper)]
-            cells = [str(note), "", ""] if note else [f"{error:.4g}", *shown[1:]]
-            is_zero = note == "boundary" and abs(value) < 1e-9
-            rows.append([str(title), str(state), "0" if is_zero else shown[0], *cells])
-        return rows
+    def _grids(self) -> list[list[list[str]]]:
+        return error_tables.grids(self.table, self.ratios, self.level)
 
     def _legend(self) -> str:
-        lines = [f"{note}: {meaning}" for note, meaning in _NOTES.items() if note in self.table["note"]]
-        if not self.at_maximum:
-            lines.append(_NOT_AT_MAXIMUM)
-        return "\n".join(lines)
-
-    def _moved(self, step: Array) -> HMM:
-        """The model a step from the fit. Angles are left unwrapped, so that an interval may reach past pi."""
-        vector = self._information.origin + step
-        moved, angles, begin = self.model.from_vector(vector, self._settings), {}, 0
-        for item in self.model.free(self._settings):
-            stop = begin + item.n_free
-            if isinstance(item.constraint, Angle):
-                angles[item.path] = vector[begin:stop].reshape(item.value.shape)
-            begin = stop
-        return moved.with_values(angles) if angles else moved
+        return "\n".join(error_tables.legend(self.table) + [NOT_AT_MAXIMUM] * (not self.at_maximum))
 
     def _reader(self, name: str) -> Callable[[HMM], Array]:
         try:
@@ -212,79 +145,88 @@ class StandardErrors(Mapping[str, Array]):
 
 
 def standard_errors(
-    model: HMM,
-    x: PartitionedData,
+    model: Fit | HMM,
+    x: PartitionedData | None = None,
     *,
     level: float = 0.95,
-    fixed: Iterable[str] | str = (),
+    fixed: Fixed | None = None,
+    shared: Shared | None = None,
     priors: Mapping[str, Prior | ArrayLike] | None = None,
     engine: Engine | DaskClient | None = None,
 ) -> StandardErrors:
     """The uncertainty of a fitted model's parameters, from the observed information.
 
     Args:
-        model: A model at a maximum of the likelihood, with at most 5,000 free parameters.
-        x: The data that it was fitted to, in any form that `fit` takes.
+        model: A fit, which supplies its own data, restrictions and priors. Or a model at a maximum of the
+            likelihood. It may have at most 5,000 free parameters.
+        x: The data that it was fitted to, in any form that `fit` takes. A sequence's weight counts as that
+            many copies of it.
         level: The coverage of the confidence intervals.
         fixed: As given to that fit.
-        priors: As given to that fit.
+        shared: Likewise.
+        priors: Likewise.
         engine: By default, every core. It may also be a Dask client.
 
     Returns:
         A mapping from names to standard errors, which also gives intervals and prints as a table.
 
     Examples:
-        >>> counts = [3, 5, 4, 4]
-        >>> errors = sj.standard_errors(sj.fit(counts, sj.Poisson(), states=1).model, counts)
+        >>> errors = sj.standard_errors(sj.fit([3, 5, 4, 4], sj.Poisson(), states=1))
         >>> errors["rate"].round(2)
         array([1.])
     """
-    require_model(model, "standard_errors")
-    _half_width(level)
+    half_width(level)
+    x = data_of(model, x)
+    if isinstance(model, Fit):
+        given, model = model.given, model.model
+        fixed = given.fixed if fixed is None else fixed
+        shared = given.shared if shared is None else shared
+        priors = given.priors if priors is None else priors
     if unset := model.unset():
         raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
     partitions, chosen = resolve(x, engine)
-    settings = read_settings(model, fixed, priors or {}, has_labels=partitions.schema().labels is not None)
+    names = [] if fixed is None else read_names(fixed)
+    settings = read_settings(model, names, priors or {}, has_labels=partitions.schema().labels is not None)
+    settings = _restricted(model, settings, Restrictions.read(model, names, shared or ()))
     check_priors(model, settings)
     what = "parameters for standard errors"
     limits.require(model.count_free(settings), limits.ERROR_PARAMETERS, what)
     n_differenced = count_differenced(model, settings)
     limits.require(n_differenced, limits.ERROR_DIFFERENCED, f"{what} without a gradient method")
     with partitions.locating_errors(), single_threaded_blas():
-        data = TrainingSet(partitions.mapped(model.prepare), model)
+        data = TrainingSet.of_sequences(partitions, model)
         settings = settings.with_constants(
             "transitions", model.transitions.fit_constants(initial_sample(data, model).rows.covariates)
         )
         information = Information.of(Objective(model, data, RunOptions(settings, chosen)))
     if not information.at_maximum:
-        warnings.warn(_NOT_AT_MAXIMUM, FitWarning, stacklevel=2)
-    return StandardErrors(model, information, settings, level)
+        warnings.warn(NOT_AT_MAXIMUM, FitWarning, stacklevel=2)
+    return StandardErrors(Uncertainty(model, information, settings), level)
 
 
-def _half_width(level: float) -> float:
-    if not (isinstance(level, int | float | np.floating) and 0 < level < 1):
-        raise SojournError(f"level is {level!r}, but must lie between 0 and 1, as 0.95 does")
-    return -NormalDist().inv_cdf((1 - float(level)) / 2)
+def data_of(subject: Fit | HMM, x: PartitionedData | None) -> PartitionedData:
+    """`x`, or else the data of the fit."""
+    if not isinstance(subject, Fit | HMM):
+        raise ModelError(f"standard errors are those of a Fit or an HMM, not of a {type(subject).__name__}")
+    if x is None and isinstance(subject, Fit):
+        x = subject.given.x
+    if x is None:
+        which = "a fit that was copied or pickled" if isinstance(subject, Fit) else "a model"
+        raise SojournError(f"{which} does not keep the data that it was fitted to, so give them as x")
+    return x
 
 
-def _with_given_values_nudged(model: HMM, settings: FitSettings) -> HMM:
-    """A copy in which every value that was not estimated is changed, to show what depends on those.
-
-    They are the fixed parameters, and entries set by convention, as the log-odds of staying are 0.
-    """
-    values = {}
-    for item in model.walk():
-        if item.path in settings.fixed:
-            values[item.path] = 0.999 * item.value + 0.0001
-        elif item.constraint.has_units:
-            ones = np.ones(item.n_free)
-            values[item.path] = item.value + (item.constraint.unpack(ones, item.value) == 0)
-    return model.with_values(values)
-
-
-def _norms(columns: Array) -> Array:
-    """Each column's Euclidean norm, without the squares that would underflow in small units."""
-    return np.asarray(np.hypot.reduce(columns, axis=0, initial=0.0))
+def _restricted(model: HMM, settings: FitSettings, restrictions: Restrictions) -> FitSettings:
+    """The settings under restrictions that the model must obey already."""
+    if not restrictions:
+        return settings
+    obeying, settings = restrictions.impose(model, settings)
+    for own, wanted in zip(model.walk(), obeying.walk(), strict=True):
+        if not np.allclose(own.value, wanted.value, rtol=1e-6, atol=0):
+            raise ModelError(
+                f"the model's {own.path} is not as fixed= and shared= say; give those of its fit"
+            )
+    return settings
 
 
 def _read(path: str, attribute: str, model: HMM) -> Array:
