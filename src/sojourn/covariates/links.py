@@ -16,7 +16,7 @@ class Link(NamedTuple):
     name: str
     """What a summary puts before the parameter's name."""
     ratio: str
-    """What the exponential of a coefficient is called, if it has a meaning."""
+    """What the exponential of a coefficient is called, if it has a meaning. `{}` is the parameter's name."""
     forward: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
     by_value: Callable[[Array, Array], Array]
@@ -47,7 +47,7 @@ def _by_probabilities(gradient: Array, rows: Array) -> Array:
 
 IDENTITY = Link("", "", np.asarray, np.asarray, lambda gradient, _: gradient)
 CIRCULAR = IDENTITY._replace(inverse=wrapped)
-LOG = Link("log", "ratio", _log, _exp, divide)
+LOG = Link("log", "{} ratio", _log, _exp, divide)
 LOGIT = Link(
     "logit",
     "odds ratio",

@@ -173,13 +173,17 @@ class Linked(WithRegressors, separable_states=True):
 
     def at(self, covariates: Mapping[str, Any]) -> Emission:
         """The plain family that this one is, at one value of each covariate by name."""
-        row, predictors = Sequences({name: [value] for name, value in covariates.items()}), {}
+        row = Sequences({name: [value] for name, value in covariates.items()})
+        return self._with_predictors({path: own[0] for path, own in self.predictors_at(row).items()})
+
+    def predictors_at(self, table: Sequences) -> dict[str, Array]:
+        """(n, K, E) for each parameter in `links`: its values on its link's scale, at a table's n rows."""
+        predictors = {}
         for path, linear in self.links.items():
-            cells = linear.design_formula.held_at(row)
-            predictors[path] = (linear.weights @ linear.design(cells))[..., 0] + linear.design_formula.offset(
-                cells
-            )
-        return self._with_predictors(predictors)
+            cells = linear.design_formula.held_at(table)
+            own = linear.weights @ linear.design(cells) + linear.design_formula.offset(cells)
+            predictors[path] = np.moveaxis(own, 2, 0)
+        return predictors
 
     @derived
     def _scale(self) -> LinkScale:
@@ -371,8 +375,9 @@ class Linked(WithRegressors, separable_states=True):
                 support = self.column_schema.support(0)
                 labels = (support if isinstance(support, tuple) else range(count + 1))[1:]
             is_plain = count == 1 and link is not MULTINOMIAL_LOGIT
-            title = f"{link.name} {path.rpartition('.')[2]}".strip()
-            lines |= linear.describe(title, link.ratio, [] if is_plain else list(map(str, labels)))
+            name = path.rpartition(".")[2]
+            title, ratio = f"{link.name} {name}".strip(), link.ratio.format(name)
+            lines |= linear.describe(title, ratio, [] if is_plain else list(map(str, labels)))
         unknown = {path: np.full(linear.weights.shape[:2], np.nan) for path, linear in self.links.items()}
         others = self._with_predictors(unknown).describe(names)
         return lines | {title: line for title, line in others.items() if not np.isnan(line).any()}
