@@ -11,6 +11,7 @@ from sojourn.analysis.information import Information
 from sojourn.analysis.uncertainty import Estimate, Uncertainty, half_width
 from sojourn.common import formatting, limits
 from sojourn.common.arrays import Array, ArrayLike
+from sojourn.data.schema import Schema
 from sojourn.data.types import PartitionedData
 from sojourn.engine.base import Engine
 from sojourn.engine.cpu.pool import single_threaded_blas
@@ -18,7 +19,7 @@ from sojourn.errors import FitWarning, ModelError, SojournError
 from sojourn.learn.gradient import Objective
 from sojourn.learn.init.initial_models import initial_sample
 from sojourn.learn.restrictions import Fixed, Restrictions, Shared, read_names
-from sojourn.learn.result import Fit
+from sojourn.learn.result import Fit, Given
 from sojourn.learn.run import RunOptions
 from sojourn.learn.template import check_priors, read_settings
 from sojourn.learn.terms import count_differenced
@@ -176,18 +177,9 @@ def standard_errors(
         array([1.])
     """
     half_width(level)
-    x = data_of(model, x)
-    if isinstance(model, Fit):
-        given, model = model.given, model.model
-        fixed = given.fixed if fixed is None else fixed
-        shared = given.shared if shared is None else shared
-        priors = given.priors if priors is None else priors
-    if unset := model.unset():
-        raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
-    partitions, chosen = resolve(x, engine)
-    names = [] if fixed is None else read_names(fixed)
-    settings = read_settings(model, names, priors or {}, has_labels=partitions.schema().labels is not None)
-    settings = _restricted(model, settings, Restrictions.read(model, names, shared or ()))
+    partitions, chosen = resolve(data_of(model, x), engine)
+    settings = settings_of(model, partitions.schema(), fixed, shared, priors)
+    model = model.model if isinstance(model, Fit) else model
     check_priors(model, settings)
     what = "parameters for standard errors"
     limits.require(model.count_free(settings), limits.ERROR_PARAMETERS, what)
@@ -216,9 +208,21 @@ def data_of(subject: Fit | HMM, x: PartitionedData | None) -> PartitionedData:
     return x
 
 
-def _restricted(model: HMM, settings: FitSettings, restrictions: Restrictions) -> FitSettings:
-    """The settings under restrictions that the model must obey already."""
-    if not restrictions:
+def settings_of(
+    subject: Fit | HMM,
+    data: Schema,
+    fixed: Fixed | None,
+    shared: Shared | None,
+    priors: Mapping[str, Prior | ArrayLike] | None,
+) -> FitSettings:
+    """Those of a fit that is done. A `Fit` supplies any argument that is None."""
+    model, given = (subject.model, subject.given) if isinstance(subject, Fit) else (subject, Given())
+    if unset := model.unset():
+        raise ModelError(f"the model has no value for {', '.join(unset)}: fit it first")
+    names = read_names(given.fixed if fixed is None else fixed)
+    priors = (given.priors if priors is None else priors) or {}
+    settings = read_settings(model, names, priors, has_labels=data.labels is not None)
+    if not (restrictions := Restrictions.read(model, names, given.shared if shared is None else shared)):
         return settings
     obeying, settings = restrictions.impose(model, settings)
     for own, wanted in zip(model.walk(), obeying.walk(), strict=True):

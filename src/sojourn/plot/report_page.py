@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 
 import numpy as np
@@ -12,17 +12,21 @@ from matplotlib.figure import Figure
 
 from sojourn import summary
 from sojourn.analysis import residuals
+from sojourn.analysis.effects.covariates import Covariate, survey
+from sojourn.analysis.effects.result import Effects, covariate_names
 from sojourn.analysis.forecast.result import forecast
 from sojourn.analysis.predictive import needed_covariates
 from sojourn.analysis.selection import Selection
-from sojourn.analysis.standard_errors import standard_errors
+from sojourn.analysis.standard_errors import StandardErrors, settings_of, standard_errors
 from sojourn.common import formatting
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
 from sojourn.errors import FitWarning, SojournError
+from sojourn.learn.restrictions import Fixed, Shared
 from sojourn.learn.result import Fit
 from sojourn.model import HMM
+from sojourn.parameters.parameter import Prior
 from sojourn.path import Path
 from sojourn.plot import checks
 from sojourn.plot.axis import times_of
@@ -30,10 +34,12 @@ from sojourn.plot.columns import observed, title_of
 from sojourn.plot.decoding import TrueStates, paths
 from sojourn.plot.diagram import diagram
 from sojourn.plot.distributions import densities
+from sojourn.plot.effects import effects
 from sojourn.plot.forecast import fan
 from sojourn.plot.recursions import heat_map, trellis
 
 _MOST_COLUMNS, _MOST_STAYS, _STEPS_AHEAD = 6, 200, 12
+_MOST_COVARIATES, _MOST_STATES_IN_EFFECTS = 12, 8
 _WIDE, _HALF, _DPI = 10.0, (5.0, 3.3), 150
 
 _PAGE = """<!doctype html>
@@ -65,8 +71,11 @@ def report(
     sequence_names: Sequence[object] | None = None,
     title: str | None = None,
     source: str | None = None,
+    fixed: Fixed | None = None,
+    shared: Shared | None = None,
+    priors: Mapping[str, Prior | ArrayLike] | None = None,
 ) -> str:
-    """Make one self-contained web page: the summary, intervals, segments and plots.
+    """Make one self-contained web page: the summary, intervals, effects, segments and plots.
 
     A section that has no meaning for this model gives the reason instead.
 
@@ -79,6 +88,9 @@ def report(
         sequence_names: One for each sequence, for the table of segments.
         title: The page's; by default, the model's.
         source: A line on where the data came from.
+        fixed: As for `standard_errors`. A fit supplies its own.
+        shared: Likewise.
+        priors: Likewise.
 
     Returns:
         The page, as HTML.
@@ -102,13 +114,22 @@ def report(
     notes = [source] if source else []
     if len(every) > len(columns):
         notes.append(f"The plots show the first {len(columns)} of {len(every):,} columns.")
+    settings = settings_of(fit or model, data, fixed, shared, priors)
+    n_parameters = fit.n_parameters if fit else model.count_free(settings)
+
+    @cache
+    def errors() -> StandardErrors:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FitWarning)
+            return standard_errors(fit or model, data, fixed=fixed, shared=shared, priors=priors)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables show such names in full
         sections = {
-            "Summary": _summary(model, data, path, "\n".join(notes)),
+            "Summary": _summary(model, data, path, n_parameters, "\n".join(notes)),
             "States over time": _timelines(model, data, titles, true, times),
-            "Intervals": _intervals(model, data),
+            "Intervals": _intervals(errors),
+            **({"Effects": _effects(errors, data)} if covariate_names(model) else {}),
             "Emissions and moves": _states(model, data, titles),
             "Residuals": _residuals(model, data, titles),
             "Forecast": _forecast(model, data, columns, titles),
@@ -140,23 +161,27 @@ def _gathered(items: Iterator[str]) -> str:
 
 
 def _picture(draw: Callable[..., object], size: tuple[float, float], description: str) -> str:
-    """An image tag. It holds a PNG, in which, unlike SVG, no name can be taken for markup."""
-    figure, buffer = Figure(size, layout="constrained"), io.BytesIO()
+    figure = Figure(size, layout="constrained")
     draw(ax=figure.add_subplot())
+    return _image(figure, description)
+
+
+def _image(figure: Figure, description: str) -> str:
+    """An image tag. It holds a PNG, in which, unlike SVG, no name can be taken for markup."""
+    buffer, inches = io.BytesIO(), figure.get_figwidth()
     figure.savefig(buffer, format="png", dpi=_DPI)
-    kind, pixels = "wide" if size[0] == _WIDE else "half", base64.b64encode(buffer.getvalue()).decode()
-    return (
-        f'<img class="{kind}" alt="{formatting.escaped(description)}" src="data:image/png;base64,{pixels}">'
-    )
+    kind = "wide" if inches >= _WIDE else "half" if inches <= _HALF[0] else "middling"
+    source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f'<img class="{kind}" alt="{formatting.escaped(description)}" src="{source}">'
 
 
 def _scrolling(table: str) -> str:
     return f'<div class="table">{table}</div>'
 
 
-def _summary(model: HMM, data: Sequences, path: Path, notes: str) -> Iterator[str]:
+def _summary(model: HMM, data: Sequences, path: Path, n_parameters: int, notes: str) -> Iterator[str]:
     sequences = f" in {len(data):,} sequences" if len(data) > 1 else ""
-    facts = f"{data.n_rows:,} rows{sequences}, {model.n_parameters:,} parameters"
+    facts = f"{data.n_rows:,} rows{sequences}, {n_parameters:,} parameters"
     yield formatting.html_paragraph(
         f"{model.title}\n{facts}, log-likelihood {model.log_likelihood(data):.4f}\n{notes}"
     )
@@ -176,13 +201,32 @@ def _timelines(
         yield _picture(draw, (_WIDE, 3.5 if true is None else 4.2), f"{title} and the decoded states")
 
 
-def _intervals(model: HMM, data: Sequences) -> Iterator[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FitWarning)
-        errors = standard_errors(model, data)
+def _at_maximum(errors: StandardErrors) -> StandardErrors:
     if not errors.at_maximum:
         raise SojournError("they hold only for a model that is at a maximum of these data's likelihood")
-    yield _scrolling(errors._repr_html_())
+    return errors
+
+
+def _intervals(find_errors: Callable[[], StandardErrors]) -> Iterator[str]:
+    yield _scrolling(_at_maximum(find_errors())._repr_html_())
+
+
+def _effects(find_errors: Callable[[], StandardErrors], data: Sequences) -> Iterator[str]:
+    errors = _at_maximum(find_errors())
+    if errors.model.n_states > _MOST_STATES_IN_EFFECTS:
+        raise SojournError("there are too many states; `sojourn effects` takes one covariate at a time")
+    surveyed = survey(errors.model, data)
+    if len(surveyed) > _MOST_COVARIATES:
+        yield formatting.html_paragraph(f"The first {_MOST_COVARIATES} of {len(surveyed):,} covariates.")
+    for name in list(surveyed)[:_MOST_COVARIATES]:
+        yield f"<h3>{formatting.escaped(name)}</h3>"
+        yield _gathered(_effect(errors, surveyed, name))
+
+
+def _effect(errors: StandardErrors, surveyed: Mapping[str, Covariate], name: str) -> Iterator[str]:
+    figure = Figure()
+    effects(Effects(errors, surveyed, name), figure=figure)
+    yield _image(figure, f"the effects of {name}")
 
 
 def _states(model: HMM, data: Sequences, titles: dict[str, str]) -> Iterator[str]:
@@ -214,6 +258,8 @@ def _residuals(model: HMM, data: Sequences, titles: dict[str, str]) -> Iterator[
 def _forecast(
     model: HMM, data: Sequences, columns: dict[str, Array], titles: dict[str, str]
 ) -> Iterator[str]:
+    if model.transitions.in_continuous_time:
+        raise SojournError("it needs the times of the future rows; `sojourn forecast` takes them")
     if needed_covariates(model):
         raise SojournError("it needs the future values of the covariates; `sojourn forecast` takes them")
     last = data if len(data) == 1 else data.subset(np.array([len(data) - 1]))
