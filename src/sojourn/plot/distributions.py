@@ -15,7 +15,7 @@ from sojourn.emissions.base import log_sum
 from sojourn.errors import DataError, ModelError
 from sojourn.model import HMM, require_model
 from sojourn.parameters.constraints import wrapped
-from sojourn.plot.columns import position_of, title_of
+from sojourn.plot.columns import codes_in, position_of, title_of
 from sojourn.plot.style import INK, add_state_legend, as_text, axes_or_new, state_colors
 
 _ROWS_AVERAGED, _ROWS_FOR_RANGE, _MOST_BARS, _MOST_SYMBOLS, _CURVE_POINTS = 500, 100_000, 60, 30, 240
@@ -88,7 +88,9 @@ class _States:
         self.emission, self.column = model.emission, position_of(column, columns.modelled)
         self.name = columns.modelled[self.column]
         position = columns.position(self.name)
-        present = np.flatnonzero(~np.isnan(block[:, position]) & self.emission.scored_rows(block))
+        cells = block[:, position]
+        is_measured = ~np.isnan(cells) & ~np.isin(cells, codes_in(self.emission, self.name))
+        present = np.flatnonzero(is_measured & self.emission.scored_rows(block))
         if not len(present):
             raise DataError(f"column {self.name!r} has no values to plot")
         self.values, smoothed = (
