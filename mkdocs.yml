@@ -30,6 +30,8 @@ nav:
       - fitting.md
       - emissions.md
       - transitions.md
+      - covariates.md
+      - continuous-time.md
       - functional.md
       - uncertainty.md
       - forecasting.md
@@ -37,6 +39,7 @@ nav:
       - streaming.md
       - plots.md
       - large-data.md
+      - gpu.md
       - hmmlearn.md
       - own-family.md
       - own-transitions.md
@@ -52,6 +55,7 @@ nav:
       - guides/tagging.md
       - guides/activity.md
       - guides/spoken-words.md
+      - guides/neural-network.md
   - API reference:
       - api/models.md
       - api/fitting.md
