@@ -14,7 +14,8 @@ States = Annotated[
         "--states",
         "-k",
         metavar="K",
-        help="The number of hidden states, or those to compare, as in 2-6. Optional with --labels or --from.",
+        help="The number of hidden states, or those to compare, as in 2-6. Optional with --labels, "
+        "--observed or --from.",
     ),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")]
@@ -44,6 +45,24 @@ Checkpoint = Annotated[
 
 
 @dataclass(frozen=True)
+class SequenceOptions:
+    """What the sequences of a table are, beyond --by, and how much each counts."""
+
+    each_row: Annotated[
+        bool,
+        Option("--each-row", help="Make every row a sequence of its own: the states are latent classes."),
+    ] = False
+    wide: Annotated[
+        list[str] | None,
+        Option("--wide", metavar="A,B", help="Make every row a sequence, whose steps are in these columns."),
+    ] = None
+    weights: Annotated[
+        str | None,
+        Option("--weights", metavar="COL", help="The column that says how many times each sequence counts."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class EmissionOptions:
     """The emission of a new model."""
 
@@ -54,8 +73,9 @@ class EmissionOptions:
             "--emission",
             "-e",
             metavar="[COL=]FAMILY",
-            help="gaussian, student-t, gamma, log-normal, von-mises, poisson, negative-binomial, bernoulli, "
-            "categorical or multinomial, perhaps after zero-inflated-. Repeat COL=FAMILY for mixed columns. "
+            help="gaussian, student-t, gamma, log-normal, weibull, beta, von-mises, wrapped-cauchy, poisson, "
+            "negative-binomial, bernoulli, binomial, categorical, ordinal or multinomial, perhaps after "
+            "zero-inflated-. Repeat COL=FAMILY for mixed columns. "
             "By default categorical for text, bernoulli for 0 and 1, and otherwise gaussian.",
         ),
     ] = None
@@ -73,10 +93,71 @@ class EmissionOptions:
     ] = None
     lags: Annotated[
         int | None,
-        Option("--lags", metavar="P", min=0, help="Regress gaussian columns on their last P values."),
+        Option(
+            "--lags", metavar="P", min=0, help="Regress gaussian or student-t columns on their last P values."
+        ),
+    ] = None
+    mean_adjusted: Annotated[
+        bool,
+        Option(
+            "--mean-adjusted", help="With --lags: regress the deviations from the states' means, as Hamilton."
+        ),
+    ] = False
+    switching: Annotated[
+        list[str] | None,
+        Option(
+            "--switching",
+            metavar="NAME",
+            help="With --mean-adjusted: let the coefficients or the variance differ by state.",
+        ),
     ] = None
     covariates: Annotated[
-        list[str] | None, Option("--covariate", metavar="COL", help="Regress gaussian columns on this one.")
+        list[str] | None,
+        Option(
+            "--covariate",
+            metavar="FORMULA",
+            help="Let the level follow a column, or a formula such as 'temp + lag(rain)'. Text is a factor. "
+            "Begin with 'COL ~', 'PARAMETER ~' or 'COL.PARAMETER ~' to say what follows it.",
+        ),
+    ] = None
+    offset: Annotated[
+        str | None,
+        Option(
+            "--offset",
+            metavar="COL",
+            help="Add this to the log of a count's mean. For an exposure, write 'log(COL)'.",
+        ),
+    ] = None
+    trials: Annotated[
+        str | None,
+        Option("--trials", metavar="COL|N", help="The trials of a binomial: a column, or one number."),
+    ] = None
+    symbols: Annotated[
+        list[str] | None,
+        Option("--symbols", metavar="A,B", help="The symbols of an ordinal or a categorical, in order."),
+    ] = None
+    sets: Annotated[
+        list[str] | None,
+        Option("--set", metavar="VALUE=A,B", help="A value which says only that the symbol is one of these."),
+    ] = None
+    observed: Annotated[
+        bool, Option("--observed", help="The column shows the states themselves, and names them.")
+    ] = False
+    misread: Annotated[
+        list[str] | None,
+        Option(
+            "--misread",
+            metavar="TRUE-SEEN",
+            help="With --observed: the errors that may occur, as in 1-2,2-1.",
+        ),
+    ] = None
+    codes: Annotated[
+        list[str] | None,
+        Option(
+            "--codes",
+            metavar="A,B",
+            help="Values, such as 999 for death, that each stand for one of the last states.",
+        ),
     ] = None
 
 
@@ -87,8 +168,29 @@ class TransitionOptions:
     covariates: Annotated[
         list[str] | None,
         Option(
-            "--transition-covariate", metavar="COL", help="Let this column drive the moves between states."
+            "--transition-covariate",
+            metavar="FORMULA",
+            help="Let a column or a formula drive the moves between states, or with --rates their hazards.",
         ),
+    ] = None
+    moves: Annotated[
+        list[str] | None,
+        Option("--moves", metavar="FROM-TO", help="The only moves between states, as in 0-1,1-0,1-2."),
+    ] = None
+    rates: Annotated[
+        bool, Option("--rates", help="Let states change in continuous time, and be seen at the rows' times.")
+    ] = False
+    exact: Annotated[
+        list[str] | None,
+        Option(
+            "--exact",
+            metavar="STATE",
+            help="With --rates: a state, such as death, whose time of entry is known.",
+        ),
+    ] = None
+    time_unit: Annotated[
+        Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] | None,
+        Option("--time-unit", help="With --rates, where the times are dates. By default days."),
     ] = None
     topology: Annotated[
         Literal["full", "left-to-right", "second-order"] | None,
@@ -114,6 +216,14 @@ class TransitionOptions:
             "lone sequence gets the long-run one, if its transitions have one.",
         ),
     ] = None
+    first_states: Annotated[
+        list[str] | None,
+        Option("--start-in", metavar="STATE", help="Every sequence begins in this state, or one of a,b."),
+    ] = None
+    start_covariates: Annotated[
+        list[str] | None,
+        Option("--start-covariate", metavar="FORMULA", help="Let the first state follow the first row."),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -125,7 +235,16 @@ class SearchOptions:
         Option(
             "--fixed",
             metavar="NAME",
-            help="Keep a parameter, such as mean or transitions, as --from gives it.",
+            help="Keep a parameter or an entry at a value, as in 'mean[0]=3.14'; or, as in mean or "
+            "transitions, as --from gives it.",
+        ),
+    ] = None
+    shared: Annotated[
+        list[str] | None,
+        Option(
+            "--shared",
+            metavar="NAME",
+            help="Make a parameter, or entries such as 'coefficients[age]', one for all states.",
         ),
     ] = None
     restarts: Annotated[

@@ -31,6 +31,7 @@ from sojourn.tables.partitioned.write import Writer, keep_as_folder, merge, path
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_rows, read_series
 from sojourn.tables.table import Table
+from sojourn.tables.wide import lengthened
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,12 @@ def open_input(
     `in_memory_for` has the values of options that need all rows in memory, by name. If one is set, as with
     `after`, a large file is read whole. `copies_rows` says that the output will repeat the input's rows.
     """
-    needs = {**(in_memory_for or {}), "--after": after, "a FASTA file": is_fasta(data)}
+    needs = {
+        **(in_memory_for or {}),
+        "--after": after,
+        "a FASTA file": is_fasta(data),
+        "--wide": reader.opening.wide,
+    }
     if not _is_partitioned(data, options, [name for name, value in needs.items() if value]):
         with open_series(data, reader, after) as series:
             yield Input(series.table, series.recipe, InMemory(series))
@@ -140,7 +146,7 @@ def open_series(data: str, reader: Reader, after: str | None = None) -> Iterator
             reader.check_bases(data)
             series = stack.enter_context(open_genome(data, reader.asked))
         else:
-            table = stack.enter_context(open_table(data, reader.opening))
+            table = lengthened(stack.enter_context(open_table(data, reader.opening)), reader.opening.wide)
             if after is None:
                 series = read_series(table, *reader.plan(table))
             else:

@@ -52,7 +52,11 @@ Steps = Annotated[
 ]
 Future = Annotated[
     Path | None,
-    Option("--future", metavar="FILE", help="A table of the covariates, with a row for each step."),
+    Option(
+        "--future",
+        metavar="FILE",
+        help="A table of the covariates, and for rates the times, with a row for each step.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Plot = Annotated[

@@ -39,6 +39,9 @@ def continued(earlier: Series, later: Series) -> Series:
     old_times, new_times = np.asarray(earlier.times), np.asarray(later.times)
     has_times = bool(old_times.ndim and new_times.ndim) and _kinds([old_times]) == _kinds([new_times])
     columns = zip(earlier.values.values(), later.values.items(), strict=True)
+    weights = later.weights
+    if weights is not None:  # a sequence's earlier rows count as its later ones do
+        weights = np.insert(weights, inserted_at, weights[inserted_at])
     series = as_steps(
         Series(
             later.table,
@@ -48,6 +51,7 @@ def continued(earlier: Series, later: Series) -> Series:
             joined(-1 - earlier.rows, later.rows),
             joined(old_times, new_times) if has_times else None,
             earlier=earlier.table,
+            weights=weights,
         )
     )
     require_coverage([series.coverage], later.recipe, later.table.name)
@@ -65,6 +69,8 @@ def _require_alike(earlier: Series, later: Series) -> None:
         if one.recipe.bins:
             cause = "--after does not go with the bins of a track; put them all in one table"
             raise DataError(cause, place=one.table.name)
+        if one.recipe.each_row:
+            raise DataError("each row is a sequence, so none goes on from --after", place=one.table.name)
         if one.recipe.by and not other.recipe.by:
             cause = (
                 f"there is no column {one.recipe.by!r} to pair the sequences with those of {one.table.name}"

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.common.arrays import Array
+from sojourn.data.calendar import in_units
+from sojourn.tables.calendars import as_dates
 from sojourn.tables.dates import CLOCKS, DATE_PATTERNS, DateOrder, DatePattern
 from sojourn.tables.numbers import CLASHES, DASHES, MISSING_NUMBERS, NUMBER_PATTERNS, DecimalMark
 
@@ -175,6 +177,34 @@ class TimeReader:
                 return found.get("day-first"), found.get("month-first")
         numbers = number_readings(cell)
         return numbers.get("comma"), numbers.get("point")
+
+
+class VisitReader(NamedTuple):
+    """Turns the times in the column `name` into the numbers that a model in continuous time takes.
+
+    Dates are counted in `unit`. If the model's times were `dated`, a number such as 20240131 is a date too.
+    """
+
+    name: str
+    unit: str
+    dated: bool
+
+    def read(self, times: Sequence[Time]) -> tuple[Array, dict[int, str]]:
+        """The numbers, and by position what is wrong with a time."""
+        numbers, faults = np.full(len(times), np.nan), {}
+        for at, readings in enumerate(times):
+            found = {reading for reading in readings if reading is not None}
+            if len(found) > 1:
+                faults[at] = "can be read in two ways; pass --dates, or write it plainly"
+                continue
+            time = found.pop() if found else None
+            cell = np.array([time], "datetime64[us]" if is_date(time) else None)
+            known = as_dates(self.name, cell) if self.dated and cell.dtype.kind in "if" else cell
+            if known is None or known.dtype.kind not in "ifM":
+                faults[at] = "is not a date" if self.dated else "is neither a date nor a number"
+            else:
+                numbers[at] = in_units(known, self.unit)[0]
+        return numbers, faults
 
 
 def is_date(time: Any) -> bool:

@@ -42,7 +42,8 @@ class Coverage(NamedTuple):
 class Observations(ABC):
     """Stacked sequences that know where in a file they came from: a `Series` or a `Genome`.
 
-    A step is what the model sees as one row. Step t came from row `rows[t]` of `table`.
+    A step is what the model sees as one row. Step t came from row `rows[t]` of `table`. If the recipe has
+    weights, `weights[t]` is that row's.
     """
 
     table: Table
@@ -52,6 +53,7 @@ class Observations(ABC):
     rows: Array
     times: Array | None
     coverage: Coverage = field(default=Coverage(), kw_only=True)
+    weights: Array | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def count_missing(self) -> int:

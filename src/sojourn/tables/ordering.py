@@ -25,6 +25,9 @@ def order_rows(table: Table, recipe: Recipe) -> tuple[Rows, Rows, NDArray[Any] |
 
     Sequences come as they first appear.
     """
+    if recipe.each_row:
+        rows = np.flatnonzero(table.array(table.is_filled).filled())
+        return rows, np.ones_like(rows), None
     grouping = recipe.grouping(table)
     groups = group_numbers(table, grouping)
     for by in (column for column in grouping if column != table.file_column):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
 
 from sojourn.common.formatting import printable
+from sojourn.data.calendar import UNITS
 from sojourn.errors import DataError, SojournError
 from sojourn.tables.bins import Bins, find_bins
 from sojourn.tables.dates import DateOrder, date_columns
@@ -16,13 +17,14 @@ from sojourn.tables.time_columns import choose_time
 
 Transform = Literal["log-return", "diff", "log"]
 Files = Literal["apart", "joined"]
-_LISTS = ("columns", "covariates", "time")
+_LISTS = ("columns", "covariates", "time", "wide", "fixed", "shared")
 _UNSAVED = ("filtered", "sheet", "encoding", "suspects", "bins", "by_file")
 _CHOICES = {
     "transform": get_args(Transform),
     "decimal": get_args(DecimalMark),
     "dates": get_args(DateOrder),
     "files": get_args(Files),
+    "time_unit": tuple(UNITS),
 }
 SHORTEST_WINDOW = 4
 _LEAST = {"window": SHORTEST_WINDOW, "bin_size": 1, "max_gap": 0}
@@ -38,6 +40,11 @@ class Recipe:
 
     `covariates` are read beside the columns, and not transformed. With a `window`, each step summarises that
     many rows. `labels` names the column of known states, which only fitting and evaluating look at.
+    `weights` names the one that says how many times each sequence counts. With `each_row`, every row is a
+    sequence. `wide` lists the columns that `wide.lengthened` turns into steps, before all else.
+
+    `fixed` and `shared` are the options of the fit, by which later commands count its parameters. A model in
+    continuous time has a `time_unit` if its times were dates.
 
     `files` says whether those of a pattern are apart or joined, where the data are not to decide. In a
     genomic track, a gap of over `max_gap` bases ends a sequence. `bin_size` is for ChromHMM's files.
@@ -61,6 +68,12 @@ class Recipe:
     files: Files | None = None
     max_gap: int | None = None
     bin_size: int | None = None
+    weights: str | None = None
+    each_row: bool = False
+    wide: tuple[str, ...] = ()
+    time_unit: str | None = None
+    fixed: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
     filtered: bool = False
     sheet: str | None = None
     encoding: str | None = None
@@ -101,12 +114,16 @@ class Recipe:
     def describe(self) -> str:
         """Such as: log-return of close, by ticker, in order of date."""
         phrases = [self.title_of(", ".join(self.columns))]
+        if self.wide:
+            phrases[0] += f" across {', '.join(self.wide)}"
         if self.covariates:
             phrases.append(f"given {', '.join(self.covariates)}")
         if self.window:
             phrases.append(f"in windows of {self.window:,} rows")
         if self.labels:
             phrases.append(f"labelled in {self.labels}")
+        if self.weights:
+            phrases.append(f"weighted by {self.weights}")
         groups = ["file"] if self.by_file else []
         if self.by and not (self.bins and self.by == self.bins.chromosome):
             groups.append(self.by)
@@ -114,7 +131,9 @@ class Recipe:
             groups.append("chromosome")
         if groups:
             phrases.append(f"by {' and '.join(groups)}")
-        if self.bins:
+        if self.each_row:
+            phrases.append("each row a sequence")
+        elif self.bins:
             counted = " counted from 1" if self.bins.from_one else ""
             gaps = f"gaps of over {self.max_gap:,} bases" if self.max_gap else "gaps"
             phrases.append(f"in bins{counted}, broken at {gaps}")
@@ -132,9 +151,14 @@ class Recipe:
         """With the defaults chosen for this table, and every name spelled as the table spells it."""
         if self.file_order and self.time:
             raise SojournError("--time and --file-order contradict each other; pass one")
+        if self.each_row and (self.by or self.time or self.window):
+            raise SojournError(
+                "with --each-row every row is a sequence, so leave out --by, --time and --window"
+            )
         columns = listed_columns(table, self.columns)
         covariates = list(dict.fromkeys(listed_columns(table, self.covariates)))
         labels = table.column(self.labels) if self.labels else None
+        weights = table.column(self.weights) if self.weights else None
         by = table.column(self.by) if self.by else None
         time = listed_columns(table, self.time)
         suspects: list[TableColumn] = []
@@ -143,9 +167,9 @@ class Recipe:
             by, time = by or table.column(bins.chromosome), [table.column(bins.start)]
         elif self.file_order:
             suspects = listed_columns(table, self.suspects)
-        elif not time:
-            time, suspects = choose_time(table, columns + ([labels] if labels else []), by, self.dates)
-        roles = [column for column in (by, *time, labels) if column]
+        elif not (time or self.each_row):
+            time, suspects = choose_time(table, [*columns, *filter(None, (labels, weights))], by, self.dates)
+        roles = [column for column in (by, *time, labels, weights) if column]
         if needs_columns and not columns and bins:
             columns = track_columns(table, roles + covariates + listed_columns(table, bins.names))
         elif needs_columns and not columns:
@@ -160,13 +184,14 @@ class Recipe:
             time=tuple(column.name for column in time),
             covariates=tuple(column.name for column in covariates),
             labels=labels.name if labels else None,
+            weights=weights.name if weights else None,
             suspects=tuple(column.name for column in suspects if column not in used),
             bins=bins,
         )
 
     def _bins_in(self, table: Table, time: list[TableColumn], modelled: list[TableColumn]) -> Bins | None:
         """The table's bins, unless the options order the rows otherwise, or model their positions."""
-        bins = None if self.file_order else find_bins(table)
+        bins = None if self.file_order or self.each_row else find_bins(table)
         if bins is None or any(column.name in bins.names for column in modelled):
             return None
         return bins if all(column.name == bins.start for column in time) else None
@@ -177,6 +202,8 @@ class Recipe:
         If its time column is gone, another that plainly holds the time takes its place.
         """
         recipe = self if self.labels and table.find(self.labels) else replace(self, labels=None)
+        if self.weights and not table.find(self.weights):
+            recipe = replace(recipe, weights=None)
         gone = [name for name in self.time if not table.find(name)]
         recipe = replace(recipe, suspects=tuple(filter(table.find, self.suspects)))
         if changes.file_order or gone:
@@ -230,11 +257,11 @@ def _problem(key: str, value: object) -> str | None:
     if key in _LISTS:
         is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
         return None if is_names else "must be a list of names"
-    if key in ("by", "labels"):
+    if key in ("by", "labels", "weights"):
         return None if isinstance(value, str | None) else "must be a column's name"
     if key in _LEAST:
         is_size = value is None or (isinstance(value, int) and value >= _LEAST[key])
         return None if is_size else f"must be a whole number from {_LEAST[key]}"
-    if key == "file_order":
+    if key in ("file_order", "each_row"):
         return None if isinstance(value, bool) else "must be true or false"
     return f"a recipe has only {', '.join(_SAVED)}"

@@ -43,7 +43,7 @@ class Series(Observations):
         return by_step if self.step_of_row is None else by_step[self.step_of_row]
 
     def count_missing(self) -> int:
-        return sum(int(_is_missing(values).sum()) for values in self.by_row.values.values())
+        return sum(int(is_missing(values).sum()) for values in self.by_row.values.values())
 
     def kinds(self) -> dict[str, ColumnKind]:
         return {name: _kind_of(values) for name, values in self.modelled.items()}
@@ -81,6 +81,7 @@ class Series(Observations):
             self.rows[is_kept],
             None if self.times is None else self.times[is_kept],
             earlier=self.earlier,
+            weights=None if self.weights is None else self.weights[is_kept],
         )
 
 
@@ -98,10 +99,12 @@ def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series
     """
     rows, lengths, times = order_rows(table, recipe)
     columns = {name: table.column(name) for name in (*recipe.columns, *recipe.covariates)}
-    textual = {name for name in recipe.columns if name in symbolic}
-    if textual and (recipe.transform or recipe.window):
-        lacking = recipe.transform or "mean over a window"
-        raise DataError(f"{min(textual)!r} holds symbols, which have no {lacking}", place=table.name)
+    textual = {name for name in columns if name in symbolic}
+    for name in sorted(textual):
+        transform = recipe.transform if name in recipe.columns else None
+        if transform or recipe.window:
+            lacking = transform or "mean over a window"
+            raise DataError(f"{name!r} holds symbols, which have no {lacking}", place=table.name)
     numeric = [column for name, column in columns.items() if name not in textual]
     numbers = read_number_columns(table, numeric, recipe.decimal)
 
@@ -118,20 +121,29 @@ def read_rows(table: Table, recipe: Recipe, symbolic: Collection[str]) -> Series
                 cells = np.log(cells)
         values[name] = cells if is_in_order else cells[rows]
     spellings = frozenset((column.name, way) for column in numeric for way in numbers[column].spellings)
-    return Series(table, recipe, values, lengths, rows, times, coverage=Coverage(spellings=spellings))
+    coverage, weights = Coverage(spellings=spellings), _read_weights(table, recipe, rows)
+    return Series(table, recipe, values, lengths, rows, times, coverage=coverage, weights=weights)
+
+
+def _read_weights(table: Table, recipe: Recipe, rows: Array) -> Array | None:
+    if not recipe.weights:
+        return None
+    (found,) = read_number_columns(table, [table.column(recipe.weights)], recipe.decimal).values()
+    return np.asarray(found.values[rows])
 
 
 def as_steps(series: Series) -> Series:
     """Take the differences and windows of what `read_rows` gave, and note its coverage."""
     recipe, spellings = series.recipe, series.coverage.spellings
-    empty = frozenset(name for name, values in series.values.items() if _is_missing(values).all())
+    empty = frozenset(name for name, values in series.values.items() if is_missing(values).all())
     if recipe.transform in ("diff", "log-return"):
         series = _differenced(series)
     coverage = Coverage(empty, int(series.lengths.max(initial=0)), spellings)
     return replace(_windowed(series, recipe.window) if recipe.window else series, coverage=coverage)
 
 
-def _is_missing(values: Array) -> Array:
+def is_missing(values: Array) -> Array:
+    """For each cell of a column of numbers or of symbols."""
     return np.asarray(np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values))
 
 
@@ -193,4 +205,5 @@ def _summarised(series: Series, windows: Windows) -> Series:
         lengths=windows.counts,
         rows=series.rows[windows.firsts],
         times=None if series.times is None else series.times[windows.firsts],
+        weights=None if series.weights is None else series.weights[windows.firsts],
     )

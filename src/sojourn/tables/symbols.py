@@ -24,7 +24,7 @@ def mixes_in_text(table: Table, column: TableColumn) -> bool:
     return bool(texts > max(1, 0.02 * cells))
 
 
-def require_repeats(table: Table, column: TableColumn) -> None:
+def require_repeats(table: Table, column: TableColumn, advice: str = "") -> None:
     """Refuse as symbols a column whose first cells nearly all differ. Words get longest to repeat."""
     is_line = r"length(cell) >= 20 OR regexp_matches(cell, '\d.*[\s,;:|]|[\s,;:|].*\d')"
     query = rf"""SELECT count(*), count(DISTINCT cell), 2 * count_if({is_line}) > count(*),
@@ -40,9 +40,9 @@ def require_repeats(table: Table, column: TableColumn) -> None:
         fix = "save a table with commas or tabs"
     else:
         likely, fix = "ids, free text, or numbers with a unit", "choose another --column"
+    advice = advice or f"{fix}, or pass --emission categorical if they are symbols"
     raise DataError(
-        f"nearly every row is different, such as {longest[:40]!r}, so these may be {likely}; "
-        f"{fix}, or pass --emission categorical if they are symbols",
+        f"nearly every row is different, such as {longest[:40]!r}, so these may be {likely}; {advice}",
         place=f"{table.name}, column {column.name[:40]!r}",
     )
 

@@ -43,28 +43,30 @@ def backtest(
     It writes a row for each predicted row. The summary has the log score against one state, and how often
     each quantile was passed. It goes to standard error if the rows take standard output.
     """
-    if not (states or origin):
+    if not (states or origin or emission.observed):
         raise BadParameter("say how many states there are, as in --states 2")
     output = outputs.destination(output, plot=plot, reads=[data, origin])
 
     from sojourn.analysis.backtest import walk
-    from sojourn.cli import inputs
-    from sojourn.cli.support import backtest, fit, fit_emission, fit_transitions
+    from sojourn.cli import inputs, models
+    from sojourn.cli.support import backtest, fit
 
     asked = table.recipe(transform=transform, window=step_rows, filtered=True)
-    initial, reader = fit.choose_reader(asked, emission, transitions, origin)
+    initial, reader = fit.choose_reader(asked, emission, transitions, search, origin)
     with inputs.open_series(data, reader) as series:
         steps = backtest.Steps(series, initial)
+        if transitions.rates:
+            models.visit_times(series)
+        wanted = fit.model_arguments(
+            reader, series, series.kinds(), lambda: steps.sequences, states, fit.is_dated(series)
+        )
         result = walk.backtest(
             steps.sequences,
-            initial or fit_emission.build(emission, series, series.kinds()),
-            states,
             window=window,
             every=every,
             growing=growing,
             quantiles=quantiles or walk.TAIL_LEVELS,
-            transitions=fit_transitions.build(transitions, series.table),
-            start=transitions.start,
+            **wanted,
             **fit.search_arguments(search),
         )
         if plot:

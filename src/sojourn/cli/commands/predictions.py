@@ -28,5 +28,5 @@ def predictions(
     reader = models.ModelReader(table.recipe(filtered=True), model, recipe)
     with inputs.open_series(data, reader, after) as series:
         added = predict(model, models.as_sequences(series, model), quantiles or (), seed=seed).table()
-        added.pop("sequence", None)
+        added = {title: cells for title, cells in added.items() if title not in ("sequence", "time")}
         write_steps(series, added, output)

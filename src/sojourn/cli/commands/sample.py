@@ -28,7 +28,8 @@ def sample(
     covariates: Annotated[
         str | None,
         Option(
-            metavar="DATA", help="A table of the model's covariates. One row is drawn for each of its rows."
+            metavar="DATA",
+            help="A table of the model's covariates, and for rates the times. One row is drawn for each of its rows.",
         ),
     ] = None,
     seed: options.DrawSeed = None,
@@ -41,9 +42,11 @@ def sample(
     from sojourn.cli.support import sample
 
     model, recipe = models.read_model(model_path)
-    if covariates or recipe.covariates:
+    if covariates or recipe.covariates or model.transitions.in_continuous_time:
         if n_rows:
-            raise BadParameter("a model with covariates draws a row for each row of --covariates, not --rows")
+            raise BadParameter(
+                "a model with covariates or rates draws a row for each row of --covariates, not --rows"
+            )
         draws = sample.draw_given(model, recipe, covariates, sequences, seed)
     else:
         draws = sample.draw(model, n_rows or (_DEFAULT_ROWS if model.end is None else None), sequences, seed)

@@ -25,11 +25,12 @@ def score(
     model, recipe = models.read_model(model_path)
     reader = models.ModelReader(table.recipe(), model, recipe)
     with inputs.open_input(data, reader, partitioning, after=after) as source:
-        total, n_steps, n_sequences = score.score(model, source, is_continued=after is not None)
+        total, n_steps, n_sequences, n_counted = score.score(model, source, is_continued=after is not None)
 
     if as_json:
         counts = {"n_rows": n_steps, "n_sequences": n_sequences}
         print_json({"log_likelihood": total, "possible": total > float("-inf"), **counts})
     else:
         step = "window" if recipe.window else "row"
-        echo(f"log-likelihood {total:.6f} ({total / n_steps:.6f} a {step}, over {n_steps:,} {step}s)")
+        mean, weighted = total / (n_counted or 1), " weighted" if source.recipe.weights else ""
+        echo(f"log-likelihood {total:.6f} ({mean:.6f} a {step}, over {n_steps:,}{weighted} {step}s)")

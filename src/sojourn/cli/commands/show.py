@@ -12,5 +12,5 @@ def show(model_path: options.Model) -> None:
 
     model, recipe = models.read_model(model_path)
     if recipe.columns:
-        echo(f"{model_path}: {recipe.describe()}")
+        echo(f"{model_path}: {models.describe(recipe, model)}")
     echo(repr(model) if model.unset() else f"{model.title}\n\n{summary.as_text(model, unit=recipe.unit)}")

@@ -71,11 +71,18 @@ def watch(
     from sojourn.cli.support.watch import Watcher
     from sojourn.cli.support.watch_output import AnswerWriter
     from sojourn.files import model_file
+    from sojourn.learn.restrictions import is_entry
     from sojourn.stream import Filter
     from sojourn.stream.online_em import OnlineEM
 
     model, recipe = models.read_model(model_path)
-    kind, settings = (OnlineEM, {"seen": seen, "memory": memory}) if learn else (Filter, dict[str, Any]())
+    kind, settings = (
+        (OnlineEM, {"seen": seen, "memory": memory, "fixed": recipe.fixed})
+        if learn
+        else (Filter, dict[str, Any]())
+    )
+    if learn and (recipe.shared or any(is_entry(model, name) for name in recipe.fixed)):
+        raise SojournError("--learn cannot keep shared or single fixed entries; use `sojourn fit` for them")
     kind(model, lag, **settings)  # refuses bad settings before any waiting
 
     def opener(snapshot: Any) -> Filter:

@@ -8,6 +8,7 @@ from typer import echo
 from sojourn.analysis.selection import Selection
 from sojourn.cli.inputs import Input
 from sojourn.cli.messages import as_records, print_json
+from sojourn.cli.models import describe
 from sojourn.cli.support.fit import DataSummary
 from sojourn.common.formatting import printable
 from sojourn.learn.result import Fit
@@ -16,24 +17,27 @@ from sojourn.partitions.base import Partitions
 from sojourn.partitions.resolve import in_memory
 from sojourn.tables.numbers import describe_spellings
 from sojourn.tables.observations import ColumnKind
+from sojourn.tables.recipe import Recipe
 
 
 def best_fit(result: Fit | Selection) -> Fit:
     return result.best if isinstance(result, Selection) else result
 
 
-def print_result(result: Fit | Selection, source: Input, summary: DataSummary, as_json: bool) -> None:
+def print_result(
+    result: Fit | Selection, name: str, recipe: Recipe, summary: DataSummary, as_json: bool
+) -> None:
     """Say what was read and describe the best fit, with the table of all if several were compared."""
     if as_json:
         counts = {"n_rows": summary.n_rows, "n_sequences": summary.n_sequences}
-        print_json(_fields(result) | counts | {"recipe": source.recipe.to_dict()})
+        print_json(_fields(result) | counts | {"recipe": recipe.to_dict()})
         return
     missing = f"; {summary.n_missing:,} missing" if summary.n_missing else ""
-    echo(f"{source.table.name}: {source.recipe.describe()}{_scaling(summary)}{missing}")
+    echo(f"{name}: {describe(recipe, best_fit(result).model)}{_scaling(summary)}{missing}")
     if isinstance(result, Selection):
         echo(f"\n{result.summary()}\n")
     is_bases = ColumnKind.BASES in summary.kinds.values()
-    echo(best_fit(result).summary("bases" if is_bases else source.recipe.unit))
+    echo(best_fit(result).summary("bases" if is_bases else recipe.unit))
 
 
 def _scaling(summary: DataSummary) -> str:

@@ -10,7 +10,7 @@ from sojourn.analysis.forecast.result import Forecast
 from sojourn.analysis.forecast.sums import SumForecast
 from sojourn.analysis.predictive import named_schema, needed_covariates
 from sojourn.cli.messages import as_records
-from sojourn.cli.models import as_model_names, as_sequences
+from sojourn.cli.models import as_model_names, as_sequences, text_factors, visit_times, without_time
 from sojourn.common.arrays import Array, ranges
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
@@ -18,8 +18,9 @@ from sojourn.model import HMM
 from sojourn.tables.observations import Observations
 from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
-from sojourn.tables.series import read_series
+from sojourn.tables.series import is_missing, read_series
 from sojourn.tables.write import Labels, write_columns
+from sojourn.transitions.base import TIME
 
 _DEFAULT_STEPS = 10
 
@@ -30,18 +31,23 @@ def read_future(
     """The covariates for each step of each `wanted` sequence, and the steps: by default, all there are.
 
     `known` is how the past was read. Without the column that names the sequences, the same rows serve all.
+    In continuous time the rows may have times; without them, each step is one unit of time.
     """
-    names = needed_covariates(model)
-    if bool(names) != (path is not None):
-        needing = f"the model depends on {', '.join(names)}: give a row for each step with --future FILE"
-        raise SojournError(needing if names else "the model has no covariates, so it takes no --future")
-    if path is None:
+    names, has_rates = without_time(model, needed_covariates(model)), model.transitions.in_continuous_time
+    if path is None and not names:
         return None, steps or _DEFAULT_STEPS
+    if path is None:
+        raise SojournError(
+            f"the model depends on {', '.join(names)}: give a row for each step with --future FILE"
+        )
+    if not (names or has_rates):
+        raise SojournError("the model has no covariates, so it takes no --future")
     with open_table(path, known) as table:
         by = known.by if wanted and known.by and table.find(known.by) else None
         time = known.time if all(map(table.find, known.time)) else ()
-        recipe = Recipe(names, by=by, time=time, decimal=known.decimal, dates=known.dates)
-        future = read_series(table, recipe.completed(table))
+        recipe = Recipe(covariates=names, by=by, time=time, decimal=known.decimal, dates=known.dates)
+        recipe = recipe.completed(table, needs_columns=False)
+        future = read_series(table, recipe, text_factors(model, recipe.covariates))
         chosen = [0]
         if by and wanted:
             numbers = {name: number for number, name in enumerate(future.sequence_names() or ())}
@@ -54,10 +60,13 @@ def read_future(
             raise DataError(f"{steps} steps need as many rows, but there are {fewest}", place=table.name)
         taken = ranges(future.starts[chosen], np.full(len(chosen), steps))
         for name, cells in future.values.items():
-            bad = taken[~np.isfinite(cells[taken])]
+            bad = taken[is_missing(cells[taken])]
             if bad.size:
                 table.reject(int(future.rows[bad[0]]), table.column(name), "is no value for a covariate")
-        return {name: cells[taken] for name, cells in zip(names, future.values.values(), strict=True)}, steps
+        given = {name: cells[taken] for name, cells in zip(names, future.values.values(), strict=True)}
+        if has_rates and (future.times is not None or not names):
+            given[TIME] = visit_times(future)[taken]
+        return given, steps
 
 
 def dated_sequences(series: Observations, model: HMM) -> Sequences:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sojourn.cli.models import text_factors, visit_times
+from sojourn.cli.support.forecast import as_written, time_title
 from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.errors import DataError, SojournError
@@ -15,6 +17,7 @@ from sojourn.tables.open import open_table
 from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
 from sojourn.tables.write import Labels, write_columns
+from sojourn.transitions.base import TIME
 
 
 def draw(model: HMM, n_rows: int | None, count: int, seed: int | None) -> list[tuple[Array, Array]]:
@@ -27,26 +30,38 @@ def draw_given(
     model: HMM, recipe: Recipe, data: str | None, count: int, seed: int | None
 ) -> list[tuple[Array, Array]]:
     """`count` times, a sequence for each of those in the table of covariates `data`."""
-    if not recipe.covariates:
+    has_rates = model.transitions.in_continuous_time
+    if not (needed := (*recipe.covariates, *(recipe.time or ["the times"] if has_rates else ()))):
         raise SojournError("the model has no covariates, so leave out --covariates")
     if data is None:
-        raise SojournError(
-            f"the model needs a table with {', '.join(recipe.covariates)}: pass --covariates DATA"
-        )
+        raise SojournError(f"the model needs a table with {', '.join(needed)}: pass --covariates DATA")
     with open_table(data, recipe) as table:
-        plan = replace(recipe, columns=(), transform=None).reused(table, Recipe())
-        series = read_series(table, plan.completed(table, needs_columns=False))
+        plan = replace(recipe, columns=(), transform=None, weights=None).reused(table, Recipe())
+        plan = plan.completed(table, needs_columns=False)
+        series = read_series(table, plan, text_factors(model, plan.covariates))
         _require_room(model, count * len(series.rows))
         given = {name: series.values[table.column(name).name] for name in recipe.covariates}
+        if has_rates:
+            given[TIME] = visit_times(series)
         rng, draws = np.random.default_rng(seed), []
         for begin, length in list(zip(series.starts, series.lengths, strict=True)) * count:
             covariates = {name: values[begin : begin + length] for name, values in given.items()}
             try:
-                draws.append(model.sample(seed=rng, covariates=covariates))
+                drawn, states = model.sample(seed=rng, covariates=covariates)
             except DataError as error:
                 place = table.name if error.row is None else series.place(begin + error.row)
                 raise DataError(error.cause, place=place) from None
+            draws.append((_with_times(drawn, covariates[TIME], recipe) if has_rates else drawn, states))
         return draws
+
+
+def _with_times(drawn: Array, times: Array, recipe: Recipe) -> Array:
+    """Drawn records with the table's own times, under its name for them, in place of the model's numbers."""
+    columns = {name: drawn[name] for name in drawn.dtype.names or () if name != TIME}
+    columns = {time_title(recipe): times[: len(drawn)]} | columns
+    return np.asarray(
+        np.rec.fromarrays(list(columns.values()), [(n, own.dtype) for n, own in columns.items()])
+    )
 
 
 def _require_room(model: HMM, n_rows: int) -> None:
@@ -67,7 +82,10 @@ def write_draws(
         lengths = [len(visited) for _, visited in draws]
         columns[recipe.by or "sequence"] = np.repeat(np.arange(1, len(draws) + 1), lengths)
     for name, values in _named_columns(observations, model_columns or recipe.columns).items():
-        columns[recipe.title_drawn(name)] = _as_labels(values) if values.dtype.kind in "OU" else values
+        cells = (
+            _as_labels(values) if values.dtype.kind in "OU" else as_written(values, np.arange(len(values)))
+        )
+        columns[name if name in recipe.time else recipe.title_drawn(name)] = cells
     columns["hidden_state" if "state" in columns else "state"] = Labels(states, state_names)
     with open_database() as database:
         write_columns(database, columns, path)
@@ -85,4 +103,4 @@ def _named_columns(observations: Array, names: Sequence[str]) -> dict[str, Array
 
 def _as_labels(symbols: Array) -> Labels:
     names, codes = np.unique(symbols.astype(str), return_inverse=True)
-    return Labels(codes, names.tolist())
+    return Labels(np.where(np.equal(symbols.astype(object), np.array(None)), -1, codes), names.tolist())

@@ -19,20 +19,22 @@ class Score(NamedTuple):
     log_likelihood: float
     n_steps: int
     n_sequences: int
+    n_counted: float
+    """The steps, each times the weight of its sequence."""
 
 
 def score(model: HMM, source: Input, is_continued: bool) -> Score:
     """The score of all the data. If they go on from an earlier table, it is conditional on that one."""
     scores = source.map(partial(_score_later if is_continued else _score, model))
-    log_likelihoods, n_steps, n_sequences = zip(*scores, strict=True)
-    return Score(math.fsum(log_likelihoods), sum(n_steps), sum(n_sequences))
+    log_likelihoods, n_steps, n_sequences, n_counted = zip(*scores, strict=True)
+    return Score(math.fsum(log_likelihoods), sum(n_steps), sum(n_sequences), sum(n_counted))
 
 
 def _score(model: HMM, series: Observations) -> Score:
     if not len(series.rows):  # differences leave nothing of sequences of one row
-        return Score(0.0, 0, 0)
+        return Score(0.0, 0, 0, 0)
     sequences = as_sequences(series, model)
-    return Score(model.log_likelihood(sequences), sequences.n_rows, len(sequences))
+    return Score(model.log_likelihood(sequences), sequences.n_rows, len(sequences), _counted(sequences))
 
 
 def _score_later(model: HMM, series: Observations) -> Score:
@@ -44,10 +46,16 @@ def _score_later(model: HMM, series: Observations) -> Score:
     sequences = as_sequences(series, model)
     later, earlier = _keyed(sequences, is_later), _keyed(sequences, ~is_later)
     try:
-        return Score(model.log_likelihood(later, after=earlier), later.n_rows, len(sequences))
+        return Score(
+            model.log_likelihood(later, after=earlier), later.n_rows, len(sequences), _counted(later)
+        )
     except DataError:
         model.filter(sequences)  # meets the same fault, at a step that the series can find in its files
         raise
+
+
+def _counted(data: Sequences) -> float:
+    return data.n_rows if data.weights is None else float(data.weights @ data.lengths)
 
 
 def _keyed(sequences: Sequences, is_kept: Array) -> Sequences:

@@ -18,10 +18,11 @@ from sojourn.model import HMM
 from sojourn.stream import Filter
 from sojourn.tables.calendars import names_moment
 from sojourn.tables.live import Batch, LiveTable
-from sojourn.tables.live_cells import NumberReader, Time, TimeReader, follows, is_date
+from sojourn.tables.live_cells import NumberReader, Time, TimeReader, VisitReader, follows, is_date
 from sojourn.tables.recipe import SAMPLED_STATE, Recipe
 from sojourn.tables.symbols import MISSING_SYMBOLS
 from sojourn.tables.transforms import differenced, windowed
+from sojourn.transitions.base import TIME
 
 _MOST_SEQUENCES = 100_000
 
@@ -85,6 +86,10 @@ class Watcher:
     ) -> None:
         if changes.file_order and changes.time:
             raise SojournError("--time and --file-order contradict each other; pass one")
+        if remembered.each_row:
+            raise SojournError(
+                "for this model each row is a sequence, so there is none to follow; use decode"
+            )
         columns = _listed(changes.columns) or remembered.columns
         self.recipe = recipe = replace(
             remembered, decimal=changes.decimal or remembered.decimal, dates=changes.dates or remembered.dates
@@ -107,8 +112,11 @@ class Watcher:
         self.feed = feed = LiveTable(source, name, changes.encoding, wanted, time, width, is_value)
         self._positions = list(map(self._column, wanted)) or list(range(len(feed.header)))
         self._names = [*(recipe.columns or map(str, range(count))), *recipe.covariates]
+        self._count, factors = count, models.text_factors(model, recipe.covariates)
         self._is_text = [models.reads_text(model, name) for name in self._names[:count]]
-        if any(self._is_text) and (recipe.transform or recipe.window):
+        self._is_text += [name in factors for name in recipe.covariates]
+        symbols.update(str(level) for levels in factors.values() for level in levels)
+        if (any(self._is_text[:count]) and recipe.transform) or (any(self._is_text) and recipe.window):
             raise SojournError(f"symbols have no {recipe.transform or 'mean over a window'}")
         self._numbers = [NumberReader(recipe.decimal, feed.separator) for _ in self._names]
         self._is_named = bool(model.columns or model.emission.column_schema.inputs or recipe.covariates)
@@ -125,6 +133,16 @@ class Watcher:
             time = ()
         self._check_times(list(map(self._column, time)))
         self._seeks_time = not (time or changes.file_order or recipe.file_order)
+        self._visits = None
+        if model.transitions.in_continuous_time:
+            if len(time) != 1 or recipe.window:
+                raise DataError(
+                    "a model in continuous time needs each row's time, in one --time column", place=name
+                )
+            self._visits = VisitReader(time[0], vars(model.transitions)["unit"], bool(recipe.time_unit))
+            self._names.append(TIME)
+            self._is_text.append(False)
+            self._is_named = True
         self._missing = set(MISSING_SYMBOLS) - symbols | {""}
         self._opener, self._learns, self._unused = opener, learns, opener(None)
         self.sequences: dict[str, Followed] = {}
@@ -200,13 +218,17 @@ class Watcher:
             values[:, index], faults = self._read_values(column, index)
             for at, fault in faults.items():
                 value_faults.setdefault(at, f"column {name!r} has {column[at][:60]!r}, which {fault}")
+        if self._visits:
+            values[:, -1], faults = self._visits.read(times[0])
+            for at, fault in faults.items():
+                value_faults.setdefault(at, f"the time {time_cells[0][at][:60]!r} {fault}")
         by_row = list(zip(*time_cells, strict=True)), list(zip(*times, strict=True))
         return _Parsed(keys, *by_row, values, row_faults, value_faults)
 
     def _read_values(self, cells: list[str], index: int) -> tuple[Any, dict[int, str]]:
         """One of the model's columns, with any logarithm taken, and by position what is wrong with a cell."""
-        is_modelled, transform = index < len(self._is_text), self.recipe.transform
-        if is_modelled and self._is_text[index]:
+        is_modelled, transform = index < self._count, self.recipe.transform
+        if self._is_text[index]:
             return [None if cell in self._missing else cell for cell in cells], {}
         values, faults = self._numbers[index].read(cells)
         if is_modelled and transform in ("log", "log-return"):
@@ -262,9 +284,9 @@ class Watcher:
 
     def _advance(self, followed: Followed, values: Array, at: Array) -> Steps | None:
         """Take the rows `at` into a sequence, replacing its attributes. None if they complete no step."""
-        values, count, size = values[at], len(self._is_text), self.recipe.window
+        values, count, size = values[at], self._count, self.recipe.window
         if self.recipe.transform in ("diff", "log-return"):
-            differences, followed.previous = differenced(followed.previous, values[:, :count])
+            differences, followed.previous = differenced(followed.previous, values[:, :count].astype(float))
             lost = len(at) - len(differences)
             values, at = values[lost:], at[lost:]
             values[:, :count] = differences
@@ -290,7 +312,7 @@ class Watcher:
         """Rows (n, D) in the form that the filter takes."""
         if values.shape == (1, 1) and values.dtype == float:
             return values.item()  # one number takes the filter's short cut
-        texts = {name for name, is_text in zip(self._names, self._is_text, strict=False) if is_text}
+        texts = {name for name, is_text in zip(self._names, self._is_text, strict=True) if is_text}
         pairs = zip(self._names, values.T, strict=True)
         columns = {name: column if name in texts else column.astype(float) for name, column in pairs}
         if self.recipe.window:
@@ -312,7 +334,7 @@ class Watcher:
                 self.sequences[key] = Followed(
                     live,
                     tuple(map(str, time if isinstance(time, list) else [time])),
-                    None if previous is None else np.array(previous, float).reshape(len(self._is_text)),
+                    None if previous is None else np.array(previous, float).reshape(self._count),
                     window,
                 )
 

@@ -25,6 +25,7 @@ def read_partitions(
     """
     columns = store.files.columns
     used = {*recipe.columns, *recipe.covariates, recipe.by, *recipe.time, *recipe.suspects, recipe.labels}
+    used.add(recipe.weights)
     used.update(recipe.bins.names if recipe.bins else ())
     kept = [column for column in columns if all_columns or column.name in used]
     by = recipe.grouping(store.files.table(store.database, columns))
