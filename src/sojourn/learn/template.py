@@ -54,11 +54,11 @@ def _bound_model(data: Schema, model: Any, states: Any, transitions: Any, start:
         if int(states) > data.n_rows:
             raise DataError(f"{states:,} states cannot be fitted to {data.n_rows:,} rows")
     if not isinstance(states, Iterable):
-        states = _state_names(data, states)
+        states = state_names(data, states)
     return HMM(Dense() if transitions is None else transitions, model, start, states).bind(data)
 
 
-def _state_names(data: Schema, count: int | None) -> Iterable[Symbol] | None:
+def state_names(data: Schema, count: int | None) -> Iterable[Symbol] | None:
     """The labels, in sorted order, and then made-up names for any states beyond them."""
     names = [] if data.labels is None else data.labels.distinct()
     if count is None:
