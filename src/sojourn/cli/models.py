@@ -1,6 +1,7 @@
 """A saved model on the command line: loading it, and pairing a file's columns with its own."""
 
 import re
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from sojourn.errors import DataError
 from sojourn.files import model_file
 from sojourn.model import HMM
 from sojourn.tables.observations import Observations
-from sojourn.tables.recipe import Recipe
+from sojourn.tables.recipe import OWN_UNIT, Recipe
 from sojourn.tables.table import Table, normalise_name
 from sojourn.transitions.base import TIME
 
@@ -158,6 +159,9 @@ def visit_times(series: Observations) -> Array:
     if TIME in series.values and recipe.time != (TIME,):
         cause = f"rates keep the name {TIME!r} for the rows' times, so rename the column that has it"
         raise DataError(cause, place=series.table.name)
+    if recipe.time_unit == OWN_UNIT and series.times.dtype.kind == "M":
+        cause = "the times are dates, but the model's were numbers; its rates are taken to be for a day"
+        warnings.warn(f"{series.table.name}: {cause}", stacklevel=2)
     return series.times
 
 
@@ -165,8 +169,15 @@ def describe(recipe: Recipe, model: HMM) -> str:
     """How the table is read; and in continuous time, the unit."""
     if not (model.transitions.in_continuous_time and recipe.time):
         return recipe.describe()
-    unit = recipe.time_unit or f"the unit of {' and '.join(map(repr, recipe.time))}"
+    unit = recipe.date_unit or f"the unit of {' and '.join(map(repr, recipe.time))}"
     return f"{recipe.describe()}; rates and durations in {printable(unit)}"
+
+
+def duration_unit(recipe: Recipe, model: HMM) -> str:
+    """What the length of a stay is counted in."""
+    if not model.transitions.in_continuous_time:
+        return recipe.unit
+    return printable(recipe.date_unit or " and ".join(recipe.time) or TIME)
 
 
 def restrictions(fixed: Collection[str], shared: Collection[str]) -> dict[str, Any]:

@@ -19,12 +19,13 @@ Transform = Literal["log-return", "diff", "log"]
 Files = Literal["apart", "joined"]
 _LISTS = ("columns", "covariates", "time", "wide", "fixed", "shared")
 _UNSAVED = ("filtered", "sheet", "encoding", "suspects", "bins", "by_file")
+OWN_UNIT = "own"
 _CHOICES = {
     "transform": get_args(Transform),
     "decimal": get_args(DecimalMark),
     "dates": get_args(DateOrder),
     "files": get_args(Files),
-    "time_unit": tuple(UNITS),
+    "time_unit": (*UNITS, OWN_UNIT),
 }
 SHORTEST_WINDOW = 4
 _LEAST = {"window": SHORTEST_WINDOW, "bin_size": 1, "max_gap": 0}
@@ -44,7 +45,7 @@ class Recipe:
     sequence. `wide` lists the columns that `wide.lengthened` turns into steps, before all else.
 
     `fixed` and `shared` are the options of the fit, by which later commands count its parameters. A model in
-    continuous time has a `time_unit` if its times were dates.
+    continuous time has a `time_unit`: that in which dates were counted, or OWN_UNIT for numbers.
 
     `files` says whether those of a pattern are apart or joined, where the data are not to decide. In a
     genomic track, a gap of over `max_gap` bases ends a sequence. `bin_size` is for ChromHMM's files.
@@ -101,6 +102,11 @@ class Recipe:
     def unit(self) -> str:
         """What a summary calls the model's steps."""
         return "windows" if self.window else "rows"
+
+    @property
+    def date_unit(self) -> str | None:
+        """The `time_unit`, if the times were dates."""
+        return None if self.time_unit == OWN_UNIT else self.time_unit
 
     def title_of(self, name: str) -> str:
         """What the values read from a column are, such as: log-return of close."""

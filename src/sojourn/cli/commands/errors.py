@@ -13,7 +13,12 @@ def errors(
     data: options.Data,
     level: Annotated[float, Option(metavar="P", help="The confidence level of the intervals.")] = 0.95,
     fixed: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A parameter that the fit held fixed; repeat it.")
+        list[str] | None,
+        Option(metavar="NAME", help="What the fit held fixed, if the model does not remember it."),
+    ] = None,
+    shared: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="What the fit shared, if the model does not remember it."),
     ] = None,
     labels: options.Labels = None,
     as_json: options.Json = False,
@@ -32,9 +37,8 @@ def errors(
     reader = models.ModelReader(table.recipe(labels=labels), model, recipe)
     with inputs.open_series(data, reader) as series:
         known = step_labels(series, model.states)
-        found = standard_errors(
-            model, models.as_sequences(series, model, known), level=level, fixed=fixed or ()
-        )
+        held = models.restrictions([*recipe.fixed, *(fixed or ())], [*recipe.shared, *(shared or ())])
+        found = standard_errors(model, models.as_sequences(series, model, known), level=level, **held)
 
     if as_json:
         print_json({"level": level, "at_maximum": found.at_maximum, "estimates": as_records(found.table)})

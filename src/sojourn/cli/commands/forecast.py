@@ -65,5 +65,7 @@ def forecast(
     if transform := series.recipe.transform:
         names = formatting.printable(", ".join(series.recipe.columns))
         echo(f"The forecast is of the {transform} of {names}.", err=True)
-    if isinstance(result, rows.Forecast) and (lines := result.long_run(series.recipe.unit)):
+    if isinstance(result, rows.Forecast) and (
+        lines := result.long_run(models.duration_unit(series.recipe, model))
+    ):
         echo(formatting.by_state(result.states, lines).text(), err=True)

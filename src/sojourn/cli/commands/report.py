@@ -45,7 +45,7 @@ def report(
             column_titles=models.column_titles(series, model),
             sequence_names=series.sequence_names(),
             title=f"{model_path.name} on {Path(input_name(data)).name}",
-            source=f"Data: {series.recipe.describe()}",
+            source=f"Data: {models.describe(series.recipe, model)}",
         )
     if path is None:
         sys.stdout.buffer.write(page.encode())

@@ -29,7 +29,7 @@ def sample(
         str | None,
         Option(
             metavar="DATA",
-            help="A table of the model's covariates, and for rates the times. One row is drawn for each of its rows.",
+            help="A table of the covariates, and for rates the times. A row is drawn for each of its rows.",
         ),
     ] = None,
     seed: options.DrawSeed = None,

@@ -28,7 +28,7 @@ from sojourn.errors import DataError, SojournError
 from sojourn.learn.checkpoint import Checkpoint
 from sojourn.learn.fit import fit
 from sojourn.learn.result import Fit
-from sojourn.learn.template import make_template
+from sojourn.learn.template import state_names
 from sojourn.model import HMM
 from sojourn.partitions.base import Partitions
 from sojourn.partitions.subset import Subset
@@ -40,8 +40,9 @@ from sojourn.tables.observations import (
     require_coverage,
     spellings_by_column,
 )
-from sojourn.tables.recipe import Recipe
+from sojourn.tables.recipe import OWN_UNIT, Recipe
 from sojourn.tables.wide import ROW, STEP, VALUE
+from sojourn.transitions import Rates
 
 _COUNT_OR_RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(?:-|\u2013|\.\.)\s*(\d{1,18})\s*)?")
 
@@ -168,7 +169,7 @@ def model_arguments(
     states: int | list[int] | None,
     has_dates: bool,
 ) -> dict[str, Any]:
-    """The `model`, `states`, `transitions` and `start` of the library's `fit`. A list of states is a choice."""
+    """The `model`, `states`, `transitions` and `start` of the library's `fit` or `select`."""
     if isinstance(reader, ModelReader):
         if states not in (None, reader.model.n_states):
             raise SojournError("the model of --from has its own states, so leave out --states")
@@ -191,7 +192,7 @@ def model_arguments(
     if option := fit_transitions.option_naming_states(moves):
         if isinstance(states, list):
             raise SojournError(f"{option} names states, so give --states one number")
-        names = make_template(schema(), emission, given, None, "free", (), {}).states
+        names = given if reader.emission.observed else tuple(state_names(schema(), states) or ())
     return {
         "model": emission,
         "states": given,
@@ -224,4 +225,6 @@ def run(
 
 def remembered(recipe: Recipe, model: HMM, summary: DataSummary) -> Recipe:
     """The recipe to save with a fitted model."""
-    return replace(recipe, time_unit=getattr(model.transitions, "unit", None) if summary.is_dated else None)
+    if not isinstance(model.transitions, Rates):
+        return recipe
+    return replace(recipe, time_unit=model.transitions.unit if summary.is_dated else OWN_UNIT)

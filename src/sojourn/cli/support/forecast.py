@@ -14,6 +14,7 @@ from sojourn.cli.models import as_model_names, as_sequences, text_factors, visit
 from sojourn.common.arrays import Array, ranges
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
+from sojourn.inference.simulate import refuse_feedback
 from sojourn.model import HMM
 from sojourn.tables.observations import Observations
 from sojourn.tables.open import open_table
@@ -33,6 +34,7 @@ def read_future(
     `known` is how the past was read. Without the column that names the sequences, the same rows serve all.
     In continuous time the rows may have times; without them, each step is one unit of time.
     """
+    refuse_feedback(model, model.emission.column_schema.modelled)
     names, has_rates = without_time(model, needed_covariates(model)), model.transitions.in_continuous_time
     if path is None and not names:
         return None, steps or _DEFAULT_STEPS

@@ -10,6 +10,7 @@ from sojourn.analysis.forecast.simulate import draw_futures
 from sojourn.cli.support.forecast import as_written, dated_sequences, read_future, time_title
 from sojourn.common import limits
 from sojourn.common.arrays import Array
+from sojourn.data.calendar import as_dates
 from sojourn.errors import SojournError
 from sojourn.files import json_format
 from sojourn.model import HMM, random_generator
@@ -49,6 +50,15 @@ def from_filters(model: HMM, recipe: Recipe, state: Path, future: Path | None, s
     return Futures(origins, names)
 
 
+def _times(futures: Futures, recipe: Recipe) -> Array | None:
+    """That of each step of each sequence, if they have any. A filter keeps dates as numbers."""
+    each = [origin.places()["times"] for origin in futures.origins]
+    if any(own is None for own in each):
+        return None
+    times = np.concatenate(each)
+    return as_dates(times, recipe.date_unit) if recipe.date_unit and times.dtype.kind == "f" else times
+
+
 def write_futures(futures: Futures, recipe: Recipe, draws: int, seed: int | None, path: Path | None) -> None:
     """A row for each sequence, draw and step. A future that has ended has no more rows."""
     first, rng = futures.origins[0], random_generator(seed)
@@ -62,7 +72,7 @@ def write_futures(futures: Futures, recipe: Recipe, draws: int, seed: int | None
         named = Labels(sequence, futures.names) if futures.names else sequence + 1
         columns.append((recipe.by or "sequence", named))
     columns += [("draw", draw + 1), ("step", step + 1)]
-    if (times := first.places()["times"]) is not None:
+    if (times := _times(futures, recipe)) is not None:
         columns.append((time_title(recipe), as_written(times, sequence * first.steps + step)))
     for name, support, cells in zip(
         first.columns.modelled, first.columns.supports, drawn[kept].T, strict=True

@@ -139,7 +139,7 @@ class Watcher:
                 raise DataError(
                     "a model in continuous time needs each row's time, in one --time column", place=name
                 )
-            self._visits = VisitReader(time[0], vars(model.transitions)["unit"], bool(recipe.time_unit))
+            self._visits = VisitReader(time[0], vars(model.transitions)["unit"], bool(recipe.date_unit))
             self._names.append(TIME)
             self._is_text.append(False)
             self._is_named = True
