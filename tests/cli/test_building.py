@@ -167,7 +167,7 @@ def test_an_impossible_held_out_part_is_null(run):
         ("-c y,x -k 2 -e student-t --structure tied", "must be 'full' or 'diag'"),
         ("-c n -k 2 -e poisson --lags 1", "--lags is for a gaussian"),
         ("-c y -k 2 --covariate y", "named twice"),
-        ("-c y -k 2 --covariate sound", "'loud' is not a number"),
+        ("-c y -k 2 --covariate log(sound)", "'loud', which is not a number"),
         ("-c y --labels y", "named twice"),
         ("-c y --labels x", "different states"),
         ("-c y --labels known -k 1", "2 different labels"),

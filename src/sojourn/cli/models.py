@@ -59,7 +59,7 @@ def read_model(path: Path) -> tuple[HMM, Recipe]:
     """The model and its recipe. A model saved from Python has none, but may know its columns."""
     model, saved = model_file.read(path)
     recipe = Recipe.from_dict(saved, str(path))
-    if model.transitions.in_continuous_time and not saved and TIME in (model.columns or ()):
+    if model.transitions.in_continuous_time and not recipe.time:
         recipe = replace(recipe, time=(TIME,))
     return model, replace(
         recipe, columns=recipe.columns or _modelled(model), covariates=recipe.covariates or _covariates(model)

@@ -34,6 +34,8 @@ def read_future(
     `known` is how the past was read. Without the column that names the sequences, the same rows serve all.
     In continuous time the rows may have times; without them, each step is one unit of time.
     """
+    if known.each_row:
+        raise SojournError("for this model each row is a sequence, so no row follows another")
     refuse_feedback(model, model.emission.column_schema.modelled)
     names, has_rates = without_time(model, needed_covariates(model)), model.transitions.in_continuous_time
     if path is None and not names:
