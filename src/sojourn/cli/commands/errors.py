@@ -41,6 +41,7 @@ def errors(
         found = standard_errors(model, models.as_sequences(series, model, known), level=level, **held)
 
     if as_json:
-        print_json({"level": level, "at_maximum": found.at_maximum, "estimates": as_records(found.table)})
+        tables = {"estimates": as_records(found.table), "ratios": as_records(found.ratios)}
+        print_json({"level": level, "at_maximum": found.at_maximum} | tables)
     else:
         echo(found.summary())
