@@ -50,7 +50,7 @@ def rows(table, *names):
 
 def illness(v):
     rates = np.array([[0, v[0], v[1]], [0, 0, v[2]], [0, 0, 0]])
-    moves = sj.Rates(rates, exact=[2], covariates="z", coefficients=v[3] * (ILLNESS > 0))
+    moves = sj.Rates(rates, covariates="z", coefficients=v[3] * (ILLNESS > 0))
     breath = sj.Coded(sj.Gaussian(v[4:6], [1, 1]), [999])
     return sj.HMM(moves, breath, start=[1, 0, 0], columns=["y", "z", "time"])
 
