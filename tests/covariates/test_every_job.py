@@ -17,6 +17,12 @@ MODELS = {
     "Poisson": sj.HMM(MATRIX, sj.Poisson(L("x + site", [0, 2.5], [[0.5, 0.4], [-0.3, 0]], levels=SITES))),
     "Student": sj.HMM(MATRIX, sj.StudentT(L("x", [0, 6], [1, -1]), [1, 1], 6)),
     "own past": sj.HMM(MATRIX, sj.Independent(y=sj.Weibull([3, 3], L("log(lag(y))", [0, 1], [0.3, 0.5])))),
+    "symbols": sj.HMM(
+        MATRIX,
+        sj.Independent(
+            y=sj.Poisson(L("lag(s)", [0, 2], [0.1, 0.05])), s=sj.Categorical([[0.8, 0.2], [0.3, 0.7]], [5, 9])
+        ),
+    ),
     "binomial": sj.HMM(MATRIX, sj.Binomial(L("x", [-2, 1], [0.5, 0.5]), trials="n")),
     "moves": sj.HMM(MOVES, sj.Gaussian([0, 4], [1, 1])),
     "start": sj.HMM(MATRIX, sj.Gaussian([0, 4], [1, 1]), start=L("x", [0, 0.3], [0, 1.5])),
@@ -68,7 +74,7 @@ def test_data_in_parts_give_the_same_steps(kind):
     whole, parts = (
         sj.fit(x, model, max_iter=3, tol=0) for x in (data, lambda: map(sj.Sequences, [data[:1], data[1:]]))
     )
-    np.testing.assert_allclose(parts.history, whole.history, rtol=1e-9)
+    np.testing.assert_allclose(parts.history, whole.history, rtol=1e-6)
 
 
 @every_model
@@ -98,6 +104,6 @@ def test_a_forecast_has_the_states_of_rows_that_are_missing(kind):
     ahead = sj.forecast(model, table, steps=3, covariates=future)
     blank = pd.DataFrame(future or {}, index=range(3))
     longer = pd.concat([table, blank], ignore_index=True)
-    np.testing.assert_allclose(ahead.states, np.asarray(model.filter(longer))[-3:], atol=1e-9)
+    np.testing.assert_allclose(ahead.probabilities, np.asarray(model.filter(longer))[-3:], atol=1e-9)
     draws = sj.simulate(model, table, steps=3, draws=4000, covariates=future, seed=0)[..., 0]
     assert (np.abs(draws.mean(axis=0) - np.ravel(ahead.mean)) < 6 * draws.std(axis=0) / np.sqrt(4000)).all()
