@@ -1,5 +1,7 @@
 """Formulas, restrictions, weights and the shapes of sequences: the command line against the library."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,6 +156,8 @@ def test_restrictions_are_remembered(run, table):
     x, model = sequences(table, "y,x"), sj.load("m.json")
     expected = sj.standard_errors(model, x, fixed="intercept[0]", shared="coefficients").summary()
     assert run("errors m.json t.csv").out.strip() == expected != sj.standard_errors(model, x).summary()
+    run("report m.json t.csv -o r.html")
+    assert ">fixed<" in Path("r.html").read_text()
     assert "--shared 'coefficients'; repeat" in run("fit t.csv --from m.json").err
     assert "--learn cannot keep" in run("watch m.json t.csv --learn").error
 

@@ -46,6 +46,7 @@ def report(
             sequence_names=series.sequence_names(),
             title=f"{model_path.name} on {Path(input_name(data)).name}",
             source=f"Data: {models.describe(series.recipe, model)}",
+            **models.restrictions(recipe.fixed, recipe.shared),
         )
     if path is None:
         sys.stdout.buffer.write(page.encode())
