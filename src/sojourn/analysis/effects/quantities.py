@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,7 +106,7 @@ def _of_emission(emission: Emission, table: Table) -> Iterator[Quantity]:
     elif isinstance(emission, Independent):
         for name, child in emission.columns.items():
             for own in _of_emission(child, table):
-                yield _within(own, partial(Independent.__getitem__, name=name), f"{name} ")
+                yield _within(own, itemgetter(name), f"{name} ")
     elif isinstance(family := emission.children().get("family"), Emission):
         for own in _of_emission(family, table):
             yield _by_outer_state(_within(own, lambda outer: outer.family), emission)
