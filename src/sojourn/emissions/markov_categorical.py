@@ -269,7 +269,7 @@ class MarkovCategorical(Emission, separable_states=True):
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
         """As for `Categorical`, with each row of the table in the place of a state."""
         rows = self._table_rows(block)
-        by_row = self._rows_as_states._tails.reshape(3, *self.probabilities.shape)
+        by_row = self._rows_as_states._tails[..., :-1].reshape(3, *self.probabilities.shape)
         tails = by_row[:, :, np.nan_to_num(rows).astype(np.intp), values.astype(np.intp)].swapaxes(1, 2)
         return np.where(np.isnan(rows)[:, None], np.nan, tails)
 
