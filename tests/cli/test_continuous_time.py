@@ -68,7 +68,9 @@ def test_every_command_follows_the_times(run, visits, time):
 
     run("watch m.json before.csv --state s.json")
     futures = run("simulate m.json --state s.json --future since.csv --draws 1").rows
-    assert [row[time] for row in futures] == [row[time] for row in run("decode m.json since.csv").rows]
+    assert [row[time] for row in futures] == [
+        row[time] for row in run("decode m.json since.csv --after before.csv").rows
+    ]
     filtered = run("decode m.json since.csv --after before.csv --probabilities filtered").rows
     watched = run("watch m.json since.csv --state s.json").rows
     assert numbers(watched, "p_ill") == pytest.approx(numbers(filtered, "p_ill"))
