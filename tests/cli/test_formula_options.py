@@ -216,6 +216,7 @@ def test_a_wide_table_is_read_as_a_long_one(run):
     ("options", "cause"),
     [
         ("-c y --covariate 'x + nope'", "no column 'nope'"),
+        ("-c y --covariate 1", "names no column"),
         ("-c y --covariate exp(x)", "no function 'exp'"),
         ("-c y --covariate 'shape ~ x'", "shape cannot follow covariates"),
         ("-c y --covariate habitat --window 4", "no mean over a window"),

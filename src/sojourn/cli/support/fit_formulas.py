@@ -24,8 +24,10 @@ def read_terms(table: Table, texts: Iterable[str] | None) -> tuple[Term, ...]:
     for text in texts or ():
         if table.find(text) or ("," in text and ("(" not in text or all(map(table.find, text.split(","))))):
             terms += [(Variable(column.name),) for column in listed_columns(table, [text])]
+        elif parsed := parse(text):
+            terms += [tuple(v._replace(name=table.column(v.name).name) for v in term) for term in parsed]
         else:
-            terms += [tuple(v._replace(name=table.column(v.name).name) for v in term) for term in parse(text)]
+            raise SojournError(f"the formula {text!r} names no column")
     return tuple(dict.fromkeys(terms))
 
 
