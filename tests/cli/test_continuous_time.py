@@ -115,7 +115,8 @@ def test_a_code_is_a_state(run, visits):
         y=np.select([visits.stage == "well", visits.stage == "ill"], [10 + noise, noise], 999)
     ).to_csv("v.csv", index=False)
     run(
-        "fit v.csv -c y --by id --time years --rates -k 3 --codes 999 --moves 0-1,1-0,1-2 --start-in 0 -o m.json"
+        "fit v.csv -c y --by id --time years --rates -k 3 --codes 999 "
+        "--moves 0-1,1-0,1-2 --start-in 0 -o m.json"
     )
     assert [STAGES[int(row["state"])] for row in run("decode m.json v.csv").rows] == list(visits.stage)
 
