@@ -68,7 +68,9 @@ def test_every_command_follows_the_times(run, visits, time):
 
     run("watch m.json before.csv --state s.json")
     futures = run("simulate m.json --state s.json --future since.csv --draws 1").rows
-    assert [row[time] for row in futures] == [row[time] for row in run("decode m.json since.csv").rows]
+    assert [row[time] for row in futures] == [
+        row[time] for row in run("decode m.json since.csv --after before.csv").rows
+    ]
     filtered = run("decode m.json since.csv --after before.csv --probabilities filtered").rows
     watched = run("watch m.json since.csv --state s.json").rows
     assert numbers(watched, "p_ill") == pytest.approx(numbers(filtered, "p_ill"))
@@ -113,7 +115,8 @@ def test_a_code_is_a_state(run, visits):
         y=np.select([visits.stage == "well", visits.stage == "ill"], [10 + noise, noise], 999)
     ).to_csv("v.csv", index=False)
     run(
-        "fit v.csv -c y --by id --time years --rates -k 3 --codes 999 --moves 0-1,1-0,1-2 --start-in 0 -o m.json"
+        "fit v.csv -c y --by id --time years --rates -k 3 --codes 999 "
+        "--moves 0-1,1-0,1-2 --start-in 0 -o m.json"
     )
     assert [STAGES[int(row["state"])] for row in run("decode m.json v.csv").rows] == list(visits.stage)
 
