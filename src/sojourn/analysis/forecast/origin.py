@@ -1,5 +1,6 @@
 """Where a look ahead begins: at the end of each sequence of some data, or at a `Filter`'s latest row."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -135,6 +136,12 @@ def _future_covariates(
         if own is not None and (own.times is not None or TIME in (own.names or ())):
             given = transitions.with_times_as_column(own)
         else:
+            if unread := [name for name in (own and own.names) or () if name not in names]:
+                warnings.warn(
+                    f"the future covariates have no column {TIME!r}, so the rows are one unit of time apart; "
+                    f"if {unread[0]!r} holds their times, rename it",
+                    stacklevel=2,
+                )
             last = model.columns_read(data).column(TIME).cells[data.stops - 1]
             found[TIME] = Column((last[:, None] + np.arange(1, steps + 1)).ravel(), "the time")
             names = tuple(name for name in names if name != TIME)
