@@ -115,3 +115,8 @@ def test_names_stay_text_in_a_notebook():
 def test_refusals(build, message):
     with pytest.raises(sj.ModelError, match=message):
         build()
+
+
+def test_an_exact_state_given_by_name_is_quoted_whole():
+    with pytest.raises(sj.ModelError, match="exact state is 'dead', but must be a whole number"):
+        sj.Rates(exact="dead")

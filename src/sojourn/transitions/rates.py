@@ -116,7 +116,7 @@ class Rates(Driven):
             mask = np.ones((len(slopes),) * 2, bool)
         self.require_terms(slopes)
         last = None if mask is None else len(mask) - 1
-        listed = exact if isinstance(exact, Iterable) else [exact]
+        listed = exact if isinstance(exact, Iterable) and not isinstance(exact, str) else [exact]
         super().__init__(
             rates=rates,
             exact=tuple(
