@@ -184,9 +184,11 @@ def test_the_engine_that_is_given_does_the_work(analyse):
 
 
 def test_future_times_under_another_name_are_not_passed_over_in_silence():
-    model = sj.HMM(sj.Rates([[0, 0.2], [0.5, 0]]), sj.Poisson([2, 9]), start=[1, 0])
-    visits = sj.Sequences.from_table({"years": [0, 0.5], "count": [1, 3]}, time="years")
+    moves = sj.Rates([[0, 0.2], [0.5, 0]], covariates="dose", coefficients=[[0, 1], [0, 0]])
+    model = sj.HMM(moves, sj.Poisson([2, 9]), start=[1, 0])
+    visits = sj.Sequences.from_table({"years": [0, 0.5], "count": [1, 3], "dose": [0, 1]}, time="years")
     with pytest.warns(UserWarning, match="one unit of time apart; if 'years' holds their times"):
-        ahead = sj.forecast(model, visits, steps=2, covariates={"years": [5, 10]})
+        ahead = sj.forecast(model, visits, steps=2, covariates={"years": [5, 10], "dose": [1, 1]})
     assert_array_equal(ahead.times, [1.5, 2.5])
-    assert_array_equal(sj.forecast(model, visits, steps=2, covariates={"time": [5, 10]}).times, [5, 10])
+    ahead = sj.forecast(model, visits, steps=2, covariates={"time": [5, 10], "dose": [1, 1]})
+    assert_array_equal(ahead.times, [5, 10])
