@@ -53,6 +53,7 @@ def test_the_map_is_not_cut_where_longitudes_wrap(longitudes):
 def test_a_way_round_the_pole_has_no_line_across_the_map():
     ax = drawn({"lon": np.arange(0, 400, 10) % 360, "lat": np.full(40, 89.9)}, [0] * 40)
     assert {after - before for before, _, after, _ in strokes(ax, plot.state_colors(1)[0])} == {10}
+    assert max(float(label.get_text() or 0) for label in ax.get_yticklabels()) <= 90 < ax.get_ylim()[1]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from sojourn.tasks.movement import Positions
 
 _STEPS_IN_A_LINE = 5000  # Matplotlib can fail to render a much longer line that crosses itself
 _MOST_AS_VECTORS = 20_000  # rows; more would make a huge SVG or PDF
+_LABELS_ACROSS = 5  # coordinates are long numbers, and more would run together
 _MOST_STRETCH = 10.0  # of latitude against longitude, which would grow without bound at a pole
 
 
@@ -109,6 +110,13 @@ class _LongitudeFormatter(ScalarFormatter):
         return super().__call__(float(_wrapped(x)), pos)
 
 
+class _LatitudeFormatter(ScalarFormatter):
+    """Leaves the margin beyond a pole without labels."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) if abs(x) <= 90 else ""
+
+
 def _label_axes(ax: Axes, places: Positions) -> None:
     """Name the coordinates, and give a distance the same length on both axes at the middle latitude."""
     titles, stretch = ("x", "y"), 1.0
@@ -116,7 +124,9 @@ def _label_axes(ax: Axes, places: Positions) -> None:
         middle = (np.nanmin(places.y) + np.nanmax(places.y)) / 2
         titles, stretch = ("longitude", "latitude"), min(1 / np.cos(np.radians(middle)), _MOST_STRETCH)
         ax.xaxis.set_major_formatter(_LongitudeFormatter())
+        ax.yaxis.set_major_formatter(_LatitudeFormatter())
     east, north = map(as_text, places.data.names or titles)
     ax.set(xlabel=east, ylabel=north)
     ax.ticklabel_format(style="plain", useOffset=False)
+    ax.locator_params("x", nbins=_LABELS_ACROSS)
     ax.set_aspect(stretch, adjustable="datalim")
