@@ -46,6 +46,11 @@ def test_a_forgotten_by_is_noticed(run):
     assert "use --by ID" in result.err
 
 
+def test_a_day_that_was_left_out_is_noticed(run):
+    assert not run("movement steps - --by id", WALKS).err
+    assert "1 of 3 steps take" in run("movement steps - --by id", WALKS.replace("01-03", "01-04")).err
+
+
 @pytest.mark.parametrize(
     ("options", "text", "message"),
     [

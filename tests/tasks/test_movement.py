@@ -160,6 +160,14 @@ def test_animals_that_are_run_together_get_a_warning():
         sj.steps_and_angles({"ID": [1, 1, 2], "x": [0, 1, 2], "y": [0, 0, 0]})
 
 
+def test_a_position_that_was_left_out_gets_a_warning_and_an_empty_one_does_not():
+    minutes = pd.to_timedelta([0, 61, 120, 179, 241, 300], "min")
+    table = pd.DataFrame({"x": [0, 1, 2, nan, 4, 5], "y": 0}, pd.Timestamp("2024-01-01") + minutes)
+    assert sj.steps_and_angles(table).step.count() == 3
+    with pytest.warns(UserWarning, match="1 of 4 steps take much more or less time"):
+        sj.steps_and_angles(table.dropna())
+
+
 def test_haggis_as_in_movehmm(shared_data):
     table = pd.read_csv(shared_data / "haggis.csv")
     table[["step", "angle"]] = sj.steps_and_angles(from_table(table, by="ID"))

@@ -14,12 +14,14 @@ import numpy as np
 from scipy.special import cosdg, sindg
 
 from sojourn.common.arrays import Array
+from sojourn.data.calendar import in_units
 from sojourn.data.column import Column
 from sojourn.data.sequences import Sequences
 from sojourn.data.types import SequenceData
 from sojourn.errors import DataError
 
 STEP_AND_ANGLE = ("step", "angle")
+_UNEVEN = 1.5  # a step that takes this many times the usual time, or that much less, is not like the others
 
 # The WGS 84 ellipsoid, to which GPS positions refer.
 _EQUATORIAL_RADIUS_KM = 6378.137
@@ -39,7 +41,8 @@ def steps_and_angles(
     """The length of the step from each position to the next, and the turning angle at each position.
 
     As in moveHMM, a sequence's last row has no step, and its first and last have no angle. Whatever needs a
-    missing position is NaN, and so are the angles at both ends of a step of length 0.
+    missing position is NaN, and so are the angles at both ends of a step of length 0. If the rows
+    have times, steps that take much more or less time than the others get a warning.
 
     Args:
         positions: A table, or (T, 2) numbers. For several animals, `Sequences` with one for each.
@@ -68,9 +71,28 @@ def steps_and_angles(
     bends = np.arctan2(np.linalg.norm(np.cross(up, next_up), axis=1), np.vecdot(up, next_up))
     lengths = chords / np.sinc(bends / (2 * np.pi))
 
+    _warn_of_uneven_steps(places.data, ~np.isnan(lengths))
+
     leaving[chords == 0] = np.nan  # which has no direction
     angles = _angles_about(up, np.roll(leaving, 1, axis=0), leaving)
     return places.data.tabulate(np.column_stack([lengths, angles]), STEP_AND_ANGLE)
+
+
+def _warn_of_uneven_steps(data: Sequences, has_step: Array) -> None:
+    """A position that was missed and left out makes one long step of two, which looks like travel."""
+    if data.times is None or not has_step.any():
+        return
+    try:
+        spans = np.diff(in_units(data.times, "seconds"), append=np.nan)[has_step]
+    except DataError:  # times that only give an order, such as names of seasons
+        return
+    usual = np.quantile(spans, 0.5, method="lower")
+    if count := np.count_nonzero((spans > _UNEVEN * usual) | (spans < usual / _UNEVEN)):
+        warnings.warn(
+            f"{count:,} of {len(spans):,} steps take much more or less time than the others, so their "
+            "lengths do not compare; space the rows evenly, with empty coordinates for a missed position",
+            stacklevel=3,
+        )
 
 
 def _angles_about(up: Array, arriving: Array, leaving: Array) -> Array:

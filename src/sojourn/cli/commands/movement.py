@@ -113,7 +113,7 @@ def _open_positions(
             (n_animals,) = table.one(f"count(DISTINCT {table.column(name).text})")
             warn_of_joined_animals(name, n_animals, len(table), f"--by {name}")
         with series.locating_errors():
-            yield series, Sequences(series.values, series.lengths)
+            yield series, Sequences(series.values, series.lengths).with_times(series.times)
 
 
 def _read_states(series: "Series") -> tuple["Array", Sequence["Symbol"]]:
