@@ -35,6 +35,7 @@ nav:
       - functional.md
       - segments.md
       - uncertainty.md
+      - effects.md
       - forecasting.md
       - backtests.md
       - streaming.md

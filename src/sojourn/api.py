@@ -2,6 +2,7 @@
 
 from sojourn.analysis.backtest.result import Backtest
 from sojourn.analysis.backtest.walk import backtest
+from sojourn.analysis.effects.result import Effects, effects
 from sojourn.analysis.forecast.result import Forecast, forecast
 from sojourn.analysis.forecast.simulate import simulate
 from sojourn.analysis.forecast.sums import SumForecast, forecast_sums
@@ -9,7 +10,8 @@ from sojourn.analysis.full_path import FullPath, full_path
 from sojourn.analysis.predictions import Predictions, predictions
 from sojourn.analysis.residuals import residuals
 from sojourn.analysis.selection import Selection, select
-from sojourn.analysis.standard_errors import Estimate, StandardErrors, standard_errors
+from sojourn.analysis.standard_errors import StandardErrors, standard_errors
+from sojourn.analysis.uncertainty import Estimate
 from sojourn.covariates.linear import Linear
 from sojourn.data.sequences import Sequences
 from sojourn.emissions import (
@@ -85,6 +87,7 @@ __all__ = [
     "DataError",
     "Dense",
     "Durations",
+    "Effects",
     "Emission",
     "Engine",
     "Estimate",
@@ -147,6 +150,7 @@ __all__ = [
     "WrappedCauchy",
     "ZeroInflated",
     "backtest",
+    "effects",
     "fit",
     "forecast",
     "forecast_sums",

@@ -106,4 +106,6 @@ def test_a_forecast_has_the_states_of_rows_that_are_missing(kind):
     longer = pd.concat([table, blank], ignore_index=True)
     np.testing.assert_allclose(ahead.probabilities, np.asarray(model.filter(longer))[-3:], atol=1e-9)
     draws = sj.simulate(model, table, steps=3, draws=4000, covariates=future, seed=0)[..., 0]
-    assert (np.abs(draws.mean(axis=0) - ahead.mean.reshape(3, -1)[:, 0]) < 6 * draws.std(axis=0) / np.sqrt(4000)).all()
+    assert (
+        np.abs(draws.mean(axis=0) - ahead.mean.reshape(3, -1)[:, 0]) < 6 * draws.std(axis=0) / np.sqrt(4000)
+    ).all()

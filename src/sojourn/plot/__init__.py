@@ -5,6 +5,7 @@ from sojourn.plot.checks import autocorrelation, convergence, qq, selection
 from sojourn.plot.decoding import paths
 from sojourn.plot.diagram import diagram
 from sojourn.plot.distributions import densities
+from sojourn.plot.effects import effects
 from sojourn.plot.forecast import fan
 from sojourn.plot.logo import logo
 from sojourn.plot.recursions import heat_map, trellis
@@ -18,6 +19,7 @@ __all__ = [
     "convergence",
     "densities",
     "diagram",
+    "effects",
     "fan",
     "heat_map",
     "logo",
