@@ -51,6 +51,8 @@ nav:
       - model-file.md
   - Guides:
       - guides/market-regimes.md
+      - guides/animal-movement.md
+      - guides/disease-progression.md
       - guides/cpg-islands.md
       - guides/genomic-tracks.md
       - guides/protein-families.md

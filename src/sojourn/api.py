@@ -59,6 +59,7 @@ from sojourn.path import Path, Segment
 from sojourn.stream import Filter, Update
 from sojourn.stream.online_em import OnlineEM
 from sojourn.tasks.classifier import SequenceClassifier
+from sojourn.tasks.movement import steps_and_angles
 from sojourn.tasks.tagging import Tagger
 from sojourn.transitions import (
     Dense,
@@ -163,4 +164,5 @@ __all__ = [
     "select",
     "simulate",
     "standard_errors",
+    "steps_and_angles",
 ]

@@ -90,6 +90,15 @@ def test_exact_deaths_give_the_rate_of_survival_analysis():
     assert fitted.n_parameters == 2
 
 
+def test_a_sample_has_the_time_of_an_exact_entry():
+    model = sj.HMM(sj.Rates([[0, 0.5], [0, 0]], exact=1), sj.Categorical(np.eye(2)), start=[1, 0])
+    draws = [model.sample(covariates={"time": [0, 3, 60]}, seed=seed) for seed in range(300)]
+    lives = [drawn["time"][states.argmax()] for drawn, states in draws]
+    assert stats.kstest(lives, stats.expon(scale=2).cdf).pvalue > 0.001
+    with pytest.raises(sj.ModelError, match="without exact"):
+        sj.HMM(sj.Rates(RATES, exact=1), sj.Poisson([1, 2, 3])).sample(covariates={"time": [0, 1]})
+
+
 def test_a_code_is_a_state_of_its_own():
     model = sj.HMM(
         sj.Rates(RATES, exact=2), sj.Coded(sj.Gaussian([90, 50], [100, 100]), 999), start=[1, 0, 0]

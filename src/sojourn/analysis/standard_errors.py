@@ -153,7 +153,7 @@ def standard_errors(
     fixed: Fixed | None = None,
     shared: Shared | None = None,
     priors: Mapping[str, Prior | ArrayLike] | None = None,
-    engine: Engine | DaskClient | None = None,
+    engine: Engine | str | DaskClient | None = None,
 ) -> StandardErrors:
     """The uncertainty of a fitted model's parameters, from the observed information.
 

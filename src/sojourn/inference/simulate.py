@@ -15,6 +15,7 @@ from sojourn.errors import DataError, ModelError, SojournError
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.simulate import walk
 from sojourn.transitions.base import TIME, Transitions
+from sojourn.transitions.rates import Rates
 
 if TYPE_CHECKING:
     from sojourn.model import HMM
@@ -59,6 +60,9 @@ def sample(
         path = draw_states(chain, n_rows, driving, rng)
     emitters = path if chain.is_plain else chain.emits.astype(np.int32)[path]
     given = {name: column.take(np.arange(len(path))) for name, column in given.items()}
+    if isinstance(transitions, Rates) and driving is not None:
+        times = transitions.times_seen(given[TIME].numbers(), driving, chain.states_of(emitters), rng)
+        given[TIME] = Column(times, given[TIME].title)
     drawn = emission.format_draws(emission.sample(emitters, blank_block(emission, given, len(path)), rng))
     if not (schema.inputs or given):
         return drawn, chain.states_of(emitters)

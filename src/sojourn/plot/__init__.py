@@ -8,6 +8,7 @@ from sojourn.plot.distributions import densities
 from sojourn.plot.effects import effects
 from sojourn.plot.forecast import fan
 from sojourn.plot.logo import logo
+from sojourn.plot.movement import state_map
 from sojourn.plot.recursions import heat_map, trellis
 from sojourn.plot.report_page import report
 from sojourn.plot.style import state_colors
@@ -33,5 +34,6 @@ __all__ = [
     "series",
     "shade",
     "state_colors",
+    "state_map",
     "trellis",
 ]

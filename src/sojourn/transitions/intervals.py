@@ -117,7 +117,7 @@ def _distinct(cells: bytes, width: int) -> tuple[Array, Array, Array]:
     is_new = differs.any(axis=0)
     of_row = np.empty(len(rows), np.intp)
     of_row[order] = is_new.cumsum() - 1
-    return rows[order[is_new]], of_row, differs[1:, is_new].any(axis=0)
+    return rows[order[is_new]], of_row, np.asarray(differs[1:, is_new].any(axis=0))
 
 
 def _log_product(left: Array, right: Array) -> Array:

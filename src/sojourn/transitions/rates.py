@@ -191,6 +191,28 @@ class Rates(Driven):
     def for_predictions(self) -> Self:
         return self.replace(exact=())
 
+    def times_seen(self, times: Array, covariates: Array, states: Array, rng: np.random.Generator) -> Array:
+        """The times of a drawn sequence's rows: those of its visits, but an exact entry is drawn its own."""
+        from scipy.optimize import brentq
+
+        if self.rates[list(self.exact)].any():
+            raise ModelError(
+                "entries into an exact state that can be left fall at no visit: sample without exact"
+            )
+        entries = np.flatnonzero(np.isin(states[1:], self.exact) & (np.diff(states) != 0)) + 1
+        if not len(entries):
+            return times
+        (row,), times = entries, times.astype(float)
+
+        def entered_by(gap: float) -> float:
+            interval = self._intervals(np.append(gap, covariates[row, 1:])[None])
+            return float(np.exp(interval.log_weights(states[[row - 1]], states[[row]]).item()))
+
+        whole = covariates[row, 0]
+        share = rng.random() * entered_by(whole)
+        times[row] = times[row - 1] + brentq(lambda gap: entered_by(gap) - share, 0, whole)
+        return times
+
     def _rates_at(self, terms: Array) -> Array:
         """(n, K, K), at (n, P) terms."""
         if self.coefficients is None:

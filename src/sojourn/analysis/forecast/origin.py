@@ -43,7 +43,7 @@ class Origin:
         x: SequenceData | Filter,
         steps: int,
         covariates: SequenceData | None,
-        engine: Engine | None,
+        engine: Engine | str | None,
     ) -> None:
         limits.require(require_count("steps", steps, 1), _MOST_STEPS, "steps")
         self._data = data = _latest_rows(model, x) if isinstance(x, Filter) else Sequences.of(x)

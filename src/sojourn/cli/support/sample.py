@@ -10,6 +10,7 @@ from sojourn.cli.models import text_factors, visit_times
 from sojourn.cli.support.forecast import as_written, time_title
 from sojourn.common import limits
 from sojourn.common.arrays import Array
+from sojourn.data.calendar import as_dates, in_units
 from sojourn.errors import DataError, SojournError
 from sojourn.model import HMM
 from sojourn.tables.database import open_database
@@ -18,6 +19,7 @@ from sojourn.tables.recipe import Recipe
 from sojourn.tables.series import read_series
 from sojourn.tables.write import Labels, write_columns
 from sojourn.transitions.base import TIME
+from sojourn.transitions.rates import Rates
 
 
 def draw(model: HMM, n_rows: int | None, count: int, seed: int | None) -> list[tuple[Array, Array]]:
@@ -51,14 +53,21 @@ def draw_given(
             except DataError as error:
                 place = table.name if error.row is None else series.place(begin + error.row)
                 raise DataError(error.cause, place=place) from None
-            draws.append((_with_times(drawn, covariates[TIME], recipe) if has_rates else drawn, states))
+            if isinstance(model.transitions, Rates):
+                drawn = _with_times(drawn, covariates[TIME], model.transitions.unit, recipe)
+            draws.append((drawn, states))
         return draws
 
 
-def _with_times(drawn: Array, times: Array, recipe: Recipe) -> Array:
+def _with_times(drawn: Array, times: Array, unit: str, recipe: Recipe) -> Array:
     """Drawn records with the table's own times, under its name for them, in place of the model's numbers."""
     columns = {name: drawn[name] for name in drawn.dtype.names or () if name != TIME}
-    columns = {time_title(recipe): times[: len(drawn)]} | columns
+    times = times[: len(drawn)]
+    if (is_entry := drawn[TIME] != in_units(times, unit)).any():
+        times = np.where(
+            is_entry, as_dates(drawn[TIME], unit) if times.dtype.kind == "M" else drawn[TIME], times
+        )
+    columns = {time_title(recipe): times} | columns
     return np.asarray(
         np.rec.fromarrays(list(columns.values()), [(n, own.dtype) for n, own in columns.items()])
     )
