@@ -37,7 +37,7 @@ def test_gtf_and_any_number_of_threads_give_the_same_model(run, monkeypatch):
     record, annotated = simulate()
     write(record, annotated, "genome.fa", "unused.gff3")
     Path("genes.gtf.gz").write_bytes(gzip.compress("".join(as_gtf(annotated)).encode()))
-    monkeypatch.setattr("sojourn.engine.choice._EVERY_CORE", sj.Threads(3))
+    monkeypatch.setattr("sojourn.engine.choice._defaults", [sj.Threads(3)])
     done = run("genes train genome.fa genes.gtf.gz -o from_gtf.json")
     assert done.err.startswith("learnt from 60 genes, with 5' and 3' UTRs\ncross-validated: F1 0.")
     trained().model.save("species.json")

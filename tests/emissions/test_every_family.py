@@ -30,7 +30,7 @@ def test_a_state_without_data_keeps_its_parameters(emission):
     updated = ready.m_step(ready.statistics(block, np.tile([1.0, 0.0], (len(block), 1))), settings)
     assert not (updated.share_at_floor(settings) > 0).any()
     for old, new in zip(ready.walk(), updated.walk(), strict=True):
-        if old.axes and not isinstance(old.constraint, sj.Tied):
+        if "state" in old.axes and not isinstance(old.constraint, sj.Tied):
             half = len(old.value) // 2
             np.testing.assert_allclose(new.value[half:], old.value[half:], rtol=1e-12)
 

@@ -188,6 +188,8 @@ class Emission(Component):
 
     # The library's: from data to blocks, and back.
 
+    slope_ratio = ""  # what the exponential of a slope is called, if the family has a link of its own
+
     column_schema = ColumnSchema(is_plain=True)  # `derived`, in a family whose settings decide it
 
     def bind(self, data: Schema) -> Self:

@@ -376,7 +376,10 @@ class Linked(WithRegressors, separable_states=True):
                 labels = (support if isinstance(support, tuple) else range(count + 1))[1:]
             is_plain = count == 1 and link is not MULTINOMIAL_LOGIT
             name = path.rpartition(".")[2]
-            title, ratio = f"{link.name} {name}".strip(), link.ratio.format(name)
+            title, ratio = (
+                f"{link.name} {name}".strip(),
+                (self._family.slope_ratio or link.ratio).format(name),
+            )
             lines |= linear.describe(title, ratio, [] if is_plain else list(map(str, labels)))
         unknown = {path: np.full(linear.weights.shape[:2], np.nan) for path, linear in self.links.items()}
         others = self._with_predictors(unknown).describe(names)

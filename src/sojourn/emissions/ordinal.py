@@ -44,6 +44,7 @@ class Ordinal(Symbols, separable_states=False):
 
     short_name = "ordinal"
     n_initial_updates = 4
+    slope_ratio = "odds ratio"
     location = Parameter(Real(), "state")
     gaps = Parameter(Positive(), "gap")
 

@@ -54,11 +54,10 @@ class PlainRows:
         self._n_held = depth * len(names)
         self._pick_block = _picker([lag * len(names) + place[name] for name, lag in schema.in_block])
         self._pick_covariates = _picker([place[name] for name in covariates]) if covariates else None
-        support_of = dict(zip(schema.modelled, schema.supports, strict=True))
         self._codes = [
-            (position, _codes_of(support))
-            for position, (name, _) in enumerate(schema.in_block)
-            if isinstance(support := support_of.get(name), tuple)
+            (schema.position(name), _codes_of(support))
+            for name, support in zip(schema.modelled, schema.supports, strict=True)
+            if isinstance(support, tuple)
         ]
         self._log_density, self._chain, self._shape = (
             emission.log_density,

@@ -34,7 +34,9 @@ class RowReader:
         others = set(covariates) - set(schema.covariates)
         self.width = len(self._names) if self._names else (emission.n_columns or 1) + len(others)
         # With a row before it, a row's covariates are checked as those of a move, and not of a start.
-        self.depth = max(1 if covariates else 0, schema.max_lag, model.transitions.max_lag)
+        # And where the model has no names for its responses, that row remembers them.
+        needs_row = covariates or (schema.regressors and not known)
+        self.depth = max(1 if needs_row else 0, schema.max_lag, model.transitions.max_lag)
         self._order: tuple[str, ...] = ()  # of the columns in a history, if the model has no names for them
         symbols = (symbol for support in schema.supports if isinstance(support, tuple) for symbol in support)
         self._has_words = any(isinstance(symbol, str) and len(symbol) > 1 for symbol in symbols)

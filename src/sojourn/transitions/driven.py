@@ -81,8 +81,7 @@ class Driven(WithFormula, Transitions):
     def for_start(self, stationary: bool) -> Self:
         if stationary:
             raise ModelError(
-                'start="stationary" has no meaning when covariates or times drive the transitions, '
-                "as the matrix changes from row to row"
+                'start="stationary" needs one matrix for all rows, but covariates or times drive the moves'
             )
         return self
 
