@@ -25,6 +25,13 @@ CASES = {
     "diagonal": (REALS, sj.Gaussian(structure="diag"), {}),
     "full": (REALS, sj.Gaussian(), {}),
     "spherical": (REALS, sj.Gaussian(structure="spherical"), {}),
+    "tied": (REALS, sj.Gaussian(structure="tied"), {}),
+    "tied mixture": (REALS, sj.Mixture(sj.Gaussian(structure="tied"), 2), {}),
+    "tied lags": (
+        REALS[:, 1],
+        sj.Regression(lags=1, structure="tied"),
+        {"priors": {"variance": sj.Prior(1, 5)}},
+    ),
     "stationary": (REALS, sj.Gaussian(), {"start": "stationary"}),
     "uniform": (COUNTS, sj.Poisson(), {"start": "uniform"}),
     "sequences": (sj.Sequences(COUNTS, LENGTHS), sj.Categorical(smoothing=0.5), {}),
@@ -96,7 +103,7 @@ def test_states_that_share_a_parameter_are_not_stacked():
 
     matrix, means = sticky(RNG, 2), [[0, 0], [1, 1]]
     assert can_stack(sj.HMM(matrix, sj.Gaussian(means, covariance=[np.eye(2)] * 2)))
-    assert not can_stack(sj.HMM(matrix, sj.Gaussian(means, covariance=np.eye(2), structure="tied")))
+    assert can_stack(sj.HMM(matrix, sj.Gaussian(means, covariance=np.eye(2), structure="tied")))
     assert not can_stack(sj.HMM(matrix, sj.StudentT([0, 1], [1, 1], df=4)))
     assert not can_stack(sj.HMM(matrix, Own([1, 2])))
 

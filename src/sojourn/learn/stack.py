@@ -1,7 +1,8 @@
 """A stack: R models of K states, held as one model with their arrays end to end.
 
 Its emission is an ordinary one of R K states, and its transitions a `Dense` whose matrix is (R K, K). Their
-M-steps treat each state on its own, so one call updates all R models, and Python's cost is paid once.
+M-steps treat each state on its own, or pool those of one model, so one call updates all R models, and
+Python's cost is paid once.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,6 @@ from sojourn.common.arrays import Array
 from sojourn.engine.base import Expectations
 from sojourn.model import HMM
 from sojourn.parameters.component import Component
-from sojourn.parameters.constraints import Tied
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.transitions.dense import Dense
@@ -26,16 +26,13 @@ Part = TypeVar("Part", bound=Component)
 
 
 def can_stack(model: HMM) -> bool:
-    """Whether each of the model's parameters belongs to one state, and is estimated from that state alone."""
+    """Whether each of the model's parameters has a value for each state."""
     items, transitions = list(model.emission.walk()), model.transitions
     if type(transitions) not in (Dense, LeftToRight) or not (items and model.emission.can_select_states):
         return False
     if model.is_stationary and not (transitions.end is None and np.all(transitions.matrix)):
         return False
-    return all(
-        item.axes[:1] == ("state",) and not (isinstance(item.constraint, Tied) and item.constraint.axis == 0)
-        for item in items
-    )
+    return all(item.axes[:1] == ("state",) for item in items)
 
 
 class Stack:
@@ -83,8 +80,6 @@ class Stack:
 
     def settings(self, settings: FitSettings) -> FitSettings:
         """One model's settings, with any prior that differs by state repeated for each model."""
-        if not settings.priors:
-            return settings
 
         def repeated(part: Array, whole: Array) -> Array:
             is_by_state = part.ndim == whole.ndim and len(part) > 1
@@ -97,7 +92,7 @@ class Stack:
             for item in self.model.walk()
             if (prior := settings.priors.get(item.path))
         }
-        return replace(settings, priors=priors)
+        return replace(settings, priors=priors, n_models=self.count)
 
     @cached_property
     def _long_run(self) -> LongRun:

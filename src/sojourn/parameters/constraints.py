@@ -348,6 +348,10 @@ class Tied(Real):
     def unpack(self, vector: Array, like: Array) -> Array:
         return np.broadcast_to(self.inner.unpack(vector, self._shared(like)), like.shape).copy()
 
+    def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
+        """Equal values stay equal, so each slice keeps its own."""
+        return self.inner.extrapolate(before, after, shares, like)
+
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
         total = gradient.sum(axis=self.axis, keepdims=True)
         return self.inner.pull_back(total, self._shared(value), self._shared(like))

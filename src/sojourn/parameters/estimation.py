@@ -33,6 +33,7 @@ class FitSettings:
         priors: The prior of each parameter that has one.
         constants: What the components derived once from the data.
         restricted: The library's own.
+        n_models: Likewise.
 
     Examples:
         >>> sj.FitSettings().estimate(sj.Poisson([1, 5]), "rate", total=[6, 0], weight=[3, 0])
@@ -45,6 +46,8 @@ class FitSettings:
     """What the components' `fit_constants` derived from the data, such as "emission.floor"."""
     restricted: Mapping[str, Real] = field(default_factory=dict)
     """The constraints of parameters with fixed or shared entries. Only the optimisers' vector heeds them."""
+    n_models: int = 1
+    """How many models the component holds end to end, if it is part of a stack."""
     _children: dict[str, "FitSettings"] = field(default_factory=dict, init=False, repr=False)
 
     def child(self, name: str) -> "FitSettings":
@@ -52,7 +55,8 @@ class FitSettings:
         if name not in self._children:
             fixed = frozenset(_under(name, dict.fromkeys(self.fixed)))
             priors, constants = _under(name, self.priors), _under(name, self.constants)
-            self._children[name] = FitSettings(fixed, priors, constants, _under(name, self.restricted))
+            restricted = _under(name, self.restricted)
+            self._children[name] = FitSettings(fixed, priors, constants, restricted, self.n_models)
         return self._children[name]
 
     def with_priors(self, priors: Mapping[str, Prior]) -> "FitSettings":
@@ -62,6 +66,11 @@ class FitSettings:
     def with_constants(self, child: str, constants: Mapping[str, Array]) -> "FitSettings":
         """A copy with a child's constants. Any that are here already stay, so a fit derives each once."""
         return replace(self, constants={**prefixed(child, constants), **self.constants})
+
+    def pooled(self, by_state: Array) -> Array:
+        """For a tied parameter: in place of each state's sums, the total over its model's states."""
+        by_model = by_state.reshape(self.n_models, -1, *by_state.shape[1:])
+        return np.asarray(by_model.sum(axis=1).repeat(by_model.shape[1], axis=0))
 
     def estimate(self, owner: "Component", name: str, total: ArrayLike, weight: ArrayLike) -> Array:
         """A parameter's new value as `total / weight`, with its prior; the old if fixed or without data."""

@@ -218,7 +218,7 @@ class GaussianNoise(Emission):
         if self.structure == "spherical":
             scatter, weight = scatter.sum(axis=1, keepdims=True), weight.sum(axis=1, keepdims=True)
         if self.structure == "tied":
-            scatter, weight = scatter.sum(axis=0, keepdims=True), weight.sum(keepdims=True)
+            scatter, weight = settings.pooled(scatter), settings.pooled(weight)
         free = settings.estimate(
             self, self.covariance_name, scatter, weight if self.is_diagonal else weight[:, None, None]
         )

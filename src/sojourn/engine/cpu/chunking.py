@@ -149,6 +149,8 @@ def _make_plan(stops: Array, n_columns: int, n_states: int, n_edges: int, edges_
         return _cut(stops, length, length, lanes=1)
     lanes = _LANES_AT_FEW_STATES if n_edges <= _FEW_STATES**2 and n_states <= _FEW_STATES else _LANES
     work = n_rows * (n_edges + (16 + n_columns) * n_states)
+    if len(stops) < FEWEST_LANES_USED and work <= _WORTH_CUTTING:  # each would cost a block's Python
+        return _cut(stops, n_rows, _LONGEST, lanes)
     most = min(max(_BLOCK_CELLS // (lanes * cells), 2 * _SHORTEST_CUT), _LONGEST)
     n_blocks = math.ceil(n_rows / (lanes * most))
     if n_blocks > 1 or work > _WORTH_A_THREAD:

@@ -167,7 +167,8 @@ class Initialiser:
         np.concatenate([guess.weights for guess in guesses], out=weights.T)
         weights += _TRACE
         unset, like = (Stack.of_copies(model, count).model for model in (self.template, self.skeleton))
-        emission = unset.emission.initialise(self.block, weights, rng, self._initial_settings)
+        settings = replace(self._initial_settings, n_models=count)
+        emission = unset.emission.initialise(self.block, weights, rng, settings)
         model = self._with_matrices(like.replace(emission=emission), guesses, weights, rng)
         stack = Stack(self.without_chance_zeros(model, like), count)
         for number, guess in enumerate(guesses):
