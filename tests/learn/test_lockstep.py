@@ -21,6 +21,7 @@ REALS = RNG.normal(STATES[:, None] * [2, -1], 1)
 REALS[[5, 70], 0] = REALS[90] = np.nan
 COUNTS, SIZES = RNG.poisson(1 + 4 * STATES), RNG.gamma(2, 1 + STATES) * (RNG.random(150) > 0.1)
 LENGTHS, LABELS = [1, 60, 89], np.where(RNG.random(150) < 0.1, STATES, -1)
+DRIVEN = sj.Sequences({"n": COUNTS, "z": SIZES}, LENGTHS)
 CASES = {
     "diagonal": (REALS, sj.Gaussian(structure="diag"), {}),
     "full": (REALS, sj.Gaussian(), {}),
@@ -36,6 +37,18 @@ CASES = {
     "uniform": (COUNTS, sj.Poisson(), {"start": "uniform"}),
     "sequences": (sj.Sequences(COUNTS, LENGTHS), sj.Categorical(smoothing=0.5), {}),
     "labels": (sj.Sequences(COUNTS, LENGTHS, LABELS), sj.NegativeBinomial(), {}),
+    "driven": (DRIVEN, sj.Poisson(), {"transitions": sj.Logistic("z + lag(z)")}),
+    "driven, uniform": (DRIVEN, sj.Poisson(), {"transitions": sj.Logistic("z"), "start": "uniform"}),
+    "driven, forbidden": (
+        DRIVEN,
+        sj.Poisson(),
+        {"transitions": sj.Logistic("z", allowed=1 - np.eye(3, k=1))},
+    ),
+    "driven, labels": (
+        sj.Sequences({"n": COUNTS, "z": SIZES}, LENGTHS, LABELS),
+        sj.Poisson(),
+        {"transitions": sj.Logistic("z")},
+    ),
     "ends": (sj.Sequences(COUNTS, LENGTHS), sj.Poisson(), {"transitions": sj.Dense(end=True)}),
     "left to right": (sj.Sequences(REALS, [70, 80]), sj.StudentT(), {"transitions": sj.LeftToRight()}),
     "mixture": (REALS[:, 1], sj.Mixture(sj.Gaussian(), 2), {}),

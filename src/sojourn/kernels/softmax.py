@@ -32,7 +32,7 @@ class Softmax:
     """The `log_weights` of a chain in which P(i to j) is in proportion to exp(weights[i, j] @ x).
 
     Attributes:
-        weights: (K, K, D).
+        weights: (K, K, D); for a stack of R models, the first axis has R K states, here and below.
         going_on: (K,): what the moves from each state sum to.
         design: From (n, C) covariates to the x of each row: (D, n), padded with finite numbers to whole
             multiples of ROW_MULTIPLE rows.
@@ -52,7 +52,7 @@ class Softmax:
     def by_edge(self, covariates: Array, in_logs: bool) -> Array:
         """(E, n): the logs, or the probabilities as `Scaled` holds them."""
         design, n = self.design(covariates), len(covariates)
-        result = aligned(len(self.weights) ** 2, design.shape[1])
+        result = aligned(self.weights[..., 0].size, design.shape[1])
         _softmax(self.weights, self.going_on, design, n, in_logs, result)
         return result[:, :n] if self.edges is None else result[self.edges, :n]
 
@@ -63,15 +63,15 @@ class Softmax:
             For each state left: the design's second moments (K, D, D), the gradient (K, K, D), and minus the
             second derivatives (K, K, K, D, D).
         """
-        design, (size, _, width) = self.design(covariates), self.weights.shape
+        design, (count, size, width) = self.design(covariates), self.weights.shape
         if self.edges is not None:
-            by_cell = np.zeros((size**2, len(counts)))
+            by_cell = np.zeros((count * size, len(counts)))
             by_cell[self.edges] = counts.T
             counts = by_cell.T
-        moves = aligned(size**2, design.shape[1])
-        _softmax(self.weights, np.ones(size), design, design.shape[1], False, moves)
-        moments, gradient = np.zeros((size, width, width)), np.zeros((size, size, width))
-        pairs = np.zeros((size, size, size, width, width))
+        moves = aligned(count * size, design.shape[1])
+        _softmax(self.weights, np.ones(count), design, design.shape[1], False, moves)
+        moments, gradient = np.zeros((count, width, width)), np.zeros((count, size, width))
+        pairs = np.zeros((count, size, size, width, width))
         _add_sums(design, moves, columns(counts), moments, gradient, pairs, aligned(2, _ROWS_AT_ONCE))
         curvature, own = -(pairs + pairs.swapaxes(1, 2)), np.arange(size)
         # Each move's own term is what makes its row sum to zero; so p(1 - p) keeps its digits near p = 1.
@@ -81,8 +81,8 @@ class Softmax:
 
 @kernel
 def _softmax(weights: Array, going_on: Array, design: Array, n: int, in_logs: bool, result: Array) -> None:
-    size = len(weights)
-    for i in range(size):
+    size = weights.shape[1]
+    for i in range(len(weights)):
         for row in range(0, n, _WIDTH):
             peak, total = numbers(_LANES, -np.inf), zero(_LANES)
             for j in range(size):
@@ -124,10 +124,10 @@ def _add_sums(
     design: Array, moves: Array, counts: Array, moments: Array, gradient: Array, pairs: Array, scratch: Array
 ) -> None:
     """`pairs[i, j, k]`, for k < j, takes the moments weighted by P(i to j) P(i to k) as well."""
-    size = len(gradient)
+    size = gradient.shape[1]
     for first in range(0, design.shape[1], _ROWS_AT_ONCE):
         n = min(_ROWS_AT_ONCE, design.shape[1] - first)
-        for i in range(size):
+        for i in range(len(gradient)):
             for t in range(0, n, ROW_MULTIPLE):
                 leaving = zero(_WIDE)
                 for j in range(size):

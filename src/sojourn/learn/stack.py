@@ -1,8 +1,8 @@
 """A stack: R models of K states, held as one model with their arrays end to end.
 
-Its emission is an ordinary one of R K states, and its transitions a `Dense` whose matrix is (R K, K). Their
-M-steps treat each state on its own, or pool those of one model, so one call updates all R models, and
-Python's cost is paid once.
+Its emission is an ordinary one of R K states, and its transitions have R K rows of K moves. Their M-steps
+treat each state on its own, or pool those of one model, so one call updates all R models, and Python's cost
+is paid once.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,8 +18,10 @@ from sojourn.model import HMM
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
+from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.left_to_right import LeftToRight
+from sojourn.transitions.logistic import Logistic
 from sojourn.transitions.stationary import LongRun
 
 Part = TypeVar("Part", bound=Component)
@@ -28,7 +30,11 @@ Part = TypeVar("Part", bound=Component)
 def can_stack(model: HMM) -> bool:
     """Whether each of the model's parameters has a value for each state."""
     items, transitions = list(model.emission.walk()), model.transitions
-    if type(transitions) not in (Dense, LeftToRight) or not (items and model.emission.can_select_states):
+    if type(transitions) not in (Dense, LeftToRight, Logistic) or not (
+        items and model.emission.can_select_states
+    ):
+        return False
+    if isinstance(transitions, Logistic) and not (transitions.end is None and transitions.centre is None):
         return False
     if model.is_stationary and not (transitions.end is None and np.all(transitions.matrix)):
         return False
@@ -78,6 +84,10 @@ class Stack:
             whole.reshape(self.count, -1)[number] = values[path].ravel()
         return Stack(self.model.with_values(changed), self.count)
 
+    def with_transitions(self, each: Sequence[Transitions]) -> "Stack":
+        """A copy in which the models have these."""
+        return Stack(self.model.replace(transitions=_combined(each, np.concatenate)), self.count)
+
     def settings(self, settings: FitSettings) -> FitSettings:
         """One model's settings, with any prior that differs by state repeated for each model."""
 
@@ -110,7 +120,7 @@ class Stack:
 
     def m_step(self, expected: Expectations, settings: FitSettings) -> "Stack":
         """As `em.m_step`, given `self.settings`. A stationary start takes one undamped step."""
-        model, counts, initial = self.model, expected.transition_counts, self.model.initial
+        model, counts, initial = self.model, expected.transitions, self.model.initial
         if model.is_stationary:
             counts = self._long_run.pseudo_counts(expected.start_counts, counts, 0.0)[0]
         stepped = model.replace(

@@ -86,9 +86,9 @@ class Logistic(Driven):
 
     def declared(self) -> dict[str, Parameter]:
         arrays = (self.allowed, self.intercept, self.slopes)
-        size = next((len(own) for own in arrays if own is not None and own.ndim), 0)
+        shape = next((own.shape[:2] for own in arrays if own is not None and own.ndim > 1), (0, 0))
         allowed = None if self.allowed is None else self.allowed.tobytes()
-        return _declared(size, allowed) | super().declared()
+        return _declared(shape, allowed) | super().declared()
 
     def reorder(self, order: Array) -> Self:
         moved = super().reorder(order)
@@ -97,12 +97,13 @@ class Logistic(Driven):
         moved = moved.replace(allowed=self.allowed[np.ix_(order, order)])
         return moved.replace(intercept=moved._relative(moved.intercept), slopes=moved._relative(moved.slopes))
 
-    def _allowed(self, size: int) -> Array:
-        return np.ones((size, size), bool) if self.allowed is None else self.allowed
+    def _allowed(self, moves: Array) -> Array:
+        """The mask of an array (K, K, ...) of moves."""
+        return np.ones(moves.shape[:2], bool) if self.allowed is None else self.allowed
 
     def _relative(self, logs: Array) -> Array:
         """(K, K, ...) log-weights of the moves, as log-odds against each state's reference."""
-        allowed = self._allowed(len(logs))
+        allowed = self._allowed(logs)
         relative = logs - logs[np.arange(len(logs)), _references(allowed)][:, None]
         relative[~allowed] = 0.0
         return np.asarray(relative)
@@ -128,7 +129,7 @@ class Logistic(Driven):
 
     def _matrices(self, terms: Array, end: Array | None = None) -> Array:
         matrices = np.zeros((len(terms), *self.intercept.shape))
-        matrices[:, self._allowed(len(self.intercept))] = np.exp(self._moves(end)(terms))
+        matrices[:, self._allowed(self.intercept)] = np.exp(self._moves(end)(terms))
         return matrices
 
     def matrix_at(self, covariates: Covariates) -> Array:
@@ -170,6 +171,10 @@ class Logistic(Driven):
         weights[~self.allowed, 0] = -np.inf
         return Softmax(weights, going_on, self._design, np.flatnonzero(self.allowed))
 
+    def log_moves(self, covariates: Array) -> Array:
+        """(n, E): the log-probability of each allowed move, given that the sequence goes on."""
+        return self._moves()(covariates)
+
     def statistics(self, covariates: Array | None, counts: Array) -> tuple[Array, Array, Array]:
         """For each state left: the design's second moments, the gradient, and the curvature."""
         assert covariates is not None
@@ -192,7 +197,7 @@ class Logistic(Driven):
         weights, leaving = self._weights(), statistics[0][:, 0, 0]
         is_free = [name not in settings.fixed for name in ("intercept", *["slopes"] * len(self.terms))]
         weights += softmax_steps(
-            weights, *statistics, _free_moves(self._allowed(len(weights)))[..., None] & is_free
+            weights, *statistics, _free_moves(self._allowed(weights))[..., None] & is_free
         )
         return self.replace(
             intercept=weights[..., 0].copy(),
@@ -209,7 +214,7 @@ class Logistic(Driven):
         typical = settings.constants.get("typical_rows", np.zeros((1, len(self.terms))))
         prior = settings.priors["intercept"]
         count = np.multiply(prior.weight, prior.value) / len(typical)
-        return typical, np.full((len(typical), self._allowed(len(self.intercept)).sum()), count)
+        return typical, np.full((len(typical), self._allowed(self.intercept).sum()), count)
 
     def _log_prior(self, name: str, settings: FitSettings) -> float:
         if name != "intercept":
@@ -240,7 +245,7 @@ class Logistic(Driven):
         return {"typical_rows": known[spaced_indices(len(known), _TYPICAL_ROWS)]} if len(known) else {}
 
     def move_tables(self, states: list[str]) -> list[MoveTable]:
-        has_value = _free_moves(self._allowed(len(states)))
+        has_value = _free_moves(self._allowed(self.intercept))
         tables = [MoveTable("log-odds", self.intercept, "log-odds to ", "", False, allowed=has_value)]
         for c, term in enumerate(centred_titles(self.terms, self.centre)):
             title, values = f" per {term}", self.slopes[..., c]
@@ -252,19 +257,19 @@ class Logistic(Driven):
 
 def _references(allowed: Array) -> Array:
     """(K,): the move against which each state's log-odds are measured."""
-    return np.where(allowed.diagonal(), np.arange(len(allowed)), allowed.argmax(axis=1))
+    states = np.arange(len(allowed))
+    stays = states % allowed.shape[1]  # a stack has R K states
+    return np.asarray(np.where(allowed[states, stays], stays, allowed.argmax(axis=1)))
 
 
 def _free_moves(allowed: Array) -> Array:
-    return np.asarray(allowed & (np.arange(len(allowed)) != _references(allowed)[:, None]))
+    return np.asarray(allowed & (np.arange(allowed.shape[1]) != _references(allowed)[:, None]))
 
 
 @lru_cache(maxsize=32)
-def _declared(size: int, allowed: bytes | None) -> dict[str, Parameter]:
-    mask = (
-        np.ones((size, size), bool) if allowed is None else np.frombuffer(allowed, bool).reshape(size, size)
-    )
-    constraint = OnMoves(_free_moves(mask), _WHY_ZERO) if size else Real()
+def _declared(shape: tuple[int, ...], allowed: bytes | None) -> dict[str, Parameter]:
+    mask = np.ones(shape, bool) if allowed is None else np.frombuffer(allowed, bool).reshape(shape)
+    constraint = OnMoves(_free_moves(mask), _WHY_ZERO) if mask.size else Real()
     return {
         "intercept": Parameter(constraint, "state", "state"),
         "slopes": Parameter(constraint, "state", "state", "term"),

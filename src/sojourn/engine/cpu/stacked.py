@@ -76,7 +76,7 @@ class StackedRows:
                 run(group)
         starts, ends = (np.add.reduce(by_state[:, rows], axis=1) for rows in (self._begins, self._lasts))
         statistics = emission.statistics(self._block, by_state.T)
-        return scores[:, 0], Expectations(statistics, counts, starts, counts.ravel(), ends)
+        return scores[:, 0], Expectations(statistics, counts.ravel(), starts, counts.ravel(), ends)
 
     def _take_room(self) -> _Room:
         try:

@@ -171,6 +171,8 @@ class Initialiser:
         emission = unset.emission.initialise(self.block, weights, rng, settings)
         model = self._with_matrices(like.replace(emission=emission), guesses, weights, rng)
         stack = Stack(self.without_chance_zeros(model, like), count)
+        if self.sample.covariates is not None:
+            stack = stack.with_transitions([self._around(emission, rng).transitions for _ in guesses])
         for number, guess in enumerate(guesses):
             stack = stack if guess.values is None else stack.with_member_values(number, guess.values)
         return stack
