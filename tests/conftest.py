@@ -1,10 +1,8 @@
 import signal
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+from outside import SHARED
 
 settings.register_profile(
     "quick",

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import SHARED
+from outside import SHARED
 
 RELEASE = SHARED / "released" / "3ddaa91"
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "3ddaa91"

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from chains import KINDS, case, draw, levels
-from conftest import SHARED
 from families import FAMILIES
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from outside import SHARED
 from reference import by_recursion, salted_rows
 
 import sojourn as sj

@@ -83,3 +83,9 @@ def test_gaps_and_a_stuck_sensor_leave_a_usable_model():
         live.update(stretch)
     assert live.model.emission.variance.min() > 1e-15
     assert np.isfinite(live.update([3.0, 0.5]).surprise).all()
+
+
+def test_a_final_state_is_refused_with_the_reason():
+    moves = sj.Silent([[0.8, 0.1, 0.1], [0.1, 0.6, 0.3], [0, 0, 0]], silent=[2], final=2)
+    with pytest.raises(sj.ModelError, match="a stream never ends"):
+        sj.OnlineEM(sj.HMM(moves, sj.Poisson([1, 5])))
