@@ -10,7 +10,7 @@ from sojourn.files.annotation import Transcript
 class Accuracy(NamedTuple):
     """F1 scores, with the annotation's isoforms pooled.
 
-    Args:
+    Attributes:
         exons: A coding exon is right if an isoform has both its ends.
         genes: A gene is right if an isoform has its whole CDS.
 

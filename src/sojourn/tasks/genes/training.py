@@ -35,7 +35,7 @@ _NEAR_A_GENE = 300  # bases
 class Training(NamedTuple):
     """What `train` gives.
 
-    Args:
+    Attributes:
         model: The trained model.
         n_genes: How many genes it learnt from.
         skipped: How many transcripts were left out, by reason.
