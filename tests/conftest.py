@@ -24,3 +24,6 @@ def shared_data():
 
 # A shell turns Ctrl-C off in a background job, and the commands that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Likewise nohup and the hang-up signal. A handler that does nothing is not inherited.
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)

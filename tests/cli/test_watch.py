@@ -178,7 +178,7 @@ def test_answers_before_the_next_row_comes_and_saves_when_terminated(run, number
         assert process.stdout.readline().startswith("column1,state,p_fair,p_loaded,surprise")
         assert process.stdout.readline().startswith("H,loaded,0.357")
         process.send_signal(number)
-        process.wait()
+        process.wait(60)
     assert json.loads(Path("s.json").read_text())["sequences"][""]["filter"]["n_rows"] == 1
 
 

@@ -16,7 +16,12 @@ START = sj.HMM([[0.6, 0.4], [0.4, 0.6]], sj.Gaussian(mean=[0.3, 0.6], variance=[
 CALLS = {
     "plain steps": {"model": START, "max_iter": 8, "tol": 0},
     "leaps": {"model": START, "fixed": "start", "priors": {"transitions": 1.0}},
-    "a search": {"model": sj.Gaussian(structure="tied"), "states": 3, "restarts": 2, "max_iter": 45},
+    "a search": {
+        "model": sj.Gaussian(),
+        "transitions": sj.Sparse(np.ones((3, 3), bool)),
+        "restarts": 2,
+        "max_iter": 45,
+    },
     "a search in lockstep": {"model": sj.Gaussian(), "states": 3, "restarts": 2, "max_iter": 45},
     "a chain that widens": {
         "model": sj.Mixture(sj.Gaussian(), 2),
