@@ -148,10 +148,8 @@ class Search:
         if (outliers := find_outliers(model, self.data, engine)) is None:
             return []
         initialiser = Initialiser(template, self.data, self.options.settings, rng, also=outliers)
-        weights, guesses = (
-            model.joint_chain.by_state(engine.smoothed(model.problem(initialiser.sample))).T,
-            [],
-        )
+        weights = model.joint_chain.by_state(engine.smoothed(model.problem(initialiser.sample))).T
+        guesses = []
         for freed in np.argsort(weights.sum(axis=1))[:4]:
             moved = weights.copy()
             moved[freed] = 0

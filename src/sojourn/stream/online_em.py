@@ -28,7 +28,6 @@ from sojourn.model import HMM
 from sojourn.parameters.component import Declared
 from sojourn.parameters.constraints import Angle, Tied, wrapped
 from sojourn.stream import Filter
-from sojourn.transitions.silent import Silent
 from sojourn.transitions.start import UniformStart
 
 _SHORTEST_BATCH, _ROWS_PER_PARAMETER, _GROWTH = 100, 25, 0.1
@@ -84,7 +83,7 @@ class OnlineEM(Filter):
             np.inf if memory is None else require_count("memory", memory, least) / _BATCHES_REMEMBERED
         )
         ends = [] if model.end is None else ["transitions.end"]
-        if ends and isinstance(model.transitions, Silent):
+        if ends and "end" not in model.transitions.declared():
             raise ModelError("a stream never ends, so online EM cannot learn the moves into a final state")
         starts = ["start"] if model.initial.covariate_names() else []
         self._options = RunOptions(read_settings(model, [*fixed, *ends, *starts], {}), Threads(1))

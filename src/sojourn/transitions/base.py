@@ -39,17 +39,10 @@ class MoveTable(NamedTuple):
     are_probabilities: bool = True
     ratio: str | None = None
     """If the values are coefficients, what their exponentials are called."""
-    allowed: Array | None = None
-    """(K, K): the moves that have a value. By default all, except those whose probability is 0."""
 
     def column(self, state: int) -> Array:
         """(K,): the values of the moves to a state."""
         return self.values[:, state] if self.ratio is None else Slopes.of(self.values[:, state], self.ratio)
-
-    @property
-    def is_absent(self) -> Array:
-        """(K, K): the cells that stand for no move."""
-        return (self.values == 0) & self.are_probabilities if self.allowed is None else ~self.allowed
 
 
 class Transitions(WithEnd):

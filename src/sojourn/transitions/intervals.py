@@ -46,6 +46,11 @@ class Intervals:
             (kernels.MOST_SQUARINGS + 1, size, size)
         )
 
+    @property
+    def _is_entry(self) -> Array:
+        """(U, K, K): the moves between visits that end in an exact entry."""
+        return np.asarray(self._is_entered[self._group, None] & ~np.eye(self._size, dtype=bool))
+
     def _exponentials(self, times: Array) -> Array:
         found = np.empty((len(times), *self._within.shape[1:]))
         kernels.exponentials(self._within, self._firsts, times, *self._room(), found)
@@ -56,8 +61,7 @@ class Intervals:
         within = within[:, : self._size, : self._size]
         if not self._is_entered.any():
             return within
-        is_entry = self._is_entered[self._group, None] & ~np.eye(self._size, dtype=bool)
-        return np.where(is_entry, within @ self._entries[self._group], within)
+        return np.where(self._is_entry, within @ self._entries[self._group], within)
 
     def log_weights(self, sources: Array, targets: Array) -> Array:
         """(n, E), for the moves along these edges."""
@@ -77,8 +81,8 @@ class Intervals:
         for _ in range(count):
             logs = _log_product(logs, logs)
             logs -= np.logaddexp.reduce(logs, axis=2, keepdims=True)
-        logs, is_entry = logs[:, :size, :size], self._is_entered[groups, None] & ~np.eye(size, dtype=bool)
-        return np.where(is_entry, _log_product(logs, log(self._entries[groups])), logs)
+        logs = logs[:, :size, :size]
+        return np.where(self._is_entry[chosen], _log_product(logs, log(self._entries[groups])), logs)
 
     def expected(self, counts: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
         """From the (n, E) expected moves between visits: each group's jumps (G, K, K) and times (G, K)."""
@@ -91,7 +95,7 @@ class Intervals:
         outer, jumps = np.zeros(within.shape), np.zeros(self.rates.shape)
         outer[:, :size, :size] = ratios
         if self._is_entered.any():
-            of_entries = ratios * (self._is_entered[self._group, None] & ~np.eye(size, dtype=bool))
+            of_entries = ratios * self._is_entry
             outer[:, :size, :size] += of_entries @ self._entries[self._group].mT - of_entries
             jumps = self._entries * np.add.reduceat(
                 within[:, :size, :size].mT @ of_entries, self._firsts[:-1]

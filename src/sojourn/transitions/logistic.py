@@ -245,13 +245,10 @@ class Logistic(Driven):
         return {"typical_rows": known[spaced_indices(len(known), _TYPICAL_ROWS)]} if len(known) else {}
 
     def move_tables(self, states: list[str]) -> list[MoveTable]:
-        has_value = _free_moves(self._allowed(self.intercept))
-        tables = [MoveTable("log-odds", self.intercept, "log-odds to ", "", False, allowed=has_value)]
+        tables = [MoveTable("log-odds", self.intercept, "log-odds to ", "", False)]
         for c, term in enumerate(centred_titles(self.terms, self.centre)):
             title, values = f" per {term}", self.slopes[..., c]
-            tables.append(
-                MoveTable(f"log-odds{title}", values, "log-odds to ", title, False, "odds ratio", has_value)
-            )
+            tables.append(MoveTable(f"log-odds{title}", values, "log-odds to ", title, False, "odds ratio"))
         return tables
 
 

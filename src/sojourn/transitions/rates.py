@@ -373,12 +373,8 @@ class Rates(Driven):
         return None if self.terms else divide(1.0, self.rates.sum(axis=1), np.inf)
 
     def move_tables(self, states: list[str]) -> list[MoveTable]:
-        tables = [MoveTable("rates", self.rates, "rate to ", are_probabilities=False, allowed=self.allowed)]
+        tables = [MoveTable("rates", self.rates, "rate to ", are_probabilities=False)]
         for p, term in enumerate(centred_titles(self.terms, self.centre)):
             title, values = f" per {term}", self.coefficients[..., p]
-            tables.append(
-                MoveTable(
-                    f"log rate{title}", values, "log rate to ", title, False, "hazard ratio", self.allowed
-                )
-            )
+            tables.append(MoveTable(f"log rate{title}", values, "log rate to ", title, False, "hazard ratio"))
         return tables
