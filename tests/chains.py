@@ -58,17 +58,20 @@ def left_to_right(rng, size, start):
     return first_order(lambda matrix: sj.LeftToRight(1, matrix=matrix), matrix, np.eye(size)[0], False)
 
 
-def logistic(rng, size, start):
+def logistic(rng, size, start, stationary=False):
     intercept, slopes = rng.normal(size=(2, size, size)) * (1 - np.eye(size))
 
+    def matrix_at(covariate):
+        odds = np.exp(intercept + slopes * covariate)
+        return odds / odds.sum(axis=1, keepdims=True)
+
     def prior(path, z):
-        chance = start[path[0]]
+        chance = (settled(matrix_at(z[0])) if stationary else start)[path[0]]
         for (i, j), covariate in zip(pairwise(path), z[1:], strict=False):
-            odds = np.exp(intercept[i] + slopes[i] * covariate)
-            chance *= odds[j] / odds.sum()
+            chance *= matrix_at(covariate)[i, j]
         return chance
 
-    return Case(sj.Logistic("z", intercept, slopes), start, prior)
+    return Case(sj.Logistic("z", intercept, slopes), "stationary" if stationary else start, prior)
 
 
 def second_order(rng, size, start, stationary=False):
@@ -130,7 +133,7 @@ BUILDERS = {
 KINDS = [
     *BUILDERS,
     *(f"{name} ending" for name in BUILDERS),
-    *(f"{name} stationary" for name in BUILDERS if name not in ("left-to-right", "logistic")),
+    *(f"{name} stationary" for name in BUILDERS if name != "left-to-right"),
 ]
 
 # The three families of durations share all that meets an emission.

@@ -1,7 +1,8 @@
 """The hidden Markov model."""
 
 import math
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
+from functools import partial
 from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
@@ -38,9 +39,8 @@ from sojourn.state_order import state_order
 from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.ends import EndArgument
-from sojourn.transitions.rates import Rates
 from sojourn.transitions.sparse import Sparse
-from sojourn.transitions.start import Start, read_start
+from sojourn.transitions.start import Start, StartByCovariates, read_start
 from sojourn.transitions.stationary import StationaryDistribution
 
 Seed = int | np.random.Generator | None
@@ -190,8 +190,8 @@ class HMM(Component):
             >>> model.stationary_distribution().round(2)
             array([0.67, 0.33])
         """
-        if isinstance(self.transitions, Rates) and not self.transitions.terms:
-            return self.transitions.stationary_at()
+        if (shares := self.transitions.own_long_run()) is not None:
+            return shares
         chain = self.equilibrium.chain
         return np.bincount(chain.emits, chain.start, self.n_states)
 
@@ -530,7 +530,13 @@ class HMM(Component):
     def problem(self, rows: Rows, for_paths: bool = False) -> Problem:
         """What an engine needs to run this model on prepared rows; `for_paths`, to compare whole paths."""
         chain = self.path_chain if for_paths and not self.emission.memory else self.joint_chain
-        return Problem(rows, chain, self.emission, self.initial.log_factors)
+        return Problem(rows, chain, self.emission, self.log_start_factors)
+
+    @property
+    def log_start_factors(self) -> Callable[[Array], Array] | None:
+        """As a `Problem` takes them, if the start follows covariates."""
+        initial = self.initial
+        return partial(initial.log_factors, self) if isinstance(initial, StartByCovariates) else None
 
     def grown_for(self, rows: Rows, engine: Engine) -> Self:
         """This model, or a copy whose chain is as large as these rows need."""
@@ -580,7 +586,7 @@ class HMM(Component):
             if self.transitions.in_continuous_time:
                 is_observed = self.emission.scored_rows(values) | (labels is not None and labels >= 0)
             covariates = self.transitions.prepare(data, is_observed)
-        start_covariates = self.initial.prepare(data)
+        start_covariates = self.initial.prepare(self, data)
         return Rows(values, data.stops, observed.titles, covariates, labels, start_covariates, data.weights)
 
     def columns_read(self, data: Sequences) -> Sequences:

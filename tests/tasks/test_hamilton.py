@@ -50,11 +50,11 @@ def test_filardos_estimates_give_the_published_likelihood_and_probabilities(shar
 
 
 def test_one_call_fits_filardos_model(shared_data):
-    """A free start has one parameter more than the published fit, so it ends a little higher."""
-    data = pd.read_csv(shared_data / "filardo.csv").loc[1:, ["dlip", "dmdlleading"]]
+    """The series' first row serves only for the indicator that governs the next."""
+    data = pd.read_csv(shared_data / "filardo.csv")[["dlip", "dmdlleading"]]
+    data.loc[0, "dlip"] = np.nan
     moves = sj.Logistic("lag(dmdlleading)")
-    fit = sj.fit(data, sj.MeanAdjusted(lags=4), states=2, transitions=moves, start="free")
-    assert FILARDO_LOG_LIKELIHOOD <= fit.log_likelihood < FILARDO_LOG_LIKELIHOOD + 0.5
-    assert_allclose(fit.model.emission.mean, FILARDO_GROWTH.mean, atol=0.02)
-    assert_allclose(fit.model.emission.coefficients, FILARDO_GROWTH.coefficients, atol=0.01)
-    assert_allclose(fit.model.transitions.slopes, FILARDO_MOVES.slopes, atol=0.1)
+    fit = sj.fit(data, sj.MeanAdjusted(lags=4), states=2, transitions=moves, start="stationary")
+    assert (fit.log_likelihood, fit.n_parameters) == (pytest.approx(FILARDO_LOG_LIKELIHOOD, abs=1e-5), 11)
+    assert_allclose(fit.model.emission.to_vector(), FILARDO_GROWTH.to_vector(), atol=2e-4)
+    assert_allclose(fit.model.transitions.to_vector(), FILARDO_MOVES.to_vector(), atol=1e-3)

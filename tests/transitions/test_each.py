@@ -108,7 +108,6 @@ def test_names_stay_text_in_a_notebook():
         (lambda: sj.Logistic("z", np.ones((2, 2))), "against staying"),
         (lambda: sj.HMM(np.eye(2), levels(2), "stationary").start, "no single stationary"),
         (lambda: sj.HMM(sj.LeftToRight(), levels(2), "stationary"), "no meaning"),
-        (lambda: sj.HMM(sj.Logistic("z"), levels(2), "stationary"), "one matrix"),
         (lambda: case("logistic").model(levels()).expected_durations(), "covariates"),
     ],
 )

@@ -88,7 +88,7 @@ def test_several_sequences_are_independent(kind):
 def test_sampled_states_follow_the_definition(kind):
     made, z = case(kind, size=2), np.array([0.3, -1.0, 2.0, 0.5])
     model, rng = made.model(levels(2)), np.random.default_rng(0)
-    covariates = {"z": z} if kind == "logistic" else None
+    covariates = {"z": z} if kind.startswith("logistic") else None
     draws = np.array([model.sample(4, rng, covariates)[1] for _ in range(400)])
     paths = np.indices((2,) * 4).reshape(4, -1).T
     assert_drawn_from(draws, paths, np.array([made.probability(tuple(path), z) for path in paths]))

@@ -48,8 +48,8 @@ def sample(
         n_rows = data.n_rows
         if transitions.covariate_names():
             driving = transitions.prepare(data, np.zeros(n_rows, bool))
-        if (of_start := model.initial.prepare(data)) is not None:
-            factors = model.initial.log_factors(of_start[:1])[0]
+        if model.log_start_factors and (of_start := model.initial.prepare(model, data)) is not None:
+            factors = model.log_start_factors(of_start[:1])[0]
             chain = chain.with_start(chain.start * np.exp(factors[chain.states_of(chain.emits)]))
     if n_rows is None:
         path = draw_until_end(chain, transitions, rng)

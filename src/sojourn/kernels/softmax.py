@@ -1,11 +1,10 @@
 """Moves whose log-odds are linear in a design matrix: their weights in each row, and the sums to fit them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, ArrayLike
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
@@ -34,20 +33,27 @@ class Softmax:
     Attributes:
         weights: (K, K, D); for a stack of R models, the first axis has R K states, here and below.
         going_on: (K,): what the moves from each state sum to.
-        design: From (n, C) covariates to the x of each row: (D, n), padded with finite numbers to whole
-            multiples of ROW_MULTIPLE rows.
+        centre: (D - 1,), or None for zeros. A row's x is 1, and then its covariates less these.
         edges: (E,): the cells of the matrix, counted row by row, that the chain has; by default, all. The
             first weight of any other must be -inf.
     """
 
     weights: Array
     going_on: Array
-    design: Callable[[Array], Array]
+    centre: ArrayLike | None
     edges: Array | None = None
 
     def __call__(self, covariates: Array) -> Array:
         """(n, E): the logs."""
         return self.by_edge(covariates, True).T
+
+    def design(self, covariates: Array) -> Array:
+        """(D, n and padding): the x of each row."""
+        n, width = covariates.shape
+        design = aligned(1 + width, n + -n % ROW_MULTIPLE)
+        design.fill(1.0)
+        design[1:, :n] = (covariates if self.centre is None else covariates - np.asarray(self.centre)).T
+        return design
 
     def by_edge(self, covariates: Array, in_logs: bool) -> Array:
         """(E, n): the logs, or the probabilities as `Scaled` holds them."""

@@ -6,7 +6,6 @@ from sojourn.errors import ModelError
 from sojourn.model import HMM
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings
 from sojourn.parameters.parameter import Prior
-from sojourn.transitions.stationary import StationaryDistribution
 
 
 def lone_start(template: HMM) -> str:
@@ -21,10 +20,10 @@ def lone_start(template: HMM) -> str:
     try:
         transitions = template.transitions.for_start(stationary=True)
         transitions = transitions.guess(covariates, template.n_states, np.random.default_rng(0), NO_SETTINGS)
-        stationary = StationaryDistribution(transitions, template.n_states).chain
+        shares = template.replace(transitions=transitions).stationary_distribution()
     except ModelError:
         return "uniform"
-    return "stationary" if np.bincount(stationary.emits, stationary.start).all() else "uniform"
+    return "stationary" if shares.all() else "uniform"
 
 
 def smoothing_priors(model: HMM, settings: FitSettings) -> dict[str, Prior]:

@@ -124,7 +124,7 @@ class Stack:
         if model.is_stationary:
             counts = self._long_run.pseudo_counts(expected.start_counts, counts, 0.0)[0]
         stepped = model.replace(
-            initial=initial.from_counts(expected.start_counts.reshape(self.count, -1), settings),
+            initial=initial.stepped(model, expected, settings),
             transitions=model.transitions.update(counts, expected.end_counts, settings.child("transitions")),
             emission=model.emission.m_step(expected.emission, settings.child("emission")),
         )

@@ -40,6 +40,8 @@ def make_template(
         if template.start_kind == "free" and "start" not in asked.fixed and "start" not in asked.priors:
             template = template.with_start(lone_start(template))
     if template.is_stationary and data.longest == 1:  # the same models, with no matrix to find
+        if template.transitions.covariate_names():
+            raise ModelError("sequences of one row show no moves; for covariates on the start, give a Linear")
         template = template.with_start("free")
     return template
 

@@ -105,24 +105,29 @@ class ChainTerm(Term):
 
 
 class StartTerm(Term):
-    """The log-factors of a start that follows covariates, weighted by the first rows' probabilities."""
+    """The log-factors of a start that follows covariates, weighted by the first rows' probabilities.
+
+    Its part is a whole model, since a stationary start has the parameters of the transitions.
+    """
 
     has_gradient = True
 
     def __init__(self, model: HMM, settings: FitSettings) -> None:
-        super().__init__(model.initial, settings.child("start"), 0)
+        own = "transitions." if model.is_stationary else "start."
+        of_others = {item.path for item in model.walk() if not item.path.startswith(own)}
+        super().__init__(model, replace(settings, fixed=settings.fixed | of_others), 0)
 
     def within(self, model: HMM) -> Any:
-        return model.initial
+        return model
 
     def statistics(self, part: Any, block: Any, weights: Array) -> Any:
-        return part.statistics(block, weights)
+        return part.initial.statistics(part, block, weights)
 
     def gradient(self, part: Any, statistics: Any, expected: Expectations) -> dict[str, Array]:
-        return dict(part.own_gradient(statistics))
+        return dict(part.initial.own_gradient(part, statistics))
 
     def logs_by_row(self, part: Any, block: Any) -> Array:
-        return np.asarray(part.log_factors(block))
+        return np.asarray(part.log_start_factors(block))
 
 
 class PriorTerm(Term):
@@ -152,8 +157,10 @@ class PriorTerm(Term):
 
 def data_terms(model: HMM, settings: FitSettings) -> list[Term]:
     """The emission's term, the chain's, and that of a start that follows covariates."""
-    of_start = [StartTerm(model, settings)] if model.initial.covariate_names() else []
-    chain = ChainTerm(model, settings, sum(len(term.names) for term in of_start))
+    of_start = [StartTerm(model, settings)] if model.log_start_factors else []
+    chain = ChainTerm(
+        model, settings, 0 if model.is_stationary else sum(len(term.names) for term in of_start)
+    )
     return [EmissionTerm(model, settings, chain.coordinates.stop), chain, *of_start]
 
 

@@ -150,7 +150,8 @@ def _expectations(
     model: HMM, engine: Engine, of_emission: Any, of_moves: Any, of_starts: Any, rows: Rows
 ) -> tuple[float, Expectations]:
     problem = model.problem(rows)
-    of_moves, of_starts = of_moves or model.transitions.statistics, of_starts or model.initial.statistics
+    of_moves = of_moves or model.transitions.statistics
+    of_starts = of_starts or partial(model.initial.statistics, model)
     if problem.chain.n_histories == 1:
         return engine.expectations(problem, of_emission, of_moves, of_starts)
     # The start and the transitions know nothing of the emission's memory.

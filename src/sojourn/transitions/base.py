@@ -233,6 +233,14 @@ class Transitions(WithEnd):
         """By the name of their coefficients, the (P, n) terms of any formula."""
         return {}
 
+    def stationary_start(self) -> "Start | None":
+        """What `start="stationary"` means, if there is no one matrix for all rows."""
+        return None
+
+    def own_long_run(self) -> Array | None:
+        """(K,): the stationary distribution, if there is one although the chain's weights vary."""
+        return None
+
     def for_predictions(self) -> Self:
         """A copy whose weights are the probabilities of the next row's state, whatever that row shows."""
         return self

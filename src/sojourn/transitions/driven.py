@@ -15,8 +15,9 @@ from sojourn.data.types import SequenceData
 from sojourn.errors import ModelError
 from sojourn.parameters.constraints import Real, refuse
 from sojourn.parameters.parameter import as_floats
-from sojourn.transitions.base import Transitions
-from sojourn.transitions.stationary import LongRun
+from sojourn.transitions.base import POSSIBLE, Transitions
+from sojourn.transitions.driven_start import DrivenStationaryStart
+from sojourn.transitions.stationary import LongRun, require_one_closed_set
 
 Covariates = SequenceData | float | None
 """One value of each covariate, in order or by name; or a table with n rows of them."""
@@ -52,10 +53,11 @@ class OnMoves(Real):
 
 
 class Driven(WithFormula, Transitions):
-    """Transitions that define `_matrices`. `allowed` (K, K), if it is set, says which moves there are."""
+    """Transitions that define `log_moves`. `allowed` (K, K), if it is set, says which moves there are."""
 
     covariates: str | tuple[str, ...]
     allowed: Array | None
+    centre: Any
 
     def _read_formula(self, given: str | Iterable[str], levels: Levels, knots: Knots) -> Formula:
         formula = Formula.of(given, levels, knots)
@@ -64,9 +66,23 @@ class Driven(WithFormula, Transitions):
         self._assign(_formula=formula)
         return formula
 
-    def _matrices(self, terms: Array) -> Array:
-        """(n, K, K): transition matrices with the chain's stationary distribution, at these (n, P) terms."""
+    def log_moves(self, covariates: Array) -> Array:
+        """(n, E): the log-weight of each of the chain's edges, given that the sequence goes on."""
         raise NotImplementedError
+
+    def held_still(self, terms: Array) -> Array:
+        """(n, C): the covariates of moves whose stationary distributions are those at these (n, P) terms."""
+        return terms
+
+    def long_run(self, covariates: Array) -> LongRun:
+        """That of n chains that go on, one under each row of covariates. Its moves are their (n, E)."""
+        assert self.n_states is not None
+        chain = self.chain(self.initial_start(self.n_states))
+        require_one_closed_set(chain)
+        offsets = np.arange(len(covariates))[:, None] * chain.size
+        sources, targets = (offsets + chain.sources).ravel(), (offsets + chain.targets).ravel()
+        moves = np.maximum(np.exp(self.log_moves(covariates)), POSSIBLE)
+        return LongRun(sources, targets, moves.ravel(), (len(covariates), chain.size))
 
     def covariate_names(self) -> tuple[str, ...]:
         return self._formula.names
@@ -78,12 +94,11 @@ class Driven(WithFormula, Transitions):
     def bind(self, data: Schema) -> Self:
         return self.with_bound_formula(data)
 
-    def for_start(self, stationary: bool) -> Self:
-        if stationary:
-            raise ModelError(
-                'start="stationary" needs one matrix for all rows, but covariates or times drive the moves'
-            )
-        return self
+    def stationary_start(self) -> DrivenStationaryStart:
+        return DrivenStationaryStart()
+
+    def own_long_run(self) -> Array | None:
+        return None if self.terms else self.stationary_at()
 
     @property
     def n_states(self) -> int | None:
@@ -134,10 +149,7 @@ class Driven(WithFormula, Transitions):
             array([0.19, 0.81])
         """
         terms, single = self._terms_at(covariates)
-        matrices = self._matrices(terms)
-        count, size, _ = matrices.shape
-        sources, columns = np.divmod(np.arange(matrices.size), size)
-        shares = LongRun(sources, sources - sources % size + columns, matrices.ravel(), (count, size)).start
+        shares = self.long_run(self.held_still(terms)).start
         return shares[0] if single else shares
 
     def move_lines(self, states: list[str]) -> dict[str, Array]:

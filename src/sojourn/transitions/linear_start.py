@@ -5,19 +5,18 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from sojourn.common.arrays import Array, log
-from sojourn.covariates.linear import Linear, read_centre, with_ones
+from sojourn.common.arrays import Array
+from sojourn.covariates.linear import Linear, read_centre
 from sojourn.covariates.links import MULTINOMIAL_LOGIT
 from sojourn.covariates.newton import far_centre, softmax_steps
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.errors import DataError, ModelError
-from sojourn.kernels.chain import Chain
+from sojourn.errors import ModelError
+from sojourn.kernels.softmax import Softmax
 from sojourn.parameters.constraints import Real
-from sojourn.parameters.estimation import FitSettings
+from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter
-from sojourn.transitions.base import Transitions, refuse_missing
-from sojourn.transitions.start import Start
+from sojourn.transitions.start import StartByCovariates
 
 if TYPE_CHECKING:
     from sojourn.engine.base import Expectations
@@ -49,8 +48,8 @@ _DECLARED = {
 }
 
 
-class LinearStart(Linear, Start):
-    """The chain begins uniformly, and the covariates' say is a factor on the first row's densities."""
+class LinearStart(Linear, StartByCovariates):
+    """The log-odds of each first state against state 0. In a stack, those of R models lie end to end."""
 
     kind = "linear"
     is_inline = False
@@ -79,35 +78,21 @@ class LinearStart(Linear, Start):
     def bind(self, data: Schema) -> Self:
         return self.with_bound_formula(data)
 
-    def prepare(self, data: Sequences) -> Array:
-        firsts = data.take(data.begins, np.ones(len(data), np.intp))
-        terms = np.full((data.n_rows, len(self.terms)), np.nan)
-        try:
-            terms[data.begins] = self._formula.design(self._formula.held_at(firsts)).T
-        except DataError as error:
-            raise DataError(error.cause, None if error.row is None else int(data.begins[error.row])) from None
-        refuse_missing(
-            data, self._formula, terms, np.delete(np.arange(data.n_rows), data.begins), "the start needs"
-        )
-        return terms
+    def prepare(self, model: "HMM", data: Sequences) -> Array:
+        return self.first_terms(self._formula, data)
 
-    def at(self, terms: Array) -> Array:
-        """(n, K): the probabilities of the first state, given (n, P) terms."""
-        return MULTINOMIAL_LOGIT.inverse((self.weights[1:, 0] @ with_ones(terms.T, self.centre)).T)
+    def _softmax(self, model: "HMM") -> Softmax:
+        weights = self.weights.reshape(-1, model.n_states, 1 + len(self.terms))
+        return Softmax(weights, np.ones(len(weights)), self.centre)
+
+    def first_logs(self, model: "HMM", covariates: Array) -> Array:
+        return self._softmax(model)(covariates)
 
     def probabilities(self, model: "HMM") -> Array:
         """Those at the centre, which is zero for most covariates."""
         if self.intercept is None:
             return np.full(model.n_states, 1 / model.n_states)
         return MULTINOMIAL_LOGIT.inverse(self.intercept[1:])
-
-    def chain(self, model: "HMM") -> Chain:
-        return model.transitions.chain(np.full(model.n_states, 1 / model.n_states))
-
-    def log_factors(self, covariates: Array) -> Array:
-        factors, is_first = np.zeros((len(covariates), len(self.intercept))), ~np.isnan(covariates[:, 0])
-        factors[is_first] = log(self.at(covariates[is_first]) * len(self.intercept))
-        return factors
 
     def guess(self, covariates: Array | None, n_states: int) -> Self:
         assert covariates is not None
@@ -119,29 +104,19 @@ class LinearStart(Linear, Start):
             **{name: own for name, own in zeros.items() if getattr(self, name) is None}, centre=centre
         )
 
-    def statistics(self, covariates: Array, smoothed: Array) -> tuple[Array, Array, Array]:
-        """As `Softmax.derivatives` gives them for one state."""
-        is_first = ~np.isnan(covariates[:, 0])
-        design, counts = with_ones(covariates[is_first].T, self.centre), smoothed[is_first].T
-        totals, shares = counts.sum(axis=0), self.at(covariates[is_first]).T
-        spread = (shares * totals)[:, None] * design
-        curvature = -np.einsum("idn,jen->ijde", spread, shares[:, None] * design, optimize=True)
-        curvature[np.diag_indices(len(shares))] += spread @ design.T
-        return (design * totals) @ design.T, (counts - shares * totals) @ design.T, curvature
+    def first_statistics(self, model: "HMM", covariates: Array, counts: Array) -> tuple[Array, Array, Array]:
+        return self._softmax(model).derivatives(covariates, counts)
 
-    def own_gradient(self, statistics: tuple[Array, Array, Array]) -> dict[str, Array]:
-        return self.split(statistics[1][:, None])
+    def own_gradient(self, model: "HMM", statistics: tuple[Array, Array, Array]) -> dict[str, Array]:
+        return prefixed("start", self.split(statistics[1].reshape(self.weights.shape)))
 
-    def m_step(
-        self, model: "HMM", expected: "Expectations", settings: FitSettings
-    ) -> tuple[Self, Transitions]:
-        weights, names = self.weights[:, 0], ["start.intercept", *["start.coefficients"] * len(self.terms)]
-        is_free = np.outer(np.arange(len(weights)) > 0, [name not in settings.fixed for name in names])
-        moments, gradient, curvature = (own[None] for own in expected.start)
-        step = softmax_steps(weights[None], moments, gradient, curvature, is_free[None])[0]
-        return self.replace(**self.split((weights + step)[:, None])), super().m_step(
-            model, expected, settings
-        )[1]
+    def stepped(self, model: "HMM", expected: "Expectations", settings: FitSettings) -> Self:
+        weights = self._softmax(model).weights
+        names = ["start.intercept", *["start.coefficients"] * len(self.terms)]
+        is_free = np.outer(np.arange(model.n_states) > 0, [name not in settings.fixed for name in names])
+        moments, gradient, curvature = expected.start
+        steps = softmax_steps(weights, moments, gradient, curvature, np.tile(is_free, (len(weights), 1, 1)))
+        return self.replace(**self.split((weights + steps).reshape(self.weights.shape)))
 
     def lines(self, model: "HMM") -> dict[str, Array]:
         return self.describe("log-odds of start", "odds ratio")

@@ -12,7 +12,6 @@ from sojourn.covariates.linear import Knots, Levels, centred_titles, read_centre
 from sojourn.covariates.newton import far_centre, softmax_steps
 from sojourn.data.sequences import Sequences
 from sojourn.errors import ModelError
-from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
 from sojourn.kernels.chain import Chain
 from sojourn.kernels.softmax import Softmax
 from sojourn.parameters.constraints import Real
@@ -127,11 +126,6 @@ class Logistic(Driven):
         sources, targets = self.allowed.nonzero()
         return Chain(log(start), log_end, np.arange(len(start)), sources, targets, moves)
 
-    def _matrices(self, terms: Array, end: Array | None = None) -> Array:
-        matrices = np.zeros((len(terms), *self.intercept.shape))
-        matrices[:, self._allowed(self.intercept)] = np.exp(self._moves(end)(terms))
-        return matrices
-
     def matrix_at(self, covariates: Covariates) -> Array:
         """The transition matrix at given values of the covariates.
 
@@ -147,16 +141,9 @@ class Logistic(Driven):
             array([0.5, 0.5])
         """
         terms, single = self._terms_at(covariates)
-        matrices = self._matrices(terms, self.end)
+        matrices = np.zeros((len(terms), *self.intercept.shape))
+        matrices[:, self._allowed(self.intercept)] = np.exp(self._moves(self.end)(terms))
         return matrices[0] if single else matrices
-
-    def _design(self, covariates: Array) -> Array:
-        """(1 + C, n and padding): the design matrix, a row of ones above the centred covariates."""
-        n, width = covariates.shape
-        design = aligned(1 + width, n + -n % ROW_MULTIPLE)
-        design.fill(1.0)
-        design[1:, :n] = (covariates if self.centre is None else covariates - self.centre).T
-        return design
 
     def _weights(self) -> Array:
         """(K, K, 1 + C): the log-odds for each row of the design."""
@@ -167,12 +154,11 @@ class Logistic(Driven):
         going_on = np.ones(len(self.intercept)) if end is None else 1 - end
         weights = self._weights()
         if self.allowed is None:
-            return Softmax(weights, going_on, self._design)
+            return Softmax(weights, going_on, self.centre)
         weights[~self.allowed, 0] = -np.inf
-        return Softmax(weights, going_on, self._design, np.flatnonzero(self.allowed))
+        return Softmax(weights, going_on, self.centre, np.flatnonzero(self.allowed))
 
     def log_moves(self, covariates: Array) -> Array:
-        """(n, E): the log-probability of each allowed move, given that the sequence goes on."""
         return self._moves()(covariates)
 
     def statistics(self, covariates: Array | None, counts: Array) -> tuple[Array, Array, Array]:

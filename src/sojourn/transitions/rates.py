@@ -233,10 +233,15 @@ class Rates(Driven):
         return sources, targets
 
     def chain(self, start: Array) -> Chain:
-        return Chain(log(start), np.zeros(len(start)), np.arange(len(start)), *self._edges, self._log_weights)
+        return Chain(log(start), np.zeros(len(start)), np.arange(len(start)), *self._edges, self.log_moves)
 
-    def _log_weights(self, covariates: Array) -> Array:
+    def log_moves(self, covariates: Array) -> Array:
         return self._intervals(covariates).log_weights(*self._edges)
+
+    def held_still(self, terms: Array) -> Array:
+        """Intervals in which the state that is left most readily is left about once."""
+        times = divide(1.0, self._rates_at(terms).sum(axis=2).max(axis=1), 1.0)
+        return np.column_stack([times, np.zeros(len(terms)), terms])
 
     # Learning.
 
@@ -363,11 +368,6 @@ class Rates(Driven):
         return np.asarray(
             np.exp(logs).reshape((size, size) if single and not times.ndim else (-1, size, size))
         )
-
-    def _matrices(self, terms: Array) -> Array:
-        rates = self._rates_at(terms)
-        moves = divide(rates, rates.sum(axis=2).max(axis=1)[:, None, None])
-        return np.asarray(moves + (1 - moves.sum(axis=2, keepdims=True)) * np.eye(len(self.rates)))
 
     def expected_durations(self) -> Array | None:
         return None if self.terms else divide(1.0, self.rates.sum(axis=1), np.inf)

@@ -1,24 +1,26 @@
-"""The distribution of a sequence's first state: free, stationary or uniform; or else see `linear_start.py`.
+"""The distribution of a sequence's first state: free, stationary or uniform; or one that follows covariates.
 
-A kind of start defines `probabilities`. One with parameters also defines `from_counts` and `gradient`; one
+A kind of start defines `probabilities`. One with parameters also defines `stepped` and `gradient`; one
 that follows from the transitions, `m_step` and `gradient`.
 """
 
+import math
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.formula import Formula
 from sojourn.covariates.linear import Linear
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.errors import ModelError
+from sojourn.errors import DataError, ModelError
 from sojourn.kernels.chain import Chain
 from sojourn.parameters.component import Component
 from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter
-from sojourn.transitions.base import POSSIBLE, Transitions
+from sojourn.transitions.base import POSSIBLE, Transitions, refuse_missing
 
 if TYPE_CHECKING:
     from sojourn.engine.base import Expectations
@@ -41,12 +43,11 @@ class Start(Component):
         self, model: "HMM", expected: "Expectations", settings: FitSettings
     ) -> tuple[Self, Transitions]:
         """The new start and transitions. `settings` are those of the whole model."""
-        start = self.from_counts(_first_states(model, expected), settings)
-        own = settings.child("transitions")
+        start, own = self.stepped(model, expected, settings), settings.child("transitions")
         return start, model.transitions.update(expected.transitions, expected.end_counts, own)
 
-    def from_counts(self, counts: Array, settings: FitSettings) -> Self:
-        """The start that suits (K,) expected first states, if it has parameters; otherwise this start."""
+    def stepped(self, model: "HMM", expected: "Expectations", settings: FitSettings) -> Self:
+        """The M-step of the start's own parameters, if it has any. The model may be a stack."""
         return self
 
     def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
@@ -80,17 +81,16 @@ class Start(Component):
         """Titled (K,) values for a summary."""
         return {"start": self.probabilities(model)}
 
-    # For a start that follows covariates, which also defines `log_factors`, as a `Problem` takes them.
-
-    log_factors: Any = None
+    # For a `StartByCovariates`.
 
     def covariate_names(self) -> tuple[str, ...]:
+        """The columns that it reads, beyond those that the transitions do."""
         return ()
 
     def bind(self, data: Schema) -> Self:
         return self
 
-    def prepare(self, data: Sequences) -> Array | None:
+    def prepare(self, model: "HMM", data: Sequences) -> Array | None:
         """`Rows.start_covariates`."""
         return None
 
@@ -98,9 +98,59 @@ class Start(Component):
         """A copy with any unset parameters filled."""
         return self
 
-    def statistics(self, covariates: Array, smoothed: Array) -> Any:
+    def statistics(self, model: "HMM", covariates: Array, smoothed: Array) -> Any:
         """What the M-step needs of a block's start covariates, and its (n, K) smoothed probabilities."""
         return None
+
+
+class StartByCovariates(Start):
+    """The chain begins uniformly, and the covariates' say is a factor on the first row's densities."""
+
+    def first_logs(self, model: "HMM", covariates: Array) -> Array:
+        """(m, K): the log-probabilities of the first state, given the start covariates of m first rows."""
+        raise NotImplementedError
+
+    def first_statistics(self, model: "HMM", covariates: Array, counts: Array) -> Any:
+        """`statistics`, of m first rows alone."""
+        raise NotImplementedError
+
+    def own_gradient(self, model: "HMM", statistics: Any) -> dict[str, Array]:
+        """By path, the derivatives of the first states' expected log-probability."""
+        raise NotImplementedError
+
+    def chain(self, model: "HMM") -> Chain:
+        return model.transitions.chain(np.full(model.n_states, 1 / model.n_states))
+
+    def log_factors(self, model: "HMM", covariates: Array) -> Array:
+        """(n, K), as a `Problem` takes them."""
+        factors, firsts = np.zeros((model.n_states, len(covariates))).T, _first_rows(covariates)
+        if len(firsts):
+            factors[firsts] = self.first_logs(model, covariates[firsts]) + math.log(model.n_states)
+        return factors
+
+    def statistics(self, model: "HMM", covariates: Array, smoothed: Array) -> Any:
+        firsts = _first_rows(covariates)
+        return self.first_statistics(model, covariates[firsts], smoothed[firsts]) if len(firsts) else None
+
+    @staticmethod
+    def first_terms(formula: Formula, data: Sequences) -> Array:
+        """(T, P): the formula's terms in each sequence's first row, and NaN in the other rows."""
+        terms = np.full((data.n_rows, len(formula.titles)), np.nan)
+        if not formula.titles:
+            return terms
+        firsts = data.take(data.begins, np.ones(len(data), np.intp))
+        try:
+            terms[data.begins] = formula.design(formula.held_at(firsts)).T
+        except DataError as error:
+            raise DataError(error.cause, None if error.row is None else int(data.begins[error.row])) from None
+        refuse_missing(
+            data, formula, terms, np.delete(np.arange(data.n_rows), data.begins), "the start needs"
+        )
+        return terms
+
+
+def _first_rows(covariates: Array) -> Array:
+    return np.flatnonzero(~np.isnan(covariates[:, 0]))
 
 
 class FreeStart(Start):
@@ -113,7 +163,11 @@ class FreeStart(Start):
     def probabilities(self, model: "HMM") -> Array:
         return self.start
 
-    def from_counts(self, counts: Array, settings: FitSettings) -> Self:
+    def stepped(self, model: "HMM", expected: "Expectations", settings: FitSettings) -> Self:
+        is_stack = self.start.ndim > 1
+        counts = (
+            expected.start_counts.reshape(self.start.shape) if is_stack else _first_states(model, expected)
+        )
         return self.replace(start=settings.estimate_rows(self, "start", counts, POSSIBLE))
 
     def gradient(self, model: "HMM", statistics: Any, expected: "Expectations") -> dict[str, Array]:
@@ -204,4 +258,4 @@ def read_start(given: ArrayLike | Start | None, transitions: Transitions, n_stat
         return FreeStart(start=transitions.initial_start(n_states))
     if given not in KINDS:
         raise ModelError(f"start is {given!r}, but must be probabilities or one of {KINDS}")
-    return StationaryStart() if given == "stationary" else UniformStart()
+    return UniformStart() if given == "uniform" else transitions.stationary_start() or StationaryStart()

@@ -77,7 +77,7 @@ class StationaryDistribution:
         if not going_on.all():
             state = chain.emits[going_on.argmin()]
             raise ModelError(f"there is no stationary distribution: state {state} always ends the sequence")
-        _require_one_closed_set(chain)
+        require_one_closed_set(chain)
         self.transitions, self._moves = transitions, chain.probabilities / going_on[chain.sources]
         sources, targets = np.array([chain.sources, chain.targets], np.intp)
         self._long_run = LongRun(sources, targets, self._moves, (1, chain.size))
@@ -152,7 +152,8 @@ def _closed_sets(sources: Array, targets: Array, size: int) -> list[Array]:
     return [groups == group for group in closed[:2]]
 
 
-def _require_one_closed_set(chain: Chain) -> None:
+def require_one_closed_set(chain: Chain) -> None:
+    """Refuse a chain that has more than one stationary distribution."""
     if len(chain.possible) == chain.size**2:
         return
     closed = _closed_sets(chain.sources[chain.possible], chain.targets[chain.possible], chain.size)

@@ -48,10 +48,12 @@ def quantities(model: HMM, table: Table) -> Iterator[Quantity]:
         for own in _of_transitions(model.transitions, table, interval_name(model)):
             yield _within(own, lambda whole: whole.transitions)
     if isinstance(start := model.initial, LinearStart):
-        terms = start.prepare(_held(table, 1))
-        yield Quantity(
-            ["start"], lambda whole: whole.initial.at(terms)[..., None], LOGIT, covariates_of(start)
-        )
+        terms = start.prepare(model, _held(table, 1))
+
+        def probabilities(whole: Any) -> Array:
+            return np.asarray(np.exp(whole.initial.first_logs(whole, terms))[..., None])
+
+        yield Quantity(["start"], probabilities, LOGIT, covariates_of(start))
 
 
 def _within(quantity: Quantity, part_of: Callable[[Any], Any], prefix: str = "") -> Quantity:
