@@ -153,6 +153,15 @@ class Emission(Component):
         return self._has_separable_states and all(child.can_select_states for child in self._families())
 
     @property
+    def can_stack(self) -> bool:
+        """Whether, after `for_stack`, it may hold the states of several models end to end."""
+        return self.can_select_states
+
+    def for_stack(self, n_states: int) -> Self:
+        """A copy that knows how many states one model has, if its densities need to."""
+        return self
+
+    @property
     def has_m_step(self) -> bool:
         """Whether EM can fit it."""
         return self._overrides("update", "_reestimate") and all(

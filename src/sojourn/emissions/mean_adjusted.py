@@ -1,6 +1,8 @@
 """Hamilton's (1989) autoregression, in deviations from a mean that switches."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -53,6 +55,7 @@ class MeanAdjusted(Emission):
     variance: Array
     lags: int
     switching: tuple[str, ...]
+    _states_per_model: int | None = None  # in a stack
 
     def __init__(
         self,
@@ -86,11 +89,21 @@ class MeanAdjusted(Emission):
     def memory(self) -> int:  # type: ignore[override]
         return self.lags
 
-    @derived
+    @property
+    def can_stack(self) -> bool:
+        return type(self) is MeanAdjusted
+
+    def for_stack(self, n_states: int) -> Self:
+        return self.replace(_states_per_model=n_states)
+
+    @property
+    def _size(self) -> int:
+        """K."""
+        return self._states_per_model or len(self.mean)
+
+    @property
     def _histories(self) -> Array:
-        """(S, 1 + L): for each joint state, its state and those before."""
-        limits.require(len(self.mean) ** (self.lags + 1), limits.DENSE_STATES * 16, "joint states")
-        return np.indices((len(self.mean),) * (self.lags + 1)).reshape(self.lags + 1, -1).T
+        return _all_histories(len(self.mean), self._size, self.lags)
 
     @derived
     def _filters(self) -> Array:
@@ -101,7 +114,7 @@ class MeanAdjusted(Emission):
     def _joint(self) -> Regression:
         """In each joint state, it is an ordinary autoregression. Its moments are about the lags' means."""
         means = self.mean[self._histories]
-        return Regression(lags=self.lags, structure="diag").replace(
+        return _autoregression(self.lags).replace(
             intercept=(self._filters * means).sum(axis=1, keepdims=True),
             coefficients=-self._filters[:, None, 1:],
             variance=self.variance[self._histories[:, :1]],
@@ -110,18 +123,18 @@ class MeanAdjusted(Emission):
 
     @derived
     def column_schema(self) -> ColumnSchema:
-        return Regression(lags=self.lags).column_schema
+        return _autoregression(self.lags).column_schema
 
     def bind(self, data: Schema) -> Self:
-        Regression(lags=self.lags).bind(data)
+        _autoregression(self.lags).bind(data)
         return self
 
     def prepare(self, data: Sequences) -> Array:
         require_columns(self, data, 1)
-        return Regression(lags=self.lags).prepare(data)
+        return _autoregression(self.lags).prepare(data)
 
     def check(self, block: Array, titles: list[str]) -> None:
-        Regression(lags=self.lags).check(block, titles)
+        _autoregression(self.lags).check(block, titles)
 
     def scored_rows(self, values: Array) -> Array:
         return np.asarray(~np.isnan(values).any(axis=1))
@@ -142,11 +155,12 @@ class MeanAdjusted(Emission):
         return np.asarray(by_history.reshape(len(self.mean), -1, *by_history.shape[1:]).sum(axis=1))
 
     def _mean_equations(self, statistics: Array) -> tuple[Array, Array]:
-        """The gradient (K,) by the means, and minus their second derivatives (K, K)."""
-        loadings = (self._filters[..., None] * np.eye(len(self.mean))[self._histories]).sum(axis=1)
-        scaled = loadings.T / self._joint.variance[:, 0]
-        noise = (self._filters * statistics[:, 0, 1:]).sum(axis=1)
-        return scaled @ noise, (scaled * statistics[:, 0, 0]) @ loadings
+        """For each of R models: the gradient (R, K, 1) by the means, and minus the curvature (R, K, K)."""
+        size, shape = self._size, (len(self.mean) // self._size, -1, self._size)
+        loadings = (self._filters[:, None] @ np.eye(size)[self._histories % size]).reshape(shape)
+        scaled = (loadings / self._joint.variance.reshape(len(loadings), -1, 1)).mT
+        noise = np.einsum("sl,sl->s", self._filters, statistics[:, 0, 1:]).reshape(len(loadings), -1, 1)
+        return scaled @ noise, (scaled * statistics[:, 0, 0].reshape(len(loadings), 1, -1)) @ loadings
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
         sums, filters = (
@@ -155,7 +169,7 @@ class MeanAdjusted(Emission):
         )
         with_noise = (sums[:, 1:, 1:] @ filters[..., None])[..., 0] / self.variance[:, None]
         return {
-            "mean": self._mean_equations(statistics)[0],
+            "mean": self._mean_equations(statistics)[0].ravel(),
             "coefficients": with_noise[:, 1:],
             "variance": ((with_noise * filters).sum(axis=1) - sums[:, 0, 0]) / (2 * self.variance),
         }
@@ -165,25 +179,26 @@ class MeanAdjusted(Emission):
         shift, coefficients, variance = np.zeros(len(self.mean)), self.coefficients, self.variance
         if "mean" not in settings.fixed:
             slope, bend = self._mean_equations(statistics)
-            shift = np.linalg.pinv(bend, _COLLINEAR, hermitian=True) @ slope
+            shift = (np.linalg.pinv(bend, _COLLINEAR, hermitian=True) @ slope).ravel()
         recentre = np.tile(np.eye(self.lags + 2), (len(statistics), 1, 1))
         recentre[:, 1:, 0] = -shift[self._histories]
         sums = self._by_state(recentre @ statistics @ recentre.mT)
         if "coefficients" not in settings.fixed:
-            own = self._pooled("coefficients", sums / variance[:, None, None])
+            own = self._pooled("coefficients", sums / variance[:, None, None], settings)
             slope = own[:, 2:, 1:2] - own[:, 2:, 2:] @ coefficients[..., None]
             coefficients = (
                 coefficients + (np.linalg.pinv(own[:, 2:, 2:], _COLLINEAR, hermitian=True) @ slope)[..., 0]
             )
         if "variance" not in settings.fixed:
             filters = np.column_stack([np.ones(len(shift)), -coefficients])
-            squares = self._pooled("variance", np.einsum("ki,kij,kj->k", filters, sums[:, 1:, 1:], filters))
-            variance = divide(squares, self._pooled("variance", sums[:, 0, 0]), variance, above=NO_DATA)
+            squares = np.einsum("ki,kij,kj->k", filters, sums[:, 1:, 1:], filters)
+            squares, rows = self._pooled("variance", np.column_stack([squares, sums[:, 0, 0]]), settings).T
+            variance = divide(squares, rows, variance, above=NO_DATA)
             variance = np.maximum(variance, settings.constants.get("floor", np.finfo(float).tiny))
         return self.replace(mean=self.mean + shift, coefficients=coefficients, variance=variance)
 
-    def _pooled(self, name: str, by_state: Array) -> Array:
-        return by_state if name in self.switching else np.broadcast_to(by_state.sum(axis=0), by_state.shape)
+    def _pooled(self, name: str, by_state: Array, settings: FitSettings) -> Array:
+        return by_state if name in self.switching else settings.pooled(by_state)
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         variance = np.maximum(column_moments(block[:, :1])[1], variance_floor(block[:, :1]))
@@ -199,7 +214,7 @@ class MeanAdjusted(Emission):
         guessed = self.guess(block, weights.shape[1], rng)
         joint = np.zeros((len(block), len(guessed._histories)), order="F")
         joint[:, (guessed._histories == guessed._histories[:, :1]).all(axis=1)] = weights
-        held = FitSettings(settings.fixed | {"coefficients"}, constants=settings.constants)
+        held = replace(settings, fixed=settings.fixed | {"coefficients"})
         return guessed.m_step(guessed.statistics(block, joint), held)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
@@ -225,3 +240,16 @@ class MeanAdjusted(Emission):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         slopes = {f"slope on lag {lag}": Slopes.of(own) for lag, own in enumerate(self.coefficients.T, 1)}
         return {"mean": self.mean, **slopes, "sd": np.sqrt(self.variance)}
+
+
+@lru_cache(maxsize=_MOST_LAGS)
+def _autoregression(lags: int) -> Regression:
+    return Regression(lags=lags, structure="diag")
+
+
+@lru_cache(maxsize=16)
+def _all_histories(n_states: int, size: int, lags: int) -> Array:
+    """(S, 1 + L): for each joint state, its state and those before. Each model has `size` of the states."""
+    limits.require(size ** (lags + 1), limits.DENSE_STATES * 16, "joint states")
+    of_one = np.indices((size,) * (lags + 1)).reshape(lags + 1, -1).T
+    return np.asarray((np.arange(0, n_states, size)[:, None, None] + of_one).reshape(-1, lags + 1))

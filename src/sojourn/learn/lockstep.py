@@ -12,12 +12,12 @@ import numpy as np
 
 from sojourn.common.arrays import Array
 from sojourn.engine.base import Expectations
-from sojourn.engine.cpu.stacked import LANES, StackedRows
+from sojourn.engine.cpu.stacked import LANES
 from sojourn.inference.problem import Rows
 from sojourn.learn.em import EMRun
-from sojourn.learn.repeated_rows import RepeatedRows
 from sojourn.learn.run import BROKEN, Iterate, RunOptions
 from sojourn.learn.stack import Stack, can_stack
+from sojourn.learn.stacked_rows import StackedRows
 from sojourn.model import HMM
 from sojourn.parameters.estimation import FitSettings
 
@@ -25,37 +25,27 @@ from sojourn.parameters.estimation import FitSettings
 _PYTHON_ALONE, _PYTHON_TOGETHER = 130_000, 40_000
 _MOST_WORK = 150_000  # of one model, which bounds a stack's memory too
 _MOST_STATES = 16
-_MOST_DRIVEN_MOVES = 12_000  # rows times moves, beyond which copying them for each model outweighs Python
 
 
 def suits_lockstep(skeleton: HMM, rows: Rows) -> bool:
     """Whether runs of this model on these rows can advance together, and gain by it."""
-    size = skeleton.n_states
-    if rows.weights is not None or rows.start_covariates is not None:
-        return False
     if skeleton.is_stationary and len(rows.stops) > 1:  # many first rows weigh too much for a stack's M-step
         return False
-    if rows.covariates is not None and len(rows) * size**2 > _MOST_DRIVEN_MOVES:
-        return False
-    return size <= _MOST_STATES and _work(len(rows), size) <= _MOST_WORK and can_stack(skeleton)
+    return skeleton.n_states <= _MOST_STATES and can_stack(skeleton) and _work(skeleton, rows) <= _MOST_WORK
 
 
-def _work(n_rows: int, n_states: int) -> float:
-    return n_rows * n_states * (1 + n_states / 16)
+def _work(skeleton: HMM, rows: Rows) -> float:
+    chain = skeleton.joint_chain
+    by_row = len(skeleton.chain.sources) if chain.varies else 0
+    return len(rows) * (chain.size + len(chain.sources) / 16 + by_row)
 
 
 class _Scored:
     """A stack after its E-step."""
 
-    def __init__(
-        self, stack: Stack, rows: StackedRows | RepeatedRows, settings: FitSettings, has_prior: bool
-    ) -> None:
+    def __init__(self, stack: Stack, rows: StackedRows, settings: FitSettings, has_prior: bool) -> None:
         self.stack, self._settings = stack, settings
-        scores, self.expected = (
-            rows.expectations(stack.probabilities(), stack.model.emission)
-            if isinstance(rows, StackedRows)
-            else rows.expectations(stack)
-        )
+        scores, self.expected = rows.expectations(stack)
         self.log_likelihoods = self.objectives = scores.tolist()
         if has_prior:
             self.objectives = (
@@ -102,12 +92,7 @@ class Lockstep:
 
     def __init__(self, skeleton: HMM, rows: Rows, options: RunOptions) -> None:
         self._skeleton, self._settings = skeleton, options.settings
-        self._rows = (
-            StackedRows(rows, skeleton.n_states, options.engine)
-            if rows.covariates is None
-            else RepeatedRows(rows, skeleton.chain, options.engine)
-        )
-        self._work = _work(len(rows), skeleton.n_states)
+        self._rows, self._work = StackedRows(skeleton, rows, options.engine), _work(skeleton, rows)
         self._has_prior = bool(self._settings.priors) or skeleton.log_prior(self._settings) != 0
         self._skeletons: dict[int, HMM] = {}
 

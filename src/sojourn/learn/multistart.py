@@ -165,7 +165,7 @@ def _made_stationary(run: EMRun) -> HMM:
 
     Its moves are smoothed first, or the start would rule out a state that the sequence leaves for good.
     """
-    model, settings = run.model, run.options.settings
+    model, settings = run.go_on_alone().model, run.options.settings
     smoothing = replace(settings, priors=smoothing_priors(model, settings))
     transitions = model.initial.m_step(model, run.expectations, smoothing)[1]
     return model.replace(transitions=transitions).with_start("stationary")

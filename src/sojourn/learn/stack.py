@@ -8,11 +8,11 @@ is paid once.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from sojourn.common.arrays import Array
+from sojourn.common.arrays import Array, log
 from sojourn.engine.base import Expectations
 from sojourn.model import HMM
 from sojourn.parameters.component import Component
@@ -22,6 +22,7 @@ from sojourn.transitions.base import Transitions
 from sojourn.transitions.dense import Dense
 from sojourn.transitions.left_to_right import LeftToRight
 from sojourn.transitions.logistic import Logistic
+from sojourn.transitions.start import StartByCovariates
 from sojourn.transitions.stationary import LongRun
 
 Part = TypeVar("Part", bound=Component)
@@ -30,9 +31,7 @@ Part = TypeVar("Part", bound=Component)
 def can_stack(model: HMM) -> bool:
     """Whether each of the model's parameters has a value for each state."""
     items, transitions = list(model.emission.walk()), model.transitions
-    if type(transitions) not in (Dense, LeftToRight, Logistic) or not (
-        items and model.emission.can_select_states
-    ):
+    if type(transitions) not in (Dense, LeftToRight, Logistic) or not (items and model.emission.can_stack):
         return False
     if isinstance(transitions, Logistic) and not (transitions.end is None and transitions.centre is None):
         return False
@@ -51,6 +50,7 @@ class Stack:
     def of_copies(model: HMM, count: int) -> "Stack":
         """Copies of a model or a template."""
         model = model.replace(start=model.start[None]) if model.start_kind == "free" else model
+        model = model.replace(emission=model.emission.for_stack(model.n_states))
         return Stack(_combined([model], lambda arrays: np.concatenate(arrays * count)), count)
 
     @staticmethod
@@ -109,14 +109,22 @@ class Stack:
         shape = self.count, self.model.n_states
         return LongRun(*_complete_graphs(*shape), np.array(self.model.transitions.matrix).ravel(), shape)
 
-    def probabilities(self) -> Array:
-        """(R K, K + 2): each state's moves, then its start and its end probability."""
-        model, size = self.model, self.model.n_states
-        result = np.empty((self.count * size, size + 2))
-        result[:, :size], result[:, -1] = model.transitions.matrix, 1.0 if model.end is None else model.end
-        start = self._long_run.start if model.is_stationary else model.start
-        result[:, size] = start.ravel() if start.ndim == 2 else start[0]  # a uniform one is not stacked
-        return result
+    def ends(self) -> Array:
+        """(R K, 2): each state's start and end probability; a start of 1 if that follows covariates."""
+        model = self.model
+        result = np.ones((self.count, model.n_states, 2))
+        if not isinstance(model.initial, StartByCovariates):
+            result[..., 0] = self._long_run.start if model.is_stationary else model.start
+        if model.end is not None:
+            result[..., 1] = model.end.reshape(self.count, -1)
+        return result.reshape(-1, 2)
+
+    def log_moves(self, covariates: Array | None) -> Array:
+        """The log-weights of the models' edges: (R E, 1), or (R E, n) under n rows of covariates."""
+        transitions: Any = self.model.transitions
+        if covariates is None:
+            return log(transitions.matrix).reshape(-1, 1)
+        return np.ascontiguousarray(transitions.log_moves(covariates).T)
 
     def m_step(self, expected: Expectations, settings: FitSettings) -> "Stack":
         """As `em.m_step`, given `self.settings`. A stationary start takes one undamped step."""

@@ -38,6 +38,10 @@ class AgainstFirst(Real):
     def unpack(self, vector: Array, like: Array) -> Array:
         return np.concatenate([np.zeros(like[:1].shape), vector.reshape(like[1:].shape)])
 
+    def extrapolate(self, before: Array, after: Array, shares: Array, like: Array) -> Array:
+        """Zeros stay zeros, so each model of a stack keeps its own."""
+        return Real().extrapolate(before, after, shares, like)
+
     def pull_back(self, gradient: Array, value: Array, like: Array) -> Array:
         return self.pack(gradient, like)
 

@@ -1,20 +1,19 @@
-"""The E-step of a stack: R small models of K states each, on the same rows, a model in each lane."""
+"""Forward-backward for a stack: R small models with one graph, on the same rows, a model in each lane."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.common.arrays import Array
-from sojourn.emissions.base import Emission
-from sojourn.engine.base import Engine, Expectations
-from sojourn.inference.problem import Rows, ruled_out_by
+from sojourn.engine.base import Engine
+from sojourn.inference.problem import Rows
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned
+from sojourn.kernels.chain import Chain
 from sojourn.kernels.densities import strip_shape
 from sojourn.kernels.interleave import ENDS_CHUNK, ENDS_SEQUENCE
-from sojourn.kernels.models_in_lanes import expect_in_lanes
+from sojourn.kernels.models_in_lanes import Room, expect_in_lanes
 from sojourn.kernels.simd.semirings import Log, Scaled
-from sojourn.kernels.simd.transition_layouts import PADDING
+from sojourn.kernels.simd.transition_layouts import PADDING, LaneEdges
 
 LANES = 8
 
@@ -22,74 +21,76 @@ _SCALED, _LOG = Scaled((0,) * LANES), Log((0,) * LANES)
 _WORTH_A_THREAD = 8000  # rows times states
 
 
-class _Room(NamedTuple):
-    """What `expect_in_lanes` works in."""
+class ModelsInLanes:
+    """Runs stacks of models whose chains have the S states and the possible edges of `chain`.
 
-    tables: Array
-    vectors: Array
-    matrices: Array
-    strip: Array
-    scratch: Array
+    The edges of all the histories of a move share its weight, so a model has M moves.
 
+    Attributes:
+        padded: (n,): the numbers of the rows, with the last repeated to fill whole vectors.
+    """
 
-class StackedRows:
-    """Rows, laid out once for the E-steps of many stacks."""
-
-    def __init__(self, rows: Rows, n_states: int, engine: Engine) -> None:
-        self._size, self._engine = n_states, engine
-        padded = np.minimum(np.arange(len(rows) + -len(rows) % ROW_MULTIPLE), len(rows) - 1)
-        self._block = np.asfortranarray(rows.values[padded], dtype=float)
-        self._begins, self._lasts = rows.begins, rows.stops - 1
-        marks = np.zeros(len(padded), np.uint8)
-        marks[self._lasts] = ENDS_SEQUENCE
+    def __init__(self, rows: Rows, chain: Chain, engine: Engine) -> None:
+        self._chain, self._engine = chain, engine
+        self.padded = np.minimum(np.arange(len(rows) + -len(rows) % ROW_MULTIPLE), len(rows) - 1)
+        marks = np.zeros(len(self.padded), np.uint8)
+        marks[rows.stops - 1] = ENDS_SEQUENCE
         marks[len(rows) - 1] |= ENDS_CHUNK
-        self._marks, self._emits = marks.repeat(LANES), np.arange(n_states, dtype=np.uint32)
-        labels = rows.labels
-        self._ruled_out = None if labels is None else ruled_out_by(labels[padded], self._emits)
-        self._rooms: list[_Room] = []
+        self._marks, self._emits = marks.repeat(LANES), np.arange(chain.size, dtype=np.uint32)
+        self._weights = np.zeros(0 if rows.row_weights is None else len(marks))
+        if rows.row_weights is not None:
+            self._weights[: len(rows)] = rows.row_weights
+        self._rooms: list[Room] = []
 
-    def expectations(self, probabilities: Array, emission: Emission) -> tuple[Array, Expectations]:
-        """The (R,) log-likelihoods, -inf for a model that is broken or impossible; and the E-step's sums.
+    def run(self, ends: Array, log_moves: Array, by_state: Array) -> tuple[Array, Array]:
+        """The (R,) log-likelihoods, -inf for a model that is broken or impossible; and the expected moves.
 
         Args:
-            probabilities: (R K, K + 2): each state's moves, then its start and its end probability.
-            emission: One of R K states. The sums by state have as many.
+            ends: (R S, 2): each state's start and end probability.
+            log_moves: (R M, 1); or if the chain varies (R M, n), for the moves out of each row. The expected
+                moves have the same shape.
+            by_state: (R S, n) log-densities, which are overwritten with the smoothed probabilities.
         """
-        size = self._size
-        by_state = np.ascontiguousarray(emission.log_density(self._block).T)
-        if self._ruled_out is not None:
-            by_state.reshape(-1, *self._ruled_out.shape)[:] += self._ruled_out
-        counts, scores = np.empty((len(by_state), size)), np.empty((len(by_state) // size, 1))
-        given = probabilities, self._emits, self._marks, by_state, counts, scores
+        counts, scores = np.empty(log_moves.shape), np.empty((len(ends) // len(self._emits), 1))
+        given = ends, log_moves, self._emits, self._marks, self._weights, by_state, counts, scores
 
-        def run(models: Array) -> None:
+        def run_group(models: Array) -> None:
             room = self._take_room()
-            if not expect_in_lanes(_SCALED, models, *given, *room):
-                expect_in_lanes(_LOG, models, *given, *room)
+            if not expect_in_lanes(_SCALED, models, *given, room):
+                expect_in_lanes(_LOG, models, *given, room)
             self._rooms.append(room)
 
         groups = _lane_groups(len(scores))
-        if len(self._block) * size > _WORTH_A_THREAD:
-            self._engine.map(run, groups)
+        if len(self.padded) * len(self._emits) > _WORTH_A_THREAD:
+            self._engine.map(run_group, groups)
         else:
             for group in groups:
-                run(group)
-        starts, ends = (np.add.reduce(by_state[:, rows], axis=1) for rows in (self._begins, self._lasts))
-        statistics = emission.statistics(self._block, by_state.T)
-        return scores[:, 0], Expectations(statistics, counts.ravel(), starts, counts.ravel(), ends)
+                run_group(group)
+        return scores[:, 0], counts
 
-    def _take_room(self) -> _Room:
+    def _take_room(self) -> Room:
         try:
             return self._rooms.pop()
         except IndexError:
-            size = self._size
-            return _Room(
-                aligned(3, size, len(self._marks)),
-                aligned(4, size, LANES),
-                aligned(3, size * size, LANES),
-                aligned(*strip_shape(size)),
-                aligned(3, size + PADDING, LANES),
-            )
+            return self._new_room()
+
+    def _new_room(self) -> Room:
+        chain, size, cells = self._chain, self._chain.size, len(self._marks)
+        weights, pairs = aligned(2, len(chain.sources) // chain.n_histories, cells if chain.varies else LANES)
+        incoming, outgoing = (
+            LaneEdges(offsets, others, (order // chain.n_histories).astype(np.uint32), weights, chain.varies)
+            for order, offsets, others in (chain.incoming, chain.outgoing)
+        )
+        return Room(
+            incoming,
+            outgoing,
+            pairs,
+            aligned(3, size, cells),
+            aligned(min(len(self._weights), 1), cells),
+            aligned(4, size, LANES),
+            aligned(*strip_shape(size)),
+            aligned(3, size + PADDING, LANES),
+        )
 
 
 @cache

@@ -86,13 +86,20 @@ class GroupedEdges(NamedTuple):
     weights: Array
 
 
-class LaneMatrices(NamedTuple):
-    """A dense matrix for each lane: `weights[j K + i, lane]` leads from state i to state j."""
+class LaneEdges(NamedTuple):
+    """Sparse rows with a model in each lane. Edge e has the weights of move `moves[e]`, as others may.
 
+    `weights` is (moves, lanes), or (moves, n) if it `varies` from row to row.
+    """
+
+    offsets: Array
+    sources: Array
+    moves: Array
     weights: Array
+    varies: bool
 
 
-Moves = DenseTiles | SparseEdges | GroupedEdges | LaneMatrices
+Moves = DenseTiles | SparseEdges | GroupedEdges | LaneEdges
 
 
 @chosen_by_type
@@ -123,15 +130,15 @@ def move(semiring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
             store(after, ACROSS * group, 0, total)
 
     def by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-        weights, size = moves.weights, len(before) - PADDING
-        assume(weights.shape[1] == len(semiring.lanes))
-        for j in range(size):
+        offsets, sources, lines, weights, varies = moves
+        at = row if varies else 0
+        for j in range(len(offsets) - 1):
             total = zero(semiring)
-            for i in range(size):
-                total += load(semiring, before, i, 0) * load(semiring, weights, j * size + i, 0)
+            for edge in range(offsets[j], offsets[j + 1]):
+                total += load(semiring, before, sources[edge], 0) * load(semiring, weights, lines[edge], at)
             store(after, j, 0, total)
 
-    versions = {DenseTiles: by_tiles, SparseEdges: by_edges, GroupedEdges: by_groups, LaneMatrices: by_lanes}
+    versions = {DenseTiles: by_tiles, SparseEdges: by_edges, GroupedEdges: by_groups, LaneEdges: by_lanes}
     return versions[moves.instance_class]
 
 
