@@ -13,7 +13,6 @@ from sojourn.kernels.buffers import aligned
 from sojourn.kernels.simd.semirings import FLOOR, Log, MaxPlus, Scaled, Semiring
 from sojourn.kernels.simd.tiles import ACROSS, tile_sizes
 from sojourn.kernels.simd.transition_layouts import DenseTiles, GroupedEdges, Moves, SparseEdges, fill_tiles
-from sojourn.kernels.softmax import Softmax
 
 # Tiles do about this many multiplications in the time that sparse rows take for one.
 _TILE_ADVANTAGE = 4
@@ -22,6 +21,18 @@ _MOST_STATES_REMEMBERED = 300
 # Cached values, by what they depend on. Every EM step makes a chain, and need not work them out again.
 _OF_THE_GRAPH = "emitters", "padded_emitters", "n_emitters", "is_plain"
 _OF_THE_WEIGHTS = "probabilities", "possible"
+
+
+class RowWeights:
+    """The `log_weights` of a chain that varies, which can also give them without logarithms."""
+
+    def __call__(self, covariates: Array) -> Array:
+        """(n, E): the logs."""
+        return self.by_edge(covariates, True).T
+
+    def by_edge(self, covariates: Array, in_logs: bool) -> Array:
+        """(E, n): the logs, or the probabilities as `Scaled` holds them."""
+        raise NotImplementedError
 
 
 class SortedEdges(NamedTuple):
@@ -118,7 +129,7 @@ class Chain:
 
     def weights_into(self, semiring: Semiring, covariates: Array) -> Array:
         """(E, n): the same weights in the semiring, for a chain in which they vary."""
-        if isinstance(self.log_weights, Softmax):
+        if isinstance(self.log_weights, RowWeights):
             return self.log_weights.by_edge(covariates, not isinstance(semiring, Scaled))
         return np.ascontiguousarray(semiring.encode(self.log_probabilities_into(covariates).T), float)
 

@@ -12,7 +12,7 @@ The derivative of sum(C * exp(Q t)) by Q comes from the same steps in reverse. I
 time in each state, and entry (i, j) times the rate from i to j is the expected number of such jumps, if C
 holds the counts of the intervals' two ends over their probabilities.
 
-Intervals come sorted by their matrix of rates, so that its powers are made once.
+Intervals come sorted by their matrix of rates, so that its powers are made once; and then by length.
 """
 
 import math
@@ -20,8 +20,10 @@ import math
 from sojourn.common.arrays import Array
 from sojourn.kernels.simd.jit import inlined, kernel
 
-EXTRA_TERMS = 20  # after the longest shortest path: 1 / 20! is below rounding
+EXTRA_TERMS = 21  # the most after the longest shortest path: 1 / 20! is negligible
 MOST_SQUARINGS = 200
+TINY = 1e-280  # below it, a probability may have lost digits to underflow
+_NEGLIGIBLE = 1e-18
 
 
 @inlined
@@ -35,8 +37,11 @@ def _multiply(left: Array, right: Array, out: Array) -> None:
 
 
 @inlined
-def _fill_powers(rates: Array, powers: Array) -> float:
-    """powers[n] = B^n. Return r. The diagonal of `rates` is zero."""
+def _fill_powers(rates: Array, longest: float, powers: Array) -> tuple[float, int]:
+    """powers[n] = B^n, as far as intervals up to the `longest` need. Return r, and how many that is.
+
+    The diagonal of `rates` is zero.
+    """
     size, largest = len(rates), 1e-300
     for i in range(size):
         powers[0, i, i] = 0.0
@@ -50,9 +55,13 @@ def _fill_powers(rates: Array, powers: Array) -> float:
                 1.0 if i == j else 0.0,
                 staying if i == j else rates[i, j] / largest,
             )
-    for n in range(2, len(powers)):
+    extra, share = 1, 1.0
+    while share > _NEGLIGIBLE:
+        extra, share = extra + 1, share * min(largest * longest, 1.0) / extra
+    count = min(size + extra, len(powers))
+    for n in range(2, count):
         _multiply(powers[n - 1], powers[1], powers[n])
-    return largest
+    return largest, count
 
 
 @inlined
@@ -91,10 +100,10 @@ def exponentials(
     `powers` (K + EXTRA_TERMS, K, K) and `squares` (MOST_SQUARINGS + 1, K, K) are room to work in.
     """
     for group in range(len(rates)):
-        largest = _fill_powers(rates[group], powers)
+        largest, n_terms = _fill_powers(rates[group], times[firsts[group + 1] - 1], powers)
         for u in range(firsts[group], firsts[group + 1]):
             count = _count_squarings(largest * times[u])
-            _exponential(powers, min(math.ldexp(largest * times[u], -count), 1.0), count, squares)
+            _exponential(powers[:n_terms], min(math.ldexp(largest * times[u], -count), 1.0), count, squares)
             for i in range(out.shape[1]):
                 for j in range(out.shape[2]):
                     out[u, i, j] = squares[count, i, j]
@@ -134,22 +143,77 @@ def derivatives(
     """
     size, by_term = rates.shape[1], by_power.reshape(len(by_power), -1)
     for group in range(len(rates)):
-        largest = _fill_powers(rates[group], powers)
-        _clear(by_power.reshape(-1))
+        largest, n_terms = _fill_powers(rates[group], times[firsts[group + 1] - 1], powers)
+        _clear(by_power[:n_terms].reshape(-1))
         for u in range(firsts[group], firsts[group + 1]):
             count = _count_squarings(largest * times[u])
             events, pulled = min(math.ldexp(largest * times[u], -count), 1.0), outer[u]
             if count:
-                _exponential(powers, events, count - 1, squares)
+                _exponential(powers[:n_terms], events, count - 1, squares)
             for step in range(count - 1, -1, -1):
                 _clear(by_square[step].reshape(-1))
                 _add_through_product(pulled, squares[step], squares[step], by_square[step], by_square[step])
                 pulled = by_square[step]
             # B moves by 1 / r of what Q does. That is taken in here, so that r may be tiny.
             weight, cells = math.exp(-events) * math.ldexp(times[u], -count), pulled.reshape(-1)
-            for n in range(1, len(powers)):
+            for n in range(1, n_terms):
                 for cell in range(size * size):
                     by_term[n, cell] += weight * cells[cell]
                 weight *= events / (n + 1)
-        for n in range(len(powers) - 1, 0, -1):
+        for n in range(n_terms - 1, 0, -1):
             _add_through_product(by_power[n], powers[n - 1], powers[1], by_power[n - 1], out[group])
+
+
+@kernel
+def edge_weights(
+    matrices: Array, entries: Array, is_entered: Array, firsts: Array, edges: Array, weights: Array
+) -> None:
+    """Fill `weights` (E, U) from the intervals' `matrices`, for the `edges` (2, E) from i to j.
+
+    Where group g `is_entered` (G, K) at j exactly, the weight is `matrices[u, i] @ entries[g, :, j]`.
+    """
+    for group in range(len(entries)):
+        for edge in range(len(weights)):
+            i, j = edges[0, edge], edges[1, edge]
+            for u in range(firsts[group], firsts[group + 1]):
+                weight = matrices[u, i, j]
+                if is_entered[group, j] and i != j:
+                    weight = 0.0
+                    for k in range(entries.shape[1]):
+                        weight += matrices[u, i, k] * entries[group, k, j]
+                weights[edge, u] = weight
+
+
+@kernel
+def edge_derivatives(
+    matrices: Array,
+    entries: Array,
+    is_entered: Array,
+    firsts: Array,
+    edges: Array,
+    by_weights: Array,
+    by_matrices: Array,
+    by_entries: Array,
+) -> None:
+    """`edge_weights` in reverse, from the derivatives by its weights. `by_entries` starts at 0."""
+    _clear(by_matrices.reshape(-1))
+    for group in range(len(entries)):
+        for edge in range(len(by_weights)):
+            i, j = edges[0, edge], edges[1, edge]
+            for u in range(firsts[group], firsts[group + 1]):
+                if is_entered[group, j] and i != j:
+                    for k in range(entries.shape[1]):
+                        by_matrices[u, i, k] += by_weights[edge, u] * entries[group, k, j]
+                        by_entries[group, k, j] += by_weights[edge, u] * matrices[u, i, k]
+                else:
+                    by_matrices[u, i, j] += by_weights[edge, u]
+
+
+@kernel
+def collect(counts: Array, of_row: Array, weights: Array, ratios: Array) -> None:
+    """Add the (E, n) counts of equal intervals into `ratios` (E, U), and divide them by their weights."""
+    for edge in range(len(counts)):
+        for row in range(len(of_row)):
+            ratios[edge, of_row[row]] += counts[edge, row]
+        for u in range(ratios.shape[1]):
+            ratios[edge, u] = ratios[edge, u] / weights[edge, u] if weights[edge, u] > TINY else 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike
 from sojourn.kernels.buffers import ROW_MULTIPLE, aligned, columns
+from sojourn.kernels.chain import RowWeights
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
     from_log,
@@ -27,7 +28,7 @@ _ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Softmax:
+class Softmax(RowWeights):
     """The `log_weights` of a chain in which P(i to j) is in proportion to exp(weights[i, j] @ x).
 
     Attributes:
@@ -43,10 +44,6 @@ class Softmax:
     centre: ArrayLike | None
     edges: Array | None = None
 
-    def __call__(self, covariates: Array) -> Array:
-        """(n, E): the logs."""
-        return self.by_edge(covariates, True).T
-
     def design(self, covariates: Array) -> Array:
         """(D, n and padding): the x of each row."""
         n, width = covariates.shape
@@ -56,7 +53,6 @@ class Softmax:
         return design
 
     def by_edge(self, covariates: Array, in_logs: bool) -> Array:
-        """(E, n): the logs, or the probabilities as `Scaled` holds them."""
         design, n = self.design(covariates), len(covariates)
         result = aligned(self.weights[..., 0].size, design.shape[1])
         _softmax(self.weights, self.going_on, design, n, in_logs, result)

@@ -1,127 +1,142 @@
 """The intervals between visits, under a chain in continuous time. Equal intervals share their work."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from sojourn.common.arrays import Array, divide, log
+from sojourn.common.arrays import Array, log
 from sojourn.kernels import intervals as kernels
+from sojourn.kernels.buffers import aligned
+from sojourn.kernels.simd.semirings import FLOOR, Scaled
 
-_TINY = 1e-280  # below it, a probability may have lost digits to underflow
+_MOST_EVENTS = -np.log(kernels.TINY) / 2  # in an interval, before the chance of staying may underflow
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """n intervals, of which U are distinct, in G groups that each have one matrix of rates."""
+
+    times: Array
+    """(U,): the lengths of the distinct intervals, group by group, and rising within each."""
+    of_row: Array
+    """(n,): each interval's number among those."""
+    firsts: Array
+    """(G + 1,): where each group begins among them, and where the last ends."""
+    is_exact: Array
+    """(G,): whether a group's intervals end in rows where entries are exact."""
+    terms: Array
+    """(G, P)."""
+
+    @staticmethod
+    def of(rows: Array) -> "Schedule":
+        """From (n, 2 + P): each interval's length, whether entries are exact, and its terms."""
+        return _schedule(np.asarray(rows, float).T.tobytes(), rows.shape[1])
+
+    @cached_property
+    def groups(self) -> Array:
+        """(U,): the group of each distinct interval."""
+        return np.arange(len(self.terms)).repeat(np.diff(self.firsts))
+
+
+@lru_cache(maxsize=8)
+def _schedule(cells: bytes, width: int) -> Schedule:
+    """A block's rows come again for its statistics, and on small data at every step of a fit."""
+    columns = np.frombuffer(cells).reshape(width, -1)
+    order = np.lexsort(columns)
+    differs = np.ones(columns.shape, bool)
+    differs[:, 1:] = np.diff(columns[:, order]) != 0
+    is_new = differs.any(axis=0)
+    of_row = np.empty(len(order), np.intp)
+    of_row[order] = is_new.cumsum() - 1
+    distinct, firsts = columns[:, order[is_new]], np.flatnonzero(differs[1:, is_new].any(axis=0))
+    stops = np.append(firsts, is_new.sum())
+    return Schedule(distinct[0].copy(), of_row, stops, distinct[1, firsts] > 0, distinct[2:, firsts].T)
 
 
 class Intervals:
-    """n intervals, of which U are distinct, in G groups that each have one matrix of rates.
+    """The weights of the moves between visits, and the jumps and times to be expected within.
 
     An interval that ends in a row where entries are exact cannot have had such an entry within it. So those
     moves lead instead to one more state, which no row shows. The row's weight for an entry is a density: the
     probability of each state just before, times its rate of entry.
 
     Args:
-        rows: (n, 2 + P): each interval's length, whether entries are exact, and its terms.
-        rates_at: From (G, P) terms to (G, K, K) rates.
+        schedule: The intervals.
+        rates: (G, K, K): those of each of its groups.
         exact: The states whose entries can be exact.
+        edges: (2, E): the sources and targets of the moves between visits.
     """
 
-    def __init__(self, rows: Array, rates_at: Callable[[Array], Array], exact: tuple[int, ...]) -> None:
-        rows = rows if exact else np.column_stack([rows[:, 0], np.zeros(len(rows)), rows[:, 2:]])
-        distinct, self._of_row, begins_group = _distinct(rows.astype(float).tobytes(), rows.shape[1])
-        self._times, self._group = distinct[:, 0].copy(), begins_group.cumsum() - 1
-        self._firsts = np.append(np.flatnonzero(begins_group), len(distinct))
-        self.terms = distinct[begins_group, 2:]
-        """(G, P)."""
-        self.rates = rates_at(self.terms)
-        """(G, K, K)."""
-        size = self._size = self.rates.shape[1]
-        self._is_entered = (distinct[begins_group, 1:2] > 0) & np.isin(np.arange(size), exact)
-        self._entries = self.rates * self._is_entered[:, None]
-        self._within = np.zeros((len(self.rates), size + bool(exact), size + bool(exact)))
-        self._within[:, :size, :size] = self.rates - self._entries
+    def __init__(self, schedule: Schedule, rates: Array, exact: tuple[int, ...], edges: Array) -> None:
+        self.schedule, self.rates, self._edges = schedule, rates, edges
+        count, size = rates.shape[:2]
+        self._is_entered = np.zeros((count, size), bool)
+        self._is_entered[:, exact] = schedule.is_exact[:, None]
+        self._entries = rates * self._is_entered[:, None]
+        self._within = np.zeros((count, size + bool(exact), size + bool(exact)))
+        self._within[:, :size, :size] = rates - self._entries
         self._within[:, :size, size:] = self._entries.sum(axis=2, keepdims=True)
+        self._matrices = self._exponentials(schedule.times)
+        self._weights = np.empty((edges.shape[1], len(schedule.times)))
+        kernels.edge_weights(*self._about_edges, self._weights)
+
+    @property
+    def _about_edges(self) -> tuple[Array, Array, Array, Array, Array]:
+        return self._matrices, self._entries, self._is_entered, self.schedule.firsts, self._edges
 
     def _room(self) -> tuple[Array, Array]:
         size = self._within.shape[1]
-        return np.empty((size + kernels.EXTRA_TERMS, size, size)), np.empty(
-            (kernels.MOST_SQUARINGS + 1, size, size)
-        )
-
-    @property
-    def _is_entry(self) -> Array:
-        """(U, K, K): the moves between visits that end in an exact entry."""
-        return np.asarray(self._is_entered[self._group, None] & ~np.eye(self._size, dtype=bool))
+        powers = np.empty((size + kernels.EXTRA_TERMS, size, size))
+        return powers, np.empty((kernels.MOST_SQUARINGS + 1, size, size))
 
     def _exponentials(self, times: Array) -> Array:
-        found = np.empty((len(times), *self._within.shape[1:]))
-        kernels.exponentials(self._within, self._firsts, times, *self._room(), found)
+        found = aligned(len(times), *self._within.shape[1:])
+        kernels.exponentials(self._within, self.schedule.firsts, times, *self._room(), found)
         return found
 
-    def _with_entries(self, within: Array) -> Array:
-        """(U, K, K): the moves' weights between visits, from the probabilities `within` the intervals."""
-        within = within[:, : self._size, : self._size]
-        if not self._is_entered.any():
-            return within
-        return np.where(self._is_entry, within @ self._entries[self._group], within)
+    def by_edge(self, in_logs: bool) -> Array:
+        """(E, n): the moves' log-weights, or their weights as `Scaled` holds them."""
+        weights, schedule = self._weights, self.schedule
+        leaving = self.rates.sum(axis=2).max(axis=1)
+        if in_logs or (leaving * schedule.times[schedule.firsts[1:] - 1]).max() > _MOST_EVENTS:
+            weights = self._logs(leaving[schedule.groups] * schedule.times)
+            weights = weights if in_logs else Scaled.encode(weights)
+        else:
+            weights = np.maximum(weights, FLOOR, where=weights > 0, out=weights.copy())
+        by_row = aligned(len(weights), len(schedule.of_row))
+        return weights.take(schedule.of_row, axis=1, out=by_row, mode="clip")  # "raise" would copy twice
 
-    def log_weights(self, sources: Array, targets: Array) -> Array:
-        """(n, E), for the moves along these edges."""
-        weights = self._with_entries(self._exponentials(self._times))
-        logs = log(weights)
-        leaving = self.rates.sum(axis=2).max(axis=1)[self._group] * self._times
-        if (
-            lost := (leaving > -np.log(_TINY) / 2) & (weights[:, sources, targets] < _TINY).any(axis=1)
-        ).any():
-            logs[lost] = self._log_weights_in_logs(lost, leaving)
-        return np.asarray(logs[:, sources, targets][self._of_row])
+    def _logs(self, events: Array) -> Array:
+        """(E, U), given how often the state that is left most readily would be left in each interval."""
+        logs = log(self._weights)
+        if (lost := (events > _MOST_EVENTS) & (self._weights < kernels.TINY).any(axis=0)).any():
+            logs[:, lost] = self._squared_in_logs(lost, events[lost].max())[:, *self._edges].T
+        return logs
 
-    def _log_weights_in_logs(self, chosen: Array, leaving: Array) -> Array:
-        """For the few intervals over which a state is left so surely that staying underflows."""
-        count, size = min(int(np.log2(leaving[chosen].max())) + 1, kernels.MOST_SQUARINGS), self._size
-        logs, groups = log(self._exponentials(np.ldexp(self._times, -count))[chosen]), self._group[chosen]
+    def _squared_in_logs(self, chosen: Array, events: float) -> Array:
+        """(m, K, K): the log-weights of the few intervals in which the chance of staying underflows."""
+        count, size = min(int(np.log2(events)) + 1, kernels.MOST_SQUARINGS), self.rates.shape[1]
+        logs = log(self._exponentials(np.ldexp(self.schedule.times, -count))[chosen])
         for _ in range(count):
             logs = _log_product(logs, logs)
             logs -= np.logaddexp.reduce(logs, axis=2, keepdims=True)
-        logs = logs[:, :size, :size]
-        return np.where(self._is_entry[chosen], _log_product(logs, log(self._entries[groups])), logs)
+        logs, groups = logs[:, :size, :size], self.schedule.groups[chosen]
+        is_entry = self._is_entered[groups, None] & ~np.eye(size, dtype=bool)
+        return np.where(is_entry, _log_product(logs, log(self._entries[groups])), logs)
 
-    def expected(self, counts: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
+    def expected(self, counts: Array) -> tuple[Array, Array]:
         """From the (n, E) expected moves between visits: each group's jumps (G, K, K) and times (G, K)."""
-        size, count, within = self._size, len(self._times), self._exponentials(self._times)
-        ratios = np.zeros((count, size, size))
-        ratios[:, sources, targets] = np.transpose(
-            [np.bincount(self._of_row, own, count) for own in counts.T]
-        )
-        ratios = divide(ratios, self._with_entries(within), above=_TINY)
-        outer, jumps = np.zeros(within.shape), np.zeros(self.rates.shape)
-        outer[:, :size, :size] = ratios
-        if self._is_entered.any():
-            of_entries = ratios * self._is_entry
-            outer[:, :size, :size] += of_entries @ self._entries[self._group].mT - of_entries
-            jumps = self._entries * np.add.reduceat(
-                within[:, :size, :size].mT @ of_entries, self._firsts[:-1]
-            )
-        by_rates = np.zeros(self._within.shape)
+        size, schedule = self.rates.shape[1], self.schedule
+        ratios, outer = np.zeros(self._weights.shape), aligned(*self._matrices.shape)
+        by_entries, by_rates = np.zeros(self.rates.shape), np.zeros(self._within.shape)
+        kernels.collect(np.ascontiguousarray(counts.T), schedule.of_row, self._weights, ratios)
+        kernels.edge_derivatives(*self._about_edges, ratios, outer, by_entries)
         kernels.derivatives(
-            self._within, self._firsts, self._times, outer, *self._room(), *self._room(), by_rates
+            self._within, schedule.firsts, schedule.times, outer, *self._room(), *self._room(), by_rates
         )
-        jumps += (self._within * by_rates)[:, :size, :size]
+        jumps = self._entries * by_entries + (self._within * by_rates)[:, :size, :size]
         return jumps, by_rates.diagonal(axis1=1, axis2=2)[:, :size]
-
-
-@lru_cache(maxsize=8)
-def _distinct(cells: bytes, width: int) -> tuple[Array, Array, Array]:
-    """The distinct rows in order of their groups; each row's number among them; and which begin a group.
-
-    A block's rows come again for its statistics, and on small data at every step of a fit.
-    """
-    rows = np.frombuffer(cells).reshape(-1, width)
-    order = np.lexsort(rows.T)
-    differs = np.ones(rows.T.shape, bool)
-    differs[:, 1:] = np.diff(rows.T[:, order]) != 0
-    is_new = differs.any(axis=0)
-    of_row = np.empty(len(rows), np.intp)
-    of_row[order] = is_new.cumsum() - 1
-    return rows[order[is_new]], of_row, np.asarray(differs[1:, is_new].any(axis=0))
 
 
 def _log_product(left: Array, right: Array) -> Array:

@@ -1,6 +1,8 @@
 """A chain in continuous time, which is seen at visits."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,14 +16,14 @@ from sojourn.data.calendar import UNITS, in_units
 from sojourn.data.column import Column
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, ModelError
-from sojourn.kernels.chain import Chain
+from sojourn.kernels.chain import Chain, RowWeights
 from sojourn.parameters.constraints import Positive, Real, refuse
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
 from sojourn.parameters.registry import built_in
 from sojourn.transitions.base import POSSIBLE, TIME, MoveTable, refuse_missing
 from sojourn.transitions.driven import Covariates, Driven, OnMoves, read_allowed
-from sojourn.transitions.intervals import Intervals
+from sojourn.transitions.intervals import Intervals, Schedule
 
 _MOST_STATES = 256
 _JUMPS_PER_VISIT = 0.3  # in a guess
@@ -203,10 +205,10 @@ class Rates(Driven):
         if not len(entries):
             return times
         (row,), times = entries, times.astype(float)
+        edge = (states[row - 1 : row + 1] == self._edges.T).all(axis=1).argmax()
 
         def entered_by(gap: float) -> float:
-            interval = self._intervals(np.append(gap, covariates[row, 1:])[None])
-            return float(np.exp(interval.log_weights(states[[row - 1]], states[[row]]).item()))
+            return float(np.exp(self.log_moves(np.append(gap, covariates[row, 1:])[None])[0, edge]))
 
         whole = covariates[row, 0]
         share = rng.random() * entered_by(whole)
@@ -217,26 +219,22 @@ class Rates(Driven):
         """(n, K, K), at (n, P) terms."""
         if self.coefficients is None:
             return np.broadcast_to(self.rates, (len(terms), *self.rates.shape))
-        logs = np.tensordot(with_ones(terms.T, self.centre)[1:].T, self.coefficients, (1, 2))
+        logs = np.inner(with_ones(terms.T, self.centre)[1:].T, self.coefficients)
         return np.asarray(self.rates * np.exp(np.minimum(logs, _LARGEST_LOG)))
 
-    def _intervals(self, covariates: Array) -> Intervals:
-        return Intervals(covariates, self._rates_at, self.exact)
-
     @derived
-    def _edges(self) -> tuple[Array, Array]:
-        """From each state to itself, and to those that it can reach."""
-        reaches = (self.rates > 0) | np.eye(len(self.rates), dtype=bool)
-        for _ in range(len(reaches).bit_length()):
-            reaches = reaches @ reaches
-        sources, targets = reaches.nonzero()
-        return sources, targets
+    def _edges(self) -> Array:
+        """(2, E): from each state to itself, and to those that it can reach."""
+        return _reachable((self.rates > 0).tobytes(), len(self.rates))
 
     def chain(self, start: Array) -> Chain:
-        return Chain(log(start), np.zeros(len(start)), np.arange(len(start)), *self._edges, self.log_moves)
+        sources, targets = self._edges
+        return Chain(
+            log(start), np.zeros(len(start)), np.arange(len(start)), sources, targets, _BetweenVisits(self)
+        )
 
     def log_moves(self, covariates: Array) -> Array:
-        return self._intervals(covariates).log_weights(*self._edges)
+        return _BetweenVisits(self)(covariates)
 
     def held_still(self, terms: Array) -> Array:
         """Intervals in which the state that is left most readily is left about once."""
@@ -251,14 +249,14 @@ class Rates(Driven):
         For each state: the design's products over the time in it.
         """
         assert covariates is not None
-        intervals = self._intervals(covariates)
-        jumps, times = intervals.expected(counts, *self._edges)
-        design = with_ones(intervals.terms.T, self.centre)
+        intervals = _intervals(self, Schedule.of(covariates))
+        jumps, times = intervals.expected(counts)
+        design = with_ones(intervals.schedule.terms.T, self.centre)
         products = (design[:, None] * design).reshape(-1, len(jumps))
         expected, shape = intervals.rates * times[..., None], (len(design),) * 2
         return (
-            np.tensordot(jumps, design, (0, 1)),
-            np.tensordot(expected, products, (0, 1)).reshape(*self.rates.shape, *shape),
+            (design @ jumps.reshape(len(jumps), -1)).T.reshape(*self.rates.shape, -1),
+            (products @ expected.reshape(len(jumps), -1)).T.reshape(*self.rates.shape, *shape),
             (products @ times).T.reshape(-1, *shape),
         )
 
@@ -272,8 +270,8 @@ class Rates(Driven):
         self, statistics: tuple[Array, Array, Array], end_counts: Array, settings: FitSettings
     ) -> Self:
         """Each move is a Poisson regression of its jumps on the time at risk."""
-        moves, is_free = self.rates > 0, np.array(["rates", *["coefficients"] * len(self.terms)])
-        is_free = ~np.isin(is_free, list(settings.fixed))
+        moves, names = self.rates > 0, ("rates", *["coefficients"] * len(self.terms))
+        is_free = np.array([name not in settings.fixed for name in names])
         jumps, expected, times = statistics[0][moves], statistics[1][moves], statistics[2][moves.nonzero()[0]]
         rates = self.rates.copy()
         if not is_free[1:].any():
@@ -364,10 +362,9 @@ class Rates(Driven):
         rows = np.column_stack(
             [np.resize(times, count), np.zeros(count), np.broadcast_to(terms, (count, terms.shape[1]))]
         )
-        logs = self._intervals(rows).log_weights(*np.divmod(np.arange(size**2), size))
-        return np.asarray(
-            np.exp(logs).reshape((size, size) if single and not times.ndim else (-1, size, size))
-        )
+        matrices = np.zeros((count, size, size))
+        matrices[:, *self._edges] = np.exp(self.log_moves(rows))
+        return matrices[0] if single and not times.ndim else matrices
 
     def expected_durations(self) -> Array | None:
         return None if self.terms else divide(1.0, self.rates.sum(axis=1), np.inf)
@@ -378,3 +375,26 @@ class Rates(Driven):
             title, values = f" per {term}", self.coefficients[..., p]
             tables.append(MoveTable(f"log rate{title}", values, "log rate to ", title, False, "hazard ratio"))
         return tables
+
+
+@dataclass(frozen=True)
+class _BetweenVisits(RowWeights):
+    transitions: Rates
+
+    def by_edge(self, covariates: Array, in_logs: bool) -> Array:
+        return _intervals(self.transitions, Schedule.of(covariates)).by_edge(in_logs)
+
+
+@lru_cache(maxsize=4)
+def _intervals(transitions: Rates, schedule: Schedule) -> Intervals:
+    """An E-step asks for a block's intervals twice: for its weights, and for its statistics."""
+    return Intervals(schedule, transitions._rates_at(schedule.terms), transitions.exact, transitions._edges)
+
+
+@lru_cache(maxsize=32)
+def _reachable(moves: bytes, size: int) -> Array:
+    """(2, E): the pairs of states that these (K, K) moves lead between, in any number of steps."""
+    reaches = np.frombuffer(moves, bool).reshape(size, size) | np.eye(size, dtype=bool)
+    for _ in range(size.bit_length()):
+        reaches = reaches @ reaches
+    return np.array(reaches.nonzero())

@@ -16,7 +16,7 @@ from sojourn.kernels.chain import rows_in_order
 from sojourn.kernels.densities import Densities, DensityTable, LogDensities, SquaredDistances, strip_shape
 from sojourn.kernels.emission.lookup import tally
 from sojourn.kernels.emission.moments import products
-from sojourn.kernels.forward import BOUNDED, FAILED, forward
+from sojourn.kernels.forward import BOUNDED, EXACT, FAILED, forward
 from sojourn.kernels.pairs import pairs_by_sequence
 from sojourn.kernels.simd import semirings
 from sojourn.kernels.simd.semirings import Log, MaxPlus, Scaled, Semiring, UnderflowPolicy
@@ -25,6 +25,7 @@ from sojourn.kernels.simd.transition_layouts import PADDING, DenseTiles, Grouped
 _NOT_KEPT = np.empty((0, 0))
 _NO_EMITTERS = np.empty(0, np.uint32)
 _MANY_STATES = 24  # from which BLAS multiplies tables faster than `products`
+_AGREEMENT = 1e-6
 _LOG_FLOOR = math.log(semirings.FLOOR)
 
 
@@ -107,24 +108,46 @@ class Block:
         return lanes
 
     def forward(
-        self, entries: Array, keep: tuple[str, ...] = (), underflow: UnderflowPolicy = semirings.USE_LOGS
+        self,
+        entries: Array,
+        keep: tuple[str, ...] = (),
+        underflow: UnderflowPolicy = semirings.USE_LOGS,
+        checks_bound: bool = False,
     ) -> tuple[Array, Array]:
-        """The chunks' exits and log-likelihoods, from their entries. It fills the tables named in `keep`."""
+        """The chunks' exits and log-likelihoods, from their entries. It fills the tables named in `keep`.
+
+        With `checks_bound`, a lower bound stands only if the upper one agrees; otherwise logs take over.
+        """
         for name in keep:
             setattr(self, name, aligned(1 if name == "log_normalizers" else self.chain.size, self.n))
-        outcome, exits, log_likelihoods = self._try_forward(entries, underflow)
+        tables = self.filtered, self.predicted, self.log_normalizers
+        self._lay_out_moves()
+        outcome, exits, log_likelihoods = self._try_forward(entries, underflow, tables)
+        if outcome == BOUNDED and checks_bound:
+            upper = self._try_forward(entries, semirings.UPPER_BOUND, (_NOT_KEPT,) * 3)
+            is_tight = upper[0] != FAILED and bounds_agree(
+                log_likelihoods[0, : self.n_chunks], upper[2][0, : self.n_chunks]
+            )
+            outcome = EXACT if is_tight else FAILED
         if outcome == FAILED:
             self.semiring = Log(self.semiring.lanes)
             self._densities = self._find_densities()
-            outcome, exits, log_likelihoods = self._try_forward(entries, underflow)
+            self._lay_out_moves()
+            outcome, exits, log_likelihoods = self._try_forward(entries, underflow, tables)
         del self._densities  # their memory serves what comes next, while it is in the cache
         self.was_bounded = outcome == BOUNDED
         return exits.T[: self.n_chunks], log_likelihoods[0, : self.n_chunks]
 
-    def _try_forward(self, entries: Array, underflow: UnderflowPolicy) -> tuple[int, Array, Array]:
+    def _lay_out_moves(self) -> None:
         chain, semiring = self.chain, self.semiring
         self._by_row = None if self.covariates is None else chain.weights_into(semiring, self.covariates)
-        self._moves, (start, end) = chain.moves(semiring, self._by_row), chain.ends(semiring)
+        self._moves = chain.moves(semiring, self._by_row)
+
+    def _try_forward(
+        self, entries: Array, underflow: UnderflowPolicy, tables: tuple[Array, Array, Array]
+    ) -> tuple[int, Array, Array]:
+        chain, semiring = self.chain, self.semiring
+        start, end = chain.ends(semiring)
         boundary, log_likelihoods = self._in_lanes(entries), np.zeros((1, self._n_lanes))
         outcome = forward(
             semiring,
@@ -139,9 +162,7 @@ class Block:
             self.consecutive,
             boundary,
             log_likelihoods,
-            self.filtered,
-            self.predicted,
-            self.log_normalizers,
+            *tables,
             aligned(*strip_shape(chain.n_emitters)),
             self._scratch,
         )
@@ -264,6 +285,11 @@ class Block:
         totals = np.zeros((2, self.chain.size))
         interleave.sum_at_ends(self.smoothed, self._marks, totals)
         return totals
+
+
+def bounds_agree(lower: Array, upper: Array) -> bool:
+    """Whether the chunks' log-likelihoods show the lower bound to be exact, as `underflow.py` argues."""
+    return bool(np.isfinite(lower).all() and np.abs(upper - lower).max() < _AGREEMENT)
 
 
 def _read_only(values: Array) -> Array:

@@ -35,9 +35,13 @@ class StayBlock(Block):
         return aligned(count, self.chain.size + self.chain.n_emitters + 2, self.width)
 
     def forward(
-        self, entries: Array, keep: tuple[str, ...] = (), underflow: UnderflowPolicy = LOWER_BOUND
+        self,
+        entries: Array,
+        keep: tuple[str, ...] = (),
+        underflow: UnderflowPolicy = LOWER_BOUND,
+        checks_bound: bool = False,
     ) -> tuple[Array, Array]:
-        """Anything in `keep` makes it save what `backward` needs."""
+        """Anything in `keep` makes it save what `backward` needs. Its bound is left for others to check."""
         self._segment = math.isqrt(self.n // self.width)  # which takes the least memory
         n_segments = math.ceil(self._n_steps / self._segment) * self._n_lanes // self.width
         self._saved = self._vectors(n_segments if keep else 0)

@@ -22,7 +22,7 @@ from sojourn.engine.cpu.pool import unless_stopped
 from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.engine.speculate import BACKWARD, FORWARD, Speculation
 from sojourn.inference.problem import Problem
-from sojourn.kernels.simd.semirings import USE_LOGS, UnderflowPolicy
+from sojourn.kernels.simd.semirings import LOWER_BOUND, USE_LOGS, UnderflowPolicy
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Sweep(Speculation):
 
     Attributes:
         log_likelihoods: (chunks,).
+        was_bounded: Whether a bound was used that has yet to be checked.
         total: The sum of the job's statistics.
     """
 
@@ -76,6 +77,8 @@ class Sweep(Speculation):
         self.entries[:] = problem.chain.log_start
         self.log_likelihoods = np.zeros(n_chunks)
         self.was_bounded = False
+        # Without cuts, each block can check its own bound while it still has its densities and moves.
+        self._checks_bound = underflow == LOWER_BOUND and not len(self.plan.cuts)
         self.total: Any = None
 
     @property
@@ -118,7 +121,9 @@ class Sweep(Speculation):
     def _forward(self, block: Block, chunks: Array, job: Job) -> bool:
         """Run a block forward from its entries. Return whether its rows are possible."""
         own = _as_index(chunks)
-        self.exits[own], log_likelihoods = block.forward(self.entries[own], job.keep, self.underflow)
+        self.exits[own], log_likelihoods = block.forward(
+            self.entries[own], job.keep, self.underflow, self._checks_bound
+        )
         self.log_likelihoods[own] = log_likelihoods
         if block.was_bounded:
             self.was_bounded = True

@@ -21,7 +21,8 @@ back, and step 4 would cost several times the job. The likelihood only rises wit
 
 The truth lies between the two. The second adds at least 1e20 times what the first takes away; so if they
 agree to 1e-6, what was dropped was worth 1e-26 of the likelihood, and the first is exact. If they do not
-agree, a dropped state came back, and the job runs again under step 4.
+agree, a dropped state came back, and the job runs again under step 4. Where no sequence is cut, each block
+does all this by itself.
 
 In a chain that counts the ages of stays, old ages underflow in every row. Such a chain tries the bounds
 first, in a `StayBlock`.
@@ -30,13 +31,12 @@ first, in a `StayBlock`.
 import numpy as np
 
 from sojourn.engine.base import Engine
+from sojourn.engine.cpu.block import bounds_agree
 from sojourn.engine.cpu.chunking import FEWEST_LANES_USED, plan_for
 from sojourn.engine.cpu.stay_block import StayBlock
 from sojourn.engine.cpu.sweep import Job, Sweep
 from sojourn.inference.problem import Problem
 from sojourn.kernels.simd.semirings import FLOOR, LOWER_BOUND, SAFE, UPPER_BOUND
-
-_AGREEMENT = 1e-6
 
 
 def run_exactly(problem: Problem, job: Job, engine: Engine) -> Sweep:
@@ -72,8 +72,5 @@ def _between_bounds(problem: Problem, job: Job, engine: Engine, by_stays: bool) 
         engine.map(Sweep.run, [lower, upper])
     elif lower.run().was_bounded:
         upper.run()
-    if not lower.was_bounded:
-        return lower
-    if lower.is_possible and np.abs(upper.log_likelihoods - lower.log_likelihoods).max() < _AGREEMENT:
-        return lower
-    return None
+    is_exact = not lower.was_bounded or bounds_agree(lower.log_likelihoods, upper.log_likelihoods)
+    return lower if is_exact else None
