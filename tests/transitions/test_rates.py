@@ -120,6 +120,16 @@ def test_dates_are_read_in_the_given_unit():
     )
 
 
+@pytest.mark.parametrize("family", [sj.VonMises(), sj.WrappedCauchy(), sj.Gaussian()])
+def test_uneven_times_of_a_track_bring_advice_to_resample(family):
+    rng = np.random.default_rng(0)
+    track = visits(rng.exponential(size=200).cumsum(), step=rng.gamma(2, size=200), y=rng.uniform(-3, 3, 200))
+    with pytest.warns(sj.FitWarning, match="uneven.*Rates") as caught:
+        sj.fit(track, sj.Independent(step=sj.Gamma(), y=family), 1)
+    has_advice = "resample the track at even intervals" in str(caught[0].message)
+    assert has_advice != isinstance(family, sj.Gaussian)
+
+
 def test_uneven_times_are_pointed_out_and_calendars_are_not():
     y = np.tile([0, 1, 9, 8], 50)
     with pytest.warns(sj.FitWarning, match="uneven.*Rates"):

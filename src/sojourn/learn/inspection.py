@@ -24,6 +24,10 @@ _COLLINEAR = 1e-10  # the share of a term's variance that the terms before it le
 _SUSPICIOUS = 10.0  # in log-odds, over the range of a term
 _NO_LOSS = 1e-3  # in log-likelihood
 _MOST_PROBES = 24
+_OF_TRACKS = (
+    "; a track's steps and turning angles depend on the interval even with Rates, "
+    "so resample the track at even intervals"
+)
 
 
 class _Spread(NamedTuple):
@@ -39,9 +43,12 @@ class _Spread(NamedTuple):
 def warn_of_uneven_times(partitions: Partitions, template: HMM) -> None:
     """The first partition stands for all."""
     if not template.transitions.in_continuous_time and (gaps := partitions.one(0, _uneven_gaps, None)):
+        # Rates would mend the moves, but not a track's steps and angles.
+        has_angles = "circle" in template.emission.column_schema.supports
         warnings.warn(
             f"the times between rows are uneven (most from {gaps[0]:.3g} to {gaps[1]:.3g}), but this model "
-            "takes every row as one step; for visits at any times, use Rates (on the command line, --rates)",
+            "takes every row as one step; for visits at any times, use Rates (on the command line, --rates)"
+            + (_OF_TRACKS if has_angles else ""),
             FitWarning,
             stacklevel=3,
         )
