@@ -251,3 +251,20 @@ def test_refusals(run, table, options, cause):
 def test_published_fits(run, shared_data, name, options, expected, count):
     found = run(f"fit {shared_data / name}.csv {options} --json").json
     assert (found["log_likelihood"], found["n_parameters"]) == (pytest.approx(expected, abs=1e-3), count)
+
+
+@pytest.mark.parametrize("option", ["--covariate", "--transition-covariate"])
+def test_text_among_a_covariates_numbers_is_refused_unless_it_is_a_factor(run, option):
+    dose = [str(row % 12) for row in range(120)]
+    dose[7] = dose[30] = "high"
+    pd.DataFrame({"y": np.random.default_rng(0).normal(size=120), "the dose": dose}).to_csv(
+        "d.csv", index=False
+    )
+    fit = f"fit d.csv -c y -k 2 --restarts 1 --max-iter 2 -o m.json {option}"
+    error = run(f"{fit} 'the dose'").error
+    assert error.startswith("error: d.csv, row 9, column 'the dose': 'high' is not a number")
+    assert error.endswith("write factor(`the dose`)")
+    assert "factor" not in run(f"{fit} 'sqrt(`the dose`)'").error
+    assert run(f"{fit} 'factor(`the dose`)'").status == 0
+    assert "the dose=high" in run("show m.json").out
+    assert run("score m.json d.csv").status == 0

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sojourn as sj
+from sojourn.covariates.formula import Formula
 
 RNG = np.random.default_rng(0)
 N = 120
@@ -153,3 +154,10 @@ def test_a_covariate_that_separates_is_named(place):
     else:
         _, message = fit_with_warnings(data, sj.Poisson(), 2, restarts=3, **PLACES[place]("x"))
     assert "'x' may separate" in message
+
+
+def test_text_among_numbers_is_a_level_only_of_a_named_factor():
+    data = sj.Sequences({"dose": [*map(str, range(12)), "high"]})
+    with pytest.raises(sj.DataError, match=r"row 12: .*'high', which is not a number; .*factor\(dose\)"):
+        Formula.of("dose").bound(data)
+    assert Formula.of("factor(dose)").bound(data).titles[-1] == "dose=high"

@@ -16,7 +16,7 @@ import numpy as np
 from sojourn.common import limits
 from sojourn.common.arrays import Array
 from sojourn.covariates import bases
-from sojourn.covariates.syntax import Term, Variable, parse
+from sojourn.covariates.syntax import Term, Variable, parse, quoted
 from sojourn.data.column import UNKNOWN, Column, Symbol, read_symbols, sorted_symbols, spells_number
 from sojourn.data.schema import Schema, SchemaColumn
 from sojourn.data.sequences import Sequences
@@ -98,6 +98,11 @@ class Formula:
         return tuple(dict.fromkeys(variable.name for variable in self.variables if not variable.lag))
 
     @cached_property
+    def named_factors(self) -> frozenset[str]:
+        """The columns that are written in `factor(...)`, so that any value of theirs is a level."""
+        return frozenset(variable.name for variable in self.variables if variable.basis == "factor")
+
+    @cached_property
     def cells(self) -> tuple[tuple[str, int], ...]:
         """The R cells that `read` gives a row: each column at every lag from 0 to its longest."""
         longest = {name: max(v.lag for v in self.variables if v.name == name) for name in self.names}
@@ -135,7 +140,7 @@ class Formula:
             may_be_factor = finds_factors and not any(variable[2:])
             is_factor = variable.basis == "factor" or (may_be_factor and column.is_categorical)
             if is_factor and variable.name not in levels:
-                levels[variable.name] = _levels_of(column)
+                levels[variable.name] = _levels_of(column, variable.name, variable.name in self.named_factors)
             if variable in self._with_knots and variable.key not in knots:
                 knots[variable.key] = _knots_of(variable, column, finds_factors)
         return self._remembering(levels, knots)
@@ -151,14 +156,15 @@ class Formula:
         cells = np.empty((data.n_rows, len(self.cells)), order="F")
         for position, (name, lag) in enumerate(self.cells):
             if not lag:
-                cells[:, position] = self._numbers_of(name, data.column(name))
+                cells[:, position] = self.numbers_of(name, data.column(name))
                 continue
             earlier = cells[:, position - 1]
             cells[1:, position] = earlier[:-1]
             cells[data.begins, position] = earlier[data.begins] if holds_first else np.nan
         return cells
 
-    def _numbers_of(self, name: str, column: Column) -> Array:
+    def numbers_of(self, name: str, column: Column) -> Array:
+        """(n,): the cells of the column with this name. Refuses a value that the terms cannot take."""
         if (levels := self.levels.get(name)) is None:
             values = column.numbers().astype(float, copy=False)
         else:
@@ -277,7 +283,12 @@ def _transformed(variable: Variable, values: Array) -> Array:
     return values
 
 
-def _levels_of(column: SchemaColumn) -> tuple[Symbol, ...]:
+def factor_advice(name: str) -> str:
+    """What to tell the user whose column of numbers has some text."""
+    return f"if the column's values are levels, write factor({quoted(name)})"
+
+
+def _levels_of(column: SchemaColumn, name: str, is_named_factor: bool) -> tuple[Symbol, ...]:
     """Those that occur: in the order of the column's categories if it has any, and otherwise sorted."""
     found = column.distinct()
     if not found:
@@ -285,8 +296,10 @@ def _levels_of(column: SchemaColumn) -> tuple[Symbol, ...]:
     if column.categories is not None:
         places = {level: place for place, level in enumerate(column.categories)}
         found.sort(key=lambda level: places.get(level, len(places)))
-    elif 0 < len(words := [level for level in found if not spells_number(level)]) < len(found) / 10:
-        raise column.fault_of(words[0], "which is not a number")  # more likely a slip than a level
+    elif not is_named_factor:
+        words = [level for level in found if not spells_number(level)]
+        if 0 < len(words) < len(found) / 10:  # more likely a slip than a level
+            raise column.fault_of(words[0], f"which is not a number; {factor_advice(name)}")
     limits.require(len(found), _MOST_LEVELS, f"levels of {column.title}")
     return read_symbols(f"the levels of {column.title}", found)
 

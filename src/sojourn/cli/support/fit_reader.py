@@ -6,10 +6,11 @@ from sojourn.cli.fit_options import EmissionOptions, TransitionOptions
 from sojourn.cli.inputs import Reader
 from sojourn.cli.support import fit_formulas, fit_states
 from sojourn.cli.support.fit_families import common_family, families_by_column, read_trials
+from sojourn.covariates.formula import Formula, factor_advice
 from sojourn.data.column import spells_number
 from sojourn.emissions.shared.symbols import Symbols
 from sojourn.errors import DataError, SojournError
-from sojourn.tables.numbers import survey
+from sojourn.tables.numbers import read_numbers, survey
 from sojourn.tables.recipe import Recipe, listed_columns
 from sojourn.tables.symbols import mixes_in_text, require_repeats
 from sojourn.tables.table import Table, TableColumn
@@ -29,7 +30,16 @@ class NewModelReader(Reader):
         columns += [name for name in dict.fromkeys(named) if name not in columns]
         covariates = self._covariates(table, effects, columns)
         recipe = replace(self.asked, columns=tuple(columns), covariates=covariates).completed(table)
-        return recipe, [*self._symbolic(table, recipe), *_factors(table, recipe)]
+        return recipe, [
+            *self._symbolic(table, recipe),
+            *_factors(table, recipe, self._formula(table, effects)),
+        ]
+
+    def _formula(self, table: Table, effects: list[fit_formulas.Effect]) -> Formula:
+        """The terms of the emission, the moves and the start, as one formula."""
+        moves = self.transitions
+        terms = fit_formulas.read_terms(table, [*(moves.covariates or ()), *(moves.start_covariates or ())])
+        return Formula((), (*(term for effect in effects for term in effect.terms), *terms))
 
     def _covariates(
         self, table: Table, effects: list[fit_formulas.Effect], modelled: list[str]
@@ -96,10 +106,32 @@ class NewModelReader(Reader):
             raise SojournError("a FASTA file has only bases, so leave out the options that are for a table")
 
 
-def _factors(table: Table, recipe: Recipe) -> list[str]:
+def _factors(table: Table, recipe: Recipe, formula: Formula) -> list[str]:
     """The covariates that hold text."""
     surveys = survey(table, [table.column(name) for name in recipe.covariates])
-    textual = [column for column, found in surveys.items() if found.has_values and not found.holds_numbers]
+    textual = [
+        column
+        for column, found in surveys.items()
+        if found.has_values
+        and (not found.holds_numbers or _has_levels_of_text(table, column, recipe, formula))
+    ]
     for column in textual:
         require_repeats(table, column, "a covariate must hold numbers, or levels that repeat")
     return [column.name for column in textual]
+
+
+def _has_levels_of_text(table: Table, column: TableColumn, recipe: Recipe, formula: Formula) -> bool:
+    """Whether a column of mostly numbers has text too. That is refused unless it is in `factor(...)`."""
+    is_bare = any(own.name == column.name and not (own.basis or own.transforms) for own in formula.variables)
+    is_factor = column.name in formula.named_factors
+    if recipe.window or not (is_bare or is_factor):
+        return False
+    try:
+        read_numbers(table, column, recipe.decimal)
+    except DataError as error:
+        if "is not a number" not in error.cause:
+            raise
+        if not is_factor:
+            raise DataError(f"{error.cause}; {factor_advice(column.name)}", place=error.place) from None
+        return True
+    return False
