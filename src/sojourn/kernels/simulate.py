@@ -1,7 +1,26 @@
 """Drawing a path of states, and a switching autoregression."""
 
 from sojourn.common.arrays import Array
-from sojourn.kernels.simd.jit import kernel
+from sojourn.kernels.simd.jit import inlined, kernel
+
+
+@inlined
+def _move(
+    offsets: Array, targets: Array, weights: Array, row: int, uniform: float, state: int
+) -> tuple[int, float]:
+    """The next state under a row of `weights`, and the total weight of the edges that leave this one."""
+    first, stop = offsets[state], offsets[state + 1]
+    total = 0.0
+    for edge in range(first, stop):
+        total += weights[row, edge]
+    left = uniform * total
+    for edge in range(first, stop):
+        if weights[row, edge] > 0:
+            state = targets[edge]
+            left -= weights[row, edge]
+            if left < 0:
+                break
+    return state, total
 
 
 @kernel
@@ -11,22 +30,23 @@ def walk(offsets: Array, targets: Array, weights: Array, uniforms: Array, state:
     Edges `offsets[i]` to `offsets[i + 1]` leave state i. `weights` is (1, edges) or (moves, edges).
     """
     for step in range(len(uniforms)):
-        row = min(step, len(weights) - 1)
-        first, stop = offsets[state], offsets[state + 1]
-        total = 0.0
-        for edge in range(first, stop):
-            total += weights[row, edge]
+        state, total = _move(offsets, targets, weights, min(step, len(weights) - 1), uniforms[step], state)
         if total == 0:
             return step
-        left = uniforms[step] * total
-        for edge in range(first, stop):
-            if weights[row, edge] > 0:
-                state = targets[edge]
-                left -= weights[row, edge]
-                if left < 0:
-                    break
         path[step] = state
     return len(uniforms)
+
+
+@kernel
+def move_each(
+    offsets: Array, targets: Array, weights: Array, uniforms: Array, states: Array, totals: Array
+) -> None:
+    """Move each of `states` (n,) on once, under its own row of `weights` (n, edges). A dead end stays.
+
+    The edges are as for `walk`. `totals` (n,) receives the weight of all the moves that each could make.
+    """
+    for row in range(len(states)):
+        states[row], totals[row] = _move(offsets, targets, weights, row, uniforms[row], states[row])
 
 
 @kernel

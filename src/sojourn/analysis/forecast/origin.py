@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.analysis.forecast.propagate import Propagation
 from sojourn.analysis.predictive import Predictor, named_schema, needed_covariates
 from sojourn.common import limits
-from sojourn.common.arrays import Array, ranges
+from sojourn.common.arrays import ranges
 from sojourn.common.checks import require_count
 from sojourn.data import frames
 from sojourn.data.calendar import as_dates, times_ahead
@@ -21,8 +21,12 @@ from sojourn.emissions.base import refuse_cells
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.engine.base import Engine
 from sojourn.errors import DataError, ModelError
+from sojourn.inference.feedback import Feedback, cells_of_moves, followed_columns
+from sojourn.inference.futures import Moves
+from sojourn.inference.next_rows import NextRows
 from sojourn.inference.problem import Rows
-from sojourn.inference.simulate import blank_block, read_covariates, refuse_feedback
+from sojourn.inference.simulate import blank_block, read_covariates
+from sojourn.kernels.chain import Chain
 from sojourn.model import HMM
 from sojourn.stream import Filter
 from sojourn.transitions.base import TIME
@@ -32,6 +36,12 @@ _MOST_STEPS, _MOST_DRAWS = 100_000, 10_000_000
 
 def require_draws(draws: int) -> None:
     limits.require(require_count("draws", draws, 1), _MOST_DRAWS, "draws")
+
+
+def future_columns(model: HMM, columns: ColumnSchema) -> tuple[str, ...]:
+    """The covariates whose future values must be given. Those that are modelled are drawn instead."""
+    followed = followed_columns(model.transitions, columns.modelled)
+    return tuple(name for name in needed_covariates(model, columns.inputs) if name not in followed)
 
 
 class Origin:
@@ -49,7 +59,6 @@ class Origin:
         self._data = data = _latest_rows(model, x) if isinstance(x, Filter) else Sequences.of(x)
         self.steps, self.n_sequences = steps, len(data)
         self.columns = named_schema(model, data)
-        refuse_feedback(model, self.columns.modelled)
         future = _future_covariates(model, self.columns, data, covariates, steps)
         if isinstance(x, Filter):
             rows, chain, filtered = model.prepare(data), x.chain, np.exp(x.log_filter)[None]
@@ -57,25 +66,21 @@ class Origin:
             predictor = Predictor(model, data, engine)
             rows, chain, filtered = predictor.problem.rows, predictor.problem.chain, predictor.last_rows()
         self._future_times, self._unit = None, getattr(model.transitions, "unit", "")
-        given = driving = None
+        given = None
         if future is not None and self.columns.covariates:
             columns = {name: future.column(name) for name in self.columns.covariates}
             given = blank_block(model.emission.with_response(self.columns.modelled), columns, future.n_rows)
-        if future is not None and model.transitions.covariate_names():
-            driving = _future_moves(model, data, future)
-            self._future_times = future.column(TIME).cells if model.transitions.in_continuous_time else None
+        moves = _future_moves(model, chain, self.columns, data, future, steps)
+        if future is not None and model.transitions.in_continuous_time:
+            self._future_times = future.column(TIME).cells
         with data.locating_errors():
             self._require_last_values(rows)
         self.futures = [
             Propagation(
-                chain,
-                model.emission,
-                self.columns,
+                moves[sequence],
+                NextRows(model.emission, self.columns, None if given is None else given[sequence * steps :]),
                 filtered[sequence] / filtered[sequence].sum(),
                 rows.values[stop - 1],
-                None if given is None else given[sequence * steps :][:steps],
-                None if driving is None else driving[sequence * steps :][:steps],
-                steps,
             )
             for sequence, stop in enumerate(rows.stops)
         ]
@@ -125,7 +130,7 @@ def _future_covariates(
     model: HMM, columns: ColumnSchema, data: Sequences, given: SequenceData | None, steps: int
 ) -> Sequences | None:
     """The covariates, checked, as `steps` rows for each of the data's sequences; None if there are none."""
-    names, n_sequences, transitions = needed_covariates(model, columns.inputs), len(data), model.transitions
+    names, n_sequences, transitions = future_columns(model, columns), len(data), model.transitions
     is_table = frames.is_frame(given) or isinstance(given, Mapping)
     if is_table and Sequences(cast(Frame, given), sort=False).n_rows == n_sequences * steps:
         # Each sequence is put in its own order of time.
@@ -159,23 +164,33 @@ def _future_covariates(
     return Sequences(found, np.full(n_sequences, steps)) if found else None
 
 
-def _future_moves(model: HMM, data: Sequences, future: Sequences) -> Array:
-    """The covariates of the moves into the future rows, which may need the last rows of the data."""
+def _future_moves(
+    model: HMM, chain: Chain, columns: ColumnSchema, data: Sequences, future: Sequences | None, steps: int
+) -> list[Moves]:
+    """Those of each sequence into its future rows, which may need the last rows of the data."""
     transitions = model.transitions
+    if not (names := transitions.covariate_names()):
+        return [Moves(chain, None, steps)] * len(data)
     # With a row before it, a row's covariates are those of a move.
     held = np.minimum(data.lengths, max(transitions.max_lag, 1))
     past = model.columns_read(data).take(ranges(data.stops - held, held), held)
-    lengths = held + future.lengths
+    lengths = held + steps
     is_new = np.zeros(lengths.sum(), bool)
-    is_new[ranges(lengths.cumsum() - future.lengths, future.lengths)] = True
+    is_new[ranges(lengths.cumsum() - steps, np.full(len(data), steps))] = True
     sources = is_new.argsort(kind="stable").argsort()
-    columns = {
-        name: future.column(name).behind(past.column(name)).take(sources)
-        for name in transitions.covariate_names()
-    }
+    # The last value of a modelled column stands in for those to be drawn.
+    followed = followed_columns(transitions, columns.modelled)
+    coming = {name: past.column(name).take((past.stops - 1).repeat(steps)) for name in followed}
+    if future is not None:
+        coming |= {name: future.column(name) for name in names if name not in followed}
+    joined = Sequences(
+        {name: coming[name].behind(past.column(name)).take(sources) for name in names}, lengths
+    )
     try:
-        return np.asarray(
-            transitions.prepare(Sequences(columns, lengths), np.zeros(len(is_new), bool))[is_new]
-        )
+        driving = np.split(transitions.prepare(joined, np.zeros(len(is_new), bool))[is_new], len(data))
     except DataError as error:
         raise DataError(error.cause, place="the future rows, or the last before them") from None
+    if not followed:
+        return [Moves(chain, own, steps) for own in driving]
+    cells = np.split(cells_of_moves(transitions, joined, np.flatnonzero(is_new)), len(data))
+    return [Feedback(chain, *own, transitions, columns) for own in zip(driving, cells, strict=True)]

@@ -1,7 +1,7 @@
 """Forecasts of the states and the observations."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Forecast:
     quantiles: dict[float, FloatArray]
     """By level, in the shape of `mean`."""
     exact: Array
-    """In the shape of `mean`: False where the mean or the quantiles come from simulation."""
+    """In the shape of `mean`: False where the states, the mean or the quantiles come from simulation."""
     symbols: dict[str, dict[Symbol, FloatArray]]
     """For each categorical column, each symbol's probability (rows,)."""
     continuing: FloatArray
@@ -114,7 +114,7 @@ def forecast(
             step of each sequence. In continuous time it may have the "time" of each; by default they are one
             unit apart.
         draws: How many futures to simulate for what has no formula, such as the quantiles of an
-            autoregression after its first step.
+            autoregression after its first step, or the states then if the moves follow a modelled column.
         seed: For those futures.
         engine: By default, every core.
 
@@ -131,10 +131,7 @@ def forecast(
     require_draws(draws)
     levels, rng = figures.read_levels(quantiles), random_generator(seed).spawn(1)[0]
     origin = Origin(model, x, steps, covariates, engine)
-    summary, names = summarise(model, origin, levels, draws, rng), origin.columns.modelled
-    continuing = np.ones(len(summary.mean))
-    if model.end is not None:
-        continuing = np.concatenate([future.states()[1].cumprod() for future in origin.futures])
+    (summary, continuing), names = summarise(model, origin, levels, draws, rng), origin.columns.modelled
     shape = (len(summary.mean),) if len(names) == 1 else summary.mean.shape
     return Forecast(
         **origin.places(),
@@ -145,16 +142,18 @@ def forecast(
         quantiles=dict(zip(levels.tolist(), summary.quantiles.reshape(len(levels), *shape), strict=True)),
         exact=summary.exact.reshape(shape),
         symbols=summary.symbols,
-        continuing=continuing,
+        continuing=np.ones(len(continuing)) if model.end is None else continuing,
         stationary=_stationary(model),
         expected_durations=model.transitions.expected_durations(),
     )
 
 
-def summarise(model: HMM, origin: Origin, levels: Array, draws: int, rng: np.random.Generator) -> RowSummary:
-    """The steps of all the sequences, stacked."""
-    futures, steps = origin.futures, origin.steps
-    width = model.n_states + len(origin.columns.in_block) * (len(levels) + 2)
+def summarise(
+    model: HMM, origin: Origin, levels: Array, draws: int, rng: np.random.Generator
+) -> tuple[RowSummary, Array]:
+    """The steps of all the sequences, stacked, and the probability (rows,) of lasting until each."""
+    futures, steps, columns = origin.futures, origin.steps, origin.columns
+    width = model.n_states + len(columns.in_block) * (len(levels) + 2)
     limits.require(len(futures) * steps * width, limits.RESULT_CELLS, "forecast values")
 
     def simulated(is_needed: Array) -> Iterator[Draws]:
@@ -162,14 +161,16 @@ def summarise(model: HMM, origin: Origin, levels: Array, draws: int, rng: np.ran
             for row, drawn in enumerate(futures[number].weighted_draws(draws, rng), number * steps):
                 yield row, *drawn
 
-    states, block = (
-        np.vstack([own.states()[0] for own in futures]),
-        np.vstack([own.known() for own in futures]),
-    )
-    has_lags = futures[0].has_feedback and model.emission.has_expectation
-    is_tracked = has_lags and origin.columns.is_linear
+    states, going_on = zip(*(own.states(draws, rng) for own in futures), strict=True)
+    block, is_exact = np.vstack([own.known() for own in futures]), np.arange(steps) < futures[0].exact_steps
+    has_lags = any(lag and name in columns.modelled for name, lag in columns.in_block)
+    if has_lags and not is_exact.all():  # the lags choose the state too, so no mean is linear in them
+        columns = replace(columns, is_linear=False)
+    is_tracked = has_lags and model.emission.has_expectation and columns.is_linear
     means = np.vstack([future.means_with_lags() for future in futures]) if is_tracked else None
-    return RowSummary(model.emission, origin.columns, states, block, levels, simulated, means)
+    summary = RowSummary(model.emission, columns, np.vstack(states), block, levels, simulated, means)
+    summary.exact &= np.tile(is_exact, len(futures))[:, None]
+    return summary, np.cumprod(going_on, axis=1).ravel()
 
 
 def _stationary(model: HMM) -> Array | None:

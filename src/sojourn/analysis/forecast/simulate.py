@@ -60,7 +60,7 @@ def draw_futures(origin: Origin, draws: int, seed: Seed) -> Array:
     result = np.full((origin.n_sequences, origin.steps, draws, width), np.nan)
     for by_step, future in zip(result, origin.futures, strict=True):
         has_ended = np.zeros(draws, bool)
-        for own, (values, lasting) in zip(by_step, future.draws(draws, rng), strict=False):
+        for own, (_, values, lasting) in zip(by_step, future.draws(draws, rng), strict=False):
             own[:] = values
             if lasting is not None:
                 has_ended |= rng.random(draws) >= lasting

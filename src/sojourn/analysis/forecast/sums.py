@@ -127,7 +127,7 @@ def forecast_sums(
                 risk[:, sequence, step, d] = cuts = quantiles_of(own, shares, chosen)
                 shortfall[:, sequence, step, d] = _shortfalls(own, shares, chosen, cuts)
     if model.emission.has_expectation:
-        by_row = summarise(model, origin, np.empty(0), draws, rng).mean
+        by_row = summarise(model, origin, np.empty(0), draws, rng)[0].mean
         exact = combined(by_row).reshape(shape).cumsum(axis=1)
         # With end probabilities, a sum's earlier rows depend on the sequence's lasting to its last.
         mean = exact if model.end is None else np.where(np.isnan(exact), np.nan, mean)

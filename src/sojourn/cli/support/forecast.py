@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from sojourn.analysis import figures
+from sojourn.analysis.forecast.origin import future_columns
 from sojourn.analysis.forecast.result import Forecast
 from sojourn.analysis.forecast.sums import SumForecast
-from sojourn.analysis.predictive import named_schema, needed_covariates
+from sojourn.analysis.predictive import named_schema
 from sojourn.cli.messages import as_records
 from sojourn.cli.models import as_model_names, as_sequences, text_factors, visit_times, without_time
 from sojourn.common.arrays import Array, ranges
 from sojourn.data.sequences import Sequences
 from sojourn.errors import DataError, SojournError
-from sojourn.inference.simulate import refuse_feedback
 from sojourn.model import HMM
 from sojourn.tables.observations import Observations
 from sojourn.tables.open import open_table
@@ -36,8 +36,8 @@ def read_future(
     """
     if known.each_row:
         raise SojournError("for this model each row is a sequence, so no row follows another")
-    refuse_feedback(model, model.emission.column_schema.modelled)
-    names, has_rates = without_time(model, needed_covariates(model)), model.transitions.in_continuous_time
+    names = without_time(model, future_columns(model, model.emission.column_schema))
+    has_rates = model.transitions.in_continuous_time
     if path is None and not names:
         return None, steps or _DEFAULT_STEPS
     if path is None:
