@@ -623,6 +623,11 @@ class HMM(Component):
 
     def _observed(self, data: Columns) -> Columns:
         names = self.emission_columns(self.columns or data.names)
+        if names == () and self.chain_covariates:
+            raise DataError(
+                "no columns are left to model, as the moves or the start read them all; to model one of them "
+                f"too, name it, as in Independent({{{self.chain_covariates[0]!r}: ...}})"
+            )
         return data if names is None else data.select(names)
 
 

@@ -26,13 +26,6 @@ def named_schema(model: HMM, data: Sequences) -> ColumnSchema:
     return model.emission.column_schema.named(model.emission_columns(tuple(names)) or ())
 
 
-def needed_covariates(model: HMM, columns: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """The columns that the model reads but does not model, so that a forecast needs their future values."""
-    schema = model.emission.column_schema
-    read = schema.covariates if schema.inputs or not columns else schema.named(columns).covariates
-    return tuple(dict.fromkeys((*read, *model.transitions.covariate_names())))
-
-
 class Predictor:
     """Data under a model, as sequences that are still going on. A pass refuses bad or impossible data.
 

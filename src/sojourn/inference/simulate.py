@@ -34,7 +34,8 @@ def sample(
     emission, transitions, chain = _with_response(model, table), model.transitions, model.joint_chain
     schema = emission.column_schema
     followed = followed_columns(transitions, schema.modelled)
-    if early := [name for name in model.initial.covariate_names() if name in followed]:
+    of_start = transitions.covariate_names() if model.is_stationary else model.initial.covariate_names()
+    if early := [name for name in of_start if name in followed]:
         raise ModelError(
             f"the start follows {early[0]!r}, which the model also emits, so it cannot be sampled"
         )
@@ -55,8 +56,8 @@ def sample(
         n_rows = data.n_rows
         if transitions.covariate_names() and not followed:
             driving = transitions.prepare(data, np.zeros(n_rows, bool))
-        if model.log_start_factors and (of_start := model.initial.prepare(model, data)) is not None:
-            factors = model.log_start_factors(of_start[:1])[0]
+        if model.log_start_factors and (terms := model.initial.prepare(model, data)) is not None:
+            factors = model.log_start_factors(terms[:1])[0]
             chain = chain.with_start(chain.start * np.exp(factors[chain.states_of(chain.emits)]))
     _require_length(n_rows, emission, transitions)
     values = None

@@ -43,8 +43,11 @@ def _work(skeleton: HMM, rows: Rows) -> float:
 class _Scored:
     """A stack after its E-step."""
 
-    def __init__(self, stack: Stack, rows: StackedRows, settings: FitSettings, has_prior: bool) -> None:
-        self.stack, self._settings = stack, settings
+    def __init__(
+        self, stack: Stack, rows: StackedRows, settings: FitSettings, of_stack: FitSettings, has_prior: bool
+    ) -> None:
+        """`settings` are those of one model."""
+        self.stack, self._settings, self._of_stack = stack, settings, of_stack
         scores, self.expected = rows.expectations(stack)
         self.log_likelihoods = self.objectives = scores.tolist()
         if has_prior:
@@ -54,7 +57,7 @@ class _Scored:
 
     @cached_property
     def stepped(self) -> Stack:
-        return self.stack.m_step(self.expected, self.stack.settings(self._settings))
+        return self.stack.m_step(self.expected, self._of_stack)
 
     @cached_property
     def is_at_floor(self) -> Array:
@@ -95,6 +98,7 @@ class Lockstep:
         self._rows, self._work = StackedRows(skeleton, rows, options.engine), _work(skeleton, rows)
         self._has_prior = bool(self._settings.priors) or skeleton.log_prior(self._settings) != 0
         self._skeletons: dict[int, HMM] = {}
+        self._settings_by_count: dict[int, FitSettings] = {}
 
     def score(self, stack: Stack) -> list[Iterate]:
         """Where a run from each of the models begins. One that is impossible scores -inf."""
@@ -103,7 +107,11 @@ class Lockstep:
         return [_Member(scored, number, stack) for number in range(stack.count)]
 
     def _score(self, stack: Stack) -> _Scored:
-        return _Scored(stack, self._rows, self._settings, self._has_prior)
+        if stack.count not in self._settings_by_count:
+            self._settings_by_count[stack.count] = stack.settings(self._settings)
+        return _Scored(
+            stack, self._rows, self._settings, self._settings_by_count[stack.count], self._has_prior
+        )
 
     def advance(self, runs: list[EMRun], max_iter: int) -> None:
         """Advance the runs towards `max_iter` iterations, for as long as they are quicker together."""

@@ -1,7 +1,9 @@
 """Choosing how to fit: one run, counting, a search from many initial models, or direct maximisation."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from sojourn.state_order import state_order
 
 _DIRECT_RESTARTS = 8
 _RAW_STARTS, _MOST_RELABELLINGS, _RELABELLINGS_KEPT = 2, 45, 2
+_SMALL_LOSS = 5.0  # in log-likelihood
 
 
 class FitOutcome(NamedTuple):
@@ -78,30 +81,44 @@ def _under_restrictions(initialiser: Initialiser, data: TrainingSet, options: Fi
     """No M-step knows of single entries. So EM finds optima without them, and L-BFGS goes on from there."""
     template, rng = initialiser.template, options.rng
     skeleton, settings = options.restrictions.impose(initialiser.skeleton, options.settings, template)
+    restricted = replace(options, settings=settings)
     runs: list[Run] = []
-    groups = [[model] for model in _warm_models(initialiser, options)]
-    if not template.unset():
-        groups.append([skeleton])
-    elif template.emission.has_m_step:
-        search = Search(initialiser, data, options)
-        optima, runs = [run.model for run in search.finalists()], [*search.runs]
-        is_asymmetric = options.restrictions.tell_states_apart(skeleton) and not data.has_labels
-        groups += [_relabellings(model) if is_asymmetric else [model] for model in optima]
-        # A restriction may undo what made an optimum good, so begin nearer the clusterings too.
-        groups += [[initialiser.model(guess, rng)] for guess in initialiser.guesses(range(_RAW_STARTS), rng)]
-    else:
-        groups += [[initialiser.plain(own)] for own in rng.spawn(options.restarts or _DIRECT_RESTARTS)]
-    finalists, options = [], replace(options, settings=settings)
-    for group in groups:
-        vectors = (model.to_vector(settings, like=skeleton) for model in group)
-        begun = [LBFGSRun(skeleton.from_vector(vector, settings), data, options) for vector in vectors]
-        finalists += sorted(begun, key=lambda run: -run.current.objective)[:_RELABELLINGS_KEPT]
+    finalists: list[Run] = []
 
+    def climb(models: list[HMM]) -> None:
+        """From the most promising of these."""
+        vectors = (model.to_vector(settings, like=skeleton) for model in models)
+        begun = [LBFGSRun(skeleton.from_vector(vector, settings), data, restricted) for vector in vectors]
+        for run in sorted(begun, key=lambda run: -run.current.objective)[:_RELABELLINGS_KEPT]:
+            finalists.append(run.advance(options.max_iter))
+
+    @cache
     def standing(run: Run) -> tuple[bool, float]:
         return not judge(run.model, run.expectations, data, settings).collapsed.any(), run.current.objective
 
-    best = max((run.advance(options.max_iter) for run in finalists), key=standing)
-    return FitOutcome(best, template, skeleton, [run.history for run in (*runs, *finalists)])
+    def to_beat() -> float:
+        return max((score for is_sound, score in map(standing, finalists) if is_sound), default=-math.inf)
+
+    for model in _warm_models(initialiser, options):
+        climb([model])
+    if not template.unset():
+        climb([skeleton])
+    elif template.emission.has_m_step:
+        search = Search(initialiser, data, options)
+        optima, runs = search.finalists(), [*search.runs]
+        is_asymmetric = options.restrictions.tell_states_apart(skeleton) and not data.has_labels
+        for optimum in optima:
+            if optimum.may_reach(to_beat()):  # restrictions can only lower it
+                climb(_relabellings(optimum.model) if is_asymmetric else [optimum.model])
+        # A restriction may undo what made an optimum good, so then begin nearer the clusterings too.
+        if optima[0].current.objective - to_beat() > _SMALL_LOSS:
+            for guess in initialiser.guesses(range(_RAW_STARTS), rng):
+                climb([initialiser.model(guess, rng)])
+    else:
+        for own in rng.spawn(options.restarts or _DIRECT_RESTARTS):
+            climb([initialiser.plain(own)])
+    histories = [run.history for run in (*runs, *finalists)]
+    return FitOutcome(max(finalists, key=standing), template, skeleton, histories)
 
 
 def _relabellings(model: HMM) -> list[HMM]:

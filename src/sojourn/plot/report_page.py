@@ -14,8 +14,8 @@ from sojourn import summary
 from sojourn.analysis import residuals
 from sojourn.analysis.effects.covariates import Covariate, survey
 from sojourn.analysis.effects.result import Effects, covariate_names
+from sojourn.analysis.forecast.origin import future_columns
 from sojourn.analysis.forecast.result import forecast
-from sojourn.analysis.predictive import needed_covariates
 from sojourn.analysis.selection import Selection
 from sojourn.analysis.standard_errors import StandardErrors, settings_of, standard_errors
 from sojourn.common import formatting
@@ -260,7 +260,7 @@ def _forecast(
 ) -> Iterator[str]:
     if model.transitions.in_continuous_time:
         raise SojournError("it needs the times of the future rows; `sojourn forecast` takes them")
-    if needed_covariates(model):
+    if future_columns(model, model.emission.column_schema):
         raise SojournError("it needs the future values of the covariates; `sojourn forecast` takes them")
     last = data if len(data) == 1 else data.subset(np.array([len(data) - 1]))
     ahead = forecast(model, last, _STEPS_AHEAD)

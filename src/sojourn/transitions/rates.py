@@ -397,4 +397,4 @@ def _reachable(moves: bytes, size: int) -> Array:
     reaches = np.frombuffer(moves, bool).reshape(size, size) | np.eye(size, dtype=bool)
     for _ in range(size.bit_length()):
         reaches = reaches @ reaches
-    return np.array(reaches.nonzero())
+    return np.array(reaches.T.nonzero()[::-1])  # by target, as the forward pass takes them

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from sojourn.analysis.forecast.propagate import Propagation
-from sojourn.analysis.predictive import Predictor, named_schema, needed_covariates
+from sojourn.analysis.predictive import Predictor, named_schema
 from sojourn.common import limits
 from sojourn.common.arrays import ranges
 from sojourn.common.checks import require_count
@@ -41,7 +41,8 @@ def require_draws(draws: int) -> None:
 def future_columns(model: HMM, columns: ColumnSchema) -> tuple[str, ...]:
     """The covariates whose future values must be given. Those that are modelled are drawn instead."""
     followed = followed_columns(model.transitions, columns.modelled)
-    return tuple(name for name in needed_covariates(model, columns.inputs) if name not in followed)
+    read = dict.fromkeys((*columns.covariates, *model.transitions.covariate_names()))
+    return tuple(name for name in read if name not in followed)
 
 
 class Origin:

@@ -171,8 +171,12 @@ class Initialiser:
         emission = unset.emission.initialise(self.block, weights, rng, settings)
         model = self._with_matrices(like.replace(emission=emission), guesses, weights, rng)
         stack = Stack(self.without_chance_zeros(model, like), count)
-        if self.sample.covariates is not None:
-            stack = stack.with_transitions([self._around(emission, rng).transitions for _ in guesses])
+        if (covariates := self.sample.covariates) is not None:
+            # They serve a guess only to find a centre, and a skeleton that can be stacked has shown none.
+            transitions, own = self.template.transitions, self.settings.child("transitions")
+            stack = stack.with_transitions(
+                [transitions.guess(covariates[:0], size, rng, own) for _ in guesses]
+            )
         for number, guess in enumerate(guesses):
             stack = stack if guess.values is None else stack.with_member_values(number, guess.values)
         return stack
