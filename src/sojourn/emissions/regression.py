@@ -20,21 +20,19 @@ from sojourn.emissions.shared.covariance import (
     GaussianNoise,
     column_moments,
     random_rows,
-    resolved,
     variance_floor,
 )
+from sojourn.emissions.shared.least_squares import least_squares
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
 from sojourn.emissions.shared.regressors import WithRegressors, draw_in_order, read_names
 from sojourn.errors import DataError, ModelError
 from sojourn.kernels.clustering import standardise
-from sojourn.kernels.emission.cholesky import inverse_factors, is_definite
 from sojourn.kernels.simulate import add_lags
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 from sojourn.parameters.parameter import Parameter, as_floats, derived
 from sojourn.parameters.registry import built_in
 
-_COLLINEAR = 1e-11  # the share of its variance below which a direction among the regressors is only rounding
 _ROUNDING = 2e-15  # a residual this small, relative to the response, is none
 _VARIANCE_FIXED = FitSettings(fixed=frozenset({"variance"}))
 
@@ -230,10 +228,7 @@ class Regression(WithFormula, WithRegressors, GaussianNoise, separable_states=Tr
         return self._linear.moments(self._designed(block), weights, self._centres)
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
-        size = self.intercept.shape[1]
-        linear = statistics[:, -size:, :-size].copy()
-        linear[..., 1:] += linear[..., :1] * self._centres[:, None]  # from centred regressors to plain ones
-        by_mean, by_spread = self._linear.gradient(statistics[:, 0, 0], linear, statistics[:, -size:, -size:])
+        by_mean, by_spread = self._linear.gradient_of_moments(statistics[:, 0, 0], statistics, self._centres)
         gradient = {
             "intercept": by_mean[..., 0],
             "coefficients": by_mean[..., 1:],
@@ -247,30 +242,20 @@ class Regression(WithFormula, WithRegressors, GaussianNoise, separable_states=Tr
         return np.zeros(self._slopes[:, 0].shape) if self._centre is None else self._centre
 
     def _reestimate(self, statistics: Array, settings: FitSettings) -> Self:
-        """Regress the residuals, so that a direction on which the data are silent keeps its coefficient."""
-        weight, count = statistics[:, 0, 0], self._slopes.shape[2]
+        weight, fixed = statistics[:, 0, 0], settings.fixed
         moments = divide(statistics, weight[:, None, None], above=NO_DATA)
-        means, raw = moments[:, 0, 1:], moments[:, 1:, 1:]
-        spread = raw - means[:, :, None] * means[:, None]
-        centre, mean_residual = self._centres + means[:, :count], means[:, count:]
-        if "intercept" in settings.fixed:  # moments about the origin
-            means = np.hstack([centre, mean_residual])
-            raw = spread = spread + means[:, :, None] * means[:, None]
-        change = np.zeros(self._slopes.shape)
-        if count and "coefficients" not in settings.fixed:
-            change = _least_squares(spread, raw.diagonal(axis1=1, axis2=2)[:, :count])
-        scatter = (spread[:, count:, count:] - change @ spread[:, :count, count:]) * weight[:, None, None]
-        scatter = resolved(scatter, raw.diagonal(axis1=1, axis2=2)[:, count:] * weight[:, None])
-        moved = self.replace(_centre=centre, coefficients=self._slopes + change if count else None)
-        if "intercept" not in settings.fixed:
-            moved = moved.replace(
-                intercept=self.intercept + mean_residual - np.einsum("kdp,kp->kd", change, centre)
-            )
+        step = least_squares(moments, self._centres, "intercept" in fixed, "coefficients" in fixed)
+        scatter = step.scatter * weight[:, None, None]
+        moved = self.replace(
+            _centre=step.centres,
+            intercept=self.intercept + step.intercept_change,
+            coefficients=None if self.coefficients is None else self.coefficients + step.slope_change,
+        )
         if self.is_diagonal:
             return moved.with_estimated_covariance(
                 settings,
                 scatter.diagonal(axis1=1, axis2=2),
-                np.broadcast_to(weight[:, None], mean_residual.shape),
+                np.broadcast_to(weight[:, None], self.intercept.shape),
             )
         return moved.with_estimated_covariance(settings, scatter, weight)
 
@@ -399,27 +384,6 @@ def _with_column_axis(name: str, given: ArrayLike | None, n_axes: int) -> Array 
         return None
     value = as_floats(name, given)
     return value.reshape(len(value), *[1] * (n_axes - value.ndim), *value.shape[1:]) if value.ndim else value
-
-
-def _least_squares(spread: Array, squares: Array) -> Array:
-    """(K, D, P) from the covariances of regressors and residuals. `squares` (K, P) say what is rounding."""
-    count = squares.shape[1]
-    variance = spread.diagonal(axis1=1, axis2=2)[:, :count]
-    unit = divide(1.0, np.sqrt(np.where(variance > _COLLINEAR * squares, variance, 0.0)))[:, :, None]
-    correlation = unit * spread[:, :count, :count] * unit.swapaxes(1, 2)
-    inverse = _pseudo_inverse(correlation)
-    return np.asarray(unit * (inverse @ (unit * spread[:, :count, count:]))).swapaxes(1, 2)
-
-
-def _pseudo_inverse(correlation: Array) -> Array:
-    """Of each matrix. Only those that may be singular need their eigenvalues, which are dear."""
-    inverse = np.empty(correlation.shape)
-    is_regular = is_definite(correlation, _COLLINEAR * correlation.shape[1])
-    whiteners = inverse_factors(correlation[is_regular])[0]
-    inverse[is_regular] = whiteners.swapaxes(1, 2) @ whiteners
-    if not is_regular.all():
-        inverse[~is_regular] = np.linalg.pinv(correlation[~is_regular], rcond=_COLLINEAR, hermitian=True)
-    return inverse
 
 
 def _resting_level(effects: Array, drift: Array) -> Array:

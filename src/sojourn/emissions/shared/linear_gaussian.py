@@ -63,10 +63,15 @@ class LinearGaussian:
         if not len(rows):
             return
         size, precisions = self.intercepts.shape[1], self.precisions
-        responses, regressors = rows[:, :size], rows[:, size:]
+        missing = np.isnan(rows[:, :size])
         for states in slices(len(precisions), max(1, CELLS_AT_ONCE // (rows.size * size))):
-            offsets = responses - self.intercepts[states, None] - regressors @ self.slopes[states].mT
-            yield states, complete(offsets, np.isnan(responses), precisions[states], weights[states])
+            yield states, complete(self.residuals(rows, states), missing, precisions[states], weights[states])
+
+    def residuals(self, rows: Array, states: slice = slice(None)) -> Array:
+        """(K, n, D): the responses less each state's means."""
+        size = self.intercepts.shape[1]
+        offsets = rows[:, :size] - self.intercepts[states, None]
+        return np.asarray(offsets - rows[:, size:] @ self.slopes[states].mT)
 
     def gradient(self, weight: Array, linear: Array, squares: Array) -> tuple[Array, Array]:
         """The derivatives by Q coefficients of each response (K, D, Q), and by the covariance (K, D, D).
@@ -78,3 +83,10 @@ class LinearGaussian:
         precisions = self.precisions
         twice = precisions @ squares @ precisions - weight[:, None, None] * precisions
         return precisions @ linear, (twice + twice.swapaxes(1, 2)) / 4
+
+    def gradient_of_moments(self, weight: Array, moments: Array, centres: Array) -> tuple[Array, Array]:
+        """`gradient` by the intercepts and slopes (K, D, 1 + P), from `moments` about `centres`."""
+        size = self.intercepts.shape[1]
+        linear = moments[:, -size:, :-size].copy()
+        linear[..., 1:] += linear[..., :1] * centres[:, None]  # from centred regressors to plain ones
+        return self.gradient(weight, linear, moments[:, -size:, -size:])
