@@ -70,6 +70,12 @@ def sequences(frame, columns, **roles):
             {},
         ),
         (
+            "-c y,angle -e student-t --lags 1 --covariate x",
+            "y,angle,x",
+            sj.StudentT(Linear("x + lag(y) + lag(angle)")),
+            {},
+        ),
+        (
             "-c length -e gamma --covariate poly(X,2) --covariate 'shape ~ habitat'",
             "length,x,Habitat",
             sj.Gamma(shape=Linear("Habitat"), scale=Linear("poly(x, 2)")),

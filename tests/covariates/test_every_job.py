@@ -16,6 +16,14 @@ RATES = sj.Rates([[0, 0.2], [0.3, 0]], covariates="x", coefficients=[[0, 0.7], [
 MODELS = {
     "Poisson": sj.HMM(MATRIX, sj.Poisson(L("x + site", [0, 2.5], [[0.5, 0.4], [-0.3, 0]], levels=SITES))),
     "Student": sj.HMM(MATRIX, sj.StudentT(L("x", [0, 6], [1, -1]), [1, 1], 6)),
+    "joint t": sj.HMM(
+        MATRIX,
+        sj.StudentT(
+            L("x + lag(a) + lag(b)", [[0, 0], [6, 3]], [[[1, 0.3, 0], [0, 0.1, 0.2]]] * 2),
+            df=L("x", [2, 2], [0.2, 0]),
+            scatter=[[[1, 0.5], [0.5, 1]]] * 2,
+        ).with_response(("a", "b")),
+    ),
     "own past": sj.HMM(MATRIX, sj.Independent(y=sj.Weibull([3, 3], L("log(lag(y))", [0, 1], [0.3, 0.5])))),
     "symbols": sj.HMM(
         MATRIX,

@@ -167,12 +167,19 @@ class Linear(WithFormula):
         """(1 + P, n): ones, and then the centred terms of the formula's (n, R) cells."""
         return with_ones(self._formula.design(cells), self.centre)
 
+    def with_weights(self, weights: Array, typical_terms: Array) -> Self:
+        """A copy with these `weights` and `typical_terms`."""
+        return self.replace(**self.split(weights), _typical=typical_terms)
+
+    @property
+    def typical_terms(self) -> Array:
+        """(K, P): each state's mean terms, less the centre, if a fit has left them; and otherwise zero."""
+        return np.zeros((len(self.intercept), len(self.terms))) if self._typical is None else self._typical
+
     def typical_predictors(self) -> Array:
-        """(K, E): at each state's mean terms if a fit has left them, and otherwise at the centre."""
+        """(K, E): those at `typical_terms`."""
         weights = self.weights
-        if self._typical is None:
-            return weights[..., 0]
-        return np.asarray(weights[..., 0] + (weights[..., 1:] * self._typical[:, None]).sum(axis=2))
+        return np.asarray(weights[..., 0] + (weights[..., 1:] * self.typical_terms[:, None]).sum(axis=2))
 
     def guessed(self, predictors: Array, cells: Array) -> Self:
         """A copy whose unset parameters give these (K, E) `predictors` at the mean of the (n, R) `cells`."""

@@ -13,9 +13,9 @@ from sojourn.covariates.linear import Linear
 from sojourn.covariates.links import MULTINOMIAL_LOGIT, Link, link_of
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
-from sojourn.emissions.base import Emission, refuse_cells, require_emission
+from sojourn.emissions.base import Emission, Statistics, refuse_cells, require_emission
 from sojourn.emissions.schema import ColumnSchema
-from sojourn.emissions.shared.link_scale import Designs, LinkScale, Sums
+from sojourn.emissions.shared.link_scale import Designs, LinkScale, Scale, WithOwnScale
 from sojourn.emissions.shared.regressors import WithRegressors, draw_in_order, read_names
 from sojourn.errors import ModelError
 from sojourn.kernels.clustering import standardise
@@ -57,12 +57,7 @@ class Linked(WithRegressors, separable_states=True):
             raise ModelError(
                 f"a {type(family).__name__} of these parts cannot follow covariates; its parts can"
             )
-        for path, linear in links.items():
-            if not isinstance(linear, Linear) or path not in items or "state" not in items[path].axes:
-                known = ", ".join(own for own, item in items.items() if "state" in item.axes)
-                raise ModelError(
-                    f"{path} cannot follow covariates; in {type(family).__name__}, these can: {known}"
-                )
+        _require_linkable(family, links)
         unlinked = {path: item for path, item in items.items() if path not in links}
         links = {
             path: linear.replace(is_on_log_scale=bool(link_of(items[path].constraint, path).name))
@@ -81,9 +76,10 @@ class Linked(WithRegressors, separable_states=True):
 
     def _use(self, family: Emission) -> None:
         items = (item for item in family.walk() if item.path not in self.links)
-        self._assign(
-            _family=family, _own={item.path: Parameter(item.constraint, *item.axes) for item in items}
-        )
+        own = {item.path: Parameter(item.constraint, *item.axes) for item in items}
+        for path in self.declared().keys() - own.keys():  # as when `scatter` takes the place of `scale`
+            del vars(self)[path]
+        self._assign(_family=family, _own=own)
 
     def __getattr__(self, name: str) -> Any:
         links = vars(self).get("links", {})
@@ -96,6 +92,8 @@ class Linked(WithRegressors, separable_states=True):
         found = [path for path in (*links, *vars(self).get("_own", ())) if path.endswith(f".{name}")]
         if len(found) == 1:
             return getattr(self, found[0])
+        if any(name in self.aliases(path) for path in self.declared() if "." not in path):
+            return getattr(self.family, name)
         if name in self._family.arguments() and not isinstance(getattr(self._family, name), Component):
             return getattr(self._family, name)
         raise AttributeError(
@@ -106,7 +104,7 @@ class Linked(WithRegressors, separable_states=True):
         return vars(self).get("_own", {})  # type: ignore[no-any-return]
 
     def aliases(self, name: str) -> tuple[str, ...]:
-        return name, name.rpartition(".")[2]
+        return *self._family.aliases(name), name.rpartition(".")[2]
 
     def children(self) -> dict[str, Component]:
         return dict(self.links)
@@ -186,7 +184,9 @@ class Linked(WithRegressors, separable_states=True):
         return predictors
 
     @derived
-    def _scale(self) -> LinkScale:
+    def _scale(self) -> Scale:
+        if isinstance(self._typical, WithOwnScale):
+            return self._typical.link_scale(self.links)
         return LinkScale(self._typical, self.links)
 
     # From data to blocks.
@@ -213,7 +213,9 @@ class Linked(WithRegressors, separable_states=True):
     def bind(self, data: Schema) -> Self:
         named = self._named_for(data)
         bound = named.replace(links={path: own.with_bound_formula(data) for path, own in self.links.items()})
-        bound._use(named.family.bind(named._of_family(data)).for_links())
+        family = named.family.bind(named._of_family(data))
+        _require_linkable(family, self.links)  # the data may have decided which parameters it has
+        bound._use(family)
         bound._assign(**{path: vars(self).get(path) for path in bound.declared()})
         return bound
 
@@ -285,16 +287,16 @@ class Linked(WithRegressors, separable_states=True):
         density[np.isinf(block).any(axis=1)] = -np.inf  # which `check` then names
         return density
 
-    def statistics(self, block: Array, weights: Array) -> Sums:
+    def statistics(self, block: Array, weights: Array) -> Statistics:
         return self._scale.statistics(*self._designed(block), weights)
 
-    def gradient(self, statistics: Sums) -> dict[str, Array]:
+    def gradient(self, statistics: Statistics) -> dict[str, Array]:
         found = self._scale.gradient(statistics)
         for path, linear in self.links.items():
             found |= prefixed(path, linear.split(found.pop(path)))
         return found
 
-    def _reestimate(self, statistics: Sums, settings: FitSettings) -> Self:
+    def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         found = self._scale.stepped(statistics, settings)
         return self.replace(links={path: found.pop(path) for path in self.links}, **found)
 
@@ -345,23 +347,16 @@ class Linked(WithRegressors, separable_states=True):
         return self._typical.sort_key()
 
     def log_tails(self, values: Array, block: Array, column: int) -> Array:
-        def tails(family: Emission, own: Array, rows: slice) -> Array:
-            return family.log_tails(values[rows], own, column)
-
-        return self._scale.by_row(tails, *self._designed(block))
+        return self._scale.log_tails(values, *self._designed(block), column)
 
     def expectation(self, block: Array) -> Array:
-        def means(family: Emission, own: Array, rows: slice) -> Array:
-            return np.moveaxis(family.expectation(own), 2, 0)
-
-        return np.moveaxis(self._scale.by_row(means, *self._designed(block)), 0, 2)
+        return self._scale.expectation(*self._designed(block))
 
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         """A term that is missing, as a lag is in a first row, is taken to be at its centre."""
 
         def draw(states: Array, block: Array) -> Array:
-            own, designs = self._designed(block)
-            return self._scale.in_each_row(states, designs).sample(np.arange(len(states)), own, rng)
+            return self._scale.sample(states, *self._designed(block), rng)
 
         return draw_in_order(self, states, block, draw)
 
@@ -384,6 +379,16 @@ class Linked(WithRegressors, separable_states=True):
         unknown = {path: np.full(linear.weights.shape[:2], np.nan) for path, linear in self.links.items()}
         others = self._with_predictors(unknown).describe(names)
         return lines | {title: line for title, line in others.items() if not np.isnan(line).any()}
+
+
+def _require_linkable(family: Emission, links: Mapping[str, Linear]) -> None:
+    by_state = [item.path for item in family.walk() if "state" in item.axes]
+    for path, linear in links.items():
+        if not isinstance(linear, Linear) or path not in by_state:
+            known = ", ".join(by_state)
+            raise ModelError(
+                f"{path} cannot follow covariates; in {type(family).__name__}, these can: {known}"
+            )
 
 
 def following(kind: type[Emission], values: tuple[Any, ...], named: Mapping[str, Any]) -> Emission:

@@ -1,20 +1,23 @@
 """Real numbers with heavy tails."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from sojourn.common import limits
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_choice
+from sojourn.covariates.linear import Linear
 from sojourn.data.schema import Schema
-from sojourn.emissions.base import FLOOR_MARGIN, Limits, Statistics
+from sojourn.emissions.base import FLOOR_MARGIN, Emission, Limits, Statistics
 from sojourn.emissions.gaussian import Gaussian
 from sojourn.emissions.shared import log_cdf
-from sojourn.emissions.shared.covariance import column_moments, random_rows, resolved, variance_floor
-from sojourn.emissions.shared.multivariate_t import MultivariateT
-from sojourn.emissions.shared.shape_newton import DIFFERENCE_STEP, ShapeByNewton, usable_curvature
+from sojourn.emissions.shared.covariance import column_moments, random_rows, variance_floor
+from sojourn.emissions.shared.link_scale import LinkScale, Scale, WithOwnScale
+from sojourn.emissions.shared.linked_t import LinkedT
+from sojourn.emissions.shared.multivariate_t import MultivariateT, inverse_dfs, location_step
+from sojourn.emissions.shared.shape_newton import ShapeByNewton, usable_curvature
 from sojourn.emissions.shared.special import log_rising, log_rising_slope
 from sojourn.emissions.shared.univariate import HeavyTailed
 from sojourn.errors import ModelError
@@ -35,7 +38,7 @@ _DF_BY_STATE = Parameter(Positive(), "state")
 
 
 @built_in
-class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
+class StudentT(ShapeByNewton, HeavyTailed, WithOwnScale, separable_states=True):
     """Real numbers with heavy tails, by Student's t distribution, in one column or D.
 
     Args:
@@ -44,8 +47,8 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
         df: The degrees of freedom: (K,), or (K, D) for independent columns, or one number that all states
             share. A fit keeps it between 0.5 and 1e8.
         structure: "full" for the multivariate t, whose columns are correlated and share their outliers, or
-            "diag" for independent columns. It defaults to "diag" if `scale` or `df` is given as (K, D), and
-            otherwise to "full". One column needs neither, and leaves it None.
+            "diag" for independent columns. It defaults to "diag" if `scale` or `df` is given as (K, D) or
+            `scale` is a `Linear`, and otherwise to "full". One column needs neither, and leaves it None.
         scatter: (K, D, D), in place of `scale`, for the full structure. The covariance is
             `scatter * df / (df - 2)`.
 
@@ -146,9 +149,7 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
 
     @derived
     def _inverses(self) -> Array:
-        """1 / df, and a value near it, for a second gradient and so a curvature."""
-        inverse = self.inverse_shape
-        return np.array([inverse, inverse + DIFFERENCE_STEP * (inverse + 0.01)])
+        return inverse_dfs(self.by_column("df"))
 
     @derived
     def _density_terms(self) -> Array:
@@ -183,13 +184,27 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
     def cell_limits(self, settings: FitSettings) -> Limits:
         return super().cell_limits(settings) | {"scale": (np.sqrt(self.floored(settings, 0.0)), np.inf)}
 
-    def for_links(self) -> Self:
-        if self._is_joint:
+    @classmethod
+    def linked(cls, arguments: dict[str, Any], links: dict[str, Linear]) -> Emission:
+        """A scale that follows covariates, like a `df` for each column, needs independent columns."""
+        is_full = arguments.get("structure") == "full" or arguments.get("scatter") is not None
+        if "scale" in links and is_full:
             raise ModelError(
-                "a multivariate t cannot follow covariates: model one column, or give structure='diag' if "
-                "the columns are uncorrelated"
+                "the scale of a multivariate t cannot follow covariates, though its location and df can; "
+                "for independent columns, give structure='diag'"
             )
-        return self
+        has_several_dfs = "df" in links and np.shape(links["df"].intercept)[1:] > (1,)
+        if ("scale" in links or has_several_dfs) and not is_full and arguments.get("structure") is None:
+            arguments = arguments | {"structure": "diag"}
+        return super().linked(arguments, links)
+
+    def link_scale(self, links: Mapping[str, Linear]) -> Scale:
+        # A subclass with its own density has other derivatives.
+        return LinkedT(self, links) if self._is_joint and self.has_cell_density else LinkScale(self, links)
+
+    @property
+    def _no_regressors(self) -> Array:
+        return np.empty((len(self.location), 0))
 
     def statistics(self, block: Array, weights: Array) -> Statistics:
         """(6, K, D): the weight, three moments weighted by each row's latent precision, and two for df.
@@ -197,7 +212,7 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
         Those of the full structure are `MultivariateT.moments`.
         """
         if self._is_joint:
-            return self._joint.moments(block, weights, self._inverses)
+            return self._joint.moments(block, weights, self._inverses, self._no_regressors)
         return damped_moments(block, weights, self._moment_terms)
 
     def _by_inverse_df(self, statistics: Array) -> Array:
@@ -210,8 +225,8 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
     def gradient(self, statistics: Statistics) -> dict[str, Array]:
         if self._is_joint:
             products, (weight, _, _, by_inverse, _) = statistics
-            by_location, by_scatter = self._joint.normal.gradient(
-                weight[:, 0], products[:, 1:, :1], products[:, 1:, 1:]
+            by_location, by_scatter = self._joint.normal.gradient_of_moments(
+                weight[:, 0], products, self._no_regressors
             )
             by_others = self.as_stored(location=by_location[..., 0]) | {"scatter": by_scatter}
             return by_others | self.shape_gradient(by_inverse)
@@ -221,7 +236,9 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
 
     def _reestimate(self, statistics: Statistics, settings: FitSettings) -> Self:
         if self._is_joint:
-            return self._reestimate_jointly(statistics, settings)
+            step = location_step(statistics, self._no_regressors, "location" in settings.fixed, True)
+            location = self.by_column("location") + step.intercept_change
+            return self.with_joint_estimates(settings, statistics, location, step.scatter)
         (weight, precision, first, second), scale = statistics[:4], self.by_column("scale")
         shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
         # Dividing by the latent precisions, not the weights, reaches the same fixed point sooner.
@@ -237,23 +254,35 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
         stepped = stepped.replace(_central=divide(precision, weight * (1 + self._inverses[0])))
         return stepped.with_estimates(settings, weight, location=location, scale=np.sqrt(variance))
 
-    def _reestimate_jointly(self, statistics: tuple[Array, Array], settings: FitSettings) -> Self:
-        products, totals = statistics
-        precision, first, second = products[:, 0, :1], products[:, 0, 1:], products[:, 1:, 1:]
+    def with_joint_estimates(
+        self,
+        settings: FitSettings,
+        moments: tuple[Array, Array],
+        location: Array,
+        left: Array,
+        has_one_df: bool = True,
+    ) -> Self:
+        """The rest of the full structure's M-step, after `location_step` on these `moments`.
+
+        That gave `location` (K, D), and `left` (K, D, D), the scatter of the residuals. `has_one_df` says
+        whether all of a state's rows have the same `df`.
+        """
+        (products, totals), width = moments, location.shape[1]
         (weight, present, squares), of_normal = totals[:3], _settings_of_normal(settings)
-        shift = np.zeros(first.shape) if "location" in settings.fixed else divide(first, precision)
-        # Both short cuts, in the divisor and in the step of df, need a scatter that can shrink as a whole.
+        precision, whiteners = products[:, 0, :1], self._joint.normal.whiteners
+        total = left * precision[..., None]
+        # Both short cuts, in the divisor and in the step of df, need one df and a scatter that can shrink
+        # as a whole.
         is_at_floor = (self._normal.share_at_floor(of_normal) > 0).any(axis=1, keepdims=True)
-        is_free = np.asarray(~is_at_floor & ("scatter" not in settings.fixed))
+        is_free = np.asarray(~is_at_floor & ("scatter" not in settings.fixed and has_one_df))
         size = divide(present, weight, 1.0)
         ratio = np.where(is_free, divide(squares, size * precision, 1.0), 1.0)
-        reach = np.abs(self._joint.normal.whiteners @ shift[..., None]).max(axis=1)
-        is_settled = (reach < 1) & (ratio > 0.5) & (ratio < 2)
+        moved = (whiteners @ (products[:, -width:, -width:] - total) * whiteners).sum(axis=2)
+        is_settled = (moved.max(axis=1, keepdims=True) < precision) & (ratio > 0.5) & (ratio < 2)
         stepped, factor = self._with_df_step(
             settings, weight, totals[3:], squares - present, size, is_free, is_settled
         )
-        stepped = stepped.with_estimates(settings, weight, location=self.by_column("location") + shift)
-        total = resolved(second - shift[..., None] * first[:, None], precision * shift * shift)
+        stepped = stepped.with_estimates(settings, weight, location=location)
         total = total * np.where(is_free, factor * divide(weight, precision, 1.0), 1.0)[..., None]
         scatter = stepped._normal.with_estimated_covariance(of_normal, total, weight[:, 0]).covariance
         unfloored = divide(total, weight[..., None], scatter, above=NO_DATA)
@@ -301,8 +330,12 @@ class StudentT(ShapeByNewton, HeavyTailed, separable_states=True):
     def sample(self, states: Array, block: Array, rng: np.random.Generator) -> Array:
         location, scale, df = (self.by_column(name)[states] for name in ("location", "scale", "df"))
         if self._is_joint:
-            return np.asarray(location + self._normal.noise(states, rng) * np.sqrt(df / rng.chisquare(df)))
+            return np.asarray(location + self.joint_noise(states, df, rng))
         return np.asarray(location + scale * rng.standard_t(df))
+
+    def joint_noise(self, states: Array, df: Array, rng: np.random.Generator) -> Array:
+        """(n, D): draws about zero in the full structure, each with its own `df` (n, 1)."""
+        return np.asarray(self._normal.noise(states, rng) * np.sqrt(df / rng.chisquare(df)))
 
     def guess(self, block: Array, n_states: int, rng: np.random.Generator) -> Self:
         winsorised, size = self.clustering_features(block, rng), block.shape[1]

@@ -126,9 +126,6 @@ class ZeroInflated(Summed, Wrapper, separable_states=True):
     def has_cell_density(self) -> bool:
         return super().has_cell_density and self.family.has_cell_density
 
-    def for_links(self) -> Self:
-        return self.replace(family=self.family.for_links())
-
     def statistics(self, block: Array, weights: Array) -> Statistics:
         rest, flags = split_zeros(block)
         present, zeros = cell_sums(FLAGS, flags, weights)

@@ -5,13 +5,13 @@ second derivatives, and products with the designs turn those into sums that add 
 that follows no covariates has a design of ones.
 
 A family with `cell_log_density` is taken a column at a time. Any other is given a state of its own for each
-pair of a row and a state, a few rows at a time.
+pair of a row and a state, a few rows at a time. One that has a better way supplies its own `Scale`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from itertools import combinations, combinations_with_replacement
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from sojourn.common.arrays import Array, divide, slices
 from sojourn.covariates.linear import Linear
 from sojourn.covariates.links import IDENTITY, Link, link_of
 from sojourn.covariates.newton import newton_steps
-from sojourn.emissions.base import Emission, Limits
+from sojourn.emissions.base import Emission, Limits, Statistics
 from sojourn.parameters.component import Declared
 from sojourn.parameters.estimation import NO_DATA, FitSettings
 
@@ -78,19 +78,64 @@ class Designs(NamedTuple):
             total += own.reshape(-1, n_rows).sum(axis=0)
         return np.asarray(np.isfinite(total))
 
+    def without_gaps(self) -> "Designs":
+        """A copy in which a term that is missing is at its centre."""
+        filled = ({path: np.where(np.isfinite(own), own, 0.0) for path, own in each.items()} for each in self)
+        return Designs(*filled)
+
+    def predictors(self, path: str, weights: Array) -> Array:
+        """(..., n), from a parameter's `weights` (..., 1 + P)."""
+        return np.asarray(weights @ self.matrices[path] + self.offsets.get(path, 0.0))
+
 
 NO_DESIGNS = Designs({}, {})
 
 
-class LinkScale:
-    """`family` has a value for every parameter, but those in `links` follow them instead."""
+class Scale(Protocol):
+    """What `Linked` asks of a family whose parameters differ by row: `Emission`'s jobs, given the designs.
 
-    def __init__(self, family: Emission, links: Mapping[str, Linear]) -> None:
+    A row that lacks a covariate adds nothing to densities and sums, and has NaN for its tails and means. It
+    is drawn as if that term were at its centre.
+    """
+
+    def log_density(self, block: Array, designs: Designs) -> Array: ...
+
+    def log_tails(self, values: Array, block: Array, designs: Designs, column: int) -> Array: ...
+
+    def expectation(self, block: Array, designs: Designs) -> Array: ...
+
+    def sample(self, states: Array, block: Array, designs: Designs, rng: np.random.Generator) -> Array: ...
+
+    def statistics(self, block: Array, designs: Designs, weights: Array) -> Statistics: ...
+
+    def gradient(self, sums: Statistics) -> dict[str, Array]:
+        """By path: the derivative by a parameter's value, or if it has a `Linear`, by that one's weights."""
+
+    def stepped(self, sums: Statistics, settings: FitSettings) -> dict[str, Array | Linear]:
+        """By path, after one step: each `Linear`, and the value of any other parameter that has moved."""
+
+
+class WithOwnScale:
+    """A family that chooses its `Scale`. Any other gets a `LinkScale`."""
+
+    def link_scale(self, links: Mapping[str, Linear]) -> Scale:
+        """That of this family, when the parameters in `links` follow them in place of their values."""
+        raise NotImplementedError
+
+
+class LinkScale:
+    """The `Scale` of any `family`. It has a value for every parameter, but those in `links` follow them.
+
+    Given `only`, the path of a parameter that all columns share, it serves just for that one's `gradient`
+    and `stepped`, from sums that were made elsewhere.
+    """
+
+    def __init__(self, family: Emission, links: Mapping[str, Linear], only: str | None = None) -> None:
         self._family, self._is_cellwise, self.n_states = family, family.has_cell_density, family.n_states or 1
-        self.n_columns = count_columns(family)
+        self.n_columns = 1 if only else count_columns(family)
         self._parameters: list[_Parameter] = []
         begin = 0
-        for item in family.walk():
+        for item in (own for own in family.walk() if only in (None, own.path)):
             link, linear = link_of(item.constraint, item.path), links.get(item.path)
             own = linear.weights if linear else link.forward(item.value)[..., None]
             leading = (self.n_states, self.n_columns) if "state" in item.axes else (1, 1)
@@ -132,9 +177,7 @@ class LinkScale:
         for parameter in self._parameters:
             weights, path = parameter.weights[:, 0 if parameter.is_shared else column], parameter.item.path
             own = weights.swapaxes(0, 1)
-            found.append(
-                own @ designs.matrices[path] + designs.offsets.get(path, 0.0) if parameter.linear else own
-            )
+            found.append(designs.predictors(path, own) if parameter.linear else own)
         return found
 
     def _by_path(self, predictors: list[Array]) -> dict[str, Array]:
@@ -152,7 +195,26 @@ class LinkScale:
             each = ([[own[:, point] for own in predictors]] for point in range(predictors[0].shape[1]))
             return np.array([self._paired(_log_density, cells.T, columns)[0].T for columns in each])
 
-    def by_row(self, job: Callable[[Emission, Array, slice], Array], block: Array, designs: Designs) -> Array:
+    def log_tails(self, values: Array, block: Array, designs: Designs, column: int) -> Array:
+        def tails(family: Emission, own: Array, rows: slice) -> Array:
+            return family.log_tails(values[rows], own, column)
+
+        return self._by_row(tails, block, designs)
+
+    def expectation(self, block: Array, designs: Designs) -> Array:
+        def means(family: Emission, own: Array, rows: slice) -> Array:
+            return np.moveaxis(family.expectation(own), 2, 0)
+
+        return np.moveaxis(self._by_row(means, block, designs), 0, 2)
+
+    def sample(self, states: Array, block: Array, designs: Designs, rng: np.random.Generator) -> Array:
+        """Each row is a state of its own."""
+        rows = np.arange(len(states))
+        return self._with_states(self._known_predictors(designs), rows, states).sample(rows, block, rng)
+
+    def _by_row(
+        self, job: Callable[[Emission, Array, slice], Array], block: Array, designs: Designs
+    ) -> Array:
         """(..., n, K): `job(family, rows of the block, their slice)`, with each row's own parameters.
 
         It is NaN for a row that lacks a covariate.
@@ -162,7 +224,7 @@ class LinkScale:
 
     def _known_predictors(self, designs: Designs) -> list[list[Array]]:
         """For each column, `_predictors`, with a term that is missing taken to be at its centre."""
-        known = Designs(*({path: np.nan_to_num(own) for path, own in each.items()} for each in designs))
+        known = designs.without_gaps()
         return [self._predictors(column, known) for column in range(self.n_columns)]
 
     def _paired(
@@ -177,10 +239,6 @@ class LinkScale:
             every = job(family, np.asfortranarray(block[rows]), rows)
             found.append(every[..., row_of, np.arange(count * size)].reshape(*every.shape[:-1], size))
         return np.concatenate(found, axis=-2)
-
-    def in_each_row(self, states: Array, designs: Designs) -> Emission:
-        """The family with n states, of which state t is `states[t]` under row t's covariates."""
-        return self._with_states(self._known_predictors(designs), np.arange(len(states)), states)
 
     def _with_states(self, columns: list[list[Array]], rows: Array, states: Array) -> Emission:
         values = {}
@@ -266,7 +324,6 @@ class LinkScale:
                 curvature[:, columns, rows] -= bend.mT
 
     def gradient(self, sums: Sums) -> dict[str, Array]:
-        """By path: the derivative by a parameter's value, or if it has a `Linear`, by that one's weights."""
         found = {}
         for parameter in self._parameters:
             own, value = sums.gradient[..., parameter.span], parameter.item.value
@@ -279,7 +336,7 @@ class LinkScale:
         return found
 
     def stepped(self, sums: Sums, settings: FitSettings) -> dict[str, Array | Linear]:
-        """By path, after one Newton step: each parameter's value, or its `Linear`."""
+        """One Newton step."""
         gradient, moments = sums.gradient, sums.moments
         limits, is_free = self._family.cell_limits(settings), np.ones(gradient.shape, bool)
         for parameter in self._parameters:
@@ -296,8 +353,8 @@ class LinkScale:
                 typical, (low, high) = (weights * means).sum(axis=-1), self._limits_of(parameter, limits)
                 weights[..., 0] += np.where(step[..., 0] != 0, np.clip(typical, low, high) - typical, 0.0)
             if parameter.linear:
-                own = parameter.linear.split(weights.reshape(parameter.linear.weights.shape))
-                found[path] = parameter.linear.replace(**own, _typical=means[:, 0, 0, 1:])
+                own = weights.reshape(parameter.linear.weights.shape)
+                found[path] = parameter.linear.with_weights(own, means[:, 0, 0, 1:])
             elif step.any():
                 is_moved = parameter.value(weights) != parameter.value(parameter.weights)
                 found[path] = np.where(is_moved, parameter.value(weights), parameter.item.value)
