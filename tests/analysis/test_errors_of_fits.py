@@ -205,3 +205,28 @@ def test_a_taylor_rule_with_shared_slopes_matches_statsmodels(shared_data):
     assert errors.table["p_value"][errors.table["parameter"] == "slope on ogap"] == pytest.approx(
         0.001476, rel=0.01
     )
+
+
+def test_a_probability_estimated_at_zero_is_on_the_boundary():
+    fit = sj.fit("aaab" * 10, sj.Categorical(symbols="abc"), 1)
+    errors = sj.standard_errors(fit)
+    assert fit.model.emission.probabilities[0, 2] == 0
+    assert ("P(c)", 0, "boundary") in rows(errors.table, "parameter", "value", "note")
+    assert errors.estimate("probabilities").note.tolist() == [["", "", "boundary"]]
+    assert errors["probabilities"][0, :2] == pytest.approx((0.75 * 0.25 / 40) ** 0.5, rel=1e-3)
+    assert errors.at_maximum
+
+
+def test_a_state_that_shows_one_symbol_has_all_its_probabilities_on_the_boundary():
+    data = sj.Sequences("aaaabcbb" * 10, labels=[0, 0, 0, 0, 1, 1, 1, 1] * 10)
+    table = sj.standard_errors(sj.fit(data, sj.Categorical())).table
+    notes = [note for title, note in rows(table, "parameter", "note") if title.startswith("P(")]
+    assert notes == ["boundary", "boundary", "boundary", "", "boundary", ""]
+
+
+def test_a_probability_given_as_zero_has_no_row():
+    fit = sj.fit("aaab" * 10, sj.Categorical([[0.5, 0.5, 0]], "abc"), 1)
+    assert [title for title in sj.standard_errors(fit).table["parameter"] if "P(" in title] == [
+        "P(a)",
+        "P(b)",
+    ]

@@ -15,21 +15,20 @@ Columns = dict[str, Array]
 _ZERO = 1e-9  # a value on the boundary that is smaller is shown as 0
 
 
-def parameters(uncertainty: Uncertainty, level: float) -> Columns:
-    """As `StandardErrors.table`."""
-    model = uncertainty.model
+def parameters(model: HMM, uncertainty: Uncertainty, level: float) -> Columns:
+    """As `StandardErrors.table`. The only zeros in `uncertainty.model` are those that get no row."""
     lines = model.describe()
     labels = [
         (title, str(state) if len(line) == model.n_states else "all")
         for title, line in lines.items()
         for state in model.states[: len(line)]
     ]
-    found = uncertainty.estimate(_all_lines, level)
+    found = uncertainty.estimate(_all_lines, level)._replace(value=_all_lines(model))
     is_slope = np.concatenate([[isinstance(line, Slopes)] * len(line) for line in lines.values()])
     p_values = np.full(len(labels), np.nan)
     p_values[is_slope] = [math.erfc(abs(z) / 2**0.5) for z in found.value[is_slope] / found.error[is_slope]]
     columns = dict(zip(("parameter", "state"), np.array(labels).T, strict=True)) | found._asdict()
-    return rows_of(columns | {"p_value": p_values}, ~are_absent(model, _all_lines))
+    return rows_of(columns | {"p_value": p_values}, ~are_absent(uncertainty.model, _all_lines))
 
 
 def ratios(model: HMM, table: Columns) -> Columns:

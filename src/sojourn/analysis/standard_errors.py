@@ -25,10 +25,13 @@ from sojourn.learn.template import check_priors, read_settings
 from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
+from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
+
+_FREE_ZERO = 1e-300  # stands for a zero that was estimated, since an exact one is structural
 
 NOT_AT_MAXIMUM = (
     "the model is not at a maximum of the likelihood of these data, so its standard errors do not hold: "
@@ -49,8 +52,8 @@ class StandardErrors(Mapping[str, Array]):
         array([1.])
     """
 
-    def __init__(self, uncertainty: Uncertainty, level: float) -> None:
-        self.model, self.at_maximum = uncertainty.model, uncertainty.information.at_maximum
+    def __init__(self, model: HMM, uncertainty: Uncertainty, level: float) -> None:
+        self.model, self.at_maximum = model, uncertainty.information.at_maximum
         self.uncertainty, self.level = uncertainty, level
 
     def __getitem__(self, name: str) -> Array:
@@ -97,7 +100,8 @@ class StandardErrors(Mapping[str, Array]):
             array([7.])
         """
         read = self._reader(what) if isinstance(what, str) else what
-        return self.uncertainty.estimate(read, self.level if level is None else level)
+        found = self.uncertainty.estimate(read, self.level if level is None else level)
+        return found._replace(value=np.array(read(self.model), float))
 
     @cached_property
     def table(self) -> dict[str, Array]:
@@ -105,8 +109,10 @@ class StandardErrors(Mapping[str, Array]):
 
         They are "parameter", "state", the fields of `Estimate`, and "p_value": that of a two-sided Wald test
         that a slope is 0, and NaN in other rows. Forbidden moves and other structural zeros have no row.
+        An emission's probability that was estimated at 0 has one if the errors are those of a `Fit` in which
+        no zero was structural. Otherwise nothing tells the two kinds apart.
         """
-        return error_tables.parameters(self.uncertainty, self.level)
+        return error_tables.parameters(self.model, self.uncertainty, self.level)
 
     @cached_property
     def ratios(self) -> dict[str, Array]:
@@ -179,7 +185,8 @@ def standard_errors(
     half_width(level)
     partitions, chosen = resolve(data_of(model, x), engine)
     settings = settings_of(model, partitions.schema(), fixed, shared, priors)
-    model = model.model if isinstance(model, Fit) else model
+    fitted = model.model if isinstance(model, Fit) else model
+    model = _with_free_zeros(model, settings) if isinstance(model, Fit) else model
     check_priors(model, settings)
     what = "parameters for standard errors"
     limits.require(model.count_free(settings), limits.ERROR_PARAMETERS, what)
@@ -193,7 +200,7 @@ def standard_errors(
         information = Information.of(Objective(model, data, RunOptions(settings, chosen)))
     if not information.at_maximum:
         warnings.warn(NOT_AT_MAXIMUM, FitWarning, stacklevel=2)
-    return StandardErrors(Uncertainty(model, information, settings), level)
+    return StandardErrors(fitted, Uncertainty(model, information, settings), level)
 
 
 def data_of(subject: Fit | HMM, x: PartitionedData | None) -> PartitionedData:
@@ -231,6 +238,20 @@ def settings_of(
                 f"the model's {own.path} is not as fixed= and shared= say; give those of its fit"
             )
     return settings
+
+
+def _with_free_zeros(fit: Fit, settings: FitSettings) -> HMM:
+    """The fit's model, with a stand-in for each probability of its emission that was estimated at 0.
+
+    A fit keeps only the number of its free parameters. That settles which zeros were free if all were.
+    """
+    model = fit.model
+    without_zeros = model.with_values({item.path: np.full(item.value.shape, 0.5) for item in model.walk()})
+    if without_zeros.count_free(settings) != fit.n_parameters:
+        return model
+    rows = (own for own in model.emission.free(settings.child("emission")) if type(own.constraint) is Simplex)
+    lifted = {item.path: np.maximum(item.value, _FREE_ZERO) for item in rows}
+    return model.replace(emission=model.emission.with_values(lifted))
 
 
 def _read(path: str, attribute: str, model: HMM) -> Array:
