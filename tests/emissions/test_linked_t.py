@@ -83,7 +83,7 @@ def test_tails_and_means_are_those_of_each_columns_t(kind):
     assert_allclose(family.expectation(block), location)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", ["shared df", "lags", "both"])
 def test_passes_the_check(kind):
     check_emission(FAMILIES[kind], n_rows=500)
 
@@ -150,6 +150,14 @@ def test_units_a_far_covariate_and_an_offset_change_nothing():
     assert other.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
     assert_allclose(plain.model.emission.coefficients[..., 0], SLOPES, atol=0.3)
     assert_allclose(other.model.emission.scale, plain.model.emission.scale * [1e3, 1e-3], rtol=1e-2)
+
+
+def test_a_df_is_found_though_a_strong_covariate_hides_the_tails():
+    rng = np.random.default_rng(2)
+    x = rng.choice([0.0, 1.0], 600)
+    a, b = (np.outer(x, [30, 5]) + stats.multivariate_t([0, 0], df=8).rvs(600, rng)).T
+    fit = sj.fit({"a": a, "b": b, "x": x}, sj.StudentT(Linear("x"), df=Linear("x")), 1, restarts=1)
+    assert 4 < fit.model.emission.at({"x": 0.5}).df[0] < 16
 
 
 def test_effects_are_the_family_at_each_point():

@@ -20,7 +20,7 @@ from sojourn.emissions.shared.regressors import WithRegressors, draw_in_order, r
 from sojourn.errors import ModelError
 from sojourn.kernels.clustering import standardise
 from sojourn.parameters.component import Component
-from sojourn.parameters.estimation import FitSettings, prefixed
+from sojourn.parameters.estimation import NO_SETTINGS, FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
 from sojourn.parameters.registry import built_in
 
@@ -314,11 +314,15 @@ class Linked(WithRegressors, separable_states=True):
     def _around(self, family: Emission, block: Array) -> Self:
         """A copy whose unset parameters make it this family at the block's mean covariates."""
         values, cells, links = {item.path: item.value for item in family.walk()}, self._cut(block)[1], {}
+        limits = family.cell_limits(NO_SETTINGS)
         for path, linear in self.links.items():
             predictors = self._links[path].forward(value := values.pop(path)).reshape(len(value), -1)
             if self.is_discrete:  # a state that showed only zeros would be slow to leave the boundary
                 is_far = (predictors < -_AT_BOUNDARY) | (value.max() <= 1) & (predictors > _AT_BOUNDARY)
                 predictors = np.where(is_far, np.sign(predictors) * _NEAR_BOUNDARY, predictors)
+            # So would a shape that stands for infinity, such as the `df` of rows that look normal.
+            is_endless = value.reshape(len(value), -1) >= limits[path][1] if path in limits else False
+            predictors = np.where(is_endless, np.minimum(predictors, _NEAR_BOUNDARY), predictors)
             links[path] = linear.guessed(predictors, cells[path])
         return self.replace(links=links, **values)
 
