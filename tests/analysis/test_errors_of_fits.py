@@ -230,3 +230,13 @@ def test_a_probability_given_as_zero_has_no_row():
         "P(a)",
         "P(b)",
     ]
+
+
+def test_given_and_estimated_zeros_are_told_apart_after_reordering():
+    data = sj.Sequences("aabbddda" * 10, labels=[0, 0, 0, 0, 1, 1, 1, 1] * 10)
+    given = sj.HMM(MATRIX, sj.Categorical([[0.4, 0.4, 0.2, 0], [0.4, 0, 0.2, 0.4]], "abcd"))
+    found = rows(sj.standard_errors(sj.fit(data, given)).table, "parameter", "state", "note")
+    assert {("P(c)", "0", "boundary"), ("P(c)", "1", "boundary")} <= set(found)
+    assert not {("P(d)", "0"), ("P(b)", "1")} & {row[:2] for row in found}
+    turned = sj.standard_errors(sj.fit("aabbddda" * 10, given, order_by="-P(d)")).table
+    assert not {("P(d)", "1"), ("P(b)", "0")} & set(rows(turned, "parameter", "state"))

@@ -25,7 +25,6 @@ from sojourn.learn.template import check_priors, read_settings
 from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
-from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.estimation import FitSettings
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
@@ -109,8 +108,8 @@ class StandardErrors(Mapping[str, Array]):
 
         They are "parameter", "state", the fields of `Estimate`, and "p_value": that of a two-sided Wald test
         that a slope is 0, and NaN in other rows. Forbidden moves and other structural zeros have no row.
-        An emission's probability that was estimated at 0 has one if the errors are those of a `Fit` in which
-        no zero was structural. Otherwise nothing tells the two kinds apart.
+        An emission's probability that was estimated at 0 has one if the errors are those of a `Fit`. A model
+        alone cannot tell it from a structural zero.
         """
         return error_tables.parameters(self.model, self.uncertainty, self.level)
 
@@ -186,7 +185,7 @@ def standard_errors(
     partitions, chosen = resolve(data_of(model, x), engine)
     settings = settings_of(model, partitions.schema(), fixed, shared, priors)
     fitted = model.model if isinstance(model, Fit) else model
-    model = _with_free_zeros(model, settings) if isinstance(model, Fit) else model
+    model = _with_free_zeros(model) if isinstance(model, Fit) else model
     check_priors(model, settings)
     what = "parameters for standard errors"
     limits.require(model.count_free(settings), limits.ERROR_PARAMETERS, what)
@@ -240,18 +239,12 @@ def settings_of(
     return settings
 
 
-def _with_free_zeros(fit: Fit, settings: FitSettings) -> HMM:
-    """The fit's model, with a stand-in for each probability of its emission that was estimated at 0.
-
-    A fit keeps only the number of its free parameters. That settles which zeros were free if all were.
-    """
-    model = fit.model
-    without_zeros = model.with_values({item.path: np.full(item.value.shape, 0.5) for item in model.walk()})
-    if without_zeros.count_free(settings) != fit.n_parameters:
-        return model
-    rows = (own for own in model.emission.free(settings.child("emission")) if type(own.constraint) is Simplex)
-    lifted = {item.path: np.maximum(item.value, _FREE_ZERO) for item in rows}
-    return model.replace(emission=model.emission.with_values(lifted))
+def _with_free_zeros(fit: Fit) -> HMM:
+    """The fit's model, with a stand-in for each probability of its emission that was estimated at 0."""
+    items = (item for item in fit.model.walk() if item.path in fit.estimated_zeros)
+    return fit.model.with_values(
+        {item.path: np.where(fit.estimated_zeros[item.path], _FREE_ZERO, item.value) for item in items}
+    )
 
 
 def _read(path: str, attribute: str, model: HMM) -> Array:

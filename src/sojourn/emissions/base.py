@@ -308,10 +308,6 @@ class Emission(Component):
         owner = next(base for base in type(self).__mro__ if both & vars(base).keys())
         return owner is not Emission and "cell_log_density" in vars(owner)
 
-    def for_links(self) -> Self:
-        """A copy in a form whose parameters all have links, or a ModelError."""
-        return self
-
     @classmethod
     def linked(cls, arguments: dict[str, Any], links: dict[str, Linear]) -> "Emission":
         """The family with these arguments, and these `links` in place of the rest."""

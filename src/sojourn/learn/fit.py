@@ -4,11 +4,12 @@ import itertools
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
-from sojourn.common.arrays import ArrayLike
+from sojourn.common.arrays import Array, ArrayLike
 from sojourn.common.checks import require_choice, require_count
 from sojourn.common.progress import ProgressBar
 from sojourn.data.column import Symbol
@@ -28,6 +29,7 @@ from sojourn.learn.strategy import FitOutcome, maximise_likelihood
 from sojourn.learn.template import make_template, read_settings, states_are_interchangeable
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM, Seed, random_generator, require_model
+from sojourn.parameters.constraints import Simplex
 from sojourn.parameters.parameter import Prior
 from sojourn.partitions.dask_cluster import DaskClient
 from sojourn.partitions.resolve import resolve
@@ -169,14 +171,17 @@ def conclude(
         counted = replace(restrictions, fixed=(*restrictions.fixed, *uninformed)).impose(
             outcome.skeleton, settings
         )[1]
+    orders = []
     if are_interchangeable := not are_named and states_are_interchangeable(
         template, settings, data.has_labels
     ):
         order = np.argsort(fitted.emission.sort_key(), kind="stable")
         fitted, rows_held = fitted.reorder(order).replace(states=template.states), rows_held[order]
+        orders.append(order)
     if order_by is not None:
         order = state_order(fitted, order_by)
         fitted, rows_held = fitted.reorder(order), rows_held[order]
+        orders.append(order)
         fitted = fitted.replace(states=template.states) if are_interchangeable else fitted
     n_rows = max(round(data.counts.scored.sum()), 1)
     fitted = fitted.replace(n_rows_seen=n_rows, longest_seen=longest)
@@ -202,4 +207,16 @@ def conclude(
         restarts=tuple(map(np.array, outcome.histories)),
         collapsed=bool(verdict.collapsed.any()),
         inflation=verdict.inflation,
+        estimated_zeros=_estimated_zeros(fitted, outcome.skeleton, orders),
     )
+
+
+def _estimated_zeros(fitted: HMM, skeleton: HMM, orders: list[Array]) -> dict[str, Array]:
+    """As `Fit` has them. `orders` are those that took the skeleton's states to the fitted model's."""
+    rows = (item for item in fitted.emission.walk() if type(item.constraint) is Simplex)
+    if not (zeros := {item.path: item.value == 0 for item in rows if not item.value.all()}):
+        return {}
+    like = reduce(HMM.reorder, orders, skeleton).emission
+    return {
+        f"emission.{own.path}": zeros[own.path] & (own.value > 0) for own in like.walk() if own.path in zeros
+    }

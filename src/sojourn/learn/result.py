@@ -54,6 +54,8 @@ class Fit:
     """What `log_likelihood` gains, on rounded data, by a floor finer than the rounding."""
     given: Given = field(default_factory=Given)
     """The data, and what was fixed, shared or given a prior. A pickle or a copy leaves out the data."""
+    estimated_zeros: Mapping[str, Array] = field(default_factory=dict)
+    """By path, masks of the emission's probabilities that were free but ended at exactly 0."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"given": self.given._replace(x=None)}

@@ -11,6 +11,9 @@ from sojourn.kernels.buffers import aligned
 from sojourn.kernels.simd.semirings import FLOOR, Scaled
 
 _MOST_EVENTS = -np.log(kernels.TINY) / 2  # in an interval, before the chance of staying may underflow
+_MOST_SQUARINGS = 200
+_WIDE, _NARROW = Scaled((0,) * 8), Scaled((0,))
+_MOST_IN_LANES = 32  # states; beyond them, the powers of a matrix in every lane would take too much memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +21,10 @@ class Schedule:
     """n intervals, of which U are distinct, in G groups that each have one matrix of rates."""
 
     times: Array
-    """(U,): the lengths of the distinct intervals, group by group, and rising within each."""
+    """(U,): the lengths of the distinct intervals, group by group, and rising within each.
+
+    The last is repeated to fill whole vectors.
+    """
     of_row: Array
     """(n,): each interval's number among those."""
     firsts: Array
@@ -50,8 +56,10 @@ def _schedule(cells: bytes, width: int) -> Schedule:
     of_row = np.empty(len(order), np.intp)
     of_row[order] = is_new.cumsum() - 1
     distinct, firsts = columns[:, order[is_new]], np.flatnonzero(differs[1:, is_new].any(axis=0))
-    stops = np.append(firsts, is_new.sum())
-    return Schedule(distinct[0].copy(), of_row, stops, distinct[1, firsts] > 0, distinct[2:, firsts].T)
+    times = np.pad(distinct[0], (0, -distinct.shape[1] % len(_WIDE.lanes)), "edge")
+    return Schedule(
+        times, of_row, np.append(firsts, len(times)), distinct[1, firsts] > 0, distinct[2:, firsts].T
+    )
 
 
 class Intervals:
@@ -77,7 +85,9 @@ class Intervals:
         self._within = np.zeros((count, size + bool(exact), size + bool(exact)))
         self._within[:, :size, :size] = rates - self._entries
         self._within[:, :size, size:] = self._entries.sum(axis=2, keepdims=True)
-        self._matrices = self._exponentials(schedule.times)
+        self._lanes = _WIDE if size <= _MOST_IN_LANES else _NARROW
+        self._uniform = self._uniformised(schedule.times)
+        self._matrices = self._exponentials(*self._uniform)
         self._weights = np.empty((edges.shape[1], len(schedule.times)))
         kernels.edge_weights(*self._about_edges, self._weights)
 
@@ -85,15 +95,30 @@ class Intervals:
     def _about_edges(self) -> tuple[Array, Array, Array, Array, Array]:
         return self._matrices, self._entries, self._is_entered, self.schedule.firsts, self._edges
 
-    def _room(self) -> tuple[Array, Array]:
-        size = self._within.shape[1]
-        powers = np.empty((size + kernels.EXTRA_TERMS, size, size))
-        return powers, np.empty((kernels.MOST_SQUARINGS + 1, size, size))
+    def _uniformised(self, times: Array) -> tuple[Array, Array]:
+        """The `steps` and `intervals` of a `Series` over these (U,) times."""
+        (count, size, _), groups = self._within.shape, self.schedule.groups
+        leaving = self._within.sum(axis=2)
+        largest = leaving.max(axis=1, keepdims=True, initial=1e-300)
+        steps = self._within.reshape(count, -1) / largest
+        steps[:, :: size + 1] = 1 - leaving / largest
+        events = largest[groups, 0] * times
+        squarings = np.frexp(events)[1].clip(0, _MOST_SQUARINGS)
+        shrunk = np.ldexp(1.0, -squarings)
+        return steps, np.array([groups, np.minimum(events * shrunk, 1.0), squarings, times * shrunk])
 
-    def _exponentials(self, times: Array) -> Array:
-        found = aligned(len(times), *self._within.shape[1:])
-        kernels.exponentials(self._within, self.schedule.firsts, times, *self._room(), found)
-        return found
+    def _series(self, steps: Array, intervals: Array) -> kernels.Series:
+        """With room of its own, as threads may share these intervals."""
+        size, n_squares = self._within.shape[1], int(intervals[kernels.SQUARINGS].max()) + 1
+        room = size * size, len(self._lanes.lanes)
+        powers, squares = aligned(2, size + kernels.EXTRA_TERMS, *room), aligned(2, n_squares, *room)
+        return kernels.Series(size, steps, intervals, powers, squares)
+
+    def _exponentials(self, steps: Array, intervals: Array) -> Array:
+        """(K, K, U), with any extra state."""
+        found = aligned(steps.shape[1], intervals.shape[1])
+        kernels.exponentials(self._lanes, self._series(steps, intervals), found)
+        return found.reshape(*self._within.shape[1:], -1)
 
     def by_edge(self, in_logs: bool) -> Array:
         """(E, n): the moves' log-weights, or their weights as `Scaled` holds them."""
@@ -103,7 +128,7 @@ class Intervals:
             weights = self._logs(leaving[schedule.groups] * schedule.times)
             weights = weights if in_logs else Scaled.encode(weights)
         else:
-            weights = np.maximum(weights, FLOOR, where=weights > 0, out=weights.copy())
+            weights = np.maximum(weights, FLOOR * (weights > 0))
         by_row = aligned(len(weights), len(schedule.of_row))
         return weights.take(schedule.of_row, axis=1, out=by_row, mode="clip")  # "raise" would copy twice
 
@@ -116,8 +141,9 @@ class Intervals:
 
     def _squared_in_logs(self, chosen: Array, events: float) -> Array:
         """(m, K, K): the log-weights of the few intervals in which the chance of staying underflows."""
-        count, size = min(int(np.log2(events)) + 1, kernels.MOST_SQUARINGS), self.rates.shape[1]
-        logs = log(self._exponentials(np.ldexp(self.schedule.times, -count))[chosen])
+        count, size = min(int(np.log2(events)) + 1, _MOST_SQUARINGS), self.rates.shape[1]
+        roots = self._exponentials(*self._uniformised(np.ldexp(self.schedule.times, -count)))
+        logs = log(np.moveaxis(roots, 2, 0)[chosen])
         for _ in range(count):
             logs = _log_product(logs, logs)
             logs -= np.logaddexp.reduce(logs, axis=2, keepdims=True)
@@ -128,13 +154,12 @@ class Intervals:
     def expected(self, counts: Array) -> tuple[Array, Array]:
         """From the (n, E) expected moves between visits: each group's jumps (G, K, K) and times (G, K)."""
         size, schedule = self.rates.shape[1], self.schedule
-        ratios, outer = np.zeros(self._weights.shape), aligned(*self._matrices.shape)
+        ratios, outer = np.zeros(self._weights.shape), np.zeros(self._matrices.shape)
         by_entries, by_rates = np.zeros(self.rates.shape), np.zeros(self._within.shape)
         kernels.collect(np.ascontiguousarray(counts.T), schedule.of_row, self._weights, ratios)
         kernels.edge_derivatives(*self._about_edges, ratios, outer, by_entries)
-        kernels.derivatives(
-            self._within, schedule.firsts, schedule.times, outer, *self._room(), *self._room(), by_rates
-        )
+        series, cells = self._series(*self._uniform), self._within[0].size
+        kernels.derivatives(self._lanes, series, outer.reshape(cells, -1), by_rates.reshape(-1, cells))
         jumps = self._entries * by_entries + (self._within * by_rates)[:, :size, :size]
         return jumps, by_rates.diagonal(axis1=1, axis2=2)[:, :size]
 
