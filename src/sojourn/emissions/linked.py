@@ -16,9 +16,9 @@ from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import Emission, Statistics, refuse_cells, require_emission
 from sojourn.emissions.schema import ColumnSchema
 from sojourn.emissions.shared.link_scale import Designs, LinkScale, Scale, WithOwnScale
+from sojourn.emissions.shared.regression_features import regression_features
 from sojourn.emissions.shared.regressors import WithRegressors, draw_in_order, read_names
 from sojourn.errors import ModelError
-from sojourn.kernels.clustering import standardise
 from sojourn.parameters.component import Component
 from sojourn.parameters.estimation import NO_SETTINGS, FitSettings, prefixed
 from sojourn.parameters.parameter import Parameter, derived
@@ -327,19 +327,9 @@ class Linked(WithRegressors, separable_states=True):
         return self.replace(links=links, **values)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
-        """States may differ in their level, in their residuals, or in their slopes: take one of these."""
         own, designs = self._designed(block)
-        features, kind = self.family.clustering_features(own, rng), rng.integers(3)
-        terms = np.vstack(
-            [matrix[1:] for matrix in designs.matrices.values()] + list(designs.offsets.values())
-        )
-        if kind == 0 or not len(terms):
-            return features
-        features, terms = standardise(features), standardise(terms.T)
-        residuals = features - terms @ np.linalg.lstsq(terms, features, rcond=1e-6)[0]
-        if kind == 1:
-            return np.asarray(residuals)
-        return np.asarray(np.cbrt(residuals[:, rng.integers(residuals.shape[1]), None] * terms))
+        terms = np.vstack([*(matrix[1:] for matrix in designs.matrices.values()), *designs.offsets.values()])
+        return regression_features(self._family.clustering_features(own, rng), terms.T, rng)
 
     def fit_constants(self, block: Array) -> dict[str, Array]:
         return self._typical.fit_constants(self._cut(block)[0])

@@ -24,9 +24,9 @@ from sojourn.emissions.shared.covariance import (
 )
 from sojourn.emissions.shared.least_squares import least_squares
 from sojourn.emissions.shared.linear_gaussian import LinearGaussian
+from sojourn.emissions.shared.regression_features import regression_features
 from sojourn.emissions.shared.regressors import WithRegressors, draw_in_order, read_names
 from sojourn.errors import DataError, ModelError
-from sojourn.kernels.clustering import standardise
 from sojourn.kernels.simulate import add_lags
 from sojourn.parameters.constraints import Real
 from sojourn.parameters.estimation import NO_DATA, FitSettings
@@ -306,16 +306,8 @@ class Regression(WithFormula, WithRegressors, GaussianNoise, separable_states=Tr
         return guessed.filled(intercept=level).replace(_centre=centre)
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
-        """States may differ in their level, in their residuals, or in their slopes: take one of these."""
-        residuals, size = self._pooled(block)[1], self._n_responses(block)
-        block = self._designed(block)
-        kind = rng.integers(3 if block.shape[1] > size else 2)
-        if kind == 0:
-            return residuals
-        if kind == 1:
-            return block[:, :size]
-        leverage = standardise(residuals)[:, rng.integers(size), None] * standardise(block[:, size:])
-        return np.asarray(np.cbrt(leverage))
+        block, size = self._designed(block), self._n_responses(block)
+        return regression_features(block[:, :size], block[:, size:], rng)
 
     def expectation(self, block: Array) -> Array:
         slopes, regressors = self._slopes, self._designed(block)[:, self._n_responses(block) :]

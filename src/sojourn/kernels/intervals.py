@@ -18,6 +18,8 @@ again only when some lane's matrix changes. A K x K matrix in lanes is (K K, lan
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sojourn.common.arrays import Array
 from sojourn.kernels.simd.jit import inlined, kernel
 from sojourn.kernels.simd.lanes import (
@@ -212,13 +214,14 @@ def edge_weights(
     for group in range(len(entries)):
         for edge in range(len(weights)):
             i, j = edges[0, edge], edges[1, edge]
-            for u in range(firsts[group], firsts[group + 1]):
-                weight = matrices[i, j, u]
-                if is_entered[group, j] and i != j:
-                    weight = 0.0
-                    for k in range(entries.shape[1]):
-                        weight += matrices[i, k, u] * entries[group, k, j]
-                weights[edge, u] = weight
+            first, stop = np.uintp(firsts[group]), np.uintp(firsts[group + 1])
+            is_entry = is_entered[group, j] and i != j
+            for u in range(first, stop):
+                weights[edge, u] = 0.0
+            for k in range(entries.shape[1]):
+                if factor := entries[group, k, j] if is_entry else 1.0 * (k == j):
+                    for u in range(first, stop):
+                        weights[edge, u] += matrices[i, k, u] * factor
 
 
 @kernel
@@ -232,17 +235,24 @@ def edge_derivatives(
     by_matrices: Array,
     by_entries: Array,
 ) -> None:
-    """`edge_weights` in reverse, from the derivatives by its weights. The others start at 0."""
+    """`edge_weights` in reverse, from the derivatives by its weights. The others start at 0.
+
+    The derivative by an entry whose rate is zero is left out.
+    """
     for group in range(len(entries)):
         for edge in range(len(by_weights)):
             i, j = edges[0, edge], edges[1, edge]
-            for u in range(firsts[group], firsts[group + 1]):
-                if is_entered[group, j] and i != j:
-                    for k in range(entries.shape[1]):
-                        by_matrices[i, k, u] += by_weights[edge, u] * entries[group, k, j]
-                        by_entries[group, k, j] += by_weights[edge, u] * matrices[i, k, u]
-                else:
-                    by_matrices[i, j, u] += by_weights[edge, u]
+            first, stop = np.uintp(firsts[group]), np.uintp(firsts[group + 1])
+            is_entry = is_entered[group, j] and i != j
+            for k in range(entries.shape[1]):
+                if factor := entries[group, k, j] if is_entry else 1.0 * (k == j):
+                    for u in range(first, stop):
+                        by_matrices[i, k, u] += by_weights[edge, u] * factor
+                if is_entry and factor:
+                    total = 0.0
+                    for u in range(first, stop):
+                        total += by_weights[edge, u] * matrices[i, k, u]
+                    by_entries[group, k, j] += total
 
 
 @kernel
@@ -250,6 +260,6 @@ def collect(counts: Array, of_row: Array, weights: Array, ratios: Array) -> None
     """Add the (E, n) counts of equal intervals into `ratios` (E, U), and divide them by their weights."""
     for edge in range(len(counts)):
         for row in range(len(of_row)):
-            ratios[edge, of_row[row]] += counts[edge, row]
+            ratios[edge, np.uintp(of_row[row])] += counts[edge, row]
         for u in range(ratios.shape[1]):
             ratios[edge, u] = ratios[edge, u] / weights[edge, u] if weights[edge, u] > TINY else 0.0

@@ -22,6 +22,7 @@ _SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER = 12_000, 100
 _RESTARTS, _RESTARTS_AT_MANY_STATES, _MANY_STATES = 24, 12, 10  # among many, variations do more than restarts
 _FINALISTS = 3
 _RESTARTS_OF_MOVES = 3  # where only the coefficients of moves are to be guessed, which seldom have two optima
+_FIRST_OF_TWO_STAGES = 4  # restarts, which are trusted if they agree
 _FEW_STATES, _AGREEING = 3, 3  # among so few states, so many runs that agree on the best are trusted
 _AGREEMENT, _RUGGED = 0.3, 10.0  # in log-likelihood; another optimum within the second suggests still more
 _SLOW = 150  # iterations; so flat an optimum is seldom the only one
@@ -59,9 +60,16 @@ class Search:
         restarts = self.options.restarts or (_RESTARTS_OF_MOVES if is_given else usual)
         levels = initialiser.on_levels(rng) if restarts > 1 else []
         warm = initialiser.from_earlier(self.options.warm)
-        finalists = self._track.race(
-            itertools.chain(warm, initialiser.guesses(range(restarts), rng), levels), _FINALISTS
-        )
+        first = restarts
+        if _has_two_stages(initialiser.skeleton) and not (
+            self.options.restarts or self._track.is_in_lockstep
+        ):
+            first = min(restarts, _FIRST_OF_TWO_STAGES)
+        guesses = itertools.chain(warm, initialiser.guesses(range(first), rng), levels)
+        finalists = self._track.race(guesses, _FINALISTS)
+        if first < restarts and not self._all_agree(finalists[0]):
+            rest = self._track.race(initialiser.guesses(range(first, restarts), rng), _FINALISTS)
+            finalists = self._track.best_distinct([*finalists, *rest], _FINALISTS)
         may_vary = (
             restarts > 1
             and not is_given
@@ -86,6 +94,11 @@ class Search:
         if not (self._track.is_rough or self._defers_start):
             self._track.advance(finalists[:1], self.options.max_iter)
         return finalists
+
+    def _all_agree(self, leader: EMRun) -> bool:
+        """Whether every run so far is on its way to the leader's score."""
+        least = leader.rank_key[1] - _AGREEMENT
+        return all(not run.is_collapsed and run.may_reach(least) for run in self.runs)
 
     def _improve(self, finalists: list[EMRun]) -> list[EMRun]:
         """Race variations on the best model, until enough of them in a row have failed to beat it."""
@@ -158,6 +171,15 @@ class Search:
         track = Track(initialiser, initialiser.sample, self.data, self.options)
         track.advance(track.begin(guesses), 10)
         return [run.model for run in track.runs]
+
+
+def _has_two_stages(model: HMM) -> bool:
+    """Whether the graph puts the states in order, and only two have an emission to fit, as in illness and death.
+
+    The guesses are then much alike. Among three, four can agree on the wrong order.
+    """
+    is_ordered = model.transitions.initial_states(np.zeros(1), model.n_states) is not None
+    return is_ordered and all(len(item.value) <= 2 for item in model.emission.walk() if "state" in item.axes)
 
 
 def _made_stationary(run: EMRun) -> HMM:

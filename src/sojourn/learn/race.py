@@ -34,8 +34,8 @@ class Track:
         )
         self.tolerance = _ROUGH_TOLERANCE * max(1, skeleton.count_free(options.settings) / _PARAMETERS_FOR_IT)
         self.real_gain = _SAME_PLACE * self.tolerance
-        in_lockstep = isinstance(options.engine, Threads) and suits_lockstep(skeleton, rows)
-        self._lockstep = Lockstep(skeleton, rows, options) if in_lockstep else None
+        self.is_in_lockstep = isinstance(options.engine, Threads) and suits_lockstep(skeleton, rows)
+        self._lockstep = Lockstep(skeleton, rows, options) if self.is_in_lockstep else None
         # In lockstep the leader's last steps cost nothing, while it waits for the others.
         self.is_rough = not (self._lockstep and is_whole)
         self.options = replace(options, tol=options.tol and max(options.tol, self.is_rough * self.tolerance))

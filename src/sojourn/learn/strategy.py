@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ from sojourn.state_order import state_order
 
 _DIRECT_RESTARTS = 8
 _RAW_STARTS, _MOST_RELABELLINGS, _RELABELLINGS_KEPT = 2, 45, 2
-_SMALL_LOSS = 5.0  # in log-likelihood
+_SMALL_LOSS, _SAME_PLACE = 5.0, 0.05  # in log-likelihood
 
 
 class FitOutcome(NamedTuple):
@@ -88,7 +88,8 @@ def _under_restrictions(initialiser: Initialiser, data: TrainingSet, options: Fi
     def climb(models: list[HMM]) -> None:
         """From the most promising of these."""
         vectors = (model.to_vector(settings, like=skeleton) for model in models)
-        begun = [LBFGSRun(skeleton.from_vector(vector, settings), data, restricted) for vector in vectors]
+        own = replace(restricted, callback=partial(_stop_at, to_beat()))
+        begun = [LBFGSRun(skeleton.from_vector(vector, settings), data, own) for vector in vectors]
         for run in sorted(begun, key=lambda run: -run.current.objective)[:_RELABELLINGS_KEPT]:
             finalists.append(run.advance(options.max_iter))
 
@@ -119,6 +120,12 @@ def _under_restrictions(initialiser: Initialiser, data: TrainingSet, options: Fi
             climb([initialiser.plain(own)])
     histories = [run.history for run in (*runs, *finalists)]
     return FitOutcome(max(finalists, key=standing), template, skeleton, histories)
+
+
+def _stop_at(score: float, run: Run) -> None:
+    """Stop a run that is settling just below a score, as it has found the same optimum again."""
+    if 0 < score - run.current.objective < _SAME_PLACE and run.history[-1] - run.history[-2] < _SAME_PLACE:
+        run.stop()
 
 
 def _relabellings(model: HMM) -> list[HMM]:
