@@ -11,6 +11,9 @@ from sojourn.learn.terms import count_differenced
 from sojourn.learn.training_set import TrainingSet
 from sojourn.model import HMM
 
+DIRECT_RESTARTS = 8
+"""For a family without an M-step."""
+
 _ITERATIONS_PER_SCALING = 60
 _WALL = 1e10  # the loss of a broken model, from which the line search backs off
 

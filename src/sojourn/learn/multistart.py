@@ -61,27 +61,20 @@ class Search:
         levels = initialiser.on_levels(rng) if restarts > 1 else []
         warm = initialiser.from_earlier(self.options.warm)
         first = restarts
-        if _has_two_stages(initialiser.skeleton) and not (
-            self.options.restarts or self._track.is_in_lockstep
-        ):
+        if _has_two_stages(initialiser) and not (self.options.restarts or self._track.is_in_lockstep):
             first = min(restarts, _FIRST_OF_TWO_STAGES)
         guesses = itertools.chain(warm, initialiser.guesses(range(first), rng), levels)
         finalists = self._track.race(guesses, _FINALISTS)
         if first < restarts and not self._all_agree(finalists[0]):
             rest = self._track.race(initialiser.guesses(range(first, restarts), rng), _FINALISTS)
             finalists = self._track.best_distinct([*finalists, *rest], _FINALISTS)
-        may_vary = (
-            restarts > 1
-            and not is_given
-            and (self._may_cut or self._is_mixing)
-            and initialiser.template.n_states > 1
-            and not self.data.has_labels
-        )
-        if may_vary:
+        may_vary = restarts > 1 and size > 1 and not (is_given or self.data.has_labels)
+        is_mixing = self._may_cut or self._is_mixing
+        if may_vary and (is_mixing or initialiser.template.transitions.in_continuous_time):
             finalists = self._improve(finalists)
         if self._is_long:
             finalists = self._from_subsample([run.model for run in finalists])
-            if may_vary and (rivals := self._outlier_models(finalists[0].model)):
+            if may_vary and is_mixing and (rivals := self._outlier_models(finalists[0].model)):
                 finalists = ranked([finalists[0], *self._from_subsample(rivals)])
         if self._defers_start:
             models = [_made_stationary(run) for run in self._contenders(finalists)]
@@ -173,13 +166,13 @@ class Search:
         return [run.model for run in track.runs]
 
 
-def _has_two_stages(model: HMM) -> bool:
-    """Whether the graph puts the states in order, and only two have an emission to fit, as in illness and death.
+def _has_two_stages(initialiser: Initialiser) -> bool:
+    """Whether the states are stages, of which only two have an emission to fit, as in illness and death.
 
     The guesses are then much alike. Among three, four can agree on the wrong order.
     """
-    is_ordered = model.transitions.initial_states(np.zeros(1), model.n_states) is not None
-    return is_ordered and all(len(item.value) <= 2 for item in model.emission.walk() if "state" in item.axes)
+    by_state = (item for item in initialiser.skeleton.emission.walk() if "state" in item.axes)
+    return initialiser.is_staged and all(len(item.value) <= 2 for item in by_state)
 
 
 def _made_stationary(run: EMRun) -> HMM:

@@ -52,7 +52,17 @@ class Variations:
             moved[freed] = 0
             moved[freed, split.rows] = moved[split.state, split.rows] * split.shares
             moved[split.state] -= moved[freed]
-        return Guess(moved, shows_moves)
+        return Guess(moved[self._order_after(moves, moved)], shows_moves)
+
+    def _order_after(self, moves: list[tuple[int, int, _Split]], moved: Array) -> list[int]:
+        """(K,): the states. Where they are stages, one that was refilled goes beside its other half."""
+        order, initialiser = list(range(len(moved))), self._initialiser
+        if initialiser.is_staged:
+            lateness = divide(moved @ initialiser.position, moved.sum(axis=1))
+            for freed, _, split in moves:
+                order.remove(freed)
+                order.insert(order.index(split.state) + int(lateness[freed] > lateness[split.state]), freed)
+        return order
 
     def random(self, count: int) -> Iterator[Guess]:
         """Up to `count` guesses. Most free a state that overlaps or is small, and split a large one."""
@@ -64,8 +74,12 @@ class Variations:
         spare = overlap.max(axis=1) + 0.02 / (1 + 20 * share * size)
         appeal = np.log(np.outer(spare, share) + 1e-12) + rng.gumbel(size=(size, size))
         np.fill_diagonal(appeal, -np.inf)
+        n_pairs = size * (size - 1)
+        if self._initialiser.is_staged and size > 2:  # the last stage is never left, and so has no double
+            appeal[-1] = appeal[:, -1] = -np.inf
+            n_pairs = (size - 1) * (size - 2)
         features = self._initialiser.features(rng)
-        for pair in np.resize(np.argsort(-appeal, axis=None)[:-size], count).tolist():
+        for pair in np.resize(np.argsort(-appeal, axis=None)[:n_pairs], count).tolist():
             freed, state = divmod(pair, size)
             heir = int(overlap[freed].argmax())
             rows = np.flatnonzero(weights[state] + (heir == state) * weights[freed] > _MEMBER)

@@ -47,7 +47,8 @@ class Initialiser:
     """Fills in a template's unset parameters from a sample of the rows. Those that are set stay.
 
     `skeleton` is one such model, whose only zeros are structural. `settings` are those given, with the
-    constants that the components derive from the sample.
+    constants that the components derive from the sample. `position` (n,) says how far (0 to 1) each of its
+    rows is through its sequence, and `is_staged` whether the graph takes the states in order.
     """
 
     def __init__(
@@ -61,7 +62,8 @@ class Initialiser:
         """`also` gives subsequences to add at the end of the sample."""
         self.template = template
         sample = initial_sample(data, template)
-        self.sample, self._position = sample if also is None else subsample.stacked([sample, also])
+        self.sample, self.position = sample if also is None else subsample.stacked([sample, also])
+        self.is_staged = template.transitions.initial_states(np.zeros(1), template.n_states) is not None
         self.block = np.asfortranarray(self.sample.values, dtype=float)
         try:
             template.emission.check(self.block, self.sample.titles)
@@ -98,18 +100,23 @@ class Initialiser:
     def guesses(self, numbers: range, rng: np.random.Generator) -> Iterator[Guess]:
         """These guesses, of an endless and varied series."""
         size, labels = self.template.n_states, self.sample.labels
-        is_ordered = self.template.transitions.tells_states_apart
+        # A word passes through all its stages. Most patients do not, so their rows are clustered more often.
+        every = 2 if self.template.transitions.in_continuous_time else 4
         for number in numbers:
-            states, clustering = None, CLUSTERINGS[number % len(CLUSTERINGS)]
-            if is_ordered:  # later guesses warp time, so that they differ from equal segments
+            stages, clustering = None, CLUSTERINGS[number % len(CLUSTERINGS)]
+            if self.is_staged:  # later guesses warp time, so that they differ from equal segments
                 warp = math.exp(rng.normal(0, 0.4)) if number else 1.0
-                states = self.template.transitions.initial_states(self._position**warp, size)
-            if states is None and labels is None and number % _PLAIN_EVERY == _PLAIN_EVERY - 3:
+                stages = self.template.transitions.initial_states(self.position**warp, size)
+            elif labels is None and number % _PLAIN_EVERY == _PLAIN_EVERY - 3:
                 yield self._by_plain_emission(rng)
                 continue
-            if states is None or number % 4 == 3:
-                clusters = clustering(self.features(rng), size, rng)
-                states = clusters if states is None else _in_time_order(clusters, self._position, size)
+            if stages is None:
+                states = clustering(self.features(rng), size, rng)
+            elif (number + 1) % every == 0:
+                clustering = CLUSTERINGS[number // every % len(CLUSTERINGS)]
+                states = _in_time_order(clustering(self.features(rng), size, rng), self.position, size)
+            else:
+                states = stages
             weights = states == self._states
             if labels is not None:
                 weights = _guided_by_labels(weights, labels, trust_clusters=number % 2 == 1)
@@ -132,7 +139,7 @@ class Initialiser:
         if len(rest):
             features = self.features(rng).of_rows(rest)
             states[rest] = len(levels) + by_value(features, size - len(levels), rng)
-        return [Guess(_in_time_order(states, self._position, size) == self._states)]
+        return [Guess(_in_time_order(states, self.position, size) == self._states)]
 
     def from_earlier(self, earlier: HMM | None) -> list[Guess]:
         """A guess with the free values of an earlier fit, if there is one and they suit the skeleton."""
@@ -146,6 +153,10 @@ class Initialiser:
             # Packing keeps the skeleton's zeros and ties, and revives any other zero.
             values[item.path] = item.constraint.unpack(item.constraint.pack(value, item.value), item.value)
         return [Guess(np.ones((self.template.n_states, len(self.block))), values=values)]
+
+    def warm_models(self, earlier: HMM | None, rng: np.random.Generator) -> list[HMM]:
+        """The models of `from_earlier`."""
+        return [self.model(guess, rng) for guess in self.from_earlier(earlier)]
 
     def plain(self, rng: np.random.Generator) -> HMM:
         """A model of each component's own guess."""
