@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sojourn as sj
 from sojourn.cli import main
 from sojourn.engine import choice
-from sojourn.engine.cpu.stacked import StackedRows
+from sojourn.engine.cpu.stacked import ModelsInLanes
 
 torch = need_torch()
 
@@ -223,7 +223,7 @@ def test_any_type_and_order_of_array(engine, dtype):
 def test_a_search_takes_no_step_on_the_processor(engine, monkeypatch):
     x = [np.array([0, 1, 9, 11]), np.array([10, 1, 0])]
     monkeypatch.setattr(sj.Threads, "_run", None)
-    monkeypatch.setattr(StackedRows, "expectations", None)
+    monkeypatch.setattr(ModelsInLanes, "run", None)
     fitted = sj.fit(x, sj.Poisson(), states=2, restarts=2, max_iter=3, engine="cuda")
     assert_allclose(fitted.model.emission.rate, [0.5, 10], atol=0.05)
 

@@ -39,9 +39,9 @@ class Room(NamedTuple):
 
     incoming: LaneEdges
     outgoing: LaneEdges
-    """These two share their weights, (M, m lanes)."""
+    """These two share their weights, (1, M m lanes)."""
     pairs: Array
-    """(M, m lanes)."""
+    """Like those weights."""
     tables: Array
     """(3, S, n lanes)."""
     log_normalizers: Array
@@ -81,7 +81,8 @@ def expect_in_lanes(
         counts: Takes the expected moves, in the shape of `log_moves`.
         log_likelihoods: (R, 1) takes each model's.
     """
-    width, size, n_moves = len(semiring.lanes), len(emits), len(room.pairs)
+    width, size = len(semiring.lanes), len(emits)
+    n_moves, n_weights = len(log_moves) // len(log_likelihoods), log_moves.shape[1]
     densities, filtered, ratios = room.tables[0], room.tables[1], room.tables[2]
     start, end, boundary, scores = room.vectors[0], room.vectors[1], room.vectors[2], room.vectors[3, :1]
     own = load_numbers(semiring, models, 0, 0)
@@ -95,10 +96,11 @@ def expect_in_lanes(
             store(densities, i, row * width, gather(semiring, by_state, states, row))
     least = numbers(semiring, 0.0 if len(room.incoming.sources) == size * size else -math.inf)
     for move in range(n_moves):
-        for row in range(log_moves.shape[1]):
+        for row in range(n_weights):
+            place = (move * n_weights + row) * width
             log_weight = numbers(semiring, gather(semiring, log_moves, own * n_moves + move, row))
-            store(room.incoming.weights, move, row * width, from_log(semiring, log_weight))
-            store(room.pairs, move, row * width, zero(semiring))
+            store(room.incoming.weights, 0, place, from_log(semiring, log_weight))
+            store(room.pairs, 0, place, zero(semiring))
             least = minimum(least, log_weight)
     store(scores, 0, 0, exp(least))
     min_transition = 1.0
@@ -136,8 +138,8 @@ def expect_in_lanes(
     scatter(log_likelihoods, own, 0, where(is_possible, score, -math.inf))
     for move in range(n_moves):
         moves = own * n_moves + move
-        for row in range(counts.shape[1]):
-            log_count = to_log(load(semiring, room.pairs, move, row * width))
+        for row in range(n_weights):
+            log_count = to_log(load(semiring, room.pairs, 0, (move * n_weights + row) * width))
             log_count += numbers(semiring, gather(semiring, log_moves, moves, row))
             scatter(counts, moves, row, where(is_possible, exp(log_count), 0.0))
     for i in range(size):
@@ -172,14 +174,14 @@ def _add_pairs(semiring: Semiring, edges: LaneEdges, filtered: Array, ratios: Ar
         stop = min(first + _STRIP * width, n)
         for j in range(size):
             for edge in range(edges.offsets[j], edges.offsets[j + 1]):
-                i, move = edges.sources[edge], edges.moves[edge]
+                i, place = edges.sources[edge], edges.places[edge]
                 if edges.varies:
                     for row in range(first, stop, width):
                         pair = load(semiring, filtered, i, row) * load(semiring, ratios, j, row)
-                        store(pairs, move, row, load(semiring, pairs, move, row) + pair)
+                        store(pairs, 0, place + row, load(semiring, pairs, 0, place + row) + pair)
                     continue
-                even, odd = load(semiring, pairs, move, 0), zero(semiring)
+                even, odd = load(semiring, pairs, 0, place), zero(semiring)
                 for row in range(first, stop, 2 * width):
                     even += load(semiring, filtered, i, row) * load(semiring, ratios, j, row)
                     odd += load(semiring, filtered, i, row + width) * load(semiring, ratios, j, row + width)
-                store(pairs, move, 0, even + odd)
+                store(pairs, 0, place, even + odd)

@@ -76,9 +76,10 @@ class ModelsInLanes:
 
     def _new_room(self) -> Room:
         chain, size, cells = self._chain, self._chain.size, len(self._marks)
-        weights, pairs = aligned(2, len(chain.sources) // chain.n_histories, cells if chain.varies else LANES)
+        span = cells if chain.varies else LANES  # of one move's weights
+        weights, pairs = aligned(2, 1, len(chain.sources) // chain.n_histories * span)
         incoming, outgoing = (
-            LaneEdges(offsets, others, (order // chain.n_histories).astype(np.uint32), weights, chain.varies)
+            LaneEdges(offsets, others, order // chain.n_histories * span, weights, chain.varies)
             for order, offsets, others in (chain.incoming, chain.outgoing)
         )
         return Room(

@@ -87,14 +87,14 @@ class GroupedEdges(NamedTuple):
 
 
 class LaneEdges(NamedTuple):
-    """Sparse rows with a model in each lane. Edge e has the weights of move `moves[e]`, as others may.
+    """Sparse rows with a model in each lane. Edges may share their weights.
 
-    `weights` is (moves, lanes), or (moves, n) if it `varies` from row to row.
+    Those of edge e begin at `weights[0, places[e]]`: one for each lane, and if it `varies`, for each row.
     """
 
     offsets: Array
     sources: Array
-    moves: Array
+    places: Array
     weights: Array
     varies: bool
 
@@ -130,12 +130,14 @@ def move(semiring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
             store(after, ACROSS * group, 0, total)
 
     def by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-        offsets, sources, lines, weights, varies = moves
+        offsets, sources, places, weights, varies = moves
         at = row if varies else 0
         for j in range(len(offsets) - 1):
             total = zero(semiring)
             for edge in range(offsets[j], offsets[j + 1]):
-                total += load(semiring, before, sources[edge], 0) * load(semiring, weights, lines[edge], at)
+                total += load(semiring, before, sources[edge], 0) * load(
+                    semiring, weights, 0, places[edge] + at
+                )
             store(after, j, 0, total)
 
     versions = {DenseTiles: by_tiles, SparseEdges: by_edges, GroupedEdges: by_groups, LaneEdges: by_lanes}
