@@ -65,6 +65,26 @@ def fev():
     )
 
 
+def psor():
+    table = TABLES["psor"].dropna()
+    table = table[table.groupby("ptnum").state.transform("size") > 1]
+    rates = sj.Rates(allowed=allowed(12, 23, 34), covariates="hieffusn + ollwsdrt")
+    shared = ["coefficients[hieffusn]", "coefficients[0:2, ollwsdrt]"]
+    return sj.fit(from_table(table, by="ptnum", time="months"), SEEN, transitions=rates, shared=shared)
+
+
+def their_filardo():
+    np.random.seed(0)  # noqa: NPY002, since statsmodels searches with it
+    model = MarkovAutoregression(FILARDO.dlip[1:].to_numpy(), 2, 4, exog_tvtp=LEADING, switching_ar=False)
+    return model.fit(search_reps=20, cov_type="none")
+
+
+def filardo():
+    table = FILARDO[["dlip", "dmdlleading"]].assign(dlip=FILARDO.dlip[1:])
+    moves = sj.Logistic("lag(dmdlleading)")
+    return sj.fit(table, sj.MeanAdjusted(4), 2, transitions=moves, start="stationary")
+
+
 def speed():
     data = from_table(TABLES["speed"].assign(corr=TABLES["speed"]["corr"] == "cor"), by="series")
     family = sj.Independent(rt=sj.Gaussian(), corr=sj.Bernoulli())
@@ -89,18 +109,17 @@ EXAMPLES = {
         lambda: sj.fit(RATE, sj.Regression(lags=1, structure="tied"), 2),
         lambda: MarkovRegression(RATE[1:], 2, exog=RATE[:-1]).fit(cov_type="none"),
     ),
+    "The same, with the lag shared | statsmodels": (
+        lambda: sj.fit(RATE[3:], sj.Regression(lags=1), 2, shared=["coefficients"]),
+        lambda: MarkovRegression(
+            RATE[4:], 2, exog=RATE[3:-1], switching_exog=False, switching_variance=True
+        ).fit(cov_type="none"),
+    ),
     "Hamilton's GNP | statsmodels": (
         lambda: sj.fit(GNP, sj.MeanAdjusted(4), 2),
         lambda: MarkovAutoregression(GNP, 2, 4, switching_ar=False).fit(cov_type="none"),
     ),
-    "Filardo's production | statsmodels": (
-        lambda: sj.fit(
-            FILARDO.iloc[1:, :2], sj.MeanAdjusted(4), 2, transitions=sj.Logistic("lag(dmdlleading)")
-        ),
-        lambda: MarkovAutoregression(
-            FILARDO.dlip[1:].to_numpy(), 2, 4, exog_tvtp=LEADING, switching_ar=False
-        ).fit(search_reps=20, cov_type="none"),
-    ),
+    "Filardo's production | statsmodels": (filardo, their_filardo),
     "Traffic deaths | depmixS4": (
         lambda: sj.fit(
             TABLES["traffic"][["NDead", "Temp", "Prec"]], sj.Poisson(L("Temp + Prec")), 2, start="free"
@@ -122,7 +141,18 @@ EXAMPLES = {
         lambda: cav(*CAV_MOVES, covariates=["sex"]),
         CAV + "qmatrix = two_way, covariates = ~sex)",
     ),
+    "The same, by age | msm": (
+        lambda: cav(*CAV_MOVES, covariates=["age"]),
+        CAV + "qmatrix = two_way, covariates = ~age, control = list(fnscale = 4000, maxit = 1000))",
+    ),
     "The same, misread | msm": (cav_misread, CAV + "qmatrix = one_way, ematrix = misread)"),
+    "Psoriatic arthritis | msm": (
+        psor,
+        "msm(hessian = FALSE, formula = state ~ months, subject = ptnum, data = psor,"
+        " qmatrix = rbind(c(0, .1, 0, 0), c(0, 0, .1, 0), c(0, 0, 0, .1), 0),"
+        " covariates = ~ollwsdrt + hieffusn,"
+        " constraint = list(hieffusn = c(1, 1, 1), ollwsdrt = c(1, 1, 2)))",
+    ),
     "Lung function | msm": (
         fev,
         "msm(hessian = FALSE, formula = fev ~ days, subject = ptnum, data = fev,"
@@ -159,7 +189,6 @@ def main():
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else time.perf_counter
     warnings.simplefilter("ignore")
-    np.random.seed(0)  # noqa: NPY002, since statsmodels searches with it
     print("| Example | Peer | sojourn, s | Peer, s | Times as fast | Log-likelihood | The peer's |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for title, (ours, theirs) in EXAMPLES.items():

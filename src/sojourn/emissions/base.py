@@ -290,6 +290,13 @@ class Emission(Component):
         """
         raise NotImplementedError
 
+    def cell_moments(self, cells: Array, predictors: Array) -> tuple[Array, Array] | None:
+        """Those cells' means and variances (K, n), if the family has one parameter and its link is canonical.
+
+        The log-density's slope is then the cell less its mean, and its curvature minus the variance.
+        """
+        return None
+
     def are_valid(self, cells: Array) -> Array:
         """(n,): which of those cells are present and can occur."""
         return np.asarray(np.isfinite(cells[0]))

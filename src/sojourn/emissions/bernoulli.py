@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, log
-from sojourn.covariates.links import log_sigmoid
+from sojourn.covariates.links import LOGIT, log_sigmoid
 from sojourn.emissions.base import RELATIONS
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.univariate import (
@@ -64,6 +64,10 @@ class Bernoulli(InCellForm, separable_states=True):
 
     def cell_log_density(self, cells: Array, linked: Mapping[str, Array]) -> Array:
         return log_sigmoid(linked["p"] * (2 * cells[0] - 1))
+
+    def cell_moments(self, cells: Array, predictors: Array) -> tuple[Array, Array]:
+        p = LOGIT.inverse(predictors)
+        return p, p * (1 - p)
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return cell_sums(FLAGS, block, weights)

@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.common.arrays import Array, ArrayLike, divide
 from sojourn.common.checks import require_count
 from sojourn.covariates.formula import Formula
-from sojourn.covariates.links import log_sigmoid
+from sojourn.covariates.links import LOGIT, log_sigmoid
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
 from sojourn.emissions.base import refuse_cells
@@ -111,6 +111,10 @@ class Binomial(WithRegressors, separable_states=True):
         return np.asarray(
             _log_choices(successes, trials) + successes * linked["p"] + trials * log_sigmoid(-linked["p"])
         )
+
+    def cell_moments(self, cells: Array, predictors: Array) -> tuple[Array, Array]:
+        p, trials = LOGIT.inverse(predictors), self._split(cells)[1]
+        return trials * p, trials * p * (1 - p)
 
     def log_density(self, block: Array) -> Array:
         (successes, trials), total = self._split(block.T), np.zeros((len(self.p), len(block)))

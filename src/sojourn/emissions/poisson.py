@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from sojourn.common.arrays import Array, ArrayLike, divide
+from sojourn.covariates.links import LOG
 from sojourn.emissions.shared import log_cdf
 from sojourn.emissions.shared.special import log_poisson_peak
 from sojourn.emissions.shared.univariate import COUNTS, InCellForm, count_form, times_log
@@ -51,6 +52,10 @@ class Poisson(InCellForm, separable_states=True):
         counts = cells[0]
         log_ratio = linked["rate"] - np.log(centre := np.maximum(counts, 1))
         return np.asarray(log_poisson_peak(counts) + counts * (1 + log_ratio) - centre * np.exp(log_ratio))
+
+    def cell_moments(self, cells: Array, predictors: Array) -> tuple[Array, Array]:
+        rates = LOG.inverse(predictors)
+        return rates, rates
 
     def statistics(self, block: Array, weights: Array) -> Array:
         return cell_sums(COUNTS, block, weights)

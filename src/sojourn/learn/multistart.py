@@ -49,8 +49,8 @@ class Search:
         self._defers_start = is_lone and not suits_lockstep(skeleton, rows)
         self._initialiser = initialiser.with_start("uniform") if self._defers_start else initialiser
         self._track = Track(self._initialiser, rows, data, options)
-        self.runs = self._track.runs
-        """Every run made."""
+        self.runs, self.sample = self._track.runs, self._track.data
+        """Every run made, and the rows on which they race."""
 
     def finalists(self) -> list[EMRun]:
         """Runs on all the data, best first, for `finish`."""
@@ -137,7 +137,9 @@ class Search:
         """The finalists, and the runs so close to them that another kind of start could favour them."""
         leader = finalists[0]
         least = leader.rank_key[0], leader.rank_key[1] - _START_WORTH
-        close = (run for run in self.runs if run.data is leader.data and run.rank_key >= least)
+        close = [run for run in self.runs if run.data is leader.data and run.rank_key >= least]
+        if self._track.is_in_lockstep and not self._is_long:  # most then prove to be the same optimum
+            self._track.advance(close, self.options.max_iter)
         return self._track.best_distinct([*finalists, *close], _CONTENDERS)
 
     def _on_all_rows(self, models: list[HMM], max_iter: int) -> list[EMRun]:

@@ -42,19 +42,19 @@ class RestrictedSearch:
 
     def histories(self) -> list[list[float]]:
         """Of every run made."""
-        return [run.history for run in self._runs]
+        return [run.history for run in dict.fromkeys((*self._runs, *self._standings))]
 
     def best(self) -> Run:
         """Make all the runs, and return the winner."""
-        initialiser, options = self._initialiser, self._options
-        self._finish(map(self._begin, initialiser.warm_models(options.warm, options.rng)))
+        initialiser, data, options = self._initialiser, self._data, self._options
+        self._finish(self._begin(model, data) for model in initialiser.warm_models(options.warm, options.rng))
         if not initialiser.template.unset():
-            self._finish([self._begin(self.skeleton)])
+            self._finish([self._begin(self.skeleton, data)])
         elif initialiser.template.emission.has_m_step:
             self._from_optima()
         else:
             streams = options.rng.spawn(options.restarts or DIRECT_RESTARTS)
-            self._finish(self._begin(initialiser.plain(rng)) for rng in streams)
+            self._finish(self._begin(initialiser.plain(rng), data) for rng in streams)
         return max(self._standings, key=self._standings.__getitem__)
 
     def _from_optima(self) -> None:
@@ -63,39 +63,40 @@ class RestrictedSearch:
         self._runs += search.runs
         for optimum in optima:
             if optimum.may_reach(self._to_beat()):  # restrictions can only lower it
-                self._finish(self._begin_relabelled(optimum.model, _RELABELLINGS_KEPT))
+                self._finish(self._begin_relabelled(optimum.model, self._data, _RELABELLINGS_KEPT))
         if optima[0].current.objective - self._to_beat() > _SMALL_LOSS * self._data.counts.scored.sum():
-            self._from_guesses()
+            self._from_guesses(search.sample)
 
-    def _from_guesses(self) -> None:
+    def _from_guesses(self, sample: TrainingSet) -> None:
         initialiser, options = self._initialiser, self._options
         guesses = initialiser.guesses(range(min(options.restarts or _GUESSES, _GUESSES)), options.rng)
-        runs = [self._begin_relabelled(initialiser.model(guess, options.rng), 1)[0] for guess in guesses]
-        for run in runs:
-            run.advance(min(_FIRST_HEAT, options.max_iter))
-        runs.sort(key=self._standing, reverse=True)
-        self._runs += runs[_GUESSES_KEPT:]
-        self._finish(runs[:_GUESSES_KEPT])
+        models = (initialiser.model(guess, options.rng) for guess in guesses)
+        runs = [self._begin_relabelled(model, sample, 1)[0] for model in models]
+        self._runs += [run.advance(min(_FIRST_HEAT, options.max_iter)) for run in runs]
+        kept = sorted(runs, key=self._standing, reverse=True)[:_GUESSES_KEPT]
+        if sample is not self._data:  # subsequences begin anywhere, so the start fitted to them is reset
+            leader = max((run.advance(options.max_iter) for run in kept), key=self._standing)
+            kept = [self._begin(leader.model.replace(initial=self.skeleton.initial), self._data)]
+        self._finish(kept)
 
-    def _begin(self, model: HMM) -> Run:
+    def _begin(self, model: HMM, data: TrainingSet) -> Run:
         """A run from the nearest model that obeys the restrictions."""
         settings = self._options.settings
         nearest = self.skeleton.from_vector(model.to_vector(settings, like=self.skeleton), settings)
-        return LBFGSRun(nearest, self._data, self._options)
+        return LBFGSRun(nearest, data, self._options)
 
-    def _begin_relabelled(self, model: HMM, count: int) -> list[Run]:
+    def _begin_relabelled(self, model: HMM, data: TrainingSet, count: int) -> list[Run]:
         """Runs from the few orders of the model's states that suit the restrictions best."""
-        runs = map(self._begin, _relabellings(model) if self._is_asymmetric else [model])
+        runs = (self._begin(own, data) for own in (_relabellings(model) if self._is_asymmetric else [model]))
         return sorted(runs, key=lambda run: -run.current.objective)[:count]
 
     def _finish(self, runs: Iterable[Run]) -> None:
         for run in runs:
-            self._runs.append(run.advance(self._options.max_iter))
-            self._standings[run] = self._standing(run)
+            self._standings[run] = self._standing(run.advance(self._options.max_iter))
 
     def _standing(self, run: Run) -> tuple[bool, float]:
         """Larger is better: whether no state has collapsed, and the score."""
-        verdict = judge(run.model, run.expectations, self._data, self._options.settings)
+        verdict = judge(run.model, run.expectations, run.data, self._options.settings)
         return not verdict.collapsed.any(), run.current.objective
 
     def _to_beat(self) -> float:

@@ -1,8 +1,8 @@
 """A family on the scale of its links, where each parameter is a linear predictor: densities and Newton steps.
 
-The family gives only its log-density. Central differences by the predictors, row by row, give its first and
-second derivatives, and products with the designs turn those into sums that add across blocks. A parameter
-that follows no covariates has a design of ones.
+The family need give only its log-density. Central differences by the predictors, row by row, give its first
+and second derivatives, unless it has `cell_moments`. Products with the designs turn those into sums that add
+across blocks. A parameter that follows no covariates has a design of ones.
 
 A family with `cell_log_density` is taken a column at a time. Any other is given a state of its own for each
 pair of a row and a state, a few rows at a time. One that has a better way supplies its own `Scale`.
@@ -10,7 +10,7 @@ pair of a row and a state, a few rows at a time. One that has a better way suppl
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -282,19 +282,41 @@ class LinkScale:
             for parameter in self._parameters
         ]
 
-    def _add_sums(
-        self,
-        column: int,
-        cells: Array,
-        designs: Designs,
-        weights: Array,
-        sums: Sums,
-    ) -> None:
+    def _add_sums(self, column: int, cells: Array, designs: Designs, weights: Array, sums: Sums) -> None:
         gradient, curvature, moments, total = sums
         total += weights.sum(axis=1)
         coordinates, predictors = self._coordinates, self._predictors(column, designs)
-        count, units, stencil = len(coordinates), self._units(predictors), _stencil(len(coordinates))
-        owners = np.array([number for number, _ in coordinates])
+        units, ones = self._units(predictors), np.ones((1, cells.shape[1]))
+        slopes, bends = self._derivatives(cells, predictors, units, weights)
+        matrices = [designs.matrices.get(parameter.item.path, ones) for parameter in self._parameters]
+
+        def products(by_row: Array, left: int, right: int) -> Array:
+            return np.asarray(
+                ((by_row / (units[left] * units[right]))[:, None] * matrices[left]) @ matrices[right].T
+            )
+
+        for (q, r), by_row in bends.items():
+            (left, rows), (right, columns) = coordinates[q], coordinates[r]
+            bend = products(by_row, left, right)
+            curvature[:, rows, columns] += bend
+            if q == r:
+                gradient[:, rows] += (slopes[q] / units[left]) @ matrices[left].T
+                moments[:, rows, rows] += products(weights, left, left)
+            else:
+                curvature[:, columns, rows] += bend.mT
+
+    def _derivatives(
+        self, cells: Array, predictors: list[Array], units: list[Array | float], weights: Array
+    ) -> tuple[Array, dict[tuple[int, int], Array]]:
+        """Of the weighted log-densities, by the Q predictors in their units.
+
+        Returns:
+            The first derivatives (Q, K, n); and for each pair q <= r, minus the second (K, n).
+        """
+        if self._is_cellwise and (known := self._family.cell_moments(cells, predictors[0][0])):
+            return ((cells[0] - known[0]) * weights)[None], {(0, 0): known[1] * weights}
+        count = len(self._coordinates)
+        owners, stencil = np.array([number for number, _ in self._coordinates]), _stencil(count)
         moved = [
             own[:, None] + stencil.T[owners == number, :, None, None] * (_STEP * units[number])
             for number, own in enumerate(predictors)
@@ -304,24 +326,11 @@ class LinkScale:
             rises = (logs[1:] - logs[0]) * weights
         if not np.isfinite(rises.sum()):
             rises[:, ~np.isfinite(rises).all(axis=0)] = 0.0
-        up, down, ones = rises[:count], rises[count : 2 * count], np.ones((1, cells.shape[1]))
-        both = dict(zip(combinations(range(count), 2), rises[2 * count :], strict=True))
-        matrices = [designs.matrices.get(parameter.item.path, ones) for parameter in self._parameters]
-
-        def products(by_row: Array, left: int, right: int) -> Array:
-            return np.asarray(
-                ((by_row / (units[left] * units[right]))[:, None] * matrices[left]) @ matrices[right].T
-            )
-
-        for q, r in combinations_with_replacement(range(count), 2):
-            (left, rows), (right, columns) = coordinates[q], coordinates[r]
-            bend = products(up[q] + down[q] if q == r else both[q, r] - up[q] - up[r], left, right) / _STEP**2
-            curvature[:, rows, columns] -= bend
-            if q == r:
-                gradient[:, rows] += ((up[q] - down[q]) / units[left]) @ matrices[left].T / (2 * _STEP)
-                moments[:, rows, rows] += products(weights, left, left)
-            else:
-                curvature[:, columns, rows] -= bend.mT
+        up, down = rises[:count], rises[count : 2 * count]
+        bends = {(q, q): (up[q] + down[q]) / -(_STEP**2) for q in range(count)}
+        for (q, r), both in zip(combinations(range(count), 2), rises[2 * count :], strict=True):
+            bends[q, r] = (up[q] + up[r] - both) / _STEP**2
+        return (up - down) / (2 * _STEP), bends
 
     def gradient(self, sums: Sums) -> dict[str, Array]:
         found = {}
