@@ -181,3 +181,16 @@ COUNTED = logistic("factor(lag(y))", [1], [1], levels={"y": [0, 1]})
 def test_what_cannot_be_drawn_is_refused(call, message):
     with pytest.raises(sj.SojournError, match=message):
         call()
+
+
+def test_a_column_that_only_the_moves_read_is_to_be_named():
+    data = {"y": np.arange(20.0), "t": np.arange(20) % 3}
+    with pytest.raises(sj.DataError, match=r"name it, as in Independent\(\{'y'"):
+        sj.fit(data, sj.Gaussian(), 2, transitions=sj.Logistic("lag(y) + t"))
+
+
+def test_a_stationary_start_cannot_wait_for_a_draw():
+    moves = sj.Logistic("lag(y)", np.zeros((2, 2)), [[0, 1], [1, 0]])
+    model = sj.HMM(moves, sj.Independent(y=sj.Poisson([1, 5])), start="stationary")
+    with pytest.raises(sj.ModelError, match="the start follows 'y'"):
+        model.sample(5)

@@ -140,3 +140,22 @@ def test_a_weight_in_a_table_must_not_change_within_a_sequence():
     table = pd.DataFrame({"id": [1, 1, 2], "y": [0, 1, 1], "n": [2, 3, 1]})
     with pytest.raises(sj.DataError, match="'n'"):
         sj.Sequences.from_table(table, by="id", weights="n")
+
+
+@pytest.mark.parametrize(
+    ("emission", "y"),
+    [
+        (sj.Poisson(LINE), COUNTS),
+        (sj.Bernoulli(LINE), [1, 0, 0, np.nan, 1, 1]),
+        (sj.Binomial(LINE, trials="n"), COUNTS),
+    ],
+    ids=["poisson", "bernoulli", "binomial"],
+)
+def test_canonical_links_give_the_sums_that_differences_do(emission, y, monkeypatch):
+    data = sj.Sequences({"y": y, "x": X, "n": TRIALS}).select(["y", *emission.column_schema.covariates])
+    emission, weights = emission.bind(data), np.random.default_rng(0).dirichlet([1, 1], len(X))
+    block = np.asfortranarray(emission.prepare(data))
+    exact = emission.statistics(block, weights)
+    monkeypatch.setattr(type(emission.family), "cell_moments", sj.Emission.cell_moments)
+    for found, expected in zip(exact, emission.statistics(block, weights), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)

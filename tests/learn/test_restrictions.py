@@ -3,6 +3,7 @@ import pytest
 from scipy import optimize
 
 import sojourn as sj
+from sojourn.learn import multistart
 
 MATRIX = [[0.9, 0.1], [0.2, 0.8]]
 X = sj.HMM(MATRIX, sj.Gaussian([0, 3], [1, 2])).sample(300, seed=0)[0]
@@ -67,3 +68,15 @@ def test_a_term_is_shared_by_its_name():
 def test_errors(options, message):
     with pytest.raises(sj.ModelError, match=message):
         sj.fit(X, sj.Gaussian(structure="diag"), 2, **options)
+
+
+@pytest.mark.parametrize("n_rows", [400, 1600], ids=["on all rows", "on a subsample"])
+def test_a_costly_restriction_finds_the_states_that_suit_it(n_rows, monkeypatch):
+    """Free states split the rows by their mean. With one mean for both, the spread is what is left."""
+    monkeypatch.setattr(multistart, "_SAMPLE_ROWS", 600)
+    rng, rows = np.random.default_rng(0), np.arange(n_rows)
+    x = rng.normal(np.where(rows // 7 % 2, 2.0, -2.0), np.where(rows // 100 % 2, 0.1, 3.0))
+    near = sj.HMM([[0.99, 0.01], [0.01, 0.99]], sj.Gaussian([0, 0], [4, 13]), start="stationary")
+    found, expected = sj.fit(x, sj.Gaussian(), 2, shared="mean"), sj.fit(x, near, shared="mean")
+    assert found.log_likelihood >= expected.log_likelihood - 1e-3
+    assert found.model.emission.mean[0] == found.model.emission.mean[1]

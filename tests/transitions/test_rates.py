@@ -9,6 +9,7 @@ from reference import by_enumeration
 from scipy import linalg, stats
 
 import sojourn as sj
+from sojourn.transitions import intervals
 
 RATES = np.array([[0, 0.3, 0.05], [0.2, 0, 0.4], [0, 0, 0]])
 EFFECTS = np.array([[0, 0.5, -0.4], [0.3, 0, 0.8], [0, 0, 0]])
@@ -155,3 +156,40 @@ def test_uneven_times_are_pointed_out_and_calendars_are_not():
 def test_errors(call, message):
     with pytest.raises(sj.SojournError, match=message):
         call()
+
+
+@pytest.mark.parametrize("most_in_lanes", [32, 0], ids=["in lanes", "one by one"])
+def test_the_gradient_is_that_of_the_weights(most_in_lanes, monkeypatch):
+    """Only some intervals share their rates, need squarings, or end in exact entries."""
+    monkeypatch.setattr(intervals, "_MOST_IN_LANES", most_in_lanes)
+    rng, rates = np.random.default_rng(0), sj.Rates(RATES, exact=[1, 2], covariates="z", coefficients=EFFECTS)
+    z = np.where(rng.random(60) < 0.6, 0.5, rng.normal(size=60))
+    rows = np.column_stack([rng.lognormal(0.5, 1.2, 60), rng.random(60) < 0.4, z])
+    counts = rng.random((60, 7)) * (rates.log_moves(rows) > -np.inf)
+
+    def objective(vector):
+        return counts[counts > 0] @ rates.from_vector(vector).log_moves(rows)[counts > 0]
+
+    vector, steps = rates.to_vector(), 1e-5 * np.eye(8)
+    expected = [(objective(vector + step) - objective(vector - step)) / 2e-5 for step in steps]
+    found = rates.pull_back(rates.gradient(rates.statistics(rows, counts), None, None))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    matrices = [linalg.expm(generator(RATES * np.exp(EFFECTS * own)) * time) for time, _, own in rows]
+    np.testing.assert_allclose(rates.matrix_over(rows[:, 0], {"z": z}), matrices, atol=1e-12)
+
+
+def test_an_interval_has_the_same_bits_whatever_shares_its_vector():
+    rates = sj.Rates(RATES)
+    np.testing.assert_array_equal(rates.matrix_over([0.01, 3.0, 900.0])[0], rates.matrix_over(0.01))
+
+
+@pytest.mark.parametrize(("means", "n_restarts"), [([2, 9], 4), ([2, 9, 20], 24)])
+def test_few_restarts_are_trusted_only_among_two_stages(means, n_restarts):
+    size, rng = len(means) + 1, np.random.default_rng(0)
+    moves, start = np.eye(size, k=1), np.eye(size)[0]
+    truth = sj.HMM(sj.Rates(0.3 * moves), sj.Coded(sj.Poisson(means), [999]), start=start)
+    drawn = [truth.sample(covariates={"time": np.arange(8.0)}, seed=rng)[0] for _ in range(30)]
+    data = sj.Sequences(np.concatenate(drawn), [8] * 30)
+    fit = sj.fit(data, sj.Coded(sj.Poisson(), [999]), transitions=sj.Rates(allowed=moves), start=start)
+    assert n_restarts <= len(fit.restarts) < 3 * n_restarts
+    assert fit.log_likelihood == pytest.approx(sj.fit(data, truth).log_likelihood, abs=1e-3)
