@@ -193,3 +193,18 @@ def test_few_restarts_are_trusted_only_among_two_stages(means, n_restarts):
     fit = sj.fit(data, sj.Coded(sj.Poisson(), [999]), transitions=sj.Rates(allowed=moves), start=start)
     assert n_restarts <= len(fit.restarts) < 3 * n_restarts
     assert fit.log_likelihood == pytest.approx(sj.fit(data, truth).log_likelihood, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("n_stages", "n_visits", "rate"), [(9, 20, 0.6), (3, 400, 0.015)], ids=["many", "long"]
+)
+def test_stages_that_end_in_one_of_two_codes_are_found(n_stages, n_visits, rate):
+    size, rng, codes = n_stages + 2, np.random.default_rng(0), [998, 999]
+    moves, start = np.eye(size, k=1), np.eye(size)[0]
+    moves[n_stages:], moves[n_stages - 1, n_stages:] = 0, 1
+    levels = sj.Gaussian(4.0 * np.arange(n_stages), np.ones(n_stages))
+    truth = sj.HMM(sj.Rates(rate * moves), sj.Coded(levels, codes), start=start)
+    drawn = [truth.sample(covariates={"time": np.arange(n_visits)}, seed=rng)[0] for _ in range(25)]
+    data = sj.Sequences(np.concatenate(drawn), [n_visits] * 25)
+    fit = sj.fit(data, sj.Coded(sj.Gaussian(), codes), transitions=sj.Rates(allowed=moves), start=start)
+    assert fit.log_likelihood > truth.log_likelihood(data)

@@ -85,7 +85,8 @@ def _after_index(index: Any, steps: int) -> Any:
         ahead = _after_index(local, steps)
         is_summer = np.ones(steps, bool)
         return None if ahead is None else ahead.tz_localize(zone, is_summer, nonexistent="shift_forward")
-    values = index.asi8 if index.inferred_type == "period" else index.values
+    universal = index if zone is None else index.tz_convert(None)
+    values = index.asi8 if index.inferred_type == "period" else universal.values
     ahead = _after(values, steps)
     return None if ahead is None else index[-1:].repeat(steps) + (ahead - values[-1])
 

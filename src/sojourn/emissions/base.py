@@ -246,6 +246,10 @@ class Emission(Component):
         """Numbers (n, F) that are close for rows that may share a state, to cluster for an initial model."""
         return block
 
+    def for_split(self) -> "Emission":
+        """The family with which to look for two states among the rows of one."""
+        return self
+
     def initialise(
         self, block: Array, weights: Array, rng: np.random.Generator, settings: FitSettings
     ) -> Self:

@@ -97,7 +97,12 @@ class Coded(Wrapper):
         return super().fit_constants(self._measured(block))
 
     def clustering_features(self, block: Array, rng: np.random.Generator) -> Array:
-        return self.family.clustering_features(self._measured(block), rng)
+        """A flag for each code sets its rows apart. Without it they would count as average."""
+        features = self.family.clustering_features(self._measured(block), rng)
+        return np.hstack([features, block[:, :1] == self.codes])
+
+    def for_split(self) -> Emission:
+        return self.family
 
     def _padded(self, by_state: Array, value: Array | float, axis: int = 0) -> Array:
         """The family's values for its states, and then this for those of the codes."""

@@ -40,7 +40,10 @@ class Search:
         chain = skeleton.chain
         begins_anywhere = template.start.all() and not template.initial.covariate_names()
         self._may_cut = bool(begins_anywhere and (chain.end == 1).all() and chain.is_irreducible)
-        self._is_mixing = bool(template.initial.covariate_names()) and chain.is_irreducible
+        self._is_mixing = self._may_cut or (bool(template.initial.covariate_names()) and chain.is_irreducible)
+        # Variations are found on the initialiser's sample, which cuts any sequence that is long.
+        is_uncut = data.counts.subsequences.sum() == data.counts.sequences.sum()
+        self._is_panel = template.transitions.in_continuous_time and is_uncut
         size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_PARAMETER * skeleton.count_free(options.settings))
         self._is_long = len(data) > 2 * size
         rows = data.spread_over(size if self._is_long else len(data), not self._may_cut).rows
@@ -60,21 +63,19 @@ class Search:
         restarts = self.options.restarts or (_RESTARTS_OF_MOVES if is_given else usual)
         levels = initialiser.on_levels(rng) if restarts > 1 else []
         warm = initialiser.from_earlier(self.options.warm)
-        first = restarts
-        if _has_two_stages(initialiser) and not (self.options.restarts or self._track.is_in_lockstep):
-            first = min(restarts, _FIRST_OF_TWO_STAGES)
+        is_simple = self._is_panel and not self.options.restarts and _has_two_stages(initialiser)
+        first = min(restarts, _FIRST_OF_TWO_STAGES) if is_simple else restarts
         guesses = itertools.chain(warm, initialiser.guesses(range(first), rng), levels)
         finalists = self._track.race(guesses, _FINALISTS)
         if first < restarts and not self._all_agree(finalists[0]):
             rest = self._track.race(initialiser.guesses(range(first, restarts), rng), _FINALISTS)
             finalists = self._track.best_distinct([*finalists, *rest], _FINALISTS)
         may_vary = restarts > 1 and size > 1 and not (is_given or self.data.has_labels)
-        is_mixing = self._may_cut or self._is_mixing
-        if may_vary and (is_mixing or initialiser.template.transitions.in_continuous_time):
+        if may_vary and (self._is_mixing or self._is_panel):
             finalists = self._improve(finalists)
         if self._is_long:
             finalists = self._from_subsample([run.model for run in finalists])
-            if may_vary and is_mixing and (rivals := self._outlier_models(finalists[0].model)):
+            if may_vary and self._is_mixing and (rivals := self._outlier_models(finalists[0].model)):
                 finalists = ranked([finalists[0], *self._from_subsample(rivals)])
         if self._defers_start:
             models = [_made_stationary(run) for run in self._contenders(finalists)]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.common.arrays import Array, divide
+from sojourn.errors import DataError, ModelError
 from sojourn.inference.problem import Rows
 from sojourn.kernels.clustering import k_means
 from sojourn.learn.init.clusterings import CLUSTERINGS, Features
@@ -157,9 +158,12 @@ class Variations:
             return None
         sample, options = self._initialiser.sample, self._options
         own = Rows(sample.values[rows], np.array([len(rows)]), sample.titles)
-        template = HMM(Dense(), self._initialiser.template.emission, "uniform", range(2))
+        template = HMM(Dense(), self._initialiser.template.emission.for_split(), "uniform", range(2))
         data = TrainingSet.of_rows(own, template)
-        pair = Initialiser(template, data, FitSettings(constants=options.settings.constants), self._rng)
+        try:
+            pair = Initialiser(template, data, FitSettings(constants=options.settings.constants), self._rng)
+        except (DataError, ModelError):  # as for the rows of a code, which are all one value
+            return None
         track = Track(pair, own, data, replace(options, settings=pair.settings, progress=lambda _: None))
         track.advance(track.begin(pair.guesses(range(_SPLIT_RESTARTS), self._rng)), _SPLIT_ITERATIONS)
         if (best := ranked(track.runs)[0]).is_collapsed:
