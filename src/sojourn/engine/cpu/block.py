@@ -124,11 +124,7 @@ class Block:
         self._lay_out_moves()
         outcome, exits, log_likelihoods = self._try_forward(entries, underflow, tables)
         if outcome == BOUNDED and checks_bound:
-            upper = self._try_forward(entries, semirings.UPPER_BOUND, (_NOT_KEPT,) * 3)
-            is_tight = upper[0] != FAILED and bounds_agree(
-                log_likelihoods[0, : self.n_chunks], upper[2][0, : self.n_chunks]
-            )
-            outcome = EXACT if is_tight else FAILED
+            outcome = EXACT if self._meets_upper_bound(entries, log_likelihoods) else FAILED
         if outcome == FAILED:
             self.semiring = Log(self.semiring.lanes)
             self._densities = self._find_densities()
@@ -137,6 +133,10 @@ class Block:
         del self._densities  # their memory serves what comes next, while it is in the cache
         self.was_bounded = outcome == BOUNDED
         return exits.T[: self.n_chunks], log_likelihoods[0, : self.n_chunks]
+
+    def _meets_upper_bound(self, entries: Array, lower: Array) -> bool:
+        outcome, _, upper = self._try_forward(entries, semirings.UPPER_BOUND, (_NOT_KEPT,) * 3)
+        return outcome != FAILED and bounds_agree(lower[0, : self.n_chunks], upper[0, : self.n_chunks])
 
     def _lay_out_moves(self) -> None:
         chain, semiring = self.chain, self.semiring
