@@ -46,9 +46,9 @@ class StackedRows:
 
         scores, counts = self._lanes.run(ends, stack.log_moves(self._covariates), by_state)
         firsts, lasts = (self._over_histories(by_state[:, rows]) for rows in (self._begins, self._lasts))
-        moves = of_moves = np.add.reduce(counts, axis=1)
+        moves = of_moves = counts[:, 0]
         if self._covariates is not None:
-            of_moves = model.transitions.statistics(self._covariates, counts.T)
+            moves, of_moves = counts.sum(axis=1), model.transitions.statistics(self._covariates, counts.T)
         of_start = None
         if self._start_covariates is not None:
             of_start = initial.statistics(model, self._start_covariates, firsts.T)

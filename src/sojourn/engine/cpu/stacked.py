@@ -78,9 +78,11 @@ class ModelsInLanes:
         chain, size, cells = self._chain, self._chain.size, len(self._marks)
         span = cells if chain.varies else LANES  # of one move's weights
         weights, pairs = aligned(2, 1, len(chain.sources) // chain.n_histories * span)
+        is_matrix = not chain.varies and len(chain.possible) == size * size
+        strides = (LANES * is_matrix, LANES * size * is_matrix)
         incoming, outgoing = (
-            LaneEdges(offsets, others, order // chain.n_histories * span, weights, chain.varies)
-            for order, offsets, others in (chain.incoming, chain.outgoing)
+            LaneEdges(offsets, others, order // chain.n_histories * span, weights, chain.varies, own)
+            for (order, offsets, others), own in ((chain.incoming, strides), (chain.outgoing, strides[::-1]))
         )
         return Room(
             incoming,

@@ -90,6 +90,8 @@ class LaneEdges(NamedTuple):
     """Sparse rows with a model in each lane. Edges may share their weights.
 
     Those of edge e begin at `weights[0, places[e]]`: one for each lane, and if it `varies`, for each row.
+    If every state leads to every state, the places of constant weights are `j * strides[0] + i * strides[1]`
+    for the edge from i into j, which is quicker to compute than to look up. Otherwise `strides` are 0.
     """
 
     offsets: Array
@@ -97,6 +99,7 @@ class LaneEdges(NamedTuple):
     places: Array
     weights: Array
     varies: bool
+    strides: tuple[int, int]
 
 
 Moves = DenseTiles | SparseEdges | GroupedEdges | LaneEdges
@@ -130,7 +133,16 @@ def move(semiring: Any, moves: Any, before: Any, after: Any, row: Any) -> Any:
             store(after, ACROSS * group, 0, total)
 
     def by_lanes(semiring: Semiring, moves: Any, before: Array, after: Array, row: int) -> None:
-        offsets, sources, places, weights, varies = moves
+        offsets, sources, places, weights, varies, (by_target, by_source) = moves
+        if by_source:
+            for j in range(len(offsets) - 1):
+                total = zero(semiring)
+                for i in range(len(offsets) - 1):
+                    total += load(semiring, before, i, 0) * load(
+                        semiring, weights, 0, j * by_target + i * by_source
+                    )
+                store(after, j, 0, total)
+            return
         at = row if varies else 0
         for j in range(len(offsets) - 1):
             total = zero(semiring)
