@@ -74,9 +74,8 @@ def psor():
 
 
 def their_filardo():
-    np.random.seed(0)  # noqa: NPY002, since statsmodels searches with it
     model = MarkovAutoregression(FILARDO.dlip[1:].to_numpy(), 2, 4, exog_tvtp=LEADING, switching_ar=False)
-    return model.fit(search_reps=20, cov_type="none")
+    return model.fit(search_reps=20, rng=0, cov_type="none")
 
 
 def filardo():

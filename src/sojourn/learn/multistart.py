@@ -138,10 +138,11 @@ class Search:
         """The finalists, and the runs so close to them that another kind of start could favour them."""
         leader = finalists[0]
         least = leader.rank_key[0], leader.rank_key[1] - _START_WORTH
-        close = [run for run in self.runs if run.data is leader.data and run.rank_key >= least]
+        close = (run for run in self.runs if run.data is leader.data and run.rank_key >= least)
+        contenders = self._track.best_distinct([*finalists, *close], _CONTENDERS)
         if self._track.is_in_lockstep and not self._is_long:  # most then prove to be the same optimum
-            self._track.advance(close, self.options.max_iter)
-        return self._track.best_distinct([*finalists, *close], _CONTENDERS)
+            self._track.advance(contenders, self.options.max_iter)
+        return self._track.best_distinct(contenders, _CONTENDERS)
 
     def _on_all_rows(self, models: list[HMM], max_iter: int) -> list[EMRun]:
         """A run from each model, best first by up to `max_iter` iterations."""
