@@ -108,7 +108,7 @@ class MeanAdjusted(Emission):
     @derived
     def _filters(self) -> Array:
         """(S, 1 + L): what the deviations are multiplied by, to add up to the noise."""
-        return np.column_stack([np.ones(len(self.mean)), -self.coefficients])[self._histories[:, 0]]
+        return _lag_polynomials(self.coefficients)[self._histories[:, 0]]
 
     @derived
     def _joint(self) -> Regression:
@@ -144,9 +144,8 @@ class MeanAdjusted(Emission):
 
     def statistics(self, block: Array, weights: Array) -> Array:
         """(S, L + 2, L + 2): the weighted products of 1, and the deviations in this row and those before."""
-        recover = np.zeros(
-            (len(self._filters), self.lags + 2, self.lags + 2)
-        )  # from 1, the lags and the noise
+        # The joint statistics are of 1, the lags and the noise.
+        recover = np.zeros((len(self._filters), self.lags + 2, self.lags + 2))
         recover[:, 0, 0] = recover[:, 1, -1] = 1
         recover[:, 1, 1:-1], recover[:, 2:, 1:-1] = -self._filters[:, 1:], np.eye(self.lags)
         return np.asarray(recover @ self._joint.statistics(block, weights) @ recover.mT)
@@ -163,10 +162,7 @@ class MeanAdjusted(Emission):
         return scaled @ noise, (scaled * statistics[:, 0, 0].reshape(len(loadings), 1, -1)) @ loadings
 
     def gradient(self, statistics: Array) -> dict[str, Array]:
-        sums, filters = (
-            self._by_state(statistics),
-            np.column_stack([np.ones(len(self.mean)), -self.coefficients]),
-        )
+        sums, filters = self._by_state(statistics), _lag_polynomials(self.coefficients)
         with_noise = (sums[:, 1:, 1:] @ filters[..., None])[..., 0] / self.variance[:, None]
         return {
             "mean": self._mean_equations(statistics)[0].ravel(),
@@ -190,7 +186,7 @@ class MeanAdjusted(Emission):
                 coefficients + (np.linalg.pinv(own[:, 2:, 2:], _COLLINEAR, hermitian=True) @ slope)[..., 0]
             )
         if "variance" not in settings.fixed:
-            filters = np.column_stack([np.ones(len(shift)), -coefficients])
+            filters = _lag_polynomials(coefficients)
             squares = np.einsum("ki,kij,kj->k", filters, sums[:, 1:, 1:], filters)
             squares, rows = self._pooled("variance", np.column_stack([squares, sums[:, 0, 0]]), settings).T
             variance = divide(squares, rows, variance, above=NO_DATA)
@@ -240,6 +236,11 @@ class MeanAdjusted(Emission):
     def describe(self, columns: tuple[str, ...] | None) -> dict[str, Array]:
         slopes = {f"slope on lag {lag}": Slopes.of(own) for lag, own in enumerate(self.coefficients.T, 1)}
         return {"mean": self.mean, **slopes, "sd": np.sqrt(self.variance)}
+
+
+def _lag_polynomials(coefficients: Array) -> Array:
+    """(K, 1 + L): each state's 1, and then minus its (K, L) coefficients."""
+    return np.column_stack([np.ones(len(coefficients)), -coefficients])
 
 
 @lru_cache(maxsize=_MOST_LAGS)

@@ -34,14 +34,18 @@ class Track:
         )
         self.tolerance = _ROUGH_TOLERANCE * max(1, skeleton.count_free(options.settings) / _PARAMETERS_FOR_IT)
         self.real_gain = _SAME_PLACE * self.tolerance
-        self.is_in_lockstep = isinstance(options.engine, Threads) and suits_lockstep(skeleton, rows)
-        self._lockstep = Lockstep(skeleton, rows, options) if self.is_in_lockstep else None
+        is_suited = isinstance(options.engine, Threads) and suits_lockstep(skeleton, rows)
+        self._lockstep = Lockstep(skeleton, rows, options) if is_suited else None
         # In lockstep the leader's last steps cost nothing, while it waits for the others.
         self.is_rough = not (self._lockstep and is_whole)
         self.options = replace(options, tol=options.tol and max(options.tol, self.is_rough * self.tolerance))
         chain = skeleton.chain
         self._work = len(rows) * (len(chain.sources) + (16 + rows.values.shape[1]) * chain.size)
         self.runs: list[EMRun] = []
+
+    @property
+    def is_in_lockstep(self) -> bool:
+        return self._lockstep is not None
 
     def begin(self, guesses: Iterable[Guess]) -> list[EMRun]:
         """A run from each guess."""

@@ -75,10 +75,9 @@ class Variations:
         spare = overlap.max(axis=1) + 0.02 / (1 + 20 * share * size)
         appeal = np.log(np.outer(spare, share) + 1e-12) + rng.gumbel(size=(size, size))
         np.fill_diagonal(appeal, -np.inf)
-        n_pairs = size * (size - 1)
         if self._initialiser.is_staged and size > 2:  # the last stage is never left, and so has no double
             appeal[-1] = appeal[:, -1] = -np.inf
-            n_pairs = (size - 1) * (size - 2)
+        n_pairs = np.count_nonzero(appeal != -np.inf)
         features = self._initialiser.features(rng)
         for pair in np.resize(np.argsort(-appeal, axis=None)[:n_pairs], count).tolist():
             freed, state = divmod(pair, size)

@@ -84,6 +84,10 @@ class Driven(WithFormula, Transitions):
         moves = np.maximum(np.exp(self.log_moves(covariates)), POSSIBLE)
         return LongRun(sources, targets, moves.ravel(), (len(covariates), chain.size))
 
+    def long_run_shares(self, terms: Array) -> Array:
+        """(n, K): the stationary distribution at each row of these (n, P) terms."""
+        return self.long_run(self.held_still(terms)).start
+
     def covariate_names(self) -> tuple[str, ...]:
         return self._formula.names
 
@@ -149,7 +153,7 @@ class Driven(WithFormula, Transitions):
             array([0.19, 0.81])
         """
         terms, single = self._terms_at(covariates)
-        shares = self.long_run(self.held_still(terms)).start
+        shares = self.long_run_shares(terms)
         return shares[0] if single else shares
 
     def move_lines(self, states: list[str]) -> dict[str, Array]:

@@ -41,11 +41,10 @@ class DrivenStationaryStart(StartByCovariates):
         if transitions.unset():
             return transitions.initial_start(model.n_states)
         centre = np.zeros(len(transitions.terms)) if transitions.centre is None else transitions.centre
-        return transitions.long_run(transitions.held_still(np.array([centre]))).start.ravel()
+        return transitions.long_run_shares(np.array([centre])).ravel()
 
     def first_logs(self, model: "HMM", covariates: Array) -> Array:
-        transitions = _driven(model)
-        return log(transitions.long_run(transitions.held_still(covariates[:, 1:])).start)
+        return log(_driven(model).long_run_shares(covariates[:, 1:]))
 
     def first_statistics(self, model: "HMM", covariates: Array, counts: Array) -> _AsMoves:
         transitions = _driven(model)

@@ -20,7 +20,7 @@ from sojourn.cli.fit_options import (
 from sojourn.cli.inputs import Input, Reader
 from sojourn.cli.models import ModelReader, as_sequences, read_model, restrictions, visit_times
 from sojourn.cli.support import fit_emission, fit_transitions
-from sojourn.cli.support.fit_formulas import columns_read, read_terms
+from sojourn.cli.support.fit_formulas import columns_read
 from sojourn.cli.support.fit_reader import NewModelReader
 from sojourn.data.schema import Schema
 from sojourn.data.sequences import Sequences
@@ -178,9 +178,7 @@ def model_arguments(
     table, moves, schema = source.table, reader.transitions, cache(schema)
     if moves.time_unit and not has_dates:
         raise SojournError("--time-unit is for dates; times that are numbers are in a unit of their own")
-    driving = columns_read(
-        read_terms(table, [*(moves.covariates or ()), *(moves.start_covariates or ())]), ()
-    )
+    driving = columns_read(fit_transitions.terms(moves, table), ())
     is_named = not kinds.keys().isdisjoint(driving)
     emission = fit_emission.build(reader.emission, table, source.recipe, kinds, schema, is_named)
     given: Any = states

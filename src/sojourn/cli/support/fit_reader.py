@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from sojourn.cli.fit_options import EmissionOptions, TransitionOptions
 from sojourn.cli.inputs import Reader
-from sojourn.cli.support import fit_formulas, fit_states
+from sojourn.cli.support import fit_formulas, fit_states, fit_transitions
 from sojourn.cli.support.fit_families import common_family, families_by_column, read_trials
 from sojourn.covariates.formula import Formula, factor_advice
 from sojourn.data.column import spells_number
@@ -37,20 +37,17 @@ class NewModelReader(Reader):
 
     def _formula(self, table: Table, effects: list[fit_formulas.Effect]) -> Formula:
         """The terms of the emission, the moves and the start, as one formula."""
-        moves = self.transitions
-        terms = fit_formulas.read_terms(table, [*(moves.covariates or ()), *(moves.start_covariates or ())])
+        terms = fit_transitions.terms(self.transitions, table)
         return Formula((), (*(term for effect in effects for term in effect.terms), *terms))
 
     def _covariates(
         self, table: Table, effects: list[fit_formulas.Effect], modelled: list[str]
     ) -> tuple[str, ...]:
         """A modelled column is among them, and so refused, if a formula for all would read it in its row."""
-        moves, trials = self.transitions, read_trials(self.emission, table)
+        trials = read_trials(self.emission, table)
         for_all = [term for effect in effects if not effect.columns for term in effect.terms]
         for_all += fit_formulas.read_offset(table, self.emission.offset)
-        for_all += fit_formulas.read_terms(
-            table, [*(moves.covariates or ()), *(moves.start_covariates or ())]
-        )
+        for_all += fit_transitions.terms(self.transitions, table)
         names = [name for effect in effects for name in fit_formulas.columns_read(effect.terms, ())]
         names = [name for name in names if name not in modelled]
         names += fit_formulas.columns_read(for_all, modelled)

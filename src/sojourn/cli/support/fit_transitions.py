@@ -9,6 +9,7 @@ from sojourn.cli.fit_options import TransitionOptions
 from sojourn.cli.support.fit_formulas import as_formula, read_terms
 from sojourn.cli.support.fit_states import first_guess, read_moves, state_numbers
 from sojourn.covariates.linear import Linear
+from sojourn.covariates.syntax import Term
 from sojourn.data.column import Symbol
 from sojourn.errors import SojournError
 from sojourn.tables.table import Table
@@ -46,6 +47,11 @@ def option_naming_states(options: TransitionOptions) -> str | None:
     """One of the options for which `build` and `start` need the states, if any is given."""
     naming = {"--moves": options.moves, "--exact": options.exact, "--start-in": options.first_states}
     return next(filter(naming.get, naming), None)
+
+
+def terms(options: TransitionOptions, table: Table) -> tuple[Term, ...]:
+    """Those that the moves or the start follow."""
+    return read_terms(table, [*(options.covariates or ()), *(options.start_covariates or ())])
 
 
 def build(options: TransitionOptions, table: Table, states: Sequence[Symbol]) -> Transitions | None:
